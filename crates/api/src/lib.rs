@@ -1,0 +1,1 @@
+//! quorate's client APIs: gRPC, JSON and health.

@@ -1,0 +1,1 @@
+//! quorate's replication: Raft, the peer protocol and membership.

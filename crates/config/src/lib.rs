@@ -1,0 +1,1 @@
+//! etcd's command line, as quorate takes it.

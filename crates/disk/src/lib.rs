@@ -1,0 +1,1 @@
+//! quorate's only door to the file system.

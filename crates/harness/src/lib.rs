@@ -1,0 +1,1 @@
+//! Runs real quorate, etcd and Kubernetes processes for tests.

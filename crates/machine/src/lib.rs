@@ -1,0 +1,1 @@
+//! What quorate's committed commands mean.

@@ -1,0 +1,1 @@
+//! quorate's sockets and TLS.

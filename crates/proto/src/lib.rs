@@ -1,0 +1,19 @@
+//! etcd's wire messages, generated from the declarations in `proto/`.
+
+/// Requests and responses of etcd's v3 services.
+pub mod etcdserverpb {
+    include!(concat!(env!("OUT_DIR"), "/etcdserverpb.rs"));
+}
+
+/// Keys and events.
+pub mod mvccpb {
+    include!(concat!(env!("OUT_DIR"), "/mvccpb.rs"));
+}
+
+/// gRPC's standard health service.
+pub mod health {
+    include!(concat!(env!("OUT_DIR"), "/grpc.health.v1.rs"));
+}
+
+/// Every message above as an encoded `FileDescriptorSet`, for translating to and from JSON.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

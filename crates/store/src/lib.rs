@@ -1,0 +1,1 @@
+//! quorate's keys by revision: index, history, checkpoints and compaction.

@@ -1,0 +1,1 @@
+//! quorate's Raft log on disk.
