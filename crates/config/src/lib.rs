@@ -1,1 +1,67 @@
 //! etcd's command line, as quorate takes it.
+//!
+//! `flags` is the one table of what can be set. `command_line`, `environment` and `file` each fill a
+//! `Settings` from their source, and [`Config`] is read out of that and checked as a whole.
+
+mod command_line;
+mod compaction;
+mod config;
+mod environment;
+mod error;
+mod file;
+mod flags;
+mod go_syntax;
+mod help;
+mod initial_cluster;
+mod logging;
+mod settings;
+#[cfg(test)]
+mod testing;
+mod tls;
+mod value;
+mod yaml;
+
+pub use compaction::AutoCompaction;
+pub use config::Config;
+pub use error::Error;
+pub use help::help;
+pub use logging::{LogFormat, LogLevel, LogOutput};
+
+use settings::Settings;
+
+/// What the operator asked for.
+#[derive(Debug)]
+pub enum Invocation {
+    Serve(Box<Config>),
+    Version,
+    Help,
+}
+
+/// Reads the arguments (without the program's name), the environment and the file that either names.
+pub fn parse(args: &[String], env: &[(String, String)]) -> Result<Invocation, Error> {
+    let Some(mut settings) = command_line::read(args)? else {
+        return Ok(Invocation::Help);
+    };
+    if settings.is_on("version") {
+        return Ok(Invocation::Version);
+    }
+    match settings.path("config-file").or_else(|| environment::config_file(env)) {
+        Some(path) => settings = file_instead_of(&settings, env, &path)?,
+        None => environment::read(env, &mut settings)?,
+    }
+    Ok(Invocation::Serve(Box::new(Config::from_settings(settings)?)))
+}
+
+fn file_instead_of(
+    flags: &Settings,
+    env: &[(String, String)],
+    path: &std::path::Path,
+) -> Result<Settings, Error> {
+    let mut settings = file::read(path)?;
+    let mut unused = flags.origins_except("config-file");
+    unused.extend(environment::recognised_except("config-file", env));
+    if !unused.is_empty() {
+        settings.notice(format!("ignoring {}: only the file {path:?} counts", unused.join(", ")));
+    }
+    Ok(settings)
+}

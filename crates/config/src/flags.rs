@@ -1,0 +1,322 @@
+//! Every server flag of etcd 3.4 to 3.7, and what quorate does with it.
+//!
+//! To honour a flag that is refused or ignored, change its row to `honoured` and read it in `Config`.
+
+use crate::value::Kind::{self, Anything, Count, Integer, Interval, List, OneOf, Switch, Text, Urls};
+
+pub(crate) struct Flag {
+    /// Spellings separated by spaces, the current one first. One with a capital is a feature gate.
+    names: &'static str,
+    pub(crate) kind: Kind,
+    /// As the command line would write it. Empty if there is none, or if it follows from other flags.
+    pub(crate) default: &'static str,
+    pub(crate) disposition: Disposition,
+    /// What an honoured flag does, why an ignored one does nothing, or the remedy for a refused one.
+    pub(crate) note: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Disposition {
+    Honoured,
+    /// Accepted with a notice.
+    Ignored,
+    /// Stops the start unless it has its default value.
+    Refused,
+}
+
+impl Flag {
+    pub(crate) fn name(&self) -> &'static str {
+        self.names.split_once(' ').map_or(self.names, |(first, _)| first)
+    }
+
+    pub(crate) fn spellings(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.names.split(' ')
+    }
+}
+
+pub(crate) fn all() -> impl Iterator<Item = &'static Flag> {
+    GROUPS.iter().flat_map(|(_, flags)| *flags)
+}
+
+pub(crate) fn find(spelling: &str) -> Option<&'static Flag> {
+    all().find(|flag| flag.spellings().any(|known| known == spelling))
+}
+
+/// Like [`find`], but blind to the names that are valid only inside `--feature-gates`.
+pub(crate) fn find_flag(spelling: &str) -> Option<&'static Flag> {
+    find(spelling).filter(|_| !is_gate(spelling))
+}
+
+pub(crate) fn is_gate(spelling: &str) -> bool {
+    spelling.starts_with(|first: char| first.is_ascii_uppercase())
+}
+
+type Str = &'static str;
+
+const fn honoured(names: Str, kind: Kind, default: Str, effect: Str) -> Flag {
+    Flag { names, kind, default, disposition: Disposition::Honoured, note: effect }
+}
+
+const fn ignored(names: Str, kind: Kind, reason: Str) -> Flag {
+    Flag { names, kind, default: "", disposition: Disposition::Ignored, note: reason }
+}
+
+const fn refused(names: Str, kind: Kind, off: Str, remedy: Str) -> Flag {
+    Flag { names, kind, default: off, disposition: Disposition::Refused, note: remedy }
+}
+
+const TLS_VERSION: Kind = OneOf(&["TLS1.2", "TLS1.3"]);
+const LOG_LEVEL: Kind = OneOf(&["debug", "info", "warn", "warning", "error", "dpanic", "panic", "fatal"]);
+
+const LIST_MEMBERS: &str = "remove it and list the members in --initial-cluster";
+const CHECK_AT_START: &str =
+    "remove it; --feature-gates=InitialCorruptCheck=true verifies checksums at start";
+
+const NO_BBOLT: &str = "it tunes bbolt, which quorate does not use";
+const OWN_FILES: &str = "quorate decides by itself which files to keep";
+const OWN_RAFT: &str = "it tunes etcd's own Raft implementation";
+const OWN_LEASES: &str = "it tunes etcd's own bookkeeping of leases";
+const NO_AUTH: &str = "authentication cannot be enabled yet";
+const NO_DISCOVERY: &str = "it matters only with discovery, which is not built";
+const NO_PROXY: &str = "it matters only with the v2 proxy, which is not built";
+const NO_ROTATION: &str = "log rotation is not built";
+const NO_TRACING: &str = "tracing is not built";
+const NO_SLOW_LOG: &str = "warnings about slow requests are not built";
+const OBSOLETE: &str = "etcd ignores it too";
+
+/// Headed by the task that the flags serve.
+#[rustfmt::skip] // A table reads best with a row to a line.
+pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
+    ("Start a member", &[
+        honoured("name", Text, "default", "This member's name, unique in its cluster"),
+        honoured("config-file", Text, "", "Read this YAML or JSON file in place of all other flags and variables"),
+        honoured("feature-gates", List, "", "Features to switch, as Name=true,Other=false"),
+        honoured("version", Switch, "false", "Print the version and exit"),
+        ignored("AllBeta", Switch, "every beta gate tunes etcd's internals"),
+        refused("AllAlpha", Switch, "false", "name the gates that you need, since this one includes CompactHashCheck"),
+    ]),
+    ("Store data", &[
+        honoured("data-dir", Text, "", "Folder for the data; if not given, NAME.etcd if that exists, else NAME.quorate"),
+        honoured("wal-dir", Text, "", "Separate folder for the write-ahead log"),
+        honoured("quota-backend-bytes", Integer, "0", "Limit on the size of the store; 0 or less leaves it to the server"),
+        honoured("auto-compaction-mode", OneOf(&["periodic", "revision"]), "periodic", "Whether retention is a time or a number of revisions"),
+        honoured("auto-compaction-retention", Text, "0", "History to keep: hours, a duration or revisions; 0 keeps it all"),
+        honoured("snapshot-count", Count, "0", "Log entries between snapshots; 0 leaves it to the server"),
+        honoured("snapshot-catchup-entries experimental-snapshot-catchup-entries", Count, "0", "Log entries kept for slow followers; 0 leaves it to the server"),
+        honoured("InitialCorruptCheck experimental-initial-corrupt-check", Switch, "false", "Verify every checksum in the data before serving"),
+        honoured("unsafe-no-fsync", Switch, "false", "Never wait for the disk, so that a power cut can lose data"),
+        ignored("max-snapshots", Count, OWN_FILES),
+        ignored("max-wals", Count, OWN_FILES),
+        ignored("backend-batch-interval", Interval, NO_BBOLT),
+        ignored("backend-batch-limit", Integer, NO_BBOLT),
+        ignored("backend-bbolt-freelist-type experimental-backend-bbolt-freelist-type", Text, NO_BBOLT),
+        ignored("bootstrap-defrag-threshold-megabytes experimental-bootstrap-defrag-threshold-megabytes", Count, NO_BBOLT),
+        ignored("compaction-batch-limit experimental-compaction-batch-limit", Integer, NO_BBOLT),
+        ignored("compaction-sleep-interval experimental-compaction-sleep-interval", Interval, NO_BBOLT),
+        ignored("memory-mlock experimental-memory-mlock", Switch, NO_BBOLT),
+        ignored("TxnModeWriteWithSharedBuffer experimental-txn-mode-write-with-shared-buffer", Switch, NO_BBOLT),
+        ignored("StopGRPCServiceOnDefrag experimental-stop-grpc-service-on-defrag", Switch, "quorate never pauses to defragment"),
+        ignored("compact-hash-check-time experimental-compact-hash-check-time", Interval, "it matters only with CompactHashCheck, which is not built"),
+        refused("corrupt-check-time experimental-corrupt-check-time", Interval, "0s", CHECK_AT_START),
+        refused("CompactHashCheck experimental-compact-hash-check-enabled", Switch, "false", CHECK_AT_START),
+    ]),
+    ("Serve clients", &[
+        honoured("listen-client-urls", Urls, "http://localhost:2379", "Where to accept clients"),
+        honoured("listen-client-http-urls", Urls, "", "Where to serve HTTP, leaving the client URLs to gRPC"),
+        honoured("advertise-client-urls", Urls, "http://localhost:2379", "Where clients are told to find this member"),
+        honoured("max-request-bytes", Count, "1572864", "Largest request"),
+        honoured("max-txn-ops", Count, "128", "Most operations in a transaction"),
+        honoured("max-concurrent-streams", Count, "4294967295", "Most streams on one connection"),
+        honoured("watch-progress-notify-interval experimental-watch-progress-notify-interval", Interval, "10m", "How often a quiet watch hears of progress; at least 100ms"),
+        honoured("grpc-keepalive-interval", Interval, "2h", "How often to ping a quiet client; 0 never pings"),
+        honoured("grpc-keepalive-timeout", Interval, "20s", "How long to wait for the answer to a ping; 0 never pings"),
+        honoured("enable-grpc-gateway", Switch, "true", "Serve the v3 API as JSON too"),
+        honoured("cors", List, "*", "Origins that a browser may call from"),
+        honoured("host-whitelist", List, "*", "Host names accepted in HTTP requests without TLS"),
+        honoured("socket-reuse-port", Switch, "false", "Set SO_REUSEPORT on listeners"),
+        honoured("socket-reuse-address", Switch, "false", "Set SO_REUSEADDR on listeners, which they have in any case"),
+        ignored("grpc-keepalive-min-time", Interval, "clients may ping as often as they like"),
+        ignored("PriorityRequest", Switch, "it tunes etcd's own queue of requests"),
+        ignored("FastLeaseKeepAlive", Switch, OWN_LEASES),
+        ignored("LeaseCheckpoint experimental-enable-lease-checkpoint", Switch, OWN_LEASES),
+        ignored("LeaseCheckpointPersist experimental-enable-lease-checkpoint-persist", Switch, OWN_LEASES),
+    ]),
+    ("Form a cluster", &[
+        honoured("listen-peer-urls", Urls, "http://localhost:2380", "Where to accept other members"),
+        honoured("initial-advertise-peer-urls", Urls, "http://localhost:2380", "Where other members are told to find this one"),
+        honoured("initial-cluster", List, "", "All members, as NAME=URL,NAME=URL; if not given, this one alone"),
+        honoured("initial-cluster-state", OneOf(&["new", "existing"]), "new", "Whether to found a cluster or join one"),
+        honoured("initial-cluster-token", Text, "etcd-cluster", "Tells apart clusters that are founded on the same URLs"),
+        honoured("heartbeat-interval", Count, "100", "Milliseconds between the leader's heartbeats"),
+        honoured("election-timeout", Count, "1000", "Milliseconds without a heartbeat before an election"),
+        honoured("strict-reconfig-check", Switch, "true", "Refuse changes of membership that would lose the quorum"),
+        honoured("max-learners experimental-max-learners", Count, "1", "Most learners at one time"),
+        ignored("pre-vote", Switch, OWN_RAFT),
+        ignored("initial-election-tick-advance", Switch, OWN_RAFT),
+        ignored("raft-read-timeout", Interval, OWN_RAFT),
+        ignored("raft-write-timeout", Interval, OWN_RAFT),
+        ignored("SetMemberLocalAddr", Switch, "the system chooses the source address of connections to peers"),
+        ignored("downgrade-check-time experimental-downgrade-check-time", Interval, "it tunes etcd's own downgrades"),
+        ignored("next-cluster-version-compatible", Switch, "it tunes etcd's own downgrades"),
+        refused("force-new-cluster", Switch, "false", "remove it and bring back a majority of the members"),
+    ]),
+    ("Secure clients' connections", &[
+        honoured("cert-file", Text, "", "Certificate shown to clients"),
+        honoured("key-file", Text, "", "Key of that certificate"),
+        honoured("trusted-ca-file", Text, "", "Require of clients a certificate signed by one of these authorities"),
+        honoured("client-cert-auth", Switch, "false", "Require a certificate of every client"),
+        honoured("client-crl-file", Text, "", "List of revoked client certificates"),
+        honoured("client-cert-allowed-hostname", List, "", "Admit only client certificates valid for one of these hosts"),
+        honoured("client-cert-allowed-cn", List, "", "Admit only client certificates with one of these common names"),
+        honoured("client-cert-file", Text, "", "Certificate shown when dialing a client port, if it differs"),
+        honoured("client-key-file", Text, "", "Key of that certificate"),
+        honoured("auto-tls", Switch, "false", "Make a self-signed certificate to show to clients"),
+        ignored("bcrypt-cost", Count, NO_AUTH),
+        ignored("auth-token-ttl", Count, NO_AUTH),
+        refused("auth-token", Text, "simple", "remove it and identify clients with --client-cert-auth"),
+    ]),
+    ("Secure members' connections", &[
+        honoured("peer-cert-file", Text, "", "Certificate shown to other members"),
+        honoured("peer-key-file", Text, "", "Key of that certificate"),
+        honoured("peer-trusted-ca-file", Text, "", "Require of members a certificate signed by one of these authorities"),
+        honoured("peer-client-cert-auth", Switch, "false", "Require a certificate of every member that connects"),
+        honoured("peer-crl-file", Text, "", "List of revoked member certificates"),
+        honoured("peer-cert-allowed-hostname", List, "", "Admit only member certificates valid for one of these hosts"),
+        honoured("peer-cert-allowed-cn", List, "", "Admit only member certificates with one of these common names"),
+        honoured("peer-client-cert-file", Text, "", "Certificate shown when dialing a member, if it differs"),
+        honoured("peer-client-key-file", Text, "", "Key of that certificate"),
+        honoured("peer-auto-tls", Switch, "false", "Make a self-signed certificate to show to members"),
+        honoured("peer-skip-client-san-verification experimental-peer-skip-client-san-verification", Switch, "false", "Admit a member from an address that its certificate does not list"),
+    ]),
+    ("Limit TLS on every port", &[
+        honoured("tls-min-version", TLS_VERSION, "TLS1.2", "Oldest version to accept"),
+        honoured("tls-max-version", TLS_VERSION, "", "Newest version to accept"),
+        honoured("cipher-suites", List, "", "TLS 1.2 cipher suites to accept, by Go's names"),
+        honoured("self-signed-cert-validity", Count, "1", "Years for which a self-signed certificate is valid"),
+    ]),
+    ("Log and monitor", &[
+        honoured("listen-metrics-urls", Urls, "", "Further URLs that serve only metrics and health probes"),
+        honoured("log-level", LOG_LEVEL, "info", "Least severe messages to log"),
+        honoured("debug", Switch, "false", "The same as --log-level=debug"),
+        honoured("log-format", OneOf(&["json", "console"]), "json", "Whether to log for programs or for people"),
+        honoured("log-outputs log-output", List, "default", "Any of stderr, stdout and files; default and systemd/journal mean stderr"),
+        ignored("logger", Text, "quorate has one logger"),
+        ignored("log-package-levels", Text, "--log-level applies to everything"),
+        ignored("enable-log-rotation", Switch, NO_ROTATION),
+        ignored("log-rotation-config-json", Text, NO_ROTATION),
+        ignored("metrics", Text, "quorate has one set of metrics"),
+        ignored("enable-pprof", Switch, "it serves profiles of Go's runtime"),
+        ignored("warning-apply-duration experimental-warning-apply-duration", Interval, NO_SLOW_LOG),
+        ignored("warning-unary-request-duration experimental-warning-unary-request-duration", Interval, NO_SLOW_LOG),
+        ignored("enable-distributed-tracing experimental-enable-distributed-tracing", Switch, NO_TRACING),
+        ignored("distributed-tracing-address experimental-distributed-tracing-address", Text, NO_TRACING),
+        ignored("distributed-tracing-service-name experimental-distributed-tracing-service-name", Text, NO_TRACING),
+        ignored("distributed-tracing-instance-id experimental-distributed-tracing-instance-id", Text, NO_TRACING),
+        ignored("distributed-tracing-sampling-rate experimental-distributed-tracing-sampling-rate", Integer, NO_TRACING),
+    ]),
+    ("Discover members", &[
+        refused("discovery", Text, "", LIST_MEMBERS),
+        refused("discovery-srv", Text, "", LIST_MEMBERS),
+        refused("discovery-srv-name", Text, "", LIST_MEMBERS),
+        refused("discovery-endpoints", List, "", LIST_MEMBERS),
+        refused("discovery-token", Text, "", LIST_MEMBERS),
+        ignored("discovery-fallback", Text, NO_DISCOVERY),
+        ignored("discovery-proxy", Text, NO_DISCOVERY),
+        ignored("discovery-dial-timeout", Interval, NO_DISCOVERY),
+        ignored("discovery-request-timeout", Interval, NO_DISCOVERY),
+        ignored("discovery-keepalive-time", Interval, NO_DISCOVERY),
+        ignored("discovery-keepalive-timeout", Interval, NO_DISCOVERY),
+        ignored("discovery-insecure-transport", Switch, NO_DISCOVERY),
+        ignored("discovery-insecure-skip-tls-verify", Switch, NO_DISCOVERY),
+        ignored("discovery-cert", Text, NO_DISCOVERY),
+        ignored("discovery-key", Text, NO_DISCOVERY),
+        ignored("discovery-cacert", Text, NO_DISCOVERY),
+        ignored("discovery-user", Text, NO_DISCOVERY),
+        ignored("discovery-password", Text, NO_DISCOVERY),
+    ]),
+    ("Serve the v2 API", &[
+        refused("enable-v2", Switch, "false", "remove it and have clients use the v3 API"),
+        refused("experimental-enable-v2v3", Text, "", "remove it and have clients use the v3 API"),
+        refused("proxy", OneOf(&["off", "on", "readonly"]), "off", "remove it and point clients at the members"),
+        ignored("v2-deprecation", Text, "quorate has no v2 store to retire"),
+        ignored("proxy-failure-wait", Count, NO_PROXY),
+        ignored("proxy-refresh-interval", Count, NO_PROXY),
+        ignored("proxy-dial-timeout", Count, NO_PROXY),
+        ignored("proxy-write-timeout", Count, NO_PROXY),
+        ignored("proxy-read-timeout", Count, NO_PROXY),
+    ]),
+    ("Left over from etcd 0.4", &[
+        ignored("cluster-active-size", Anything, OBSOLETE),
+        ignored("cluster-remove-delay", Anything, OBSOLETE),
+        ignored("cluster-sync-interval", Anything, OBSOLETE),
+        ignored("config", Anything, "etcd ignores it too; did you mean --config-file?"),
+        ignored("force", Anything, OBSOLETE),
+        ignored("max-result-buffer", Anything, OBSOLETE),
+        ignored("max-retry-attempts", Anything, OBSOLETE),
+        ignored("peer-heartbeat-interval", Anything, OBSOLETE),
+        ignored("peer-election-timeout", Anything, OBSOLETE),
+        ignored("retry-interval", Anything, OBSOLETE),
+        ignored("snapshot", Anything, OBSOLETE),
+        ignored("v", Anything, OBSOLETE),
+        ignored("vv", Anything, OBSOLETE),
+        ignored("test.coverprofile", Anything, OBSOLETE),
+        ignored("test.outputdir", Anything, OBSOLETE),
+    ]),
+];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{config, try_config};
+
+    #[test]
+    fn spellings_are_unique() {
+        let mut seen = std::collections::BTreeSet::new();
+        for spelling in all().flat_map(Flag::spellings) {
+            assert!(seen.insert(spelling), "{spelling}");
+        }
+    }
+
+    fn argument(spelling: &str, value: &str) -> String {
+        format!("--{}{spelling}={value}", if is_gate(spelling) { "feature-gates=" } else { "" })
+    }
+
+    fn other_than_default(flag: &Flag) -> &'static str {
+        match flag.kind {
+            Switch if flag.default == "true" => "false",
+            Switch => "true",
+            Count if flag.name() == "election-timeout" => "700",
+            Count | Integer | Text | List | Anything => "7",
+            Interval => "7s",
+            Urls => "http://127.0.0.1:7",
+            OneOf(choices) => choices.iter().find(|choice| **choice != flag.default).unwrap(),
+        }
+    }
+
+    /// Catches a row marked as honoured that `Config` never reads.
+    #[test]
+    fn every_spelling_does_what_its_row_says() {
+        let base = "--advertise-client-urls=http://localhost:2379 --auto-compaction-retention=1";
+        let unchanged = config(base);
+        for flag in all().filter(|flag| !["version", "config-file", "feature-gates"].contains(&flag.name())) {
+            for spelling in flag.spellings() {
+                let outcome = try_config(&format!("{base} {}", argument(spelling, other_than_default(flag))));
+                match flag.disposition {
+                    Disposition::Honoured => assert_ne!(outcome.unwrap(), unchanged, "{spelling}"),
+                    Disposition::Ignored => {
+                        let mut outcome = outcome.unwrap();
+                        assert!(outcome.notices.pop().unwrap().contains(spelling));
+                        assert_eq!(outcome, unchanged);
+                    }
+                    Disposition::Refused => {
+                        assert!(outcome.unwrap_err().to_string().contains(spelling));
+                        assert_eq!(
+                            config(&format!("{base} {}", argument(spelling, flag.default))),
+                            unchanged
+                        );
+                    }
+                }
+            }
+        }
+    }
+}
