@@ -1,1 +1,19 @@
 //! quorate's only door to the file system.
+//!
+//! Everything stored goes through a [`Dir`], which is backed by the real disk or, in tests, by one that
+//! tears and loses whatever was not synced.
+
+mod backend;
+mod dir;
+mod fault;
+mod format;
+mod real;
+#[cfg(feature = "simulated")]
+mod simulated;
+
+pub use dir::{Dir, File, Lock};
+pub use fault::Fault;
+pub use format::Format;
+pub use real::Syncs;
+#[cfg(feature = "simulated")]
+pub use simulated::SimulatedDisk;

@@ -1,0 +1,26 @@
+//! What a disk has to provide.
+
+use std::{io, path::Path};
+
+pub(crate) trait Backend: Send + Sync {
+    /// Creates the folder and its parents, durably.
+    fn create_dir(&self, path: &Path) -> io::Result<()>;
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+    /// Creates an empty file, in place of any with that name.
+    fn create(&self, path: &Path) -> io::Result<Box<dyn Handle>>;
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Handle>>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Open handles go on reading a removed file.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    /// `None` where another process holds the lock.
+    fn lock(&self, dir: &Path) -> io::Result<Option<Box<dyn Send + Sync>>>;
+}
+
+pub(crate) trait Handle: Send + Sync {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn size(&self) -> io::Result<u64>;
+    fn truncate(&self, size: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+}

@@ -1,0 +1,202 @@
+//! Folders and files whose errors name their path.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use crate::{
+    Fault, Format, Syncs,
+    backend::{Backend, Handle},
+    fault::attempt,
+    real::RealDisk,
+};
+
+#[derive(Clone)]
+pub struct Dir {
+    backend: Arc<dyn Backend>,
+    path: PathBuf,
+}
+
+/// Keeps other processes out of a folder until it is dropped or this process dies.
+pub struct Lock {
+    _held: Box<dyn Send + Sync>,
+}
+
+impl Dir {
+    /// A folder on the real disk, created if it is missing.
+    pub fn real(path: &Path, syncs: Syncs) -> Result<Self, Fault> {
+        Self::on(Arc::new(RealDisk { syncs }), path.into())
+    }
+
+    pub(crate) fn on(backend: Arc<dyn Backend>, path: PathBuf) -> Result<Self, Fault> {
+        attempt("create the folder", &path, backend.create_dir(&path))?;
+        Ok(Self { backend, path })
+    }
+
+    /// A subfolder, created if it is missing.
+    pub fn child(&self, name: &str) -> Result<Self, Fault> {
+        Self::on(self.backend.clone(), self.path.join(name))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn lock(&self) -> Result<Lock, Fault> {
+        let held = attempt("lock", &self.path, self.backend.lock(&self.path))?;
+        held.map(|_held| Lock { _held }).ok_or_else(|| Fault::Locked { path: self.path.clone() })
+    }
+
+    /// The names in this folder, sorted.
+    pub fn list(&self) -> Result<Vec<String>, Fault> {
+        let mut names = attempt("list", &self.path, self.backend.list(&self.path))?;
+        names.sort();
+        Ok(names)
+    }
+
+    /// An empty file, in place of any with that name. The name is durable after [`Dir::sync`].
+    pub fn create(&self, name: &str) -> Result<File, Fault> {
+        let path = self.path.join(name);
+        Ok(File { handle: attempt("create", &path, self.backend.create(&path))?, path })
+    }
+
+    /// A file that must exist.
+    pub fn open(&self, name: &str) -> Result<File, Fault> {
+        self.open_if_present(name)?.ok_or_else(|| Fault::damaged(&self.path.join(name), "it is missing"))
+    }
+
+    pub fn open_if_present(&self, name: &str) -> Result<Option<File>, Fault> {
+        let path = self.path.join(name);
+        match self.backend.open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            opened => Ok(Some(File { handle: attempt("open", &path, opened)?, path })),
+        }
+    }
+
+    pub fn rename(&self, file: &mut File, name: &str) -> Result<(), Fault> {
+        let to = self.path.join(name);
+        attempt("rename", &file.path, self.backend.rename(&file.path, &to))?;
+        file.path = to;
+        Ok(())
+    }
+
+    /// Removes a file if it exists. Those who have it open can still read it.
+    pub fn remove(&self, name: &str) -> Result<(), Fault> {
+        let path = self.path.join(name);
+        match self.backend.remove(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => attempt("remove", &path, removed),
+        }
+    }
+
+    /// Makes creations, renames and removals durable.
+    pub fn sync(&self) -> Result<(), Fault> {
+        attempt("sync", &self.path, self.backend.sync_dir(&self.path))
+    }
+
+    /// Replaces a small file durably and atomically: header, `body`, checksum.
+    pub fn save(&self, name: &str, format: Format, body: &[u8]) -> Result<(), Fault> {
+        let bytes = [&format.header(), body, &crc32c::crc32c(body).to_le_bytes()].concat();
+        let mut file = self.create(&format!("{name}.new"))?;
+        file.write_at(0, &bytes)?;
+        file.sync()?;
+        self.rename(&mut file, name)?;
+        self.sync()
+    }
+
+    /// The body of a file that [`Dir::save`] wrote.
+    pub fn load(&self, name: &str, format: Format) -> Result<Option<Vec<u8>>, Fault> {
+        let Some(file) = self.open_if_present(name)? else { return Ok(None) };
+        let bytes = file.read_all()?;
+        format.check(&bytes, &file.path)?;
+        match bytes[Format::HEADER_BYTES..].split_last_chunk() {
+            Some((body, checksum)) if crc32c::crc32c(body).to_le_bytes() == *checksum => {
+                Ok(Some(body.to_vec()))
+            }
+            _ => Err(Fault::damaged(&file.path, "its checksum does not match")),
+        }
+    }
+}
+
+pub struct File {
+    handle: Box<dyn Handle>,
+    path: PathBuf,
+}
+
+impl File {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Fills all of `buffer`.
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Fault> {
+        attempt("read", &self.path, self.handle.read_at(offset, buffer))
+    }
+
+    pub fn read_all(&self) -> Result<Vec<u8>, Fault> {
+        let mut bytes = vec![0; self.size()? as usize];
+        self.read_at(0, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Fault> {
+        attempt("write", &self.path, self.handle.write_at(offset, bytes))
+    }
+
+    pub fn size(&self) -> Result<u64, Fault> {
+        attempt("measure", &self.path, self.handle.size())
+    }
+
+    pub fn truncate(&self, size: u64) -> Result<(), Fault> {
+        attempt("truncate", &self.path, self.handle.truncate(size))
+    }
+
+    pub fn sync(&self) -> Result<(), Fault> {
+        attempt("sync", &self.path, self.handle.sync())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORMAT: Format = Format { magic: *b"TESTFILE", version: 1 };
+
+    fn scratch() -> (tempfile::TempDir, Dir) {
+        let temp = tempfile::tempdir().unwrap();
+        let dir = Dir::real(&temp.path().join("a/b"), Syncs::On).unwrap();
+        (temp, dir)
+    }
+
+    #[test]
+    fn a_saved_file_loads_and_any_flipped_byte_is_damage() {
+        let (_temp, dir) = scratch();
+        assert!(dir.load("f", FORMAT).unwrap().is_none());
+        dir.save("f", FORMAT, b"body").unwrap();
+        assert_eq!(dir.load("f", FORMAT).unwrap().unwrap(), b"body");
+        let file = dir.open("f").unwrap();
+        for (offset, byte) in (0..).zip(file.read_all().unwrap()) {
+            file.write_at(offset, &[byte ^ 2]).unwrap();
+            assert!(matches!(dir.load("f", FORMAT), Err(Fault::Damaged { .. })), "byte {offset}");
+            file.write_at(offset, &[byte]).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_newer_version_is_refused_as_such() {
+        let (_temp, dir) = scratch();
+        dir.save("f", Format { version: 2, ..FORMAT }, b"").unwrap();
+        assert!(matches!(dir.load("f", FORMAT), Err(Fault::TooNew { found: 2, supported: 1, .. })));
+    }
+
+    #[test]
+    fn a_folder_has_one_holder_at_a_time() {
+        let (_temp, dir) = scratch();
+        let lock = dir.lock().unwrap();
+        assert!(matches!(dir.lock(), Err(Fault::Locked { .. })));
+        drop(lock);
+        assert!(dir.lock().is_ok());
+    }
+}

@@ -1,0 +1,106 @@
+//! The operating system's file system.
+
+use std::{
+    fs::{self, DirBuilder, OpenOptions, TryLockError},
+    io,
+    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
+    path::Path,
+};
+
+use crate::backend::{Backend, Handle};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Syncs {
+    On,
+    /// `--unsafe-no-fsync`: data survives the process, but not the machine.
+    Off,
+}
+
+pub(crate) struct RealDisk {
+    pub(crate) syncs: Syncs,
+}
+
+impl RealDisk {
+    fn handle(&self, options: &mut OpenOptions, path: &Path) -> io::Result<Box<dyn Handle>> {
+        Ok(Box::new(RealFile { file: options.read(true).write(true).open(path)?, syncs: self.syncs }))
+    }
+}
+
+impl Backend for RealDisk {
+    fn create_dir(&self, path: &Path) -> io::Result<()> {
+        if path.is_dir() {
+            return Ok(());
+        }
+        let parent = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+        self.create_dir(parent)?;
+        // Recursive, so that losing a race for a shared parent is no error.
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        self.sync_dir(parent)
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        fs::read_dir(dir)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Box<dyn Handle>> {
+        self.handle(OpenOptions::new().create(true).truncate(true).mode(0o600), path)
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Handle>> {
+        self.handle(&mut OpenOptions::new(), path)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        match self.syncs {
+            Syncs::On => fs::File::open(dir)?.sync_all(),
+            Syncs::Off => Ok(()),
+        }
+    }
+
+    fn lock(&self, dir: &Path) -> io::Result<Option<Box<dyn Send + Sync>>> {
+        let folder = fs::File::open(dir)?;
+        match folder.try_lock() {
+            Ok(()) => Ok(Some(Box::new(folder))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+}
+
+struct RealFile {
+    file: fs::File,
+    syncs: Syncs,
+}
+
+impl Handle for RealFile {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.file.read_exact_at(buffer, offset)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_all_at(bytes, offset)
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        self.file.set_len(size)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        match self.syncs {
+            Syncs::On => self.file.sync_data(),
+            Syncs::Off => Ok(()),
+        }
+    }
+}
