@@ -1,0 +1,143 @@
+//! Which entries the log holds, and where.
+
+use std::{collections::VecDeque, ops::Range, sync::Arc};
+
+use parking_lot::Mutex;
+use quorate_disk::Fault;
+
+use crate::{Entry, Position, Record, Vote, file::LogFile};
+
+#[derive(Clone)]
+pub(crate) struct FramePlace {
+    pub(crate) file: Arc<LogFile>,
+    pub(crate) offset: u64,
+    pub(crate) bytes: usize,
+}
+
+#[derive(Clone)]
+struct Listed {
+    position: Position,
+    payload_bytes: usize,
+    frame: FramePlace,
+}
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    entries: VecDeque<Listed>,
+    pub(crate) vote: Option<Vote>,
+    pub(crate) purged: Option<Position>,
+}
+
+impl Catalog {
+    /// Notes a record that is in `frame`. False where it would leave a hole among the entries.
+    #[must_use]
+    pub(crate) fn note(&mut self, record: &Record, frame: &FramePlace) -> bool {
+        match record {
+            Record::Entry(Entry { position, payload }) => {
+                if self.entries.back().is_some_and(|last| last.position.index + 1 != position.index) {
+                    return false;
+                }
+                let listed =
+                    Listed { position: *position, payload_bytes: payload.len(), frame: frame.clone() };
+                self.entries.push_back(listed);
+            }
+            Record::Vote(vote) => self.vote = Some(*vote),
+            Record::TruncateFrom(index) => self.entries.truncate(self.count_before(*index)),
+            Record::PurgeThrough(position) => {
+                self.entries.drain(..self.count_before(position.index.saturating_add(1)));
+                self.purged = Some(*position);
+            }
+        }
+        true
+    }
+
+    fn count_before(&self, index: u64) -> usize {
+        self.entries.partition_point(|listed| listed.position.index < index)
+    }
+
+    pub(crate) fn starts_where_purged(&self) -> bool {
+        let expected = self.purged.map_or(0, |purged| purged.index + 1);
+        self.entries.front().is_none_or(|first| first.position.index == expected)
+    }
+
+    pub(crate) fn first_file_in_use(&self) -> Option<u64> {
+        self.entries.front().map(|first| first.frame.file.header.number)
+    }
+}
+
+/// Reads what the [`Wal`](crate::Wal) has synced.
+#[derive(Clone)]
+pub struct Reader(pub(crate) Arc<Mutex<Catalog>>);
+
+impl Reader {
+    pub fn vote(&self) -> Option<Vote> {
+        self.0.lock().vote
+    }
+
+    pub fn purged(&self) -> Option<Position> {
+        self.0.lock().purged
+    }
+
+    /// The last entry, even if it has been purged.
+    pub fn last(&self) -> Option<Position> {
+        let catalog = self.0.lock();
+        catalog.entries.back().map(|listed| listed.position).or(catalog.purged)
+    }
+
+    pub fn position(&self, index: u64) -> Option<Position> {
+        let catalog = self.0.lock();
+        let listed = catalog.entries.get(catalog.count_before(index))?;
+        (listed.position.index == index).then_some(listed.position)
+    }
+
+    /// The highest index that can be purged while leaving the log at least `bytes` long.
+    pub fn last_index_beyond(&self, bytes: usize) -> Option<u64> {
+        let catalog = self.0.lock();
+        let mut kept = 0;
+        let beyond = catalog.entries.iter().rev().find(|listed| {
+            let enough = kept >= bytes;
+            kept += listed.payload_bytes + size_of::<Listed>();
+            enough
+        });
+        beyond.map(|listed| listed.position.index)
+    }
+
+    /// The entries of `range` that the log holds, stopping once their payloads reach `budget` bytes.
+    pub fn read(&self, range: Range<u64>, budget: usize) -> Result<Vec<Entry>, Fault> {
+        let wanted: Vec<Listed> = {
+            let catalog = self.0.lock();
+            let start = catalog.count_before(range.start);
+            let mut spent = 0;
+            let within_budget = |listed: &&Listed| {
+                let within = spent < budget;
+                spent += listed.payload_bytes;
+                within
+            };
+            let in_range = catalog.entries.range(start..catalog.count_before(range.end).max(start));
+            in_range.take_while(within_budget).cloned().collect()
+        };
+        let mut entries = Vec::with_capacity(wanted.len());
+        let same_frame = |a: &Listed, b: &Listed| {
+            a.frame.offset == b.frame.offset && Arc::ptr_eq(&a.frame.file, &b.frame.file)
+        };
+        for run in wanted.chunk_by(same_frame) {
+            let FramePlace { file, offset, bytes } = &run[0].frame;
+            let mut buffer = vec![0; *bytes];
+            file.file.read_at(*offset, &mut buffer)?;
+            let frame =
+                file.header.decode_frame(*offset, &buffer.into()).ok_or_else(|| file.bad_frame(*offset))?;
+            // From the back, since a frame may hold an entry, its truncation and the same entry again.
+            let mut records = file.records(*offset, &frame)?.into_iter().rev();
+            let first_of_run = entries.len();
+            for listed in run.iter().rev() {
+                let found = records.find_map(|record| match record {
+                    Record::Entry(entry) if entry.position == listed.position => Some(entry),
+                    _ => None,
+                });
+                entries.push(found.ok_or_else(|| file.bad_frame(*offset))?);
+            }
+            entries[first_of_run..].reverse();
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,52 @@
+//! How far the log is known to be committed.
+
+use quorate_disk::{Dir, Fault, File, Format};
+
+use crate::{Position, Reader};
+
+const NAME: &str = "committed";
+const FORMAT: Format = Format { magic: *b"QRT-CMT\n", version: 1 };
+
+/// Lets a restarted member show what it showed before, without waiting for a leader.
+///
+/// It is never synced, so it costs no disk time. That makes it exact after the process dies, and possibly
+/// old or unreadable after the machine does, which only postpones those entries until a leader is heard.
+pub struct CommitHint {
+    file: File,
+    owner: u64,
+}
+
+impl CommitHint {
+    /// Also returns the last entry of `log` that the hint vouches for.
+    pub fn open(dir: &Dir, owner: u64, log: &Reader) -> Result<(Self, Option<Position>), Fault> {
+        let file = match dir.open_if_present(NAME)? {
+            Some(file) => file,
+            None => dir.create(NAME)?,
+        };
+        let hint = Self { file, owner };
+        let bytes = hint.file.read_all()?;
+        let committed = bytes
+            .get(Format::HEADER_BYTES..)
+            .and_then(|mut body| Position::decode(&mut body))
+            .filter(|position| hint.encode(*position) == bytes)
+            .and_then(|position| {
+                // A member may apply an entry that others have synced and it has not. Its own last entry
+                // is then committed too, if the same leader wrote both.
+                let held = log.position(position.index.min(log.last()?.index))?;
+                (held.term == position.term).then_some(held)
+            });
+        Ok((hint, committed))
+    }
+
+    pub fn write(&self, committed: Position) -> Result<(), Fault> {
+        self.file.write_at(0, &self.encode(committed))
+    }
+
+    fn encode(&self, position: Position) -> Vec<u8> {
+        let mut out = FORMAT.header().to_vec();
+        position.encode(&mut out);
+        out.extend(self.owner.to_le_bytes());
+        out.extend(crc32c::crc32c(&out).to_le_bytes());
+        out
+    }
+}

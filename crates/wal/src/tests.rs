@@ -1,0 +1,162 @@
+use quorate_disk::{Dir, Fault, SimulatedDisk};
+
+use crate::{CommitHint, Entry, Position, Record, Vote, Wal, file::HEADER_BYTES};
+
+const OWNER: u64 = 7;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Model {
+    entries: Vec<Entry>,
+    vote: Option<Vote>,
+    purged: Option<Position>,
+}
+
+impl Model {
+    fn of(wal: &Wal) -> Self {
+        let reader = wal.reader();
+        Self {
+            entries: reader.read(0..u64::MAX, usize::MAX).unwrap(),
+            vote: reader.vote(),
+            purged: reader.purged(),
+        }
+    }
+
+    fn random_record(&mut self, random: &mut fastrand::Rng) -> Record {
+        let term = self.vote.map_or(0, |vote| vote.term);
+        let next =
+            self.entries.last().map(|entry| entry.position).or(self.purged).map_or(0, |last| last.index + 1);
+        match random.u8(..20) {
+            0 => {
+                Record::Vote(*self.vote.insert(Vote { term: term + 1, candidate: 3, elected: random.bool() }))
+            }
+            1 if !self.entries.is_empty() => Record::TruncateFrom(
+                self.entries.split_off(random.usize(..self.entries.len()))[0].position.index,
+            ),
+            2 => {
+                let first = self.entries.first().map_or(next, |entry| entry.position.index);
+                let purged = Position { term, index: random.u64(first..next + 2) };
+                self.entries.retain(|entry| entry.position.index > purged.index);
+                Record::PurgeThrough(*self.purged.insert(purged))
+            }
+            _ => {
+                let payload = vec![random.u8(..); random.usize(..1500)].into();
+                self.entries.push(Entry { position: Position { term, index: next }, payload });
+                Record::Entry(self.entries[self.entries.len() - 1].clone())
+            }
+        }
+    }
+}
+
+fn entry(index: u64) -> Record {
+    Record::Entry(Entry { position: Position { term: 1, index }, payload: vec![9; 100].into() })
+}
+
+fn log_of(entries: u64) -> (Dir, Wal) {
+    let dir = SimulatedDisk::new(0).dir();
+    let mut wal = Wal::create(&dir, OWNER).unwrap();
+    (0..entries).for_each(|index| wal.write(&[entry(index)]).unwrap());
+    (dir, wal)
+}
+
+fn wal_files(dir: &Dir) -> Vec<String> {
+    dir.list().unwrap().into_iter().filter(|name| name.ends_with(".wal")).collect()
+}
+
+#[test]
+fn a_crash_at_any_moment_keeps_every_synced_frame_and_no_half_of_one() {
+    let mut torn = 0;
+    for seed in 0..150 {
+        let (disk, mut random) = (SimulatedDisk::new(seed), fastrand::Rng::with_seed(seed));
+        let mut wal = Wal::create(&disk.dir(), OWNER).unwrap();
+        let mut synced = Model::default();
+        for _ in 0..8 {
+            disk.fail_after(random.u64(..80));
+            let attempted = loop {
+                let mut attempted = synced.clone();
+                let records: Vec<_> =
+                    (0..random.usize(1..4)).map(|_| attempted.random_record(&mut random)).collect();
+                if wal.write(&records).is_err() {
+                    break attempted;
+                }
+                synced = attempted;
+                if let Some(Ok(spare)) = random.bool().then(|| wal.order_spare()).flatten().map(|job| job()) {
+                    wal.accept_spare(spare);
+                }
+            };
+            if random.bool() {
+                disk.cut_power()
+            } else {
+                disk.kill_process()
+            }
+            wal = Wal::open(&disk.dir(), OWNER).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+            torn += usize::from(wal.cut_torn_frame());
+            let found = Model::of(&wal);
+            assert!(found == synced || found == attempted, "seed {seed}");
+            synced = found;
+        }
+    }
+    assert!(torn > 20, "only {torn} torn frames were met");
+}
+
+#[test]
+fn a_flipped_byte_before_the_last_frame_is_damage() {
+    const FRAME_BYTES: u64 = 136;
+    let (dir, _) = log_of(5);
+    let file = dir.open(&wal_files(&dir)[0]).unwrap();
+    let first_entry = HEADER_BYTES as u64 + 12;
+    for (offset, byte) in (0..first_entry + 4 * FRAME_BYTES).zip(file.read_all().unwrap()) {
+        let is_padding = offset >= first_entry && (offset - first_entry) % FRAME_BYTES >= 133;
+        file.write_at(offset, &[byte ^ 1]).unwrap();
+        assert_eq!(
+            matches!(Wal::open(&dir, OWNER), Err(Fault::Damaged { .. })),
+            !is_padding,
+            "byte {offset}"
+        );
+        file.write_at(offset, &[byte]).unwrap();
+    }
+}
+
+#[test]
+fn a_missing_file_is_damage_wherever_it_was() {
+    for lost in 0..3 {
+        let (dir, _) = log_of(100);
+        let files = wal_files(&dir);
+        assert_eq!(files.len(), 3);
+        dir.remove(&files[lost]).unwrap();
+        assert!(matches!(Wal::open(&dir, OWNER), Err(Fault::Damaged { .. })), "file {lost}");
+    }
+}
+
+#[test]
+fn another_members_log_is_refused() {
+    let (dir, _) = log_of(1);
+    assert!(Wal::open(&dir, OWNER + 1).err().unwrap().to_string().contains("another member's log"));
+}
+
+#[test]
+fn purging_removes_old_files() {
+    let (dir, mut wal) = log_of(100);
+    wal.write(&[Record::PurgeThrough(Position { term: 1, index: 97 })]).unwrap();
+    assert_eq!(wal_files(&dir).len(), 1);
+    assert_eq!(Model::of(&Wal::open(&dir, OWNER).unwrap()).entries.len(), 2);
+}
+
+#[test]
+fn a_read_stops_at_its_budget_but_always_advances() {
+    let (_, wal) = log_of(10);
+    assert_eq!(wal.reader().read(2..9, 1).unwrap().len(), 1);
+    assert_eq!(wal.reader().read(2..9, 250).unwrap().len(), 3);
+}
+
+#[test]
+fn the_commit_hint_vouches_only_for_its_own_leaders_entries() {
+    let (dir, wal) = log_of(5);
+    let reopened = |term, index| {
+        CommitHint::open(&dir, OWNER, &wal.reader()).unwrap().0.write(Position { term, index }).unwrap();
+        CommitHint::open(&dir, OWNER, &wal.reader()).unwrap().1.map(|position| position.index)
+    };
+    assert_eq!(reopened(1, 2), Some(2));
+    assert_eq!(reopened(1, 9), Some(4));
+    assert_eq!(reopened(2, 2), None);
+    assert_eq!(reopened(2, 9), None);
+}

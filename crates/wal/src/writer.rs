@@ -1,0 +1,180 @@
+//! Appending frames, moving on to the next file, and removing old ones.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use parking_lot::Mutex;
+use quorate_disk::{Dir, Fault, File};
+
+use crate::{
+    Reader, Record, Spare,
+    catalog::{Catalog, FramePlace},
+    file::{HEADER_BYTES, Header, LogFile, file_name, file_number},
+    recovery::{Recovered, recover},
+};
+
+/// Files start small, so that a new member starts at once, and grow with use.
+const FIRST_FILE_BYTES: u64 = if cfg!(test) { 2 << 10 } else { 512 << 10 };
+const LARGEST_FILE_BYTES: u64 = 32 * FIRST_FILE_BYTES;
+
+pub struct Wal {
+    dir: Dir,
+    catalog: Arc<Mutex<Catalog>>,
+    /// Oldest first, and never empty.
+    files: VecDeque<Arc<LogFile>>,
+    end: u64,
+    capacity: u64,
+    spare: Option<Spare>,
+    spare_ordered: bool,
+    frame: Vec<u8>,
+    cut_torn_frame: bool,
+}
+
+impl Wal {
+    /// Starts an empty log, in place of any in `dir`. `owner` should be random.
+    pub fn create(dir: &Dir, owner: u64) -> Result<Self, Fault> {
+        for name in dir.list()?.iter().filter(|name| file_number(name).is_some()) {
+            dir.remove(name)?;
+        }
+        let spare = Spare::prepare(dir, "next", FIRST_FILE_BYTES)?;
+        start_file(dir, spare.file, Header { owner, number: 0, previous_end: 0 }, &[])?;
+        Self::open(dir, owner)
+    }
+
+    /// Whether `dir` holds a log with a vote or an entry in it, whoever owns it.
+    pub fn was_used(dir: &Dir) -> Result<bool, Fault> {
+        let Some(name) = dir.list()?.into_iter().find(|name| file_number(name).is_some()) else {
+            return Ok(false);
+        };
+        let reader = Self::open(dir, Header::read(&dir.open(&name)?)?.owner)?.reader();
+        Ok(reader.vote().is_some() || reader.last().is_some())
+    }
+
+    pub fn open(dir: &Dir, owner: u64) -> Result<Self, Fault> {
+        let Recovered { catalog, files, end, cut_torn_frame } = recover(dir, owner)?;
+        Ok(Self {
+            dir: dir.clone(),
+            catalog: Arc::new(Mutex::new(catalog)),
+            capacity: files[files.len() - 1].file.size()?,
+            files,
+            end,
+            spare: None,
+            spare_ordered: false,
+            frame: Vec::new(),
+            cut_torn_frame,
+        })
+    }
+
+    /// Whether opening erased a last frame that was not whole.
+    pub fn cut_torn_frame(&self) -> bool {
+        self.cut_torn_frame
+    }
+
+    pub fn reader(&self) -> Reader {
+        Reader(self.catalog.clone())
+    }
+
+    /// Makes `records` durable, all or none. After a fault the log must be opened again.
+    pub fn write(&mut self, records: &[Record]) -> Result<(), Fault> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        if self.end >= self.capacity {
+            self.move_to_next_file()?;
+        }
+        let place = self.write_frame(records)?;
+        let mut catalog = self.catalog.lock();
+        for record in records {
+            assert!(catalog.note(record, &place), "entries reach the log without gaps");
+        }
+        drop(catalog);
+        if records.iter().any(|record| matches!(record, Record::PurgeThrough(_))) {
+            self.remove_unused_files()?;
+        }
+        Ok(())
+    }
+
+    /// Once the current file is half full, returns the slow job of preparing the next. Run it on another
+    /// thread and pass its result to [`Wal::accept_spare`]. Without a spare the log is only slower.
+    pub fn order_spare(&mut self) -> Option<impl FnOnce() -> Result<Spare, Fault> + use<>> {
+        if self.spare_ordered || self.end < self.capacity / 2 {
+            return None;
+        }
+        self.spare_ordered = true;
+        let (dir, bytes) = (self.dir.clone(), self.next_capacity());
+        Some(move || Spare::prepare(&dir, "spare", bytes))
+    }
+
+    pub fn accept_spare(&mut self, spare: Spare) {
+        self.spare = Some(spare);
+    }
+
+    fn next_capacity(&self) -> u64 {
+        (self.capacity * 4).clamp(FIRST_FILE_BYTES, LARGEST_FILE_BYTES)
+    }
+
+    fn write_frame(&mut self, records: &[Record]) -> Result<FramePlace, Fault> {
+        let file = self.files[self.files.len() - 1].clone();
+        file.header.encode_frame(self.end, records, &mut self.frame);
+        file.file.write_at(self.end, &self.frame)?;
+        file.file.sync()?;
+        let place = FramePlace { file, offset: self.end, bytes: self.frame.len() };
+        self.end += place.bytes as u64;
+        Ok(place)
+    }
+
+    fn move_to_next_file(&mut self) -> Result<(), Fault> {
+        let spare = match self.spare.take() {
+            Some(spare) => {
+                self.spare_ordered = false;
+                spare
+            }
+            None => Spare { file: self.dir.create("next")?, bytes: self.next_capacity() },
+        };
+        let current = self.files[self.files.len() - 1].header;
+        let header = Header { number: current.number + 1, previous_end: self.end, ..current };
+        // Restated in every file, so that older files can go.
+        let standing: Vec<Record> = {
+            let catalog = self.catalog.lock();
+            catalog
+                .vote
+                .map(Record::Vote)
+                .into_iter()
+                .chain(catalog.purged.map(Record::PurgeThrough))
+                .collect()
+        };
+        let (next, end) = start_file(&self.dir, spare.file, header, &standing)?;
+        // An empty frame closes the old file, so that the loss of the new one would show.
+        self.write_frame(&[])?;
+        self.files.push_back(Arc::new(next));
+        (self.end, self.capacity) = (end, spare.bytes);
+        Ok(())
+    }
+
+    fn remove_unused_files(&mut self) -> Result<(), Fault> {
+        let first_in_use = self.catalog.lock().first_file_in_use().unwrap_or(u64::MAX);
+        while self.files.len() > 1 && self.files[0].header.number < first_in_use {
+            self.dir.remove(&file_name(self.files[0].header.number))?;
+            // One at a time, so that a crash leaves no hole among the numbers.
+            self.dir.sync()?;
+            self.files.pop_front();
+        }
+        Ok(())
+    }
+}
+
+/// Gives `file` its header and first frame, and only then its name. Returns where that frame ends.
+fn start_file(
+    dir: &Dir,
+    mut file: File,
+    header: Header,
+    records: &[Record],
+) -> Result<(LogFile, u64), Fault> {
+    let mut frame = Vec::new();
+    header.encode_frame(HEADER_BYTES as u64, records, &mut frame);
+    let start = [header.encode(), frame].concat();
+    file.write_at(0, &start)?;
+    file.sync()?;
+    dir.rename(&mut file, &file_name(header.number))?;
+    dir.sync()?;
+    Ok((LogFile { header, file }, start.len() as u64))
+}
