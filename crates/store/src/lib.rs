@@ -1,1 +1,34 @@
-//! quorate's keys by revision: index, history, checkpoints and compaction.
+//! quorate's keys by revision. `docs/formats.md` gives the bytes.
+//!
+//! History is a log: every change is a record, appended in revision order to segment files. An index in
+//! memory leads from each key to its newest record, and each record to the one it replaced.
+//!
+//! One [`Store`] writes. Readers take a [`View`], which never changes and blocks nobody. Nothing is durable
+//! until a [`Checkpoint`] is persisted; the Raft log covers the time between.
+
+mod checkpoint;
+mod folder;
+mod hint;
+mod history;
+mod index;
+mod load;
+mod manifest;
+mod record;
+mod segment;
+mod store;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod types;
+mod upkeep;
+mod view;
+
+pub use checkpoint::Checkpoint;
+pub use folder::Folder;
+pub use history::Change;
+pub use load::Verify;
+pub use store::{Store, Touched};
+pub use transfer::{Incoming, Outgoing};
+pub use types::{KeyRange, LeaseId, Revision};
+pub use upkeep::{Chore, ChoreDone};
+pub use view::{Location, Size, Version, View};

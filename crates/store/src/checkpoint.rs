@@ -1,0 +1,66 @@
+//! Making an instant of the store durable.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use quorate_disk::Fault;
+
+use crate::{
+    Folder, Store,
+    folder::FileNumber,
+    manifest::{ListedSegment, Manifest},
+    segment::Segment,
+};
+
+/// An instant of the store, with the caller's attachment. It keeps its files readable.
+pub struct Checkpoint {
+    folder: Folder,
+    pub(crate) manifest: Manifest,
+    pub(crate) segments: Arc<[Arc<Segment>]>,
+    unsynced: Vec<Arc<Segment>>,
+    retired: Vec<FileNumber>,
+}
+
+impl Store {
+    /// Quick: the slow part is [`Checkpoint::persist`]. Every checkpoint must be persisted, in order.
+    pub fn checkpoint(&mut self, attachment: Bytes) -> Result<Checkpoint, Fault> {
+        assert_eq!(self.changes_in_revision, 0, "a checkpoint falls between revisions");
+        self.active().flush()?;
+        if let Some(mut adopted) = self.unadopted.take() {
+            adopted.numbers.clear();
+        }
+        let (mut listed, mut unsynced) = (Vec::new(), Vec::new());
+        for (segment, ledger) in self.view.segments.iter().zip(&mut self.ledgers) {
+            let bytes = segment.bytes();
+            if std::mem::replace(&mut ledger.checkpointed_bytes, bytes) != bytes {
+                unsynced.push(segment.clone());
+            }
+            listed.push(ListedSegment { number: segment.number.0, bytes, dead: ledger.dead.clone() });
+        }
+        let manifest = Manifest {
+            revision: self.view.revision.0,
+            compacted: self.view.compacted.0,
+            swept: self.sweep.finished.0,
+            segments: listed,
+            attachment,
+        };
+        let (folder, segments) = (self.folder.clone(), self.view.segments.clone());
+        Ok(Checkpoint { folder, manifest, segments, unsynced, retired: std::mem::take(&mut self.retired) })
+    }
+
+    /// Whether files wait for a checkpoint before they can be removed.
+    pub fn has_retired_files(&self) -> bool {
+        !self.retired.is_empty()
+    }
+}
+
+impl Checkpoint {
+    /// After this the store opens at this instant, and files that only earlier instants needed are gone.
+    pub fn persist(&self) -> Result<(), Fault> {
+        self.unsynced.iter().try_for_each(|segment| segment.file.sync())?;
+        // The names of new segments must be durable before a manifest that lists them.
+        self.folder.dir.sync()?;
+        self.manifest.save(&self.folder)?;
+        self.retired.iter().try_for_each(|number| self.folder.remove(*number))
+    }
+}

@@ -1,0 +1,107 @@
+//! Reading changes in the order they happened.
+
+use std::ops::ControlFlow;
+
+use quorate_disk::Fault;
+
+use crate::{KeyRange, Location, Revision, View, segment::Slot, view::Found};
+
+/// A key with more changes than this is found by scanning, as each call would walk back over all of them.
+const LONGEST_CHAIN: usize = if cfg!(test) { 3 } else { 256 };
+const MOST_RECENT_RECORDS: u64 = 1024;
+
+pub struct Change<'a> {
+    pub revision: Revision,
+    pub is_deletion: bool,
+    /// The encoded `KeyValue`.
+    pub key_value: &'a [u8],
+    view: &'a View,
+    slot: Slot,
+}
+
+impl Change<'_> {
+    /// What the key held at the revision before, unless that revision is compacted.
+    pub fn previous(&self) -> Option<Location> {
+        let created = self.slot.summary.version == 1;
+        if created || self.revision <= self.view.compacted {
+            return None;
+        }
+        let mut found = self.view.find(self.slot.previous)?;
+        while found.slot.summary.revision == self.revision {
+            found = self.view.find(found.slot.previous)?;
+        }
+        found.version().map(|version| version.location)
+    }
+}
+
+impl View {
+    /// Whether the changes from `revision` on are few and in memory, so that reading them is quick.
+    pub fn is_recent(&self, revision: Revision) -> bool {
+        self.first_record_at(revision).is_none_or(|first| {
+            self.next_id.0 - first.slot.id.0 <= MOST_RECENT_RECORDS
+                && self.segments[first.segment].is_in_memory(first.slot.offset)
+        })
+    }
+
+    /// Visits the changes to `keys` from revision `from` on, and returns the first revision not visited.
+    ///
+    /// It stops only between revisions: after one in which `visit` asked for a break, or after reading
+    /// `budget` bytes.
+    pub fn changes(
+        &self,
+        keys: &KeyRange,
+        from: Revision,
+        budget: usize,
+        mut visit: impl FnMut(Change) -> Result<ControlFlow<()>, Fault>,
+    ) -> Result<Revision, Fault> {
+        let (mut current, mut stopping, mut spent, mut buffer) = (from, false, 0, Vec::new());
+        let mut chain = self.short_chain(keys, from);
+        let mut next = match &mut chain {
+            Some(chain) => chain.pop(),
+            None => self.first_record_at(from),
+        };
+        while let Some(first) = next {
+            let segment = &self.segments[first.segment];
+            let slots = match chain {
+                Some(_) => vec![first.slot],
+                None => segment.block_of_slots(first.at, |slot| slot.id < self.next_id),
+            };
+            let last = slots[slots.len() - 1];
+            let block = segment.read(first.slot.offset, last.end(), &mut buffer)?;
+            for slot in slots {
+                let revision = slot.summary.revision;
+                if revision > current && (stopping || spent > budget) {
+                    return Ok(revision);
+                }
+                current = revision;
+                let stored = block.record(slot.offset, slot.end())?;
+                spent += stored.whole.len();
+                if keys.contains(stored.key) {
+                    let is_deletion = slot.summary.is_deletion();
+                    let change =
+                        Change { revision, is_deletion, key_value: stored.key_value, view: self, slot };
+                    stopping |= visit(change)?.is_break();
+                }
+            }
+            next = match &mut chain {
+                Some(chain) => chain.pop(),
+                None if last.id.next() == self.next_id => None,
+                None => self.first_record(|slot| slot.id <= last.id),
+            };
+        }
+        Ok(self.revision.next().max(from))
+    }
+
+    pub(crate) fn first_record_at(&self, revision: Revision) -> Option<Found> {
+        self.first_record(|slot| slot.summary.revision < revision)
+    }
+
+    /// A single key's records from `from` on, newest first, if they are few.
+    fn short_chain(&self, keys: &KeyRange, from: Revision) -> Option<Vec<Found>> {
+        let KeyRange::One(key) = keys else { return None };
+        let records = self.index.get(key).into_iter().flat_map(|head| self.chain(head));
+        let chain: Vec<Found> =
+            records.take_while(|found| found.slot.summary.revision >= from).take(LONGEST_CHAIN + 1).collect();
+        (chain.len() <= LONGEST_CHAIN).then_some(chain)
+    }
+}

@@ -1,0 +1,292 @@
+//! From each key to its newest record: a B+tree whose clones share their nodes until one is written.
+//!
+//! Inner nodes know how many live keys each child has and when it last changed. So counting a range, even
+//! at a past revision, looks only at its edges and at what has changed since.
+
+mod packed;
+
+use std::{
+    ops::{ControlFlow, Range},
+    sync::Arc,
+};
+
+use packed::Packed;
+
+use crate::{KeyRange, Revision, types::RecordId};
+
+const MOST_ITEMS: usize = if cfg!(test) { 4 } else { 32 };
+/// Keeps the cost of copying a leaf low where keys are huge.
+const MOST_LEAF_KEY_BYTES: usize = 16 << 10;
+
+/// A key's newest record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Head {
+    pub(crate) record: RecordId,
+    pub(crate) revision: Revision,
+    /// False for a deletion, which stays in the index until it is compacted.
+    pub(crate) live: bool,
+}
+
+#[derive(Clone)]
+enum Node {
+    Leaf(Packed<Head>),
+    /// A child's key is at most its lowest key, and above all keys of the children before it.
+    Inner(Packed<Subtree>),
+}
+
+#[derive(Clone)]
+struct Subtree {
+    node: Arc<Node>,
+    live: u64,
+    /// No key below has changed after this.
+    newest: Revision,
+}
+
+#[derive(Clone)]
+pub(crate) struct Index {
+    root: Subtree,
+}
+
+impl Default for Index {
+    fn default() -> Self {
+        Self { root: Subtree::of(Node::Leaf(Packed::default())) }
+    }
+}
+
+impl Index {
+    pub(crate) fn live_keys(&self) -> u64 {
+        self.root.live
+    }
+
+    pub(crate) fn get(&self, key: &[u8]) -> Option<Head> {
+        let mut node = &*self.root.node;
+        loop {
+            match node {
+                Node::Leaf(heads) => return heads.search(key).ok().map(|at| *heads.value(at)),
+                Node::Inner(children) => node = &children.value(child_for(children, key)).node,
+            }
+        }
+    }
+
+    /// Returns the head that `head` replaces.
+    pub(crate) fn set(&mut self, key: &[u8], head: Head) -> Option<Head> {
+        let replaced = self.root.set(key, head);
+        if let Some(upper) = self.root.split_if_full() {
+            let mut children = Packed::default();
+            children.insert(0, self.root.node.first_key(), self.root.clone());
+            children.insert(1, upper.node.first_key(), upper.clone());
+            self.root = Subtree::of(Node::Inner(children));
+        }
+        replaced
+    }
+
+    /// Forgets a key whose head is a deletion.
+    pub(crate) fn remove_deleted(&mut self, key: &[u8]) {
+        self.root.remove_deleted(key);
+        while let Node::Inner(children) = &*self.root.node {
+            match children.len() {
+                0 => *self = Self::default(),
+                1 => self.root = children.value(0).clone(),
+                _ => break,
+            }
+        }
+    }
+
+    /// Visits the heads in `range` in key order.
+    pub(crate) fn scan<B>(
+        &self,
+        range: &KeyRange,
+        visit: &mut impl FnMut(&[u8], Head) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        self.root.node.scan(range, visit)
+    }
+
+    /// The keys in `range` that were live at `revision`. `was_live` decides for those changed since.
+    pub(crate) fn count(
+        &self,
+        range: &KeyRange,
+        revision: Revision,
+        was_live: &impl Fn(Head) -> bool,
+    ) -> u64 {
+        self.root.count(range, Edges { low: true, high: true }, revision, was_live)
+    }
+}
+
+fn child_for(children: &Packed<Subtree>, key: &[u8]) -> usize {
+    children.partition(|low| low <= key).saturating_sub(1)
+}
+
+fn heads_in(heads: &Packed<Head>, range: &KeyRange) -> Range<usize> {
+    heads.partition(|key| key < range.start())..heads.partition(|key| !range.ends_before(key))
+}
+
+fn children_in(children: &Packed<Subtree>, range: &KeyRange) -> Range<usize> {
+    child_for(children, range.start())..children.partition(|low| !range.ends_before(low))
+}
+
+/// On which sides a subtree may reach outside the range.
+#[derive(Clone, Copy)]
+struct Edges {
+    low: bool,
+    high: bool,
+}
+
+impl Subtree {
+    fn of(node: Node) -> Self {
+        let (live, newest) = match &node {
+            Node::Leaf(heads) => (
+                heads.values().filter(|head| head.live).count() as u64,
+                heads.values().map(|head| head.revision).max(),
+            ),
+            Node::Inner(children) => (
+                children.values().map(|child| child.live).sum(),
+                children.values().map(|child| child.newest).max(),
+            ),
+        };
+        Self { node: Arc::new(node), live, newest: newest.unwrap_or_default() }
+    }
+
+    fn set(&mut self, key: &[u8], head: Head) -> Option<Head> {
+        let replaced = match Arc::make_mut(&mut self.node) {
+            Node::Leaf(heads) => match heads.search(key) {
+                Ok(at) => Some(std::mem::replace(heads.value_mut(at), head)),
+                Err(at) => {
+                    heads.insert(at, key, head);
+                    None
+                }
+            },
+            Node::Inner(children) => {
+                let at = child_for(children, key);
+                if at == 0 && key < children.key(0) {
+                    let first = children.remove(0);
+                    children.insert(0, key, first);
+                }
+                let replaced = children.value_mut(at).set(key, head);
+                if let Some(upper) = children.value_mut(at).split_if_full() {
+                    children.insert(at + 1, upper.node.first_key(), upper.clone());
+                }
+                replaced
+            }
+        };
+        self.live = self.live + u64::from(head.live) - u64::from(replaced.is_some_and(|old| old.live));
+        self.newest = self.newest.max(head.revision);
+        replaced
+    }
+
+    fn split_if_full(&mut self) -> Option<Self> {
+        if self.node.len() <= MOST_ITEMS
+            && (self.node.leaf_key_bytes() <= MOST_LEAF_KEY_BYTES || self.node.len() < 2)
+        {
+            return None;
+        }
+        let upper = Self::of(match Arc::make_mut(&mut self.node) {
+            Node::Leaf(heads) => Node::Leaf(heads.split_off(heads.len() / 2)),
+            Node::Inner(children) => Node::Inner(children.split_off(children.len() / 2)),
+        });
+        self.live -= upper.live;
+        Some(upper)
+    }
+
+    fn remove_deleted(&mut self, key: &[u8]) {
+        match Arc::make_mut(&mut self.node) {
+            Node::Leaf(heads) => {
+                if let Ok(at) = heads.search(key) {
+                    assert!(!heads.remove(at).live, "only deleted keys leave the index");
+                }
+            }
+            Node::Inner(children) => {
+                let at = child_for(children, key);
+                children.value_mut(at).remove_deleted(key);
+                if children.value(at).node.len() == 0 {
+                    children.remove(at);
+                } else if children.len() > 1 {
+                    merge_if_small(children, at.saturating_sub(1));
+                }
+            }
+        }
+    }
+
+    fn count(
+        &self,
+        range: &KeyRange,
+        edges: Edges,
+        revision: Revision,
+        was_live: &impl Fn(Head) -> bool,
+    ) -> u64 {
+        if !edges.low && !edges.high && self.newest <= revision {
+            return self.live;
+        }
+        match &*self.node {
+            Node::Leaf(heads) => {
+                let heads = heads_in(heads, range).map(|at| *heads.value(at));
+                heads
+                    .filter(|head| if head.revision <= revision { head.live } else { was_live(*head) })
+                    .count() as u64
+            }
+            Node::Inner(children) => {
+                let Range { start: first, end } = children_in(children, range);
+                let count_child = |at: usize| {
+                    let edges = Edges { low: edges.low && at == first, high: edges.high && at + 1 == end };
+                    children.value(at).count(range, edges, revision, was_live)
+                };
+                (first..end).map(count_child).sum()
+            }
+        }
+    }
+}
+
+fn merge_if_small(children: &mut Packed<Subtree>, at: usize) {
+    let (lower, upper) = (&children.value(at).node, &children.value(at + 1).node);
+    if lower.len() + upper.len() > MOST_ITEMS * 3 / 4
+        || lower.leaf_key_bytes() + upper.leaf_key_bytes() > MOST_LEAF_KEY_BYTES
+    {
+        return;
+    }
+    let upper = children.remove(at + 1);
+    let lower = children.value_mut(at);
+    lower.live += upper.live;
+    lower.newest = lower.newest.max(upper.newest);
+    match (Arc::make_mut(&mut lower.node), Arc::unwrap_or_clone(upper.node)) {
+        (Node::Leaf(lower), Node::Leaf(upper)) => lower.append(upper),
+        (Node::Inner(lower), Node::Inner(upper)) => lower.append(upper),
+        _ => unreachable!("siblings have the same height"),
+    }
+}
+
+impl Node {
+    fn len(&self) -> usize {
+        match self {
+            Self::Leaf(heads) => heads.len(),
+            Self::Inner(children) => children.len(),
+        }
+    }
+
+    fn first_key(&self) -> &[u8] {
+        match self {
+            Self::Leaf(heads) => heads.key(0),
+            Self::Inner(children) => children.key(0),
+        }
+    }
+
+    fn leaf_key_bytes(&self) -> usize {
+        match self {
+            Self::Leaf(heads) => heads.key_bytes(),
+            Self::Inner(_) => 0,
+        }
+    }
+
+    fn scan<B>(
+        &self,
+        range: &KeyRange,
+        visit: &mut impl FnMut(&[u8], Head) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        match self {
+            Self::Leaf(heads) => {
+                heads_in(heads, range).try_for_each(|at| visit(heads.key(at), *heads.value(at)))
+            }
+            Self::Inner(children) => {
+                children_in(children, range).try_for_each(|at| children.value(at).node.scan(range, visit))
+            }
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Building a store from its files.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use quorate_disk::{Fault, Format};
+
+use crate::{
+    Folder, Revision, Size, Store, View,
+    folder::FileNumber,
+    hint::Hint,
+    index::{Head, Index},
+    manifest::{ListedSegment, Manifest},
+    record::Summary,
+    segment::{self, Segment, Slot},
+    types::RecordId,
+    upkeep::{Ledger, Sweep},
+};
+
+/// How much to check at start. Every later read checks what it reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verify {
+    /// The manifest, the hints, and segments that have no hint.
+    Summaries,
+    Everything,
+}
+
+impl Store {
+    /// An empty store. It takes the place of any in `folder` with its first checkpoint.
+    pub fn create(folder: &Folder) -> Result<Self, Fault> {
+        let never = -1;
+        let manifest = Manifest { revision: 1, compacted: never, swept: never, ..Manifest::default() };
+        Self::load(folder, &manifest, Verify::Everything)
+    }
+
+    /// The store as of its last persisted checkpoint, and that checkpoint's attachment.
+    pub fn open(folder: &Folder, verify: Verify) -> Result<(Self, Bytes), Fault> {
+        let manifest = Manifest::load(folder)?;
+        // A killed process may have renamed the manifest into place without syncing the folder.
+        folder.dir.sync()?;
+        let store = Self::load(folder, &manifest, verify)?;
+        store.remove_unlisted_files()?;
+        Ok((store, manifest.attachment))
+    }
+
+    pub(crate) fn load(folder: &Folder, manifest: &Manifest, verify: Verify) -> Result<Self, Fault> {
+        let mut loader = Loader { folder, verify, index: Index::default(), next_id: RecordId::FIRST };
+        let loaded: Vec<_> =
+            manifest.segments.iter().map(|listed| loader.segment(listed)).collect::<Result<_, _>>()?;
+        let (segments, ledgers): (Vec<_>, Vec<_>) = loaded.into_iter().unzip();
+        let view = View {
+            index: loader.index,
+            segments: segments.into(),
+            next_id: loader.next_id,
+            revision: Revision(manifest.revision),
+            compacted: Revision(manifest.compacted),
+            size: Size::default(),
+        };
+        let mut store = Self {
+            folder: folder.clone(),
+            sweep: Sweep::after(Revision(manifest.swept), &view),
+            view,
+            ledgers,
+            chore_running: false,
+            retired: Vec::new(),
+            unadopted: None,
+            changes_in_revision: 0,
+            note: Vec::new(),
+            touched: Vec::new(),
+        };
+        match store.ledgers.last_mut() {
+            // It grows again from the checkpoint, even if it had been sealed since.
+            Some(active) => {
+                active.has_hint = false;
+                store.active().file.truncate(store.active().bytes().into())?;
+                folder.dir.remove(&store.active().number.hint_name())?;
+                store.measure();
+            }
+            None => store.start_segment()?,
+        }
+        Ok(store)
+    }
+
+    /// Removes what was written after the last checkpoint, or retired by it.
+    fn remove_unlisted_files(&self) -> Result<(), Fault> {
+        let dir = &self.folder.dir;
+        for name in dir.list()? {
+            let Some(number) = FileNumber::of(&name) else { continue };
+            if name.ends_with(".new") || !self.view.segments.iter().any(|segment| segment.number == number) {
+                dir.remove(&name)?;
+            }
+        }
+        dir.sync()
+    }
+}
+
+struct Loader<'a> {
+    folder: &'a Folder,
+    verify: Verify,
+    index: Index,
+    next_id: RecordId,
+}
+
+impl Loader<'_> {
+    fn segment(&mut self, listed: &ListedSegment) -> Result<(Arc<Segment>, Ledger), Fault> {
+        let (number, first_id) = (FileNumber(listed.number), self.next_id);
+        let file = self.folder.dir.open(&number.segment_name())?;
+        let mut header = [0; Format::HEADER_BYTES];
+        file.read_at(0, &mut header)?;
+        segment::FORMAT.check(&header, file.path())?;
+        if file.size()? < listed.bytes.into() {
+            return Err(Fault::damaged(file.path(), "it is shorter than the manifest says"));
+        }
+
+        let hint = Hint::read(self.folder, number, listed.bytes)?;
+        let mut ledger = Ledger {
+            dead: listed.dead.clone(),
+            dead_bytes: 0,
+            checkpointed_bytes: listed.bytes,
+            has_hint: hint.is_some(),
+        };
+        let mut slots: Vec<Slot> = Vec::new();
+        let hint = hint.filter(|_| self.verify == Verify::Summaries);
+        let mut add = |key: &[u8], summary: Summary| {
+            let (id, mut previous) = (self.next_id, RecordId::NONE);
+            if ledger.is_dead(slots.len()) {
+                ledger.dead_bytes += summary.record_bytes();
+            } else {
+                let head = Head { record: id, revision: summary.revision, live: !summary.is_deletion() };
+                previous = self.index.set(key, head).map_or(RecordId::NONE, |replaced| replaced.record);
+            }
+            slots.push(Slot {
+                id,
+                previous,
+                offset: slots.last().map_or(segment::HEADER_BYTES, Slot::end),
+                summary,
+            });
+            self.next_id = id.next();
+        };
+        match hint {
+            Some(hint) => hint.rows().for_each(|(key, summary)| add(key, summary)),
+            None => segment::scan_file(&file, listed.bytes, add)?,
+        }
+        slots.shrink_to_fit();
+        Ok((Arc::new(Segment::existing(number, first_id, file, slots)), ledger))
+    }
+}

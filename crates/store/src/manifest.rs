@@ -1,0 +1,52 @@
+//! The one file that says what the store consists of.
+
+use bytes::Bytes;
+use prost::Message;
+use quorate_disk::{Fault, Format};
+
+use crate::Folder;
+
+const NAME: &str = "manifest";
+const FORMAT: Format = Format { magic: *b"QRT-MAN\n", version: 1 };
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Manifest {
+    #[prost(int64, tag = 1)]
+    pub(crate) revision: i64,
+    #[prost(sint64, tag = 2)]
+    pub(crate) compacted: i64,
+    /// The compaction whose dead records are all marked.
+    #[prost(sint64, tag = 3)]
+    pub(crate) swept: i64,
+    /// In the order of history.
+    #[prost(message, repeated, tag = 4)]
+    pub(crate) segments: Vec<ListedSegment>,
+    /// The caller's own state as of the same instant.
+    #[prost(bytes = "bytes", tag = 5)]
+    pub(crate) attachment: Bytes,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct ListedSegment {
+    #[prost(uint64, tag = 1)]
+    pub(crate) number: u64,
+    /// Anything beyond came after the checkpoint.
+    #[prost(uint32, tag = 2)]
+    pub(crate) bytes: u32,
+    /// A bit for each record. Without it, dropping a deletion from one segment would bring back the
+    /// value that another still holds.
+    #[prost(bytes = "vec", tag = 3)]
+    pub(crate) dead: Vec<u8>,
+}
+
+impl Manifest {
+    pub(crate) fn save(&self, folder: &Folder) -> Result<(), Fault> {
+        folder.dir.save(NAME, FORMAT, &self.encode_to_vec())
+    }
+
+    pub(crate) fn load(folder: &Folder) -> Result<Self, Fault> {
+        let damaged = |problem| Fault::damaged(&folder.dir.path().join(NAME), problem);
+        let body = folder.dir.load(NAME, FORMAT)?.ok_or_else(|| damaged("it is missing"))?;
+        Self::decode(Bytes::from(body)).map_err(|_| damaged("it cannot be decoded"))
+    }
+}

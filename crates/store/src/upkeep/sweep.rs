@@ -1,0 +1,77 @@
+//! Marking the records that a compaction has killed.
+//!
+//! Walking history in order, each record kills the one it replaced, and a deletion then kills itself. So at
+//! any step a key's dead records are its oldest ones, and none can outlive the deletion that hides it.
+//! Records *at* the compaction revision stay, since a watch may start there.
+
+use quorate_disk::Fault;
+
+use crate::{Revision, Store, View, types::RecordId, view::Found};
+
+pub(crate) struct Sweep {
+    pub(crate) finished: Revision,
+    /// The compaction being swept. A newer one waits for its turn.
+    target: Revision,
+    next: RecordId,
+}
+
+impl Sweep {
+    pub(crate) fn after(finished: Revision, view: &View) -> Self {
+        let next = view.first_record_at(finished).map_or(view.next_id, |found| found.slot.id);
+        Self { finished, target: finished, next }
+    }
+}
+
+impl Store {
+    /// Whether [`Store::sweep`] has work that it can do now.
+    pub fn can_sweep(&self) -> bool {
+        // A chore copies records by the marks it started with.
+        !self.is_swept() && !self.chore_running
+    }
+
+    pub(crate) fn is_swept(&self) -> bool {
+        self.sweep.finished == self.view.compacted
+    }
+
+    /// Does one short step.
+    pub fn sweep(&mut self) -> Result<(), Fault> {
+        if !self.can_sweep() {
+            return Ok(());
+        }
+        if self.sweep.target == self.sweep.finished {
+            self.sweep.target = self.view.compacted;
+        }
+        let Sweep { target, next, .. } = self.sweep;
+        let first = self.view.first_record(|slot| slot.id < next);
+        let Some(first) = first.filter(|first| first.slot.summary.revision <= target) else {
+            self.sweep = Sweep::after(target, &self.view);
+            return Ok(());
+        };
+        let segment = self.view.segments[first.segment].clone();
+        let mut buffer = Vec::new();
+        for (at, slot) in
+            (first.at..).zip(segment.block_of_slots(first.at, |slot| slot.summary.revision <= target))
+        {
+            if let Some(replaced) =
+                self.view.find(slot.previous).filter(|found| found.slot.summary.revision < target)
+            {
+                self.mark_dead(replaced);
+            }
+            if slot.summary.is_deletion() && slot.summary.revision < target {
+                self.mark_dead(Found { segment: first.segment, at, slot });
+                let key =
+                    segment.read(slot.offset, slot.end(), &mut buffer)?.record(slot.offset, slot.end())?.key;
+                if self.view.index.get(key).is_some_and(|head| head.record == slot.id) {
+                    self.view.index.remove_deleted(key);
+                }
+            }
+            self.sweep.next = slot.id.next();
+        }
+        self.measure();
+        Ok(())
+    }
+
+    fn mark_dead(&mut self, found: Found) {
+        self.ledgers[found.segment].mark_dead(found.at, found.slot.summary.record_bytes());
+    }
+}

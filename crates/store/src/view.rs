@@ -1,0 +1,202 @@
+//! The store at one instant.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use prost::Message;
+use quorate_disk::Fault;
+use quorate_proto::mvccpb::KeyValue;
+
+use crate::{
+    KeyRange, LeaseId, Revision,
+    index::{Head, Index},
+    record,
+    segment::{BLOCK_BYTES, Segment, Slot},
+    types::RecordId,
+};
+
+/// Reading across a gap this small is cheaper than a second read.
+const BRIDGED_GAP_BYTES: u32 = 2 << 10;
+
+/// Cheap to clone. It keeps its files readable, whatever is compacted or rewritten meanwhile.
+///
+/// Methods that take a revision expect one from [`View::compacted`] to [`View::revision`].
+#[derive(Clone)]
+pub struct View {
+    pub(crate) index: Index,
+    pub(crate) segments: Arc<[Arc<Segment>]>,
+    pub(crate) next_id: RecordId,
+    pub(crate) revision: Revision,
+    pub(crate) compacted: Revision,
+    pub(crate) size: Size,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Size {
+    pub stored_bytes: u64,
+    /// The part that compaction has freed and a rewrite has yet to return.
+    pub dead_bytes: u64,
+}
+
+/// One value of a key, without its bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Version {
+    pub created: Revision,
+    pub modified: Revision,
+    pub version: i64,
+    pub lease: Option<LeaseId>,
+    pub location: Location,
+}
+
+/// Where a `KeyValue` is. Valid only in the view that gave it.
+#[derive(Clone, Copy, Debug)]
+pub struct Location {
+    segment: u32,
+    start: u32,
+    key_value_bytes: u32,
+    note_bytes: u16,
+}
+
+impl Location {
+    /// The size of the encoded `KeyValue`.
+    pub fn bytes(&self) -> usize {
+        self.key_value_bytes as usize
+    }
+
+    fn end(&self) -> u32 {
+        self.start + record::HEADER_BYTES as u32 + self.key_value_bytes + u32::from(self.note_bytes)
+    }
+}
+
+/// A record, with its segment's place in the view and its own in the segment.
+#[derive(Clone, Copy)]
+pub(crate) struct Found {
+    pub(crate) segment: usize,
+    pub(crate) at: usize,
+    pub(crate) slot: Slot,
+}
+
+impl Found {
+    pub(crate) fn location(&self) -> Location {
+        let summary = self.slot.summary;
+        Location {
+            segment: self.segment as u32,
+            start: self.slot.offset,
+            key_value_bytes: summary.key_value_bytes,
+            note_bytes: summary.note_bytes,
+        }
+    }
+
+    pub(crate) fn version(&self) -> Option<Version> {
+        let summary = self.slot.summary;
+        (!summary.is_deletion()).then(|| Version {
+            created: summary.created,
+            modified: summary.revision,
+            version: summary.version,
+            lease: summary.lease,
+            location: self.location(),
+        })
+    }
+}
+
+impl View {
+    pub fn revision(&self) -> Revision {
+        self.revision
+    }
+
+    /// The oldest revision that can be read; -1 before the first compaction.
+    pub fn compacted(&self) -> Revision {
+        self.compacted
+    }
+
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    pub fn live_keys(&self) -> u64 {
+        self.index.live_keys()
+    }
+
+    pub fn get(&self, key: &[u8], revision: Revision) -> Option<Version> {
+        self.version_at(self.index.get(key)?, revision)
+    }
+
+    /// Visits the keys that were live at `revision`, in order.
+    pub fn scan<B>(
+        &self,
+        range: &KeyRange,
+        revision: Revision,
+        mut visit: impl FnMut(&[u8], Version) -> ControlFlow<B>,
+    ) -> Option<B> {
+        let visited = self.index.scan(range, &mut |key, head| match self.version_at(head, revision) {
+            Some(version) => visit(key, version),
+            None => ControlFlow::Continue(()),
+        });
+        visited.break_value()
+    }
+
+    /// Like [`View::scan`], to the end.
+    pub fn for_each(&self, range: &KeyRange, revision: Revision, mut visit: impl FnMut(&[u8], Version)) {
+        self.scan::<()>(range, revision, |key, version| {
+            visit(key, version);
+            ControlFlow::Continue(())
+        });
+    }
+
+    pub fn count(&self, range: &KeyRange, revision: Revision) -> u64 {
+        self.index.count(range, revision, &|head| self.version_at(head, revision).is_some())
+    }
+
+    /// Visits the encoded `KeyValue` at each location, reading neighbours together.
+    pub fn read(&self, mut locations: &[Location], mut visit: impl FnMut(&[u8])) -> Result<(), Fault> {
+        let mut buffer = Vec::new();
+        while let Some(first) = locations.first() {
+            let follows = |pair: &&[Location]| {
+                pair[1].segment == first.segment
+                    && (pair[0].end()..=pair[0].end() + BRIDGED_GAP_BYTES).contains(&pair[1].start)
+                    && pair[1].end() - first.start <= BLOCK_BYTES
+            };
+            let (run, rest) = locations.split_at(1 + locations.windows(2).take_while(follows).count());
+            let segment = &self.segments[first.segment as usize];
+            let block = segment.read(first.start, run[run.len() - 1].end(), &mut buffer)?;
+            for location in run {
+                visit(block.record(location.start, location.end())?.key_value);
+            }
+            locations = rest;
+        }
+        Ok(())
+    }
+
+    pub fn key_value(&self, location: Location) -> Result<KeyValue, Fault> {
+        let mut decoded = Ok(KeyValue::default());
+        self.read(&[location], |encoded| decoded = KeyValue::decode(encoded))?;
+        decoded.map_err(|error| Fault::damaged(self.segments[location.segment as usize].file.path(), error))
+    }
+
+    pub(crate) fn find(&self, id: RecordId) -> Option<Found> {
+        let segment = self.segments.partition_point(|segment| segment.first_id <= id).checked_sub(1)?;
+        let (at, slot) = self.segments[segment].find(id)?;
+        Some(Found { segment, at, slot })
+    }
+
+    /// A key's records from `head` back, as far as compaction has left them.
+    pub(crate) fn chain(&self, head: Head) -> impl Iterator<Item = Found> {
+        let mut next = head.record;
+        std::iter::from_fn(move || self.find(next).inspect(|found| next = found.slot.previous))
+    }
+
+    fn version_at(&self, head: Head, revision: Revision) -> Option<Version> {
+        if !head.live && head.revision <= revision {
+            return None;
+        }
+        self.chain(head).find(|found| found.slot.summary.revision <= revision)?.version()
+    }
+
+    /// The first record that is not `before` some point of history.
+    pub(crate) fn first_record(&self, before: impl Fn(&Slot) -> bool) -> Option<Found> {
+        // Only the last segment can be empty.
+        let segment = self.segments.partition_point(|segment| segment.slots().last().is_some_and(&before));
+        let slots = self.segments.get(segment)?.slots();
+        let at = slots.partition_point(before);
+        slots.get(at).filter(|slot| slot.id < self.next_id).map(|slot| Found { segment, at, slot: *slot })
+    }
+}
