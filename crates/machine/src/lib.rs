@@ -1,1 +1,22 @@
 //! What quorate's committed commands mean.
+//!
+//! A [`Machine`] has no clock, socket or randomness: members that apply the same commands hold the same
+//! state. A [`Refusal`] is an answer to the client; a `Fault` is this member's own trouble.
+
+mod command;
+mod kv;
+mod leases;
+mod machine;
+mod members;
+mod refusal;
+#[cfg(test)]
+mod tests;
+
+pub use command::{Command, Found, Grant, Operation, Origin, Outcome, Publish, Reply};
+pub use kv::{
+    OpReply, Read, Selection, check_delete, check_put, check_range, check_txn, is_read_only, read_txn,
+};
+pub use leases::{LeaseInfo, Leases};
+pub use machine::{Machine, State};
+pub use members::{Member, MemberId, Members};
+pub use refusal::Refusal;

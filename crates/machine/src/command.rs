@@ -1,0 +1,97 @@
+//! What the log holds, and what applying it gives. Tags are part of the stored format.
+
+use prost::{Message, Oneof};
+use quorate_proto::etcdserverpb::{DeleteRangeRequest, PutRequest, TxnRequest};
+use quorate_store::Revision;
+
+use crate::{Member, OpReply, Refusal};
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Command {
+    /// `None` where a newer release wrote an operation that this one does not know.
+    #[prost(oneof = "Operation", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9")]
+    pub operation: Option<Operation>,
+}
+
+impl From<Operation> for Command {
+    fn from(operation: Operation) -> Self {
+        Self { operation: Some(operation) }
+    }
+}
+
+/// Requests must have passed their `check_` function before they are logged.
+#[derive(Clone, PartialEq, Oneof)]
+pub enum Operation {
+    #[prost(message, tag = 1)]
+    Put(PutRequest),
+    #[prost(message, tag = 2)]
+    Delete(DeleteRangeRequest),
+    #[prost(message, tag = 3)]
+    Txn(TxnRequest),
+    #[prost(int64, tag = 4)]
+    Compact(i64),
+    #[prost(message, tag = 5)]
+    GrantLease(Grant),
+    #[prost(int64, tag = 6)]
+    RevokeLease(i64),
+    #[prost(int64, tag = 7)]
+    RenewLease(i64),
+    #[prost(message, tag = 8)]
+    Found(Found),
+    #[prost(message, tag = 9)]
+    Publish(Publish),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Grant {
+    #[prost(int64, tag = 1)]
+    pub id: i64,
+    /// Already raised to the minimum, which depends on a member's flags.
+    #[prost(int64, tag = 2)]
+    pub ttl_seconds: i64,
+}
+
+/// Gives the cluster its birth id and first members. Only the first one counts.
+#[derive(Clone, PartialEq, Message)]
+pub struct Found {
+    #[prost(fixed64, tag = 1)]
+    pub birth: u64,
+    #[prost(message, repeated, tag = 2)]
+    pub members: Vec<Member>,
+}
+
+/// What a member says of itself once it runs.
+#[derive(Clone, PartialEq, Message)]
+pub struct Publish {
+    #[prost(fixed64, tag = 1)]
+    pub member: u64,
+    #[prost(string, tag = 2)]
+    pub name: String,
+    #[prost(string, repeated, tag = 3)]
+    pub client_urls: Vec<String>,
+}
+
+/// When and by which way a change came. It is stored with each record.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Origin {
+    /// By the clock of the leader that ordered it.
+    #[prost(uint64, tag = 1)]
+    pub unix_ms: u64,
+    /// The member that took the request; 0 for a lease's expiry.
+    #[prost(fixed64, tag = 2)]
+    pub member: u64,
+    #[prost(fixed64, tag = 3)]
+    pub leader: u64,
+}
+
+pub struct Outcome {
+    /// The store's revision just after the command.
+    pub revision: Revision,
+    pub result: Result<Reply, Refusal>,
+}
+
+pub enum Reply {
+    Done,
+    Kv(OpReply),
+    LeaseTtl { seconds: i64 },
+}

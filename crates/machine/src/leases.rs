@@ -1,0 +1,165 @@
+//! Leases, timed by a replicated clock.
+//!
+//! The clock moves only by steps that a leader logs. So it stands still while there is no leader, a deposed
+//! leader can neither renew nor revoke, and an election restarts nobody's time.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use prost::Message;
+use quorate_store::LeaseId;
+
+use crate::Refusal;
+
+const LONGEST_TTL_SECONDS: i64 = 9_000_000_000;
+/// A lease's time starts when its renewal is logged, but its holder counts from the acknowledgement.
+const GRACE_MS: u64 = 250;
+
+#[derive(Default)]
+pub struct Leases {
+    clock_ms: u64,
+    terms: BTreeMap<LeaseId, Term>,
+    by_deadline: BTreeSet<(u64, LeaseId)>,
+    keys: BTreeSet<(LeaseId, Box<[u8]>)>,
+}
+
+#[derive(Clone, Copy)]
+struct Term {
+    ttl_seconds: i64,
+    deadline_ms: u64,
+}
+
+pub struct LeaseInfo {
+    pub ttl_seconds: i64,
+    /// As of the lease clock's last step.
+    pub remaining: Duration,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct SavedLeases {
+    #[prost(uint64, tag = 1)]
+    clock_ms: u64,
+    #[prost(message, repeated, tag = 2)]
+    leases: Vec<SavedLease>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct SavedLease {
+    #[prost(sfixed64, tag = 1)]
+    id: i64,
+    #[prost(int64, tag = 2)]
+    ttl_seconds: i64,
+    #[prost(uint64, tag = 3)]
+    deadline_ms: u64,
+}
+
+impl Leases {
+    pub fn info(&self, id: LeaseId) -> Option<LeaseInfo> {
+        let Term { ttl_seconds, deadline_ms } = *self.terms.get(&id)?;
+        Some(LeaseInfo {
+            ttl_seconds,
+            remaining: Duration::from_millis(deadline_ms.saturating_sub(self.clock_ms)),
+        })
+    }
+
+    /// The soonest to end first.
+    pub fn ids(&self) -> impl Iterator<Item = LeaseId> {
+        self.by_deadline.iter().map(|(_, id)| *id)
+    }
+
+    /// In key order.
+    pub fn keys(&self, id: LeaseId) -> Vec<Bytes> {
+        let from_first = self.keys.range((id, Box::default())..);
+        from_first
+            .take_while(|(holder, _)| *holder == id)
+            .map(|(_, key)| Bytes::copy_from_slice(key))
+            .collect()
+    }
+
+    /// The lease that ends next, and how far the clock has to move until then.
+    pub(crate) fn next_expiry(&self) -> Option<(LeaseId, Duration)> {
+        let (deadline_ms, id) = self.by_deadline.first()?;
+        Some((*id, Duration::from_millis((deadline_ms + GRACE_MS).saturating_sub(self.clock_ms))))
+    }
+
+    pub(crate) fn advance_clock(&mut self, step_ms: u64) {
+        self.clock_ms += step_ms;
+    }
+
+    /// The lease with this wire id, if it exists.
+    pub(crate) fn find(&self, id: i64) -> Result<LeaseId, Refusal> {
+        LeaseId::from_wire(id).filter(|id| self.terms.contains_key(id)).ok_or(Refusal::LeaseNotFound)
+    }
+
+    pub(crate) fn grant(&mut self, id: i64, ttl_seconds: i64) -> Result<(), Refusal> {
+        let id = LeaseId::from_wire(id).ok_or(Refusal::LeaseNotFound)?;
+        if ttl_seconds > LONGEST_TTL_SECONDS {
+            return Err(Refusal::LeaseTtlTooLarge);
+        }
+        if self.terms.contains_key(&id) {
+            return Err(Refusal::LeaseExists);
+        }
+        self.start_term(id, ttl_seconds);
+        Ok(())
+    }
+
+    /// Returns the lease's TTL in seconds.
+    pub(crate) fn renew(&mut self, id: i64) -> Result<i64, Refusal> {
+        let id = self.find(id)?;
+        let ttl_seconds = self.terms[&id].ttl_seconds;
+        self.remove(id);
+        self.start_term(id, ttl_seconds);
+        Ok(ttl_seconds)
+    }
+
+    /// Leaves the lease's keys attached: deleting each one detaches it.
+    pub(crate) fn remove(&mut self, id: LeaseId) {
+        if let Some(term) = self.terms.remove(&id) {
+            self.by_deadline.remove(&(term.deadline_ms, id));
+        }
+    }
+
+    pub(crate) fn move_key(&mut self, key: &[u8], from: Option<LeaseId>, to: Option<LeaseId>) {
+        if from == to {
+            return;
+        }
+        if let Some(from) = from {
+            self.keys.remove(&(from, key.into()));
+        }
+        if let Some(to) = to {
+            self.keys.insert((to, key.into()));
+        }
+    }
+
+    fn start_term(&mut self, id: LeaseId, ttl_seconds: i64) {
+        self.insert(id, Term { ttl_seconds, deadline_ms: self.clock_ms + ttl_seconds.max(0) as u64 * 1000 });
+    }
+
+    fn insert(&mut self, id: LeaseId, term: Term) {
+        self.terms.insert(id, term);
+        self.by_deadline.insert((term.deadline_ms, id));
+    }
+
+    /// Leaves out the attached keys, which the store knows.
+    pub(crate) fn save(&self) -> SavedLeases {
+        let saved = |(id, term): (&LeaseId, &Term)| SavedLease {
+            id: LeaseId::to_wire(*id),
+            ttl_seconds: term.ttl_seconds,
+            deadline_ms: term.deadline_ms,
+        };
+        SavedLeases { clock_ms: self.clock_ms, leases: self.terms.iter().map(saved).collect() }
+    }
+
+    pub(crate) fn restore(saved: SavedLeases) -> Self {
+        let mut leases = Self { clock_ms: saved.clock_ms, ..Self::default() };
+        for SavedLease { id, ttl_seconds, deadline_ms } in saved.leases {
+            if let Some(id) = LeaseId::from_wire(id) {
+                leases.insert(id, Term { ttl_seconds, deadline_ms });
+            }
+        }
+        leases
+    }
+}

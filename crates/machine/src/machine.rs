@@ -1,0 +1,149 @@
+//! Applying commands, and saving all state as of one instant.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use prost::Message;
+use quorate_disk::Fault;
+use quorate_store::{Checkpoint, KeyRange, LeaseId, Revision, Store, View};
+
+use crate::{Leases, Members, Operation, Origin, Outcome, Refusal, Reply, kv::Writer, leases::SavedLeases};
+
+/// Spreads a mass expiry over many entries, with other writes between them.
+const MOST_EXPIRIES_AT_ONCE: usize = 256;
+
+pub struct Machine {
+    store: Store,
+    leases: Leases,
+    members: Arc<Members>,
+}
+
+/// What readers see of a machine at one instant. Cheap to clone.
+#[derive(Clone)]
+pub struct State {
+    pub keys: View,
+    pub members: Arc<Members>,
+    /// How far the lease clock has to move before a lease ends.
+    pub next_expiry: Option<Duration>,
+}
+
+/// The store's checkpoint attachment.
+#[derive(Clone, PartialEq, Message)]
+struct Saved {
+    #[prost(bytes = "bytes", tag = 1)]
+    attachment: Bytes,
+    #[prost(message, required, tag = 2)]
+    members: Members,
+    #[prost(message, required, tag = 3)]
+    leases: SavedLeases,
+}
+
+impl Machine {
+    /// Takes a store with its checkpoint's attachment, which is empty for a new store. Returns the machine
+    /// and what was passed to [`Machine::checkpoint`].
+    pub fn restore((store, saved): (Store, Bytes)) -> Result<(Self, Bytes), Fault> {
+        let saved = Saved::decode(saved).map_err(|error| store.folder().damaged(error))?;
+        let mut leases = Leases::restore(saved.leases);
+        if leases.next_expiry().is_some() {
+            let view = store.view();
+            view.for_each(&KeyRange::all(), view.revision(), |key, version| {
+                leases.move_key(key, None, version.lease)
+            });
+        }
+        Ok((Self { store, leases, members: Arc::new(saved.members) }, saved.attachment))
+    }
+
+    pub fn checkpoint(&mut self, attachment: Bytes) -> Result<Checkpoint, Fault> {
+        let saved = Saved { attachment, members: Members::clone(&self.members), leases: self.leases.save() };
+        self.store.checkpoint(saved.encode_to_vec().into())
+    }
+
+    pub fn state(&self) -> State {
+        State {
+            keys: self.store.view().clone(),
+            members: self.members.clone(),
+            next_expiry: self.leases.next_expiry().map(|(_, wait)| wait),
+        }
+    }
+
+    pub fn leases(&self) -> &Leases {
+        &self.leases
+    }
+
+    /// For upkeep, which changes nothing that clients can see.
+    pub fn store(&mut self) -> &mut Store {
+        &mut self.store
+    }
+
+    /// Takes the place of `old` on disk, as of the next checkpoint.
+    pub fn supersede(&mut self, old: Self) {
+        self.store.supersede(old.store);
+    }
+
+    /// Sets the origin of the commands that follow.
+    pub fn set_origin(&mut self, origin: Origin) {
+        self.store.set_note(origin.encode_to_vec());
+    }
+
+    /// Ends no lease by itself, so that a renewal logged together with the step still counts.
+    pub fn advance_lease_clock(&mut self, step_ms: u64) {
+        self.leases.advance_clock(step_ms);
+    }
+
+    pub fn expire_leases(&mut self, origin: Origin) -> Result<(), Fault> {
+        for _ in 0..MOST_EXPIRIES_AT_ONCE {
+            let Some((id, Duration::ZERO)) = self.leases.next_expiry() else { break };
+            self.set_origin(origin);
+            self.revoke(id)?;
+        }
+        Ok(())
+    }
+
+    pub fn apply(&mut self, operation: Operation) -> Result<Outcome, Fault> {
+        let done = |()| Reply::Done;
+        let result = match operation {
+            Operation::Put(request) => self.writer().put(request)?.map(Reply::Kv),
+            Operation::Delete(request) => Ok(Reply::Kv(self.writer().delete(request)?)),
+            Operation::Txn(request) => self.writer().txn(request)?.map(Reply::Kv),
+            Operation::Compact(revision) => self.compact(Revision(revision)).map(done),
+            Operation::GrantLease(grant) => self.leases.grant(grant.id, grant.ttl_seconds).map(done),
+            Operation::RevokeLease(id) => match self.leases.find(id) {
+                Ok(id) => Ok(self.revoke(id).map(done)?),
+                Err(refusal) => Err(refusal),
+            },
+            Operation::RenewLease(id) => self.leases.renew(id).map(|seconds| Reply::LeaseTtl { seconds }),
+            Operation::Found(found) => {
+                Arc::make_mut(&mut self.members).found(found);
+                Ok(Reply::Done)
+            }
+            Operation::Publish(publish) => Arc::make_mut(&mut self.members).publish(publish).map(done),
+        };
+        self.store.close_revision();
+        Ok(Outcome { revision: self.store.view().revision(), result })
+    }
+
+    fn writer(&mut self) -> Writer<'_> {
+        Writer { store: &mut self.store, leases: &mut self.leases }
+    }
+
+    fn compact(&mut self, revision: Revision) -> Result<(), Refusal> {
+        if revision <= self.store.view().compacted() {
+            return Err(Refusal::Compacted);
+        }
+        if revision > self.store.view().revision() {
+            return Err(Refusal::FutureRevision);
+        }
+        self.store.compact(revision);
+        Ok(())
+    }
+
+    /// Deletes the lease's keys in one revision.
+    fn revoke(&mut self, id: LeaseId) -> Result<(), Fault> {
+        for key in self.leases.keys(id) {
+            self.writer().delete_key(key, Some(id))?;
+        }
+        self.store.close_revision();
+        self.leases.remove(id);
+        Ok(())
+    }
+}
