@@ -1,7 +1,29 @@
 //! quorate's sockets and TLS.
+//!
+//! [`Listener::bind`] and [`Dialer::connect`] turn [`Endpoint`]s into [`Connection`]s, secured by what
+//! [`Tls::load`] read. Nothing here knows what the connections carry.
 
+mod bind;
+mod connection;
+mod dialer;
 mod endpoint;
+mod incoming;
+mod listener;
 mod options;
+mod readiness;
+#[cfg(test)]
+mod tests;
+mod tls;
 
+pub use connection::Connection;
+pub use dialer::Dialer;
 pub use endpoint::{Endpoint, InvalidEndpoint};
+pub use incoming::Incoming;
+pub use listener::Listener;
 pub use options::{SocketOptions, TlsOptions, TlsVersion};
+pub use tls::{Role, Tls};
+
+/// A setting that cannot work, as one sentence for the operator: what, why, and the remedy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);

@@ -1,0 +1,52 @@
+//! Outgoing connections.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+
+use tokio::net::{TcpStream, UnixStream, lookup_host};
+
+use crate::connection::{SETUP_LIMIT, within};
+use crate::{Connection, Endpoint, Tls, tls};
+
+/// Connects to peers.
+#[derive(Clone, Debug)]
+pub struct Dialer {
+    tls: Option<Tls>,
+}
+
+impl Dialer {
+    /// Without `tls`, an https endpoint is checked against the system's roots and shown no certificate.
+    pub fn new(tls: Option<Tls>) -> Self {
+        Self { tls }
+    }
+
+    /// Under TLS 1.3 a server judges our certificate after this returns, so its refusal fails the first read.
+    pub async fn connect(&self, endpoint: &Endpoint) -> io::Result<Connection> {
+        let host = if endpoint.host().is_empty() { "localhost" } else { endpoint.host() };
+        let connection = match endpoint.socket_path() {
+            Some(path) => Connection::plain(UnixStream::connect(path).await?, None),
+            None => connect_tcp(host, endpoint.port().unwrap_or_default()).await?,
+        };
+        if !endpoint.is_tls() {
+            return Ok(connection);
+        }
+        within(SETUP_LIMIT, "the TLS handshake", tls::connect(self.tls.as_ref(), host, connection)).await
+    }
+}
+
+async fn connect_tcp(host: &str, port: u16) -> io::Result<Connection> {
+    let addresses: Vec<SocketAddr> =
+        within(SETUP_LIMIT, "name lookup", lookup_host((host, port))).await?.collect();
+    let mut failure = io::Error::new(ErrorKind::NotFound, format!("{host} has no address"));
+    for &address in &addresses {
+        // Shared out, so that an address that drops packets leaves time for the rest.
+        let limit = SETUP_LIMIT.div_f32(addresses.len() as f32);
+        match within(limit, "connecting", TcpStream::connect(address)).await {
+            Ok(stream) => return Connection::tcp(stream, address),
+            // A refusal says more about the peer than a missing route to its other address family does.
+            Err(_) if failure.kind() == ErrorKind::ConnectionRefused => {}
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
+}

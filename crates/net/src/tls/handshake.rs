@@ -1,0 +1,115 @@
+//! Securing a connection, as the side that accepted it or the side that dialed.
+
+use std::io;
+use std::sync::Arc;
+
+use rustls::client::Resumption;
+use rustls::pki_types::ServerName;
+use rustls::server::NoServerSessionStorage;
+use rustls::sign::SingleCertAndKey;
+use rustls::{CertificateError, ClientConfig, ServerConfig};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use super::authorities::Authorities;
+use super::certificate::Certificate;
+use super::protocol::Protocol;
+use super::verifier::{Trust, Verifier};
+use super::watched::Watched;
+use super::{Role, Settings, Tls, source_address};
+use crate::{Connection, TlsOptions};
+
+impl Tls {
+    pub(crate) async fn accept(&self, plain: Connection) -> io::Result<Connection> {
+        let acceptor = TlsAcceptor::from(Arc::new(self.0.server_config()));
+        let stream = acceptor.accept(plain.stream).await.map_err(explain)?;
+        // There is one only if we asked for it, and then it has been verified.
+        let leaf =
+            stream.get_ref().1.peer_certificates().and_then(|chain| Certificate::parse(chain.first()?));
+        if self.0.checks_source_address
+            && let (Some(leaf), Some(source)) = (&leaf, plain.remote_address)
+        {
+            source_address::check(leaf, source.ip()).await?;
+        }
+        let common_name = leaf.and_then(|leaf| leaf.common_name);
+        Ok(Connection { stream: Box::new(stream), common_name, is_tls: true, ..plain })
+    }
+}
+
+pub async fn connect(tls: Option<&Tls>, host: &str, plain: Connection) -> io::Result<Connection> {
+    let mut config = match tls {
+        Some(tls) => tls.0.client_config(),
+        None => anonymous_client_config()?,
+    };
+    config.resumption = Resumption::disabled();
+    let without_zone = host.split_once('%').map_or(host, |(address, _)| address);
+    let name = ServerName::try_from(without_zone.to_owned())
+        .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;
+    let stream = TlsConnector::from(Arc::new(config)).connect(name, plain.stream).await.map_err(explain)?;
+    Ok(Connection { stream: Box::new(stream), is_tls: true, ..plain })
+}
+
+impl Settings {
+    fn server_config(&self) -> ServerConfig {
+        let builder = self.protocol.server.clone();
+        let builder = match &self.authorities {
+            Some(trusted) => {
+                builder.with_client_cert_verifier(self.verifier(Trust::Authorities(trusted.current())))
+            }
+            None => builder.with_no_client_auth(),
+        };
+        let mut config =
+            builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(self.identity.current())));
+        config.session_storage = Arc::new(NoServerSessionStorage {});
+        config.send_tls13_tickets = 0;
+        config.alpn_protocols = self.application_protocols();
+        config
+    }
+
+    fn client_config(&self) -> ClientConfig {
+        let trust = match &self.authorities {
+            _ if self.is_self_signed => Trust::AnyServer,
+            Some(trusted) => Trust::Authorities(trusted.current()),
+            None => Trust::Authorities(Authorities::system()),
+        };
+        let identity = self.dialing_identity.as_ref().unwrap_or(&self.identity).current();
+        let builder =
+            self.protocol.client.clone().dangerous().with_custom_certificate_verifier(self.verifier(trust));
+        let mut config = builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
+        config.alpn_protocols = self.application_protocols();
+        config
+    }
+
+    fn verifier(&self, trust: Trust) -> Arc<Verifier> {
+        let revocations = self.revocations.as_ref().map(Watched::current).unwrap_or_default();
+        Arc::new(Verifier { trust, revocations, allowed: self.allowed.clone() })
+    }
+
+    fn application_protocols(&self) -> Vec<Vec<u8>> {
+        match self.role {
+            Role::Client => vec![b"h2".to_vec(), b"http/1.1".to_vec()],
+            Role::Peer => vec![b"http/1.1".to_vec()],
+        }
+    }
+}
+
+fn anonymous_client_config() -> io::Result<ClientConfig> {
+    let trust = Trust::Authorities(Authorities::system());
+    let verifier = Arc::new(Verifier { trust, revocations: Arc::default(), allowed: Arc::default() });
+    let protocol = Protocol::new(&TlsOptions::default()).map_err(io::Error::other)?;
+    Ok(protocol.client.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
+}
+
+/// Puts the common failures in words, where rustls would print the names of enum variants.
+fn explain(error: io::Error) -> io::Error {
+    let reason = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(CertificateError::Other(reason))) => reason.to_string(),
+        Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
+            "certificate signed by unknown authority, or by one that has expired".to_owned()
+        }
+        Some(rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType)) => {
+            "the other side does not speak TLS; check for http:// in place of https://".to_owned()
+        }
+        _ => return error,
+    };
+    io::Error::new(error.kind(), reason)
+}

@@ -1,0 +1,38 @@
+//! Our own certificate chain and its private key.
+
+use rustls::crypto::ring::sign::any_supported_type;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{PrivateKeyDer, UnixTime};
+use rustls::sign::CertifiedKey;
+
+use super::certificate::Certificate;
+use super::watched::Contents;
+use crate::Error;
+
+pub fn parse([chain_file, key_file]: [Contents<'_>; 2]) -> Result<CertifiedKey, Error> {
+    let chain = Certificate::parse_pem(chain_file)?;
+    let fail = |predicate: &str| key_file.file.error(predicate);
+    if String::from_utf8_lossy(key_file.bytes).contains("ENCRYPTED") {
+        return Err(fail("is protected by a passphrase; decrypt it with `openssl pkey`"));
+    }
+    let labelled = PrivateKeyDer::from_pem_slice(key_file.bytes).map_err(|_| {
+        fail("holds no complete PEM private key; give a PKCS#1, PKCS#8 or SEC1 key in PEM form")
+    })?;
+    // Go goes by the contents, so keys under the wrong PEM label are in use.
+    let key =
+        PrivateKeyDer::try_from(labelled.secret_der()).ok().and_then(|key| any_supported_type(&key).ok());
+    let key = key.ok_or_else(|| {
+        fail("holds a damaged or unsupported key; use RSA of 2048, 3072 or 4096 bits, ECDSA P-256 or P-384, or Ed25519")
+    })?;
+    // rustls has this check too, but its parser refuses version 1 certificates.
+    if key.public_key().as_ref() != Some(&chain[0].public_key) {
+        return Err(fail(&format!(
+            "does not match the first certificate in {}; give the key that the certificate was issued for",
+            chain_file.file
+        )));
+    }
+    if !chain[0].is_valid_at(UnixTime::now()) {
+        tracing::warn!("{} has expired or is not valid yet; renew it or correct the clock", chain_file.file);
+    }
+    Ok(CertifiedKey::new(chain.into_iter().map(|certificate| certificate.der).collect(), key))
+}

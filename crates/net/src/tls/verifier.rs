@@ -1,0 +1,201 @@
+//! Judging the other side's certificate during a handshake.
+
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::verify_tls13_signature_with_raw_key;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, OtherError, SignatureScheme};
+
+use super::Role;
+use super::authorities::{Authorities, is_signed_by};
+use super::certificate::{Certificate, Usage};
+use super::protocol::ALGORITHMS;
+use super::revocations::Revocations;
+use crate::{Error, TlsOptions};
+
+type Verdict<T> = Result<T, rustls::Error>;
+
+/// Which of the certificates that a CA signed may connect.
+#[derive(Debug, Default)]
+pub enum Allowed {
+    #[default]
+    Any,
+    CommonNames(Vec<String>),
+    Hostnames(Vec<String>),
+}
+
+impl Allowed {
+    pub fn new(options: &TlsOptions, role: Role) -> Result<Self, Error> {
+        match (options.allowed_cns.as_slice(), options.allowed_hostnames.as_slice()) {
+            ([], []) => Ok(Self::Any),
+            (names, []) => Ok(Self::CommonNames(names.to_vec())),
+            ([], hosts) => Ok(Self::Hostnames(hosts.to_vec())),
+            _ => Err(Error(format!(
+                "{} and {} are mutually exclusive; remove one",
+                role.flag("cert-allowed-cn"),
+                role.flag("cert-allowed-hostname")
+            ))),
+        }
+    }
+
+    fn check(&self, leaf: &Certificate) -> Verdict<()> {
+        let common_name = leaf.common_name.clone().unwrap_or_default();
+        let reason = match self {
+            Self::CommonNames(names) if !names.contains(&common_name) => {
+                format!("CN {common_name:?} is not among the allowed {names:?}")
+            }
+            Self::Hostnames(hosts) if !hosts.iter().any(|host| leaf.covers(host)) => {
+                format!("SANs {:?} match none of the allowed {hosts:?}", leaf.names())
+            }
+            _ => return Ok(()),
+        };
+        Err(refusal(format!("certificate authentication failed: {reason}")))
+    }
+}
+
+/// The rules in force for one handshake, in either direction.
+#[derive(Debug)]
+pub struct Verifier {
+    pub trust: Trust,
+    pub revocations: Arc<Revocations>,
+    pub allowed: Arc<Allowed>,
+}
+
+#[derive(Debug)]
+pub enum Trust {
+    Authorities(Arc<Authorities>),
+    /// For dialing under auto TLS, which encrypts but cannot tell who answers.
+    AnyServer,
+}
+
+impl Verifier {
+    fn verify(
+        &self,
+        leaf: &Certificate,
+        intermediates: &[CertificateDer<'_>],
+        usage: Usage,
+        now: UnixTime,
+    ) -> Verdict<()> {
+        let Trust::Authorities(authorities) = &self.trust else {
+            return Err(CertificateError::UnknownIssuer.into());
+        };
+        authorities.verify(leaf, intermediates, usage, now)?;
+        let intermediates: Vec<_> = intermediates.iter().map(parse).collect::<Verdict<_>>()?;
+        if let Some(revoked) = intermediates.iter().chain([leaf]).find(|link| self.revocations.contains(link))
+        {
+            let serial: String = revoked.serial.iter().map(|byte| format!("{byte:02x}")).collect();
+            return Err(refusal(format!("certificate serial {serial} revoked")));
+        }
+        self.allowed.check(leaf)
+    }
+}
+
+impl ClientCertVerifier for Verifier {
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        match &self.trust {
+            Trust::Authorities(authorities) => authorities.subjects(),
+            Trust::AnyServer => &[],
+        }
+    }
+
+    fn verify_client_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Verdict<ClientCertVerified> {
+        self.verify(&parse(leaf)?, intermediates, Usage::Client, now)?;
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Verdict<HandshakeSignatureValid> {
+        verify_tls12_signature(message, leaf, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Verdict<HandshakeSignatureValid> {
+        verify_tls13_signature_with_raw_key(message, &parse(leaf)?.public_key, signed, &ALGORITHMS)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        ALGORITHMS.supported_schemes()
+    }
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        server_name: &ServerName<'_>,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Verdict<ServerCertVerified> {
+        if matches!(self.trust, Trust::AnyServer) {
+            return Ok(ServerCertVerified::assertion());
+        }
+        let (leaf, host) = (parse(leaf)?, server_name.to_str());
+        self.verify(&leaf, intermediates, Usage::Server, now)?;
+        if !leaf.covers(&host) {
+            return Err(refusal(format!("the certificate is valid for {:?}, not {host}", leaf.names())));
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Verdict<HandshakeSignatureValid> {
+        verify_tls12_signature(message, leaf, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Verdict<HandshakeSignatureValid> {
+        verify_tls13_signature_with_raw_key(message, &parse(leaf)?.public_key, signed, &ALGORITHMS)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        ALGORITHMS.supported_schemes()
+    }
+}
+
+/// rustls's own function for this refuses version 1 certificates.
+fn verify_tls12_signature(
+    message: &[u8],
+    leaf: &CertificateDer<'_>,
+    signed: &DigitallySignedStruct,
+) -> Verdict<HandshakeSignatureValid> {
+    let leaf = parse(leaf)?;
+    match ALGORITHMS.mapping.iter().find(|(scheme, _)| *scheme == signed.scheme) {
+        Some((_, algorithms)) if is_signed_by(&leaf, algorithms, message, signed.signature()) => {
+            Ok(HandshakeSignatureValid::assertion())
+        }
+        _ => Err(CertificateError::BadSignature.into()),
+    }
+}
+
+fn parse(der: &CertificateDer<'_>) -> Verdict<Certificate> {
+    Certificate::parse(der).ok_or(CertificateError::BadEncoding.into())
+}
+
+/// Refuses a certificate for a reason that reaches our log. The other side sees only an alert.
+pub fn refusal(reason: impl Into<String>) -> rustls::Error {
+    CertificateError::Other(OtherError(Arc::new(Error(reason.into())))).into()
+}
