@@ -22,7 +22,10 @@ pub fn parse([chain_file, key_file]: [Contents<'_>; 2]) -> Result<CertifiedKey, 
     let key =
         PrivateKeyDer::try_from(labelled.secret_der()).ok().and_then(|key| any_supported_type(&key).ok());
     let key = key.ok_or_else(|| {
-        fail("holds a damaged or unsupported key; use RSA of 2048, 3072 or 4096 bits, ECDSA P-256 or P-384, or Ed25519")
+        fail(
+            "holds a damaged or unsupported key; use RSA of 2048, 3072 or 4096 bits, \
+             ECDSA P-256 or P-384, or Ed25519",
+        )
     })?;
     // rustls has this check too, but its parser refuses version 1 certificates.
     if key.public_key().as_ref() != Some(&chain[0].public_key) {

@@ -106,7 +106,8 @@ fn choose_suites(names: &[String]) -> Result<Vec<SupportedCipherSuite>, Error> {
 
 fn no_usable_suite() -> Error {
     Error(format!(
-        "--cipher-suites names no suite that can be used; add an ECDHE suite with GCM or CHACHA20, such as {EXAMPLE_SUITE}"
+        "--cipher-suites names no suite that can be used; add an ECDHE suite with GCM or CHACHA20, \
+         such as {EXAMPLE_SUITE}"
     ))
 }
 
