@@ -1,1 +1,28 @@
-//! Runs real quorate, etcd and Kubernetes processes for tests.
+//! Runs real servers on loopback and talks to them as their users do.
+//!
+//! Start at [`Plan`], which lays out a [`Cluster`] of any program that takes etcd's flags. Trouble in the
+//! harness panics, since it can only fail the test; what a server answers is returned.
+
+mod certificates;
+mod cluster;
+mod endpoint;
+mod grpc;
+mod http;
+mod member;
+mod ports;
+mod process;
+mod proxy;
+pub mod request;
+mod wait;
+
+pub use certificates::{Authority, Credentials};
+pub use cluster::{Cluster, Plan, server_or};
+pub use endpoint::Endpoint;
+pub use grpc::{Client, Rpc, Stream, Watch};
+pub use http::{Lines, Reply};
+pub use member::{Member, READY_LINE};
+pub use ports::Ports;
+pub use process::{Finished, Process};
+pub use proxy::Proxy;
+pub use tonic::{Code, Status};
+pub use wait::{PATIENCE, eventually, eventually_within, patiently};

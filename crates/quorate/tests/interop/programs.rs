@@ -1,0 +1,29 @@
+//! Where the programs are. A missing one fails the test.
+
+use std::{env, path::PathBuf};
+
+use quorate_harness::server_or;
+
+pub fn quorate() -> PathBuf {
+    server_or(env!("CARGO_BIN_EXE_quorate"))
+}
+
+pub fn etcd() -> PathBuf {
+    peer("etcd-3.5/etcd")
+}
+
+pub fn etcdctl() -> PathBuf {
+    peer("etcd-3.5/etcdctl")
+}
+
+pub fn kubernetes(program: &str) -> PathBuf {
+    peer(&format!("kube/bin/{program}"))
+}
+
+fn peer(path: &str) -> PathBuf {
+    let folder =
+        env::var_os("QUORATE_TEST_PEERS").expect("QUORATE_TEST_PEERS is not set: run scripts/interop");
+    let program = PathBuf::from(folder).join(path);
+    assert!(program.is_file(), "{} is missing: run scripts/get-peers", program.display());
+    program
+}

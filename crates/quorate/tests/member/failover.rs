@@ -1,0 +1,65 @@
+//! Losing the leader, or a link to it, costs clients time and no error.
+
+use std::time::Duration;
+
+use quorate_harness::PATIENCE;
+use tokio::time::sleep;
+
+use crate::{load::Load, support::plan};
+
+#[tokio::test]
+async fn writes_in_flight_take_effect_once_when_the_leader_is_killed() {
+    let mut cluster = plan(3).start().await;
+    let [leader, first, second] = cluster.roles().await;
+    let load = Load::start("load/", &[cluster[first].client(), cluster[second].client()]);
+    load.advance(10).await;
+    cluster[leader].kill();
+    load.advance(10).await;
+    cluster[leader].start().await;
+    load.advance(10).await;
+
+    let outcome = load.finish().await;
+    for client in cluster.clients() {
+        outcome.assert_exactly_once(&client).await;
+    }
+}
+
+#[tokio::test]
+async fn writes_in_flight_take_effect_once_when_a_followers_link_breaks() {
+    let mut cluster = plan(3).peer_proxies().start().await;
+    let [leader, follower, _] = cluster.roles().await;
+    let load = Load::start("load/", &[cluster[follower].client()]);
+    // A proxy carries only what peers dial, so the follower's calls to the leader pass through the leader's.
+    // The longest cut outlasts the follower's election timer.
+    let cuts = [(follower, 50), (leader, 50), (follower, 1200), (leader, 10), (leader, 200), (follower, 10)];
+    let mut connections_cut = 0;
+    for (member, milliseconds) in cuts {
+        load.advance(5).await;
+        connections_cut += cluster[member].peer_proxy().cut();
+        sleep(Duration::from_millis(milliseconds)).await;
+        cluster[member].peer_proxy().restore();
+    }
+    load.advance(5).await;
+    assert!(connections_cut >= cuts.len(), "the peers bypassed their advertised URLs");
+
+    let outcome = load.finish().await;
+    for client in cluster.clients() {
+        outcome.assert_exactly_once(&client).await;
+    }
+}
+
+#[tokio::test]
+async fn a_leader_hands_over_on_sigterm() {
+    // The test gives up before any election timer can fire.
+    let election_timeout = PATIENCE + Duration::from_secs(5);
+    let mut cluster = plan(3).flag("election-timeout", election_timeout.as_millis()).start().await;
+    let [leader, first, second] = cluster.roles().await;
+    let survivors = [cluster[first].client(), cluster[second].client()];
+    let load = Load::start("load/", &survivors);
+    load.advance(10).await;
+
+    assert_eq!(cluster[leader].process().terminate().await.status.code(), Some(0));
+    load.advance(10).await;
+    assert_ne!(cluster.leader().await, leader);
+    load.finish().await.assert_exactly_once(&survivors[0]).await;
+}

@@ -1,0 +1,95 @@
+//! What load balancers, kubelets and kube-apiserver ask to learn a member's state and version.
+
+use quorate_harness::{Code, Endpoint, Reply};
+use quorate_proto::health::{HealthCheckRequest, health_check_response::ServingStatus};
+use serde_json::json;
+
+use crate::support::single_member;
+
+#[tokio::test]
+async fn probes_answer_on_the_client_port_and_the_metrics_port() {
+    let (cluster, _) = single_member().await;
+    for endpoint in [&cluster[0].endpoint, &cluster[0].probes] {
+        for path in ["/livez", "/readyz", "/readyz/linearizable_read", "/livez/serializable_read"] {
+            let Reply { status, body } = endpoint.get(path).await;
+            assert_eq!((status, body.as_str()), (200, "ok\n"), "{path}");
+        }
+        for path in ["/health", "/health?serializable=true", "/health?exclude=NOSPACE"] {
+            let reply = endpoint.get(path).await;
+            assert_eq!(
+                (reply.status, reply.json()),
+                (200, json!({"health": "true", "reason": ""})),
+                "{path}"
+            );
+        }
+        assert_eq!(passed_checks(endpoint, "/livez?verbose").await, ["serializable_read"]);
+        assert_eq!(
+            passed_checks(endpoint, "/readyz?verbose").await,
+            ["data_corruption", "linearizable_read", "non_learner", "serializable_read"]
+        );
+        assert_eq!(
+            passed_checks(endpoint, "/readyz?verbose&exclude=non_learner&exclude=data_corruption").await,
+            ["linearizable_read", "serializable_read"]
+        );
+        assert_eq!(endpoint.get("/readyz/unknown").await.status, 404);
+    }
+}
+
+/// Sorted, since etcd lists them in any order.
+async fn passed_checks(endpoint: &Endpoint, path: &str) -> Vec<String> {
+    let body = endpoint.get(path).await.body;
+    let mut lines: Vec<_> = body.lines().collect();
+    assert_eq!(lines.pop(), Some("ok"), "{body}");
+    lines.sort_unstable();
+    let name = |line: &str| Some(line.strip_prefix("[+]")?.strip_suffix(" ok")?.to_owned());
+    lines.into_iter().map(|line| name(line).expect(line)).collect()
+}
+
+#[tokio::test]
+async fn the_metrics_port_gives_no_access_to_keys() {
+    let (cluster, client) = single_member().await;
+    assert_eq!(cluster[0].probes.post("/v3/kv/put", json!({"key": "a2V5"})).await.status, 404);
+    assert_eq!(client.revision().await, 1);
+}
+
+#[tokio::test]
+async fn the_version_is_etcds_with_our_own_beside_it() {
+    let (cluster, _) = single_member().await;
+    let version = cluster[0].endpoint.get("/version").await.json();
+    assert_eq!(version["etcdserver"], "3.7.0");
+    assert_eq!(version["etcdcluster"], "3.7.0");
+    assert_eq!(version["quorate"], env!("CARGO_PKG_VERSION"));
+    assert_eq!(cluster[0].status().await.version, "3.7.0");
+}
+
+#[tokio::test]
+async fn status_follows_the_log() {
+    let (cluster, client) = single_member().await;
+    let before = cluster[0].status().await;
+    let revision = client.put("key", "value").await;
+    let after = cluster[0].status().await;
+    let header = after.header.unwrap();
+    assert_eq!(
+        (header.revision, header.member_id, header.raft_term),
+        (revision, after.leader, after.raft_term)
+    );
+    assert!(after.raft_index > before.raft_index && after.raft_applied_index > before.raft_applied_index);
+    assert!(after.db_size > 0 && after.errors.is_empty() && !after.is_learner, "{after:?}");
+}
+
+#[tokio::test]
+async fn grpc_health_says_serving() {
+    let (_cluster, client) = single_member().await;
+    assert_eq!(client.call(HealthCheckRequest::default()).await.status(), ServingStatus::Serving);
+    let unknown = client.try_call(HealthCheckRequest { service: "unknown".to_owned() }).await;
+    assert_eq!(unknown.unwrap_err().code(), Code::NotFound);
+}
+
+/// kube-apiserver tries newer methods and falls back on this code alone.
+#[tokio::test]
+async fn unknown_methods_are_unimplemented() {
+    let (_cluster, client) = single_member().await;
+    for path in ["/etcdserverpb.KV/Unknown", "/unknown.Service/Range"] {
+        assert_eq!(client.call_raw(path, "".into()).await.unwrap_err().code(), Code::Unimplemented, "{path}");
+    }
+}

@@ -1,0 +1,58 @@
+//! Set-up and assertions that most tests share.
+
+use std::{fmt::Debug, path::PathBuf};
+
+use quorate_harness::{Client, Cluster, Code, Plan, Status, server_or};
+use quorate_proto::mvccpb::{Event, KeyValue};
+
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+
+pub const COMPACTED: &str = "etcdserver: mvcc: required revision has been compacted";
+pub const DUPLICATE_KEY: &str = "etcdserver: duplicate key given in txn request";
+
+pub fn server() -> PathBuf {
+    server_or(env!("CARGO_BIN_EXE_quorate"))
+}
+
+/// Half of etcd's default timers, since many tests sit through an election.
+pub fn plan(size: u16) -> Plan {
+    Plan::new(server(), size).flag("heartbeat-interval", 50).flag("election-timeout", 500)
+}
+
+/// A running cluster of one, and a client of it.
+pub async fn single_member() -> (Cluster, Client) {
+    let cluster = plan(1).start().await;
+    let client = cluster[0].client();
+    (cluster, client)
+}
+
+#[track_caller]
+pub fn assert_refused<T: Debug>(answer: Result<T, Status>, code: Code, message: &str) {
+    let status = answer.expect_err(message);
+    assert_eq!((status.code(), status.message()), (code, message));
+}
+
+pub fn text(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).unwrap()
+}
+
+pub fn keys(kvs: &[KeyValue]) -> Vec<&str> {
+    kvs.iter().map(|kv| text(&kv.key)).collect()
+}
+
+/// Each event as `PUT key@revision` or `DELETE key@revision`.
+pub fn describe(events: &[Event]) -> Vec<String> {
+    let describe = |event: &Event| {
+        let kv = event.kv.as_ref().unwrap();
+        format!("{} {}@{}", event.r#type().as_str_name(), text(&kv.key), kv.mod_revision)
+    };
+    events.iter().map(describe).collect()
+}
+
+/// Incompressible bytes, different for each seed, and cheap to make in a debug build.
+pub fn noise(seed: usize, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(seed as u64).fill(&mut bytes);
+    bytes
+}
