@@ -1,1 +1,19 @@
 //! quorate's client APIs: gRPC, JSON and health.
+//!
+//! `services` holds what each call does, in terms of protobuf messages. `transport` carries those over gRPC
+//! or as JSON. `pages` are the plain HTTP routes.
+
+mod api;
+mod message;
+mod metrics;
+mod pages;
+mod services;
+mod status;
+mod transport;
+
+pub use api::{Api, Options, Shared};
+pub use transport::{Surface, serve};
+
+/// What clients take this server for. They parse it, so it carries no suffix.
+pub const ETCD_VERSION: &str = "3.7.0";
+pub const QUORATE_VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,1 +1,27 @@
 //! quorate's replication: Raft, the peer protocol and membership.
+//!
+//! A [`Node`] is a running member. Requests enter through a [`Client`], and watches follow its [`Feed`].
+//! openraft stays inside this crate, and none of its types is ever stored or sent.
+
+mod auto_compaction;
+mod client;
+mod error;
+mod feed;
+mod identity;
+mod leadership;
+mod membership;
+mod node;
+mod peer;
+mod raft;
+mod replica;
+mod sequencer;
+mod settings;
+mod threads;
+
+pub use client::{Client, Unserved};
+pub use error::Error;
+pub use feed::{Feed, Subscription, Woken};
+pub use leadership::Leadership;
+pub use node::{Node, Progress};
+pub use settings::{AutoCompaction, InitialCluster, Settings};
+pub use threads::blocking;

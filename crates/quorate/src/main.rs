@@ -1,1 +1,70 @@
-fn main() {}
+//! quorate: a drop-in replacement for etcd. With no subcommand it is a member, and takes etcd's flags.
+
+mod dev;
+mod logging;
+mod member;
+mod signals;
+mod workers;
+
+use std::{env, io::Write, process::ExitCode};
+
+use clap::Parser;
+use quorate_api::{ETCD_VERSION, QUORATE_VERSION};
+use quorate_config::Invocation;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Prints as one sentence for the operator.
+type Failure = Box<dyn std::error::Error>;
+
+#[derive(Parser)]
+#[command(name = "quorate", about = "With no command, quorate is a member: see `quorate --help`.")]
+enum Command {
+    /// Run a cluster on this machine and print its endpoints
+    Dev(dev::Options),
+}
+
+fn main() -> ExitCode {
+    let Ok(args) = env::args_os().skip(1).map(|arg| arg.into_string()).collect::<Result<Vec<_>, _>>() else {
+        return fail("an argument is not valid UTF-8; rename the path it names", 2);
+    };
+    if args.first().is_some_and(|first| !first.starts_with('-')) {
+        let Command::Dev(options) = Command::parse();
+        return run(dev::run(options));
+    }
+    let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    let variables: Vec<_> = env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
+    match quorate_config::parse(&args, &variables) {
+        Ok(Invocation::Serve(config)) => run(member::run(*config)),
+        Ok(Invocation::Version) => {
+            print(&format!("etcd Version: {ETCD_VERSION}\nquorate Version: {QUORATE_VERSION}\n"))
+        }
+        Ok(Invocation::Help) => print(&format!(
+            "{}\nFor a cluster on this machine, see `quorate dev --help`.\n",
+            quorate_config::help()
+        )),
+        Err(error) => fail(&error, error.exit_code()),
+    }
+}
+
+fn run(work: impl Future<Output = Result<(), Failure>>) -> ExitCode {
+    let outcome = workers::runtime().map_err(Failure::from).and_then(|runtime| {
+        let outcome = runtime.block_on(work);
+        // All that was acknowledged is on disk, so nothing is left to finish.
+        std::mem::forget(runtime);
+        outcome
+    });
+    outcome.map_or_else(|failure| fail(failure, 1), |()| ExitCode::SUCCESS)
+}
+
+/// A closed pipe, as in `quorate --help | head`, is no reason to panic.
+fn print(text: &str) -> ExitCode {
+    std::io::stdout().write_all(text.as_bytes()).ok();
+    ExitCode::SUCCESS
+}
+
+fn fail(reason: impl std::fmt::Display, code: u8) -> ExitCode {
+    logging::last_words(&reason.to_string());
+    ExitCode::from(code)
+}

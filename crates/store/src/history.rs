@@ -20,10 +20,10 @@ pub struct Change<'a> {
 }
 
 impl Change<'_> {
-    /// What the key held at the revision before, unless that revision is compacted.
+    /// What the key held at the revision before, unless that revision has been released.
     pub fn previous(&self) -> Option<Location> {
         let created = self.slot.summary.version == 1;
-        if created || self.revision <= self.view.compacted {
+        if created || self.revision <= self.view.released {
             return None;
         }
         let mut found = self.view.find(self.slot.previous)?;

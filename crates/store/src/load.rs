@@ -54,6 +54,7 @@ impl Store {
             next_id: loader.next_id,
             revision: Revision(manifest.revision),
             compacted: Revision(manifest.compacted),
+            released: Revision(manifest.compacted),
             size: Size::default(),
         };
         let mut store = Self {

@@ -83,10 +83,15 @@ impl Store {
         self.changes_in_revision = 0;
     }
 
-    /// Gives up the history before `revision`. The space comes back through [`Store::sweep`] and chores.
+    /// Closes the history before `revision` to new readers.
     pub fn compact(&mut self, revision: Revision) {
         assert!(self.view.compacted < revision && revision <= self.view.revision, "checked by the caller");
         self.view.compacted = revision;
+    }
+
+    /// Gives up compacted history. The space comes back through [`Store::sweep`] and chores.
+    pub fn release(&mut self, revision: Revision) {
+        self.view.released = revision.clamp(self.view.released, self.view.compacted);
     }
 
     /// The keys changed since the last call, in order.

@@ -140,6 +140,7 @@ fn work(
             0..=1 if model.compacted < model.revision => {
                 model.compacted = random.i64(model.compacted + 1..=model.revision);
                 store.compact(Revision(model.compacted));
+                store.release(Revision(model.compacted));
             }
             2..=8 => (0..random.usize(..40)).try_for_each(|_| store.sweep())?,
             9..=16 => match chore.take() {
@@ -199,6 +200,7 @@ fn deleting_everything_and_compacting_returns_the_space_and_empties_the_index() 
     store.put(key(&mut random), Bytes::new(), None, None).unwrap();
     store.close_revision();
     store.compact(store.view().revision());
+    store.release(store.view().revision());
     settle(&mut store, false);
 
     let dir = &store.folder.dir;
@@ -217,6 +219,7 @@ fn a_received_snapshot_replaces_the_store_and_an_abandoned_one_leaves_no_trace()
     let (mut source, mut model, mut random) = filled(2, 200);
     model.compacted = 120;
     source.compact(Revision(120));
+    source.release(Revision(120));
     (0..100).for_each(|_| source.sweep().unwrap());
     let (old, _, _) = filled(3, 100);
     let folder = old.folder.clone();

@@ -19,7 +19,7 @@ const BRIDGED_GAP_BYTES: u32 = 2 << 10;
 
 /// Cheap to clone. It keeps its files readable, whatever is compacted or rewritten meanwhile.
 ///
-/// Methods that take a revision expect one from [`View::compacted`] to [`View::revision`].
+/// Methods that take a revision expect one from [`View::released`] to [`View::revision`].
 #[derive(Clone)]
 pub struct View {
     pub(crate) index: Index,
@@ -27,6 +27,7 @@ pub struct View {
     pub(crate) next_id: RecordId,
     pub(crate) revision: Revision,
     pub(crate) compacted: Revision,
+    pub(crate) released: Revision,
     pub(crate) size: Size,
 }
 
@@ -35,6 +36,12 @@ pub struct Size {
     pub stored_bytes: u64,
     /// The part that compaction has freed and a rewrite has yet to return.
     pub dead_bytes: u64,
+}
+
+impl Size {
+    pub fn in_use_bytes(&self) -> u64 {
+        self.stored_bytes - self.dead_bytes
+    }
 }
 
 /// One value of a key, without its bytes.
@@ -106,6 +113,11 @@ impl View {
     /// The oldest revision that can be read; -1 before the first compaction.
     pub fn compacted(&self) -> Revision {
         self.compacted
+    }
+
+    /// The oldest revision whose history is still whole. It trails [`View::compacted`] for a moment.
+    pub fn released(&self) -> Revision {
+        self.released
     }
 
     pub fn size(&self) -> Size {

@@ -40,15 +40,6 @@ impl Wal {
         Self::open(dir, owner)
     }
 
-    /// Whether `dir` holds a log with a vote or an entry in it, whoever owns it.
-    pub fn was_used(dir: &Dir) -> Result<bool, Fault> {
-        let Some(name) = dir.list()?.into_iter().find(|name| file_number(name).is_some()) else {
-            return Ok(false);
-        };
-        let reader = Self::open(dir, Header::read(&dir.open(&name)?)?.owner)?.reader();
-        Ok(reader.vote().is_some() || reader.last().is_some())
-    }
-
     pub fn open(dir: &Dir, owner: u64) -> Result<Self, Fault> {
         let Recovered { catalog, files, end, cut_torn_frame } = recover(dir, owner)?;
         Ok(Self {

@@ -37,7 +37,7 @@ struct Rewritten {
 }
 
 impl Store {
-    /// Whether the last compaction has been swept and no chore is running.
+    /// Whether all released history has been swept and no chore is running.
     pub fn is_settled(&self) -> bool {
         self.is_swept() && !self.chore_running
     }

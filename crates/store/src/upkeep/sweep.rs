@@ -30,7 +30,7 @@ impl Store {
     }
 
     pub(crate) fn is_swept(&self) -> bool {
-        self.sweep.finished == self.view.compacted
+        self.sweep.finished == self.view.released
     }
 
     /// Does one short step.
@@ -39,7 +39,7 @@ impl Store {
             return Ok(());
         }
         if self.sweep.target == self.sweep.finished {
-            self.sweep.target = self.view.compacted;
+            self.sweep.target = self.view.released;
         }
         let Sweep { target, next, .. } = self.sweep;
         let first = self.view.first_record(|slot| slot.id < next);

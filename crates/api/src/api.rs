@@ -1,0 +1,94 @@
+//! What every request has at hand.
+
+use std::{sync::Arc, time::Duration};
+
+use quorate_cluster::{Client, Node};
+use quorate_disk::Fault;
+use quorate_proto::etcdserverpb::ResponseHeader;
+use quorate_store::Revision;
+use tokio::sync::watch;
+
+use crate::{metrics::Metrics, status::Status};
+
+pub struct Options {
+    pub max_request_bytes: usize,
+    pub max_txn_ops: usize,
+    pub max_concurrent_streams: u32,
+    /// How often to ping an idle connection, and how long to wait for the answer.
+    pub keepalive: Option<(Duration, Duration)>,
+    pub progress_notify_interval: Duration,
+    pub json_gateway: bool,
+    /// `*` allows all, here and below.
+    pub allowed_origins: Vec<String>,
+    pub allowed_hosts: Vec<String>,
+}
+
+impl Options {
+    /// As in etcd, a little above the largest write, so that one which is too large gets its own error.
+    pub(crate) fn longest_message(&self) -> usize {
+        self.max_request_bytes.saturating_add(512 << 10)
+    }
+}
+
+/// The part that all threads share.
+pub struct Shared {
+    pub(crate) node: Node,
+    pub(crate) options: Options,
+    pub(crate) metrics: Metrics,
+    stopping: watch::Sender<bool>,
+}
+
+impl Shared {
+    pub fn new(node: Node, options: Options) -> Arc<Self> {
+        Arc::new(Self { metrics: Metrics::new(&node), node, options, stopping: watch::Sender::new(false) })
+    }
+
+    /// Ends all streams, and closes each connection once its calls are answered.
+    pub fn stop(&self) {
+        self.stopping.send_replace(true);
+    }
+
+    pub(crate) async fn stopping(&self) {
+        self.stopping.subscribe().wait_for(|stopping| *stopping).await.ok();
+    }
+}
+
+/// The API on one thread.
+pub struct Api {
+    shared: Arc<Shared>,
+    pub(crate) client: Client,
+}
+
+impl std::ops::Deref for Api {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
+
+impl Api {
+    /// Call it on the runtime that will serve the connections.
+    pub fn new(shared: Arc<Shared>) -> Arc<Self> {
+        Arc::new(Self { client: shared.node.client(), shared })
+    }
+
+    pub(crate) fn header(&self, revision: Revision) -> ResponseHeader {
+        ResponseHeader {
+            cluster_id: self.node.cluster_id(),
+            member_id: self.node.member_id().0,
+            revision: revision.0,
+            raft_term: self.node.leadership().borrow().term,
+        }
+    }
+
+    pub(crate) fn has_leader(&self) -> bool {
+        self.node.leadership().borrow().leader.is_some()
+    }
+
+    /// A member that cannot read its own files stops, and its clients move on to another.
+    pub(crate) fn halt(&self, fault: Fault) -> Status {
+        self.node.halt(fault);
+        Status::STOPPED
+    }
+}

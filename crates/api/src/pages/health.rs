@@ -1,0 +1,101 @@
+//! `/livez`, `/readyz` and `/health`, in the forms that kubelets and load balancers expect of etcd.
+
+use std::slice;
+
+use http::StatusCode;
+use serde_json::json;
+
+use crate::{
+    Api,
+    status::Status,
+    transport::{Body, Response, text},
+};
+
+type Query = [(String, String)];
+
+#[derive(Clone, Copy)]
+pub(super) enum Check {
+    DataCorruption,
+    SerializableRead,
+    LinearizableRead,
+    NonLearner,
+}
+
+/// Liveness needs no quorum: restarting a member would not bring one back.
+const LIVENESS: &[Check] = &[Check::SerializableRead];
+const READINESS: &[Check] =
+    &[Check::DataCorruption, Check::SerializableRead, Check::LinearizableRead, Check::NonLearner];
+
+impl Check {
+    fn name(self) -> &'static str {
+        match self {
+            Self::DataCorruption => "data_corruption",
+            Self::SerializableRead => "serializable_read",
+            Self::LinearizableRead => "linearizable_read",
+            Self::NonLearner => "non_learner",
+        }
+    }
+
+    async fn run(self, api: &Api) -> Result<(), String> {
+        let fail_if = |failed: bool, reason: &str| if failed { Err(reason.to_owned()) } else { Ok(()) };
+        match self {
+            Self::DataCorruption => fail_if(api.node.is_halted(), "this member has met a fault in its files"),
+            // Goes through the applier, so that a stuck one is noticed.
+            Self::SerializableRead => api.node.inspect_leases(|_, _| ()).await.map_err(reason),
+            Self::LinearizableRead => api.client.linearize().await.map(drop).map_err(reason),
+            Self::NonLearner => {
+                let is_learner =
+                    api.node.state().members.get(api.node.member_id()).is_some_and(|me| me.is_learner);
+                fail_if(is_learner || !api.node.is_ready(), "not supported for learner")
+            }
+        }
+    }
+}
+
+fn reason(status: impl Into<Status>) -> String {
+    status.into().message.into()
+}
+
+fn has(query: &Query, name: &str, value: &str) -> bool {
+    query.iter().any(|pair| pair.0 == name && pair.1 == value)
+}
+
+pub(super) fn checks_at(path: &str) -> Option<&'static [Check]> {
+    let (checks, rest) = [(LIVENESS, "/livez"), (READINESS, "/readyz")]
+        .into_iter()
+        .find_map(|(checks, root)| Some((checks, path.strip_prefix(root)?)))?;
+    let named = |name| checks.iter().find(|check| check.name() == name).map(slice::from_ref);
+    if rest.is_empty() { Some(checks) } else { named(rest.strip_prefix('/')?) }
+}
+
+pub(super) async fn run_checks(api: &Api, checks: &[Check], query: &Query) -> Response {
+    let (mut report, mut failed) = (String::new(), false);
+    for check in checks.iter().filter(|check| !has(query, "exclude", check.name())) {
+        let result = check.run(api).await;
+        failed |= result.is_err();
+        report += &match result {
+            Ok(()) => format!("[+]{} ok\n", check.name()),
+            Err(reason) => format!("[-]{} failed: {reason}\n", check.name()),
+        };
+    }
+    match (failed, query.iter().any(|(name, _)| name == "verbose")) {
+        (true, _) => text(StatusCode::SERVICE_UNAVAILABLE, report + "\n"),
+        (false, true) => text(StatusCode::OK, report + "ok\n"),
+        (false, false) => text(StatusCode::OK, "ok\n"),
+    }
+}
+
+pub(super) async fn health(api: &Api, query: &Query) -> Response {
+    let serializable = has(query, "serializable", "true");
+    let read = if serializable { Check::SerializableRead } else { Check::LinearizableRead };
+    let result = match serializable || api.has_leader() {
+        true => read.run(api).await.map_err(|reason| format!("RANGE ERROR:{reason}")),
+        false => Err("RAFT NO LEADER".into()),
+    };
+    let status = if result.is_ok() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    Body::json(
+        status,
+        json!({ "health": result.is_ok().to_string(), "reason": result.err().unwrap_or_default() })
+            .to_string(),
+    )
+}

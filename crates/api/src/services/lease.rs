@@ -1,0 +1,78 @@
+//! The Lease service.
+
+use futures_util::{StreamExt, stream::BoxStream};
+use quorate_machine::{Grant, Operation, Reply};
+use quorate_proto::etcdserverpb::{
+    LeaseGrantRequest, LeaseGrantResponse, LeaseKeepAliveRequest, LeaseKeepAliveResponse, LeaseLeasesRequest,
+    LeaseLeasesResponse, LeaseRevokeRequest, LeaseRevokeResponse, LeaseStatus, LeaseTimeToLiveRequest,
+    LeaseTimeToLiveResponse,
+};
+use quorate_store::LeaseId;
+
+use super::{Call, Responses};
+use crate::{message::Message, status::Status};
+
+/// Renewals on one stream that share a trip through the log.
+const RENEWALS_AT_ONCE: usize = 1024;
+
+pub(super) async fn grant(call: &Call, request: LeaseGrantRequest) -> Result<Message, Status> {
+    // A shorter lease could not outlive an election.
+    let shortest = call.api.node.election_timeout().mul_f64(1.5).as_secs_f64().ceil() as i64;
+    let id = if request.id == 0 { fastrand::i64(1..) } else { request.id };
+    let ttl = request.ttl.max(shortest);
+    let (revision, _) = call.write(Operation::GrantLease(Grant { id, ttl_seconds: ttl })).await?;
+    Ok(Message::of(&LeaseGrantResponse {
+        header: Some(call.api.header(revision)),
+        id,
+        ttl,
+        error: String::new(),
+    }))
+}
+
+pub(super) async fn revoke(call: &Call, request: LeaseRevokeRequest) -> Result<Message, Status> {
+    let (revision, _) = call.write(Operation::RevokeLease(request.id)).await?;
+    Ok(Message::of(&LeaseRevokeResponse { header: Some(call.api.header(revision)) }))
+}
+
+pub(super) fn keep_alive(
+    call: Call,
+    requests: BoxStream<'static, Result<LeaseKeepAliveRequest, Status>>,
+) -> Responses {
+    requests.map(move |request| renew(call.clone(), request)).buffered(RENEWALS_AT_ONCE).boxed()
+}
+
+/// An unknown lease is no error: it gets a TTL of 0.
+async fn renew(call: Call, request: Result<LeaseKeepAliveRequest, Status>) -> Result<Message, Status> {
+    let id = request?.id;
+    let outcome = call.api.client.write(Operation::RenewLease(id)).await?;
+    let ttl = if let Ok(Reply::LeaseTtl { seconds }) = outcome.result { seconds } else { 0 };
+    Ok(Message::of(&LeaseKeepAliveResponse { header: Some(call.api.header(outcome.revision)), id, ttl }))
+}
+
+/// An unknown lease is no error: it gets a TTL of -1.
+pub(super) async fn time_to_live(call: &Call, request: LeaseTimeToLiveRequest) -> Result<Message, Status> {
+    let header = Some(call.api.header(call.state(false).await?.keys.revision()));
+    let unknown =
+        LeaseTimeToLiveResponse { header, id: request.id, ttl: -1, ..LeaseTimeToLiveResponse::default() };
+    let response = call.api.node.inspect_leases(move |leases, clock_age| {
+        let Some((id, lease)) = LeaseId::from_wire(request.id).and_then(|id| Some((id, leases.info(id)?)))
+        else {
+            return unknown;
+        };
+        LeaseTimeToLiveResponse {
+            ttl: lease.remaining.saturating_sub(clock_age).as_secs() as i64,
+            granted_ttl: lease.ttl_seconds,
+            keys: if request.keys { leases.keys(id) } else { Vec::new() },
+            ..unknown
+        }
+    });
+    Ok(Message::of(&response.await?))
+}
+
+pub(super) async fn list(call: &Call, _: LeaseLeasesRequest) -> Result<Message, Status> {
+    let header = Some(call.api.header(call.state(false).await?.keys.revision()));
+    let leases = call.api.node.inspect_leases(|leases, _| {
+        leases.ids().map(|id| LeaseStatus { id: LeaseId::to_wire(id) }).collect()
+    });
+    Ok(Message::of(&LeaseLeasesResponse { header, leases: leases.await? }))
+}

@@ -1,0 +1,263 @@
+//! The Watch service. One task orders all that a stream says, so a progress notice cannot overtake an event.
+//!
+//! History is read only when the client is ready for more.
+
+mod events;
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Bound,
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use events::{Delivery, Interest};
+use futures_util::{StreamExt, stream, stream::BoxStream};
+use quorate_cluster::{Subscription, Woken, blocking};
+use quorate_machine::Refusal;
+use quorate_proto::etcdserverpb::{
+    WatchCreateRequest, WatchRequest, WatchResponse, watch_create_request::FilterType,
+    watch_request::RequestUnion,
+};
+use quorate_store::{KeyRange, Revision, View};
+use tokio::time::{Instant, Interval, MissedTickBehavior};
+
+use super::{Call, Responses};
+use crate::{message::Message, status::Status};
+
+/// In a response: the whole stream, or a watch that was refused.
+const NO_WATCH: i64 = -1;
+const WATCHES_SERVED_AT_ONCE: usize = 128;
+
+struct Watch {
+    interest: Arc<Interest>,
+    /// The revision that the client asked to start at; 0 for "now".
+    start: Revision,
+    wants_notices: bool,
+    /// It has been sent no event since the last periodic notice.
+    quiet: bool,
+    notice_due: bool,
+    /// It has been told that its history is gone. As in etcd, its id stays taken until it is canceled.
+    compacted: bool,
+}
+
+struct WatchStream {
+    call: Call,
+    /// Ends when the client half-closes, which does not end the watches.
+    requests: stream::Fuse<BoxStream<'static, Result<WatchRequest, Status>>>,
+    subscription: Subscription,
+    watches: BTreeMap<i64, Watch>,
+    /// The watches that may have events, and the revision that each must read next.
+    behind: BTreeMap<i64, Revision>,
+    last_served: i64,
+    next_id: i64,
+    progress_requests: usize,
+    notices: Interval,
+    notices_due: bool,
+    outbox: VecDeque<Message>,
+}
+
+pub(super) fn watch(call: Call, requests: BoxStream<'static, Result<WatchRequest, Status>>) -> Responses {
+    // The jitter keeps the streams of one client from all speaking at once.
+    let interval = call.api.options.progress_notify_interval.mul_f64(1.0 + fastrand::f64() / 10.0);
+    let mut notices = tokio::time::interval_at(Instant::now() + interval, interval);
+    notices.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let watches = Box::new(WatchStream {
+        subscription: call.api.node.feed().subscribe(),
+        call,
+        requests: requests.fuse(),
+        watches: BTreeMap::new(),
+        behind: BTreeMap::new(),
+        last_served: 0,
+        next_id: 0,
+        progress_requests: 0,
+        notices,
+        notices_due: false,
+        outbox: VecDeque::new(),
+    });
+    stream::try_unfold(watches, async |mut watches| Ok(Some((watches.next().await?, watches)))).boxed()
+}
+
+impl WatchStream {
+    async fn next(&mut self) -> Result<Message, Status> {
+        loop {
+            if let Some(message) = self.outbox.pop_front() {
+                return Ok(message);
+            }
+            tokio::select! {
+                biased;
+                Some(request) = self.requests.next() => self.obey(request?),
+                _ = self.notices.tick() => self.schedule_notices(),
+                () = tokio::task::consume_budget(), if !self.behind.is_empty() => {}
+                () = self.subscription.arrival() => {}
+            }
+            self.advance().await?;
+        }
+    }
+
+    fn obey(&mut self, request: WatchRequest) {
+        match request.request_union {
+            Some(RequestUnion::CreateRequest(create)) => {
+                if let Err(cancel_reason) = self.create(create) {
+                    let refusal =
+                        WatchResponse { created: true, canceled: true, cancel_reason, ..Default::default() };
+                    self.say(NO_WATCH, self.call.api.node.state().keys.revision(), refusal);
+                }
+            }
+            Some(RequestUnion::CancelRequest(cancel)) => self.cancel(cancel.watch_id),
+            Some(RequestUnion::ProgressRequest(_)) => self.progress_requests += 1,
+            None => {}
+        }
+    }
+
+    fn create(&mut self, request: WatchCreateRequest) -> Result<(), String> {
+        let key = if request.key.is_empty() { Bytes::from_static(&[0]) } else { request.key.clone() };
+        let (keys, start) = (KeyRange::from_wire(&key, &request.range_end), Revision(request.start_revision));
+        if start.0 < 0 {
+            return Err(Refusal::Compacted.to_string());
+        }
+        if !keys.contains(&key) {
+            return Err("mvcc: watcher range is empty".into());
+        }
+        let id = match request.watch_id {
+            0 => self.choose_id(),
+            id if self.watches.contains_key(&id) => {
+                return Err("mvcc: duplicate watch ID provided on the WatchStream".into());
+            }
+            id => id,
+        };
+
+        let view = self.subscription.add(id, keys.clone());
+        let filtered = |filter: FilterType| request.filters.contains(&filter.into());
+        let interest = Interest {
+            id,
+            keys,
+            puts: !filtered(FilterType::Noput),
+            deletes: !filtered(FilterType::Nodelete),
+            previous: request.prev_kv,
+            fragment_bytes: request.fragment.then_some(self.call.api.options.max_request_bytes),
+            created_at: view.revision(),
+            compacted_at_creation: view.compacted(),
+        };
+        let (interest, wants_notices) = (Arc::new(interest), request.progress_notify);
+        self.watches.insert(
+            id,
+            Watch { interest, start, wants_notices, quiet: true, notice_due: false, compacted: false },
+        );
+        self.call.api.metrics.watchers.inc();
+        self.say(id, view.revision(), WatchResponse { created: true, ..Default::default() });
+        if (1..=view.revision().0).contains(&start.0) {
+            self.behind.insert(id, start);
+        }
+        Ok(())
+    }
+
+    fn choose_id(&mut self) -> i64 {
+        while self.watches.contains_key(&self.next_id) {
+            self.next_id += 1;
+        }
+        self.next_id += 1;
+        self.next_id - 1
+    }
+
+    /// An unknown id gets no answer.
+    fn cancel(&mut self, id: i64) {
+        if self.watches.remove(&id).is_some() {
+            self.subscription.remove(id);
+            self.behind.remove(&id);
+            self.call.api.metrics.watchers.dec();
+            self.say(
+                id,
+                self.call.api.node.state().keys.revision(),
+                WatchResponse { canceled: true, ..Default::default() },
+            );
+        }
+    }
+
+    fn schedule_notices(&mut self) {
+        for watch in self.watches.values_mut().filter(|watch| watch.wants_notices) {
+            watch.notice_due = std::mem::replace(&mut watch.quiet, true);
+            self.notices_due |= watch.notice_due;
+        }
+    }
+
+    /// The view is held no longer than this, so that an idle or stalled stream pins no files.
+    async fn advance(&mut self) -> Result<(), Status> {
+        let Woken { view, unread_from } = self.subscription.take();
+        for (id, from) in unread_from {
+            let from = self.watches.get(&id).map(|watch| from.max(watch.start));
+            if let Some(from) = from.filter(|from| *from <= view.revision()) {
+                self.behind.entry(id).or_insert(from);
+            }
+        }
+        self.serve_some(&view).await?;
+        self.report_progress(view.revision());
+        Ok(())
+    }
+
+    /// Takes turns among the watches that are behind.
+    async fn serve_some(&mut self, view: &View) -> Result<(), Status> {
+        let after = self.behind.range((Bound::Excluded(self.last_served), Bound::Unbounded));
+        let turn = after.chain(self.behind.range(..=self.last_served)).take(WATCHES_SERVED_AT_ONCE);
+        let cursors: Vec<_> = turn.map(|(id, from)| (self.watches[id].interest.clone(), *from)).collect();
+        let Some(oldest) = cursors.iter().map(|(_, from)| *from).min() else { return Ok(()) };
+        let header = self.call.api.header(Revision(0));
+        let deliveries = if view.is_recent(oldest) {
+            events::read(view, header, &cursors)
+        } else {
+            let view = view.clone();
+            blocking(move || events::read(&view, header, &cursors)).await
+        };
+        for Delivery { id, responses, next } in deliveries.map_err(|fault| self.call.api.halt(fault))? {
+            self.last_served = id;
+            match next.filter(|next| *next <= view.revision()) {
+                Some(next) => self.behind.insert(id, next),
+                None => self.behind.remove(&id),
+            };
+            if let Some(watch) = self.watches.get_mut(&id) {
+                watch.quiet &= responses.is_empty();
+                watch.compacted = next.is_none();
+            }
+            if next.is_none() {
+                self.subscription.remove(id);
+            }
+            self.outbox.extend(responses);
+        }
+        Ok(())
+    }
+
+    /// A notice promises that every event up to `revision` has been sent.
+    fn report_progress(&mut self, revision: Revision) {
+        let can_promise = |watch: &Watch| !watch.compacted && watch.start <= revision;
+        let mut notices = Vec::new();
+        if std::mem::take(&mut self.notices_due) {
+            for (id, watch) in &mut self.watches {
+                if std::mem::take(&mut watch.notice_due)
+                    && can_promise(watch)
+                    && !self.behind.contains_key(id)
+                {
+                    notices.push(*id);
+                }
+            }
+        }
+        if self.progress_requests > 0 && self.behind.is_empty() {
+            // Bounded, however many were asked for while a watch was catching up.
+            let requests = std::mem::take(&mut self.progress_requests).min(WATCHES_SERVED_AT_ONCE);
+            if !self.watches.is_empty() && self.watches.values().all(can_promise) {
+                notices.extend(std::iter::repeat_n(NO_WATCH, requests));
+            }
+        }
+        notices.into_iter().for_each(|id| self.say(id, revision, WatchResponse::default()));
+    }
+
+    fn say(&mut self, watch_id: i64, revision: Revision, response: WatchResponse) {
+        let header = Some(self.call.api.header(revision));
+        self.outbox.push_back(Message::of(&WatchResponse { header, watch_id, ..response }));
+    }
+}
+
+impl Drop for WatchStream {
+    fn drop(&mut self) {
+        self.call.api.metrics.watchers.dec_by(self.watches.len() as i64);
+    }
+}

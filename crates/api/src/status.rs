@@ -1,0 +1,89 @@
+//! Errors as clients see them. They recognise these by code and exact text.
+
+use std::borrow::Cow;
+
+use http::StatusCode;
+use quorate_cluster::Unserved;
+use quorate_machine::Refusal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Code {
+    Canceled = 1,
+    InvalidArgument = 3,
+    NotFound = 5,
+    ResourceExhausted = 8,
+    FailedPrecondition = 9,
+    OutOfRange = 11,
+    Unimplemented = 12,
+    Internal = 13,
+    Unavailable = 14,
+}
+
+impl Code {
+    pub(crate) fn http_status(self) -> StatusCode {
+        match self {
+            Self::Canceled => StatusCode::REQUEST_TIMEOUT,
+            Self::InvalidArgument | Self::FailedPrecondition | Self::OutOfRange => StatusCode::BAD_REQUEST,
+            Self::NotFound => StatusCode::NOT_FOUND,
+            Self::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
+            Self::Unimplemented => StatusCode::NOT_IMPLEMENTED,
+            Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Status {
+    pub(crate) code: Code,
+    pub(crate) message: Cow<'static, str>,
+}
+
+impl Status {
+    pub(crate) const NO_LEADER: Self = Self::fixed(Code::Unavailable, "etcdserver: no leader");
+    pub(crate) const STOPPED: Self = Self::fixed(Code::Unavailable, "etcdserver: server stopped");
+    pub(crate) const TOO_LARGE: Self = Self::fixed(Code::InvalidArgument, "etcdserver: request is too large");
+
+    pub(crate) const fn fixed(code: Code, message: &'static str) -> Self {
+        Self { code, message: Cow::Borrowed(message) }
+    }
+
+    pub(crate) fn new(code: Code, message: impl ToString) -> Self {
+        Self { code, message: message.to_string().into() }
+    }
+
+    pub(crate) fn message_too_long(bytes: usize, limit: usize) -> Self {
+        Self::new(
+            Code::ResourceExhausted,
+            format!("grpc: received message larger than max ({bytes} vs. {limit})"),
+        )
+    }
+}
+
+impl From<Refusal> for Status {
+    fn from(refusal: Refusal) -> Self {
+        use Refusal::*;
+        let code = match refusal {
+            EmptyKey | KeyNotFound | ValueProvided | LeaseProvided | TooManyOperations | DuplicateKey
+            | InvalidSortOption => Code::InvalidArgument,
+            Compacted | FutureRevision | LeaseTtlTooLarge => Code::OutOfRange,
+            LeaseNotFound | MemberNotFound => Code::NotFound,
+            LeaseExists => Code::FailedPrecondition,
+        };
+        Self::new(code, refusal)
+    }
+}
+
+impl From<Unserved> for Status {
+    fn from(unserved: Unserved) -> Self {
+        match unserved {
+            Unserved::TimedOut => Self::fixed(Code::Unavailable, "etcdserver: request timed out"),
+            Unserved::OutcomeLost => Self::fixed(
+                Code::Unavailable,
+                "etcdserver: request timed out, possibly due to connection lost",
+            ),
+            Unserved::Overloaded => Self::fixed(Code::ResourceExhausted, "etcdserver: too many requests"),
+            Unserved::Stopped => Self::STOPPED,
+        }
+    }
+}

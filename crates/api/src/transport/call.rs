@@ -1,0 +1,91 @@
+//! What a call goes through whether it came as gRPC or as JSON.
+
+use std::{sync::Arc, task::Poll};
+
+use futures_util::{FutureExt, StreamExt, stream};
+use http::HeaderMap;
+
+use crate::{
+    Api,
+    message::Message,
+    services::{Call, Handler, Method, Requests, Responses},
+    status::{Code, Status},
+};
+
+/// How many election timeouts a stream that requires a leader waits for one.
+const LEADERLESS_TIMEOUTS: u32 = 3;
+
+pub(super) enum Answer {
+    One(Message),
+    Many(Responses),
+}
+
+pub(super) struct Metadata {
+    requires_leader: bool,
+}
+
+impl Metadata {
+    /// `prefix` comes before the name of each item in its header.
+    pub(super) fn read(headers: &HeaderMap, prefix: &str) -> Self {
+        let get = |name: &str| {
+            if prefix.is_empty() { headers.get(name) } else { headers.get(format!("{prefix}{name}")) }
+        };
+        Self { requires_leader: get("hasleader").is_some_and(|value| value == "true") }
+    }
+}
+
+pub(super) async fn invoke(
+    api: Arc<Api>,
+    method: &Method,
+    metadata: Metadata,
+    mut requests: Requests,
+) -> Result<Answer, Status> {
+    if metadata.requires_leader && !api.has_leader() {
+        return Err(Status::NO_LEADER);
+    }
+    let call = Call { api: api.clone() };
+    let missing = Status::fixed(Code::Internal, "grpc: the call has no request message");
+    let responses = match method.handler {
+        Handler::Unary(handle) => {
+            return handle(call, requests.next().await.ok_or(missing)??).await.map(Answer::One);
+        }
+        Handler::ServerStream(handle) => handle(call, requests.next().await.ok_or(missing)??).await?,
+        Handler::BothStreams(handle) => handle(call, requests),
+    };
+    let interruption = async move {
+        tokio::select! {
+            biased;
+            () = api.stopping() => Status::STOPPED,
+            () = long_without_leader(&api), if metadata.requires_leader => Status::NO_LEADER,
+        }
+    };
+    Ok(Answer::Many(until(responses, interruption)))
+}
+
+/// This is how a watcher escapes a member that is cut off from the others.
+async fn long_without_leader(api: &Api) {
+    let (mut leadership, patience) =
+        (api.node.leadership().clone(), LEADERLESS_TIMEOUTS * api.node.election_timeout());
+    while leadership.wait_for(|now| now.leader.is_none()).await.is_ok() {
+        if tokio::time::timeout(patience, leadership.wait_for(|now| now.leader.is_some())).await.is_err() {
+            return;
+        }
+    }
+}
+
+/// Ends after the first error, its own or the interruption.
+fn until(responses: Responses, interruption: impl Future<Output = Status> + Send + 'static) -> Responses {
+    let mut open = Some((responses, interruption.boxed()));
+    let guarded = stream::poll_fn(move |context| {
+        let Some((responses, interruption)) = &mut open else { return Poll::Ready(None) };
+        let next = match responses.poll_next_unpin(context) {
+            Poll::Pending => interruption.poll_unpin(context).map(|status| Some(Err(status))),
+            ready => ready,
+        };
+        if matches!(next, Poll::Ready(None | Some(Err(_)))) {
+            open = None;
+        }
+        next
+    });
+    guarded.boxed()
+}

@@ -1,0 +1,75 @@
+//! The way in for requests.
+
+mod reads;
+mod writes;
+
+use std::{sync::Arc, time::Duration};
+
+use prost::Message;
+use quorate_machine::{Command, Outcome, State};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use crate::node::Core;
+
+/// What the commands that wait in one client may weigh together.
+const QUEUED_BYTES: usize = 256 << 20;
+/// The weight of a command beyond its bytes, which bounds the number of small ones.
+const COMMAND_OVERHEAD_BYTES: usize = 2 << 10;
+
+/// Why a request got no answer from the cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unserved {
+    /// A write may still take effect, or may have.
+    TimedOut,
+    /// The write may have taken effect: this member was sent a snapshot in place of that part of the log.
+    OutcomeLost,
+    Overloaded,
+    Stopped,
+}
+
+/// Gathers requests into batches on the runtime that made it, so that other threads are woken once a batch.
+#[derive(Clone)]
+pub struct Client {
+    writes: mpsc::UnboundedSender<writes::Write>,
+    reads: mpsc::UnboundedSender<reads::Reader>,
+    room: Arc<Semaphore>,
+    timeout: Duration,
+}
+
+impl Client {
+    pub(crate) fn start(core: &Arc<Core>) -> Self {
+        let (writes, write_queue) = mpsc::unbounded_channel();
+        let (reads, read_queue) = mpsc::unbounded_channel();
+        tokio::spawn(writes::run(core.clone(), write_queue));
+        tokio::spawn(reads::run(core.clone(), read_queue));
+        Self {
+            writes,
+            reads,
+            room: Arc::new(Semaphore::new(QUEUED_BYTES)),
+            timeout: core.settings.request_timeout(),
+        }
+    }
+
+    /// Returns once a majority has synced the command and this member has applied it. It takes effect at
+    /// most once, through any change of leader.
+    pub async fn write(&self, command: impl Into<Command>) -> Result<Outcome, Unserved> {
+        let command = bytes::Bytes::from(command.into().encode_to_vec());
+        let weight = (command.len() + COMMAND_OVERHEAD_BYTES).min(QUEUED_BYTES) as u32;
+        let room = self.room.clone().try_acquire_many_owned(weight).map_err(|_| Unserved::Overloaded)?;
+        let (answer, answered) = oneshot::channel();
+        self.writes.send(writes::Write { command, answer, _room: room }).ok();
+        self.await_answer(answered).await?
+    }
+
+    /// A state that holds every write acknowledged before this call.
+    pub async fn linearize(&self) -> Result<State, Unserved> {
+        let (answer, answered) = oneshot::channel();
+        self.reads.send(answer).ok();
+        Ok(self.await_answer(answered).await?.state.clone())
+    }
+
+    async fn await_answer<T>(&self, answered: oneshot::Receiver<T>) -> Result<T, Unserved> {
+        let answer = tokio::time::timeout(self.timeout, answered).await.map_err(|_| Unserved::TimedOut)?;
+        answer.map_err(|_| Unserved::Stopped)
+    }
+}

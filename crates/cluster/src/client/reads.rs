@@ -1,0 +1,61 @@
+//! Linearizable reads: everyone waiting shares the next ReadIndex round, never one that has begun.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{node::Core, peer::wire::Body, replica::Published};
+
+pub(super) type Reader = oneshot::Sender<Arc<Published>>;
+
+pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Reader>) {
+    let mut readers = Vec::new();
+    while queue.recv_many(&mut readers, usize::MAX).await > 0 {
+        let all_gave_up = async {
+            for reader in &mut readers {
+                reader.closed().await;
+            }
+        };
+        let round = async {
+            let index = read_index(&core).await;
+            core.replica
+                .published_when(|published| published.applied.is_some_and(|applied| applied.index >= index))
+                .await
+        };
+        let published = tokio::select! {
+            biased;
+            published = round => published,
+            () = all_gave_up => None,
+        };
+        for reader in readers.drain(..) {
+            published.as_ref().map(|published| reader.send(published.clone()));
+        }
+    }
+}
+
+/// Keeps asking, through elections and broken connections.
+async fn read_index(core: &Core) -> u64 {
+    let mut leadership = core.leadership.clone();
+    loop {
+        let leader = leadership.borrow_and_update().leader;
+        let ask = async {
+            let index = match leader {
+                Some(leader) if leader == core.identity.member() => core.confirm_read().await,
+                Some(leader) => match core.links.to(leader).call(Body::ConfirmRead(())).await {
+                    Some(Body::ReadIndex(index)) => Some(index),
+                    _ => None,
+                },
+                None => None,
+            };
+            if index.is_none() {
+                tokio::time::sleep(core.settings.retry_interval()).await;
+            }
+            index
+        };
+        tokio::select! {
+            biased;
+            index = ask => if let Some(index) = index { return index },
+            Ok(()) = leadership.changed() => {}
+        }
+    }
+}

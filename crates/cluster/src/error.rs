@@ -1,0 +1,42 @@
+use std::sync::Arc;
+
+use quorate_disk::Fault;
+use tokio::sync::watch;
+
+/// Why a member cannot start, or cannot go on: one sentence for the operator.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub(crate) String);
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self(fault.to_string())
+    }
+}
+
+/// Carries the first reason to stop from whichever thread finds it to whoever ends the process.
+#[derive(Clone, Default)]
+pub(crate) struct Halt(Arc<watch::Sender<Option<Error>>>);
+
+impl Halt {
+    pub(crate) fn report(&self, error: impl Into<Error>) {
+        self.0.send_modify(|first| {
+            first.get_or_insert(error.into());
+        });
+    }
+
+    pub(crate) fn is_reported(&self) -> bool {
+        self.0.borrow().is_some()
+    }
+
+    pub(crate) async fn reported(&self) -> Error {
+        let mut reports = self.0.subscribe();
+        loop {
+            if let Some(error) = reports.borrow_and_update().clone() {
+                return error;
+            }
+            // The sender is in `self`, so this cannot fail.
+            reports.changed().await.ok();
+        }
+    }
+}

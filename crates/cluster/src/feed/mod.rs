@@ -1,0 +1,147 @@
+//! Telling watchers that there is something for them in the history.
+//!
+//! A watcher is only a cursor. The feed carries no events: it says from which revision a watcher should
+//! read. So a slow client costs no memory here, and one that keeps up is no different from one that lags.
+
+mod ranges;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use quorate_store::{KeyRange, Revision, Touched, View};
+use ranges::Ranges;
+use tokio::sync::Notify;
+
+pub struct Feed(Mutex<Shared>);
+
+struct Shared {
+    view: View,
+    groups: Ranges<Group>,
+    mailboxes: HashMap<u64, Mailbox>,
+    next_subscription: u64,
+}
+
+/// The watchers of one range, as subscription and watch id.
+#[derive(Default)]
+struct Group {
+    watchers: BTreeSet<(u64, i64)>,
+    woken_through: Revision,
+}
+
+struct Mailbox {
+    unread_from: BTreeMap<i64, Revision>,
+    arrived: Arc<Notify>,
+}
+
+impl Group {
+    fn wake(&mut self, from: Revision, through: Revision, mailboxes: &mut HashMap<u64, Mailbox>) {
+        if std::mem::replace(&mut self.woken_through, through) == through {
+            return;
+        }
+        for (subscription, watch) in &self.watchers {
+            let Some(mailbox) = mailboxes.get_mut(subscription) else { continue };
+            if mailbox.unread_from.is_empty() {
+                mailbox.arrived.notify_one();
+            }
+            mailbox.unread_from.entry(*watch).or_insert(from);
+        }
+    }
+}
+
+/// A watch that is not named here has no change up to `view` that was not announced before.
+pub struct Woken {
+    pub view: View,
+    pub unread_from: BTreeMap<i64, Revision>,
+}
+
+impl Feed {
+    pub(crate) fn new(view: View) -> Self {
+        Self(Mutex::new(Shared {
+            view,
+            groups: Ranges::default(),
+            mailboxes: HashMap::new(),
+            next_subscription: 0,
+        }))
+    }
+
+    /// Moves on to `view`, running `meanwhile` at the same instant. Without `touched`, any key may have changed.
+    pub(crate) fn advance<T>(&self, view: View, touched: Option<&[Touched]>, meanwhile: impl FnOnce() -> T) {
+        let mut shared = self.0.lock();
+        let result = meanwhile();
+        let through = view.revision();
+        let old = std::mem::replace(&mut shared.view, view);
+        let Shared { groups, mailboxes, .. } = &mut *shared;
+        match touched {
+            Some(touched) => touched.iter().for_each(|Touched { key, revision }| {
+                groups.containing(key, |group| group.wake(*revision, through, mailboxes));
+            }),
+            None => groups.all().for_each(|group| group.wake(old.revision().next(), through, mailboxes)),
+        }
+        // The old view and `result` may be the last to hold much memory, which is freed outside the lock.
+        drop(shared);
+        drop((old, result));
+    }
+
+    pub fn subscribe(self: &Arc<Self>) -> Subscription {
+        let (mut shared, arrived) = (self.0.lock(), Arc::new(Notify::new()));
+        shared.next_subscription += 1;
+        let id = shared.next_subscription;
+        shared.mailboxes.insert(id, Mailbox { unread_from: BTreeMap::new(), arrived: arrived.clone() });
+        Subscription { feed: self.clone(), id, arrived, watches: BTreeMap::new() }
+    }
+}
+
+/// The watches of one stream.
+pub struct Subscription {
+    feed: Arc<Feed>,
+    id: u64,
+    arrived: Arc<Notify>,
+    watches: BTreeMap<i64, KeyRange>,
+}
+
+impl Subscription {
+    /// Returns the view after which changes to `keys` are announced.
+    pub fn add(&mut self, watch: i64, keys: KeyRange) -> View {
+        let mut shared = self.feed.0.lock();
+        shared.groups.entry(&keys).watchers.insert((self.id, watch));
+        self.watches.insert(watch, keys);
+        shared.view.clone()
+    }
+
+    pub fn remove(&mut self, watch: i64) {
+        let Some(keys) = self.watches.remove(&watch) else { return };
+        let mut shared = self.feed.0.lock();
+        let watchers = &mut shared.groups.entry(&keys).watchers;
+        watchers.remove(&(self.id, watch));
+        if watchers.is_empty() {
+            shared.groups.remove(&keys);
+        }
+        if let Some(mailbox) = shared.mailboxes.get_mut(&self.id) {
+            mailbox.unread_from.remove(&watch);
+        }
+    }
+
+    /// Returns when [`Subscription::take`] may have something new.
+    pub async fn arrival(&self) {
+        self.arrived.notified().await;
+    }
+
+    pub fn take(&self) -> Woken {
+        let mut shared = self.feed.0.lock();
+        let unread_from =
+            shared.mailboxes.get_mut(&self.id).map(|mailbox| std::mem::take(&mut mailbox.unread_from));
+        Woken { view: shared.view.clone(), unread_from: unread_from.unwrap_or_default() }
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        while let Some(watch) = self.watches.keys().next().copied() {
+            self.remove(watch);
+        }
+        self.feed.0.lock().mailboxes.remove(&self.id);
+    }
+}

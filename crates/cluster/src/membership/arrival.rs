@@ -1,0 +1,104 @@
+//! What a member with data does to take part: get a seat, and say where its clients can find it.
+
+use std::sync::Arc;
+
+use quorate_machine::{Found, Member, MemberId, Operation, Publish};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
+
+use super::founding::{greet_all, of_another_cluster};
+use crate::{
+    Client,
+    node::{Core, random_id},
+    peer::wire::Body,
+    raft,
+    settings::to_strings,
+};
+
+/// Sets `ready` once this member has a seat, is listed truly, and has caught up.
+pub(crate) async fn arrive(core: Arc<Core>, client: Client, ready: watch::Sender<bool>) {
+    let become_ready = async {
+        let mut leadership = core.leadership.clone();
+        tokio::select! {
+            _ = leadership.wait_for(|now| now.leader.is_some()) => {}
+            () = halt_among_strangers(&core) => return,
+        }
+        while !announce(&core, &client).await {
+            sleep(core.settings.retry_interval() / 5).await;
+        }
+        ready.send_replace(true);
+    };
+    tokio::join!(ask_for_seat(&core), become_ready);
+}
+
+fn others(core: &Core) -> Vec<Member> {
+    let applied = core.replica.published().state.members.clone();
+    let known = if applied.list.is_empty() { &core.identity.members } else { &applied.list };
+    known.iter().filter(|member| member.id != core.identity.member_id).cloned().collect()
+}
+
+fn is_seated(core: &Core) -> bool {
+    let seats = raft::metrics(&core.raft).committed_membership_config;
+    let (raft_id, members) = (core.identity.raft_id, core.replica.published().state.members.clone());
+    match members.get(core.identity.member()) {
+        Some(me) if me.is_learner => seats.membership().get_node(&raft_id).is_some(),
+        _ => {
+            seats.membership().get_joint_config().len() == 1
+                && seats.voter_ids().any(|voter| voter == raft_id)
+        }
+    }
+}
+
+/// Also while there is no leader: an old disk may believe that it has a seat which was given away.
+async fn ask_for_seat(core: &Core) {
+    loop {
+        let led = core.leadership.borrow().leader.is_some();
+        if led && is_seated(core) {
+            sleep(core.settings.election_timeout).await;
+            continue;
+        }
+        for member in others(core) {
+            core.links.to(MemberId(member.id)).tell(Body::WantSeat(core.identity.raft_id));
+        }
+        sleep(2 * core.settings.retry_interval()).await;
+    }
+}
+
+/// Returns only after finding that most of this folder's members' addresses answer for another cluster.
+async fn halt_among_strangers(core: &Core) {
+    let started = Instant::now();
+    loop {
+        sleep(started.elapsed().clamp(core.settings.retry_interval(), core.settings.request_timeout())).await;
+        let (ours, others) = (core.hello(), others(core));
+        let answers = greet_all(&core.settings, &ours, others.iter()).await;
+        let strangers =
+            answers.iter().flatten().filter(|theirs| theirs.founded && ours.mismatch(theirs).is_some());
+        if 2 * strangers.count() > others.len() + 1 {
+            return core.halt.report(of_another_cluster(
+                &core.settings,
+                &core.identity,
+                "the members at its peers' addresses",
+            ));
+        }
+    }
+}
+
+/// Returns whether there is nothing left to do.
+async fn announce(core: &Core, client: &Client) -> bool {
+    let Ok(state) = client.linearize().await else { return false };
+    if state.members.birth == 0 && core.identity.is_founder() {
+        let found = Found { birth: random_id(), members: core.identity.members.clone() };
+        if client.write(Operation::Found(found)).await.is_err() {
+            return false;
+        }
+    }
+    let (name, client_urls) = (core.settings.name.clone(), to_strings(&core.settings.client_urls));
+    let listed = state
+        .members
+        .get(core.identity.member())
+        .is_some_and(|me| me.name == name && me.client_urls == client_urls);
+    let publish = Operation::Publish(Publish { member: core.identity.member_id, name, client_urls });
+    (listed || client.write(publish).await.is_ok_and(|outcome| outcome.result.is_ok())) && is_seated(core)
+}

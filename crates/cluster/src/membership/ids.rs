@@ -1,0 +1,43 @@
+//! Member and cluster ids, equal to those that etcd derives from the same flags.
+
+use quorate_machine::Member;
+use sha1::{Digest, Sha1};
+
+use crate::{InitialCluster, settings::to_strings};
+
+fn hash(bytes: &[u8]) -> u64 {
+    Sha1::digest(bytes).iter().take(8).fold(0, |id, byte| id << 8 | u64::from(*byte))
+}
+
+impl InitialCluster {
+    /// Sorted by id.
+    pub(super) fn founders(&self) -> Vec<Member> {
+        let founder = |(name, urls): (&String, &Vec<_>)| {
+            let peer_urls = to_strings(urls);
+            let id = hash((peer_urls.concat() + &self.token).as_bytes());
+            Member { id, name: name.clone(), peer_urls, ..Member::default() }
+        };
+        let mut founders: Vec<Member> = self.members.iter().map(founder).collect();
+        founders.sort_by_key(|member| member.id);
+        founders
+    }
+
+    pub(super) fn cluster_id(&self) -> u64 {
+        hash(&self.founders().iter().flat_map(|member| member.id.to_be_bytes()).collect::<Vec<u8>>())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_member_has_etcds_well_known_ids() {
+        let members = [("default".into(), vec!["http://localhost:2380".parse().unwrap()])].into();
+        let cluster = InitialCluster { members, token: "etcd-cluster".into(), existing: false };
+        assert_eq!(
+            (cluster.founders()[0].id, cluster.cluster_id()),
+            (0x8e9e05c52164694d, 0xcdf818194e3a8c32)
+        );
+    }
+}

@@ -1,0 +1,14 @@
+//! How a member comes to belong to a cluster.
+//!
+//! The machine's list of members says who *should* take part. Each running member asks for a seat in Raft
+//! under its disk's own Raft id, and the leader makes Raft's membership follow. So a founder that starts
+//! late and a member that lost its disk take the same path: in as a learner, then swapped for its old seat.
+
+mod arrival;
+mod founding;
+mod ids;
+mod seats;
+
+pub(crate) use arrival::arrive;
+pub(crate) use founding::{check_folder, found_or_join, hello_without_data};
+pub(crate) use seats::{Applicants, manage_seats};

@@ -1,0 +1,288 @@
+//! Starting a member, and what it offers to the API.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    ops::Deref,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use openraft::ReadPolicy;
+use quorate_disk::Fault;
+use quorate_machine::{Leases, MemberId, State};
+use quorate_net::Listener;
+use quorate_store::{Folder, Store, Verify};
+use quorate_wal::{CommitHint, Wal};
+use tokio::sync::watch;
+use tracing::{info, warn};
+
+use crate::{
+    Client, Error, Feed, Leadership, Settings, Unserved, auto_compaction, blocking,
+    error::Halt,
+    identity::{Identity, store_folder},
+    leadership::{self, Contact},
+    membership::{self, Applicants},
+    peer::{self, Host, Links, wire::Hello},
+    raft::{self, Log, Network, Raft, StateMachine},
+    replica::{Replica, Restored},
+    sequencer::{self, Sequencer},
+    settings::to_strings,
+};
+
+/// Not zero, and not to be drawn twice by any member: std keys it from the operating system's randomness.
+pub(crate) fn random_id() -> u64 {
+    RandomState::new().hash_one(0).max(1)
+}
+
+/// What a member is before it has a Raft.
+pub(crate) struct Local {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) identity: Identity,
+    pub(crate) replica: Replica,
+    pub(crate) halt: Halt,
+    log: quorate_wal::Reader,
+}
+
+impl Local {
+    pub(crate) fn hello(&self) -> Hello {
+        let members = self.replica.published().state.members.clone();
+        Hello {
+            cluster_id: self.identity.cluster_id,
+            birth: if self.identity.is_founder() { members.birth } else { self.identity.birth },
+            member_id: self.identity.member_id,
+            peer_urls: to_strings(&self.settings.peer_urls),
+            founded: !self.identity.is_founder() || self.log.last().is_some_and(|last| last.term > 0),
+            members: members.list.clone(),
+        }
+    }
+}
+
+/// What the member's tasks share.
+pub(crate) struct Core {
+    local: Arc<Local>,
+    pub(crate) raft: Raft,
+    pub(crate) links: Arc<Links>,
+    pub(crate) sequencer: Sequencer,
+    pub(crate) contact: Contact,
+    pub(crate) leadership: watch::Receiver<Leadership>,
+    pub(crate) applicants: Applicants,
+    pub(crate) folder: Folder,
+    pub(crate) receiving_snapshot: tokio::sync::Mutex<()>,
+}
+
+impl Deref for Core {
+    type Target = Local;
+
+    fn deref(&self) -> &Local {
+        &self.local
+    }
+}
+
+impl Core {
+    /// The index that a read must wait for, if a majority confirms that this member leads.
+    pub(crate) async fn confirm_read(&self) -> Option<u64> {
+        Some(self.raft.get_read_linearizer(ReadPolicy::ReadIndex).await.ok()?.read_log_id().index())
+    }
+
+    pub(crate) fn connection_ended(self: &Arc<Self>, caller: MemberId) {
+        if self.leadership.borrow().leader == Some(caller) {
+            tokio::spawn(leadership::check_on_leader(self.clone(), caller));
+        }
+    }
+}
+
+/// Log indexes, for status reports.
+pub struct Progress {
+    pub committed: u64,
+    pub applied: u64,
+}
+
+/// A running member. It runs until the runtime that started it ends.
+#[derive(Clone)]
+pub struct Node {
+    core: Arc<Core>,
+    ready: watch::Receiver<bool>,
+}
+
+impl Node {
+    /// Returns once the member's own data is readable. One with no data first waits for its peers.
+    ///
+    /// Give it a runtime that serves no clients, so that a flood of requests cannot delay a heartbeat.
+    pub async fn start(settings: Settings, listeners: Vec<Listener>) -> Result<Self, Error> {
+        let settings = Arc::new(settings);
+        let stored = Identity::load(&settings)?;
+        let host = Arc::new(Host {
+            hello_without_data: membership::hello_without_data(&settings),
+            core: OnceLock::new(),
+        });
+        // A member that has data must not be taken for one without, so it lets callers wait until it is open.
+        let mut listeners = listeners.into_iter();
+        let mut listen = || {
+            listeners.by_ref().for_each(|listener| drop(tokio::spawn(peer::serve(listener, host.clone()))))
+        };
+        let identity = match stored {
+            Some(identity) => identity,
+            None => {
+                listen();
+                let identity = membership::found_or_join(&settings).await?;
+                identity.create(&settings)?;
+                identity
+            }
+        };
+        let node = Self::open(settings, identity).await?;
+        host.core.get_or_init(|| node.core.clone());
+        listen();
+        Ok(node)
+    }
+
+    async fn open(settings: Arc<Settings>, identity: Identity) -> Result<Self, Error> {
+        let (halt, folder) = (Halt::default(), store_folder(&settings)?);
+        let verify = if settings.verify_everything { Verify::Everything } else { Verify::Summaries };
+        let (store_files, wal_dir, disk_id) = (folder.clone(), settings.wal_dir.clone(), identity.disk_id);
+        let (restored, wal) = tokio::join!(
+            blocking(move || Restored::new(Store::open(&store_files, verify)?)),
+            blocking(move || Wal::open(&wal_dir, disk_id)),
+        );
+        let (restored, wal) = (restored?, wal?);
+        if wal.cut_torn_frame() {
+            warn!("the last write to the log was not whole, and has been cut off");
+        }
+        let (hint, committed) = CommitHint::open(&settings.wal_dir, disk_id, &wal.reader())?;
+        let replica = Replica::start(restored, hint, &settings, &halt)?;
+        let local = Arc::new(Local { settings, identity, replica, halt, log: wal.reader() });
+
+        let links = Arc::new(Links::new(local.clone()));
+        let (log, machine) =
+            (Log::start(wal, committed, &local.halt), StateMachine::new(local.replica.clone()));
+        let replay = async {
+            let config = raft::config(&local.settings)?;
+            let built =
+                Raft::build(local.identity.raft_id, config, Network(links.clone()), log, machine).await;
+            let raft = built.map_err(|fatal| Error(format!("cannot start Raft: {fatal}")))?;
+            match local.replica.inspect(|machine, _| machine.state()).await {
+                Some(state) => Ok((raft, state)),
+                None => Err(local.halt.reported().await),
+            }
+        };
+        let (raft, state) = tokio::select! {
+            biased;
+            error = local.halt.reported() => Err(error),
+            replayed = replay => replayed,
+        }?;
+        membership::check_folder(&local.settings, &local.identity, &state.members.list)?;
+        raft.run();
+        info!(
+            member = %local.identity.member(),
+            cluster = format!("{:x}", local.identity.cluster_id),
+            revision = state.keys.revision().0,
+            "opened the data folder"
+        );
+
+        let (sequencer, proposals) = Sequencer::new();
+        let term = local.log.vote().map_or(0, |vote| vote.term);
+        let (leadership_sender, leadership) = watch::channel(Leadership { term, leader: None });
+        let (ready_sender, ready) = watch::channel(false);
+        let (contact, applicants, receiving_snapshot) = Default::default();
+        let core = Arc::new(Core {
+            local,
+            raft,
+            links,
+            sequencer,
+            contact,
+            leadership,
+            applicants,
+            folder,
+            receiving_snapshot,
+        });
+        let client = Client::start(&core);
+        tokio::spawn(sequencer::run(core.clone(), proposals));
+        tokio::spawn(leadership::monitor(core.clone(), leadership_sender));
+        tokio::spawn(leadership::campaign(core.clone()));
+        tokio::spawn(raft::trim_log(core.clone(), core.log.clone()));
+        tokio::spawn(membership::manage_seats(core.clone()));
+        tokio::spawn(membership::arrive(core.clone(), client.clone(), ready_sender));
+        if let Some(policy) = core.settings.auto_compaction {
+            tokio::spawn(auto_compaction::run(core.clone(), client, policy));
+        }
+        Ok(Self { core, ready })
+    }
+
+    /// Make one for each thread that takes requests, on that thread's runtime.
+    pub fn client(&self) -> Client {
+        Client::start(&self.core)
+    }
+
+    pub fn cluster_id(&self) -> u64 {
+        self.core.identity.cluster_id
+    }
+
+    pub fn member_id(&self) -> MemberId {
+        self.core.identity.member()
+    }
+
+    pub fn election_timeout(&self) -> Duration {
+        self.core.settings.election_timeout
+    }
+
+    /// What this member has applied, which may be behind the cluster.
+    pub fn state(&self) -> State {
+        self.core.replica.published().state.clone()
+    }
+
+    pub fn feed(&self) -> &Arc<Feed> {
+        &self.core.replica.feed
+    }
+
+    pub fn leadership(&self) -> &watch::Receiver<Leadership> {
+        &self.core.leadership
+    }
+
+    pub fn progress(&self) -> Progress {
+        let applied = self.core.replica.published().applied.map_or(0, |applied| applied.index);
+        let committed = raft::metrics(&self.core.raft).local_committed.map_or(0, |id| id.index);
+        Progress { committed: committed.max(applied), applied }
+    }
+
+    /// Looks at the leases. `look` is also told the age of the lease clock.
+    pub async fn inspect_leases<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Leases, Duration) -> T + Send + 'static,
+    ) -> Result<T, Unserved> {
+        self.core.replica.inspect(|machine, age| look(machine.leases(), age)).await.ok_or(Unserved::Stopped)
+    }
+
+    /// Returns once the space of compacted history has been given back: if `thorough`, all of it.
+    pub async fn reclaim_space(&self, thorough: bool) -> Result<(), Unserved> {
+        self.core.replica.reclaim(thorough).await.ok_or(Unserved::Stopped)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        *self.ready.borrow()
+    }
+
+    /// Returns once this member has first caught up with a leader.
+    pub async fn ready(&self) {
+        if self.ready.clone().wait_for(|ready| *ready).await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.core.halt.is_reported()
+    }
+
+    /// Returns when the member cannot go on. The process must then end.
+    pub async fn halted(&self) -> Error {
+        self.core.halt.reported().await
+    }
+
+    /// Halts the member over a fault that a reader met.
+    pub fn halt(&self, fault: Fault) {
+        self.core.halt.report(fault);
+    }
+
+    /// If this member leads, returns once another does.
+    pub async fn hand_over(&self) {
+        leadership::hand_over(&self.core).await;
+    }
+}

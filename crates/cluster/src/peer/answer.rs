@@ -1,0 +1,65 @@
+//! Passing a peer's call to Raft.
+
+use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, TransferLeaderRequest, VoteRequest};
+use quorate_machine::MemberId;
+
+use super::wire::{Append, Appended, Ballot, Body};
+use crate::{node::Core, raft};
+
+/// `None` refuses the call.
+pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) -> Option<Body> {
+    let raft_id = core.identity.raft_id;
+    match call? {
+        Body::Append(append) if append.to == raft_id => answer_append(core, caller, append).await,
+        Body::Canvass(canvass) if canvass.to == raft_id => {
+            let request = VoteRequest {
+                vote: canvass.vote.into(),
+                last_log_id: canvass.last.map(Into::into),
+                leadership_transfer: canvass.handover,
+            };
+            let ballot =
+                if canvass.trial { core.raft.pre_vote(request).await } else { core.raft.vote(request).await };
+            let ballot = ballot.ok()?;
+            let last = ballot.last_log_id.map(Into::into);
+            Some(Body::Ballot(Ballot { vote: ballot.vote.into(), last, granted: ballot.vote_granted }))
+        }
+        Body::Handover(handover) if handover.to == raft_id => {
+            let request = TransferLeaderRequest::new(
+                handover.vote.into(),
+                handover.successor,
+                handover.last.map(Into::into),
+            );
+            core.raft.handle_transfer_leader(request).await.ok()?.ok().map(Body::Done)
+        }
+        Body::ConfirmRead(()) => core.confirm_read().await.map(Body::ReadIndex),
+        _ => None,
+    }
+}
+
+async fn answer_append(core: &Core, caller: MemberId, append: Append) -> Option<Body> {
+    if !append.vote.elected {
+        return None;
+    }
+    core.contact.heard(append.vote.term, caller);
+    let first_index = append.previous.map_or(Some(0), |previous| previous.index.checked_add(1))?;
+    let entries = append.entries.into_iter().zip(first_index..).map(|(entry, index)| {
+        let position = quorate_wal::Position { term: entry.term, index };
+        raft::from_stored(quorate_wal::Entry { position, payload: entry.payload })
+    });
+    let entries: Vec<raft::Entry> = entries.collect::<Option<_>>()?;
+    let last = entries.last().map(|entry| entry.log_id.into()).or(append.previous);
+    let request = AppendEntriesRequest {
+        vote: append.vote.into(),
+        prev_log_id: append.previous.map(Into::into),
+        entries,
+        leader_commit: append.committed.map(Into::into),
+    };
+    Some(match core.raft.append_entries(request).await.ok()? {
+        AppendEntriesResponse::Success => Body::Appended(Appended { matching: last }),
+        AppendEntriesResponse::PartialSuccess(matching) => {
+            Body::Appended(Appended { matching: matching.map(Into::into) })
+        }
+        AppendEntriesResponse::Conflict => Body::Conflict(append.previous?),
+        AppendEntriesResponse::HigherVote(vote) => Body::CurrentVote(vote.into()),
+    })
+}

@@ -1,0 +1,104 @@
+//! Frames on a byte stream: length, checksum, message.
+
+use std::io;
+
+use bytes::{Buf, BufMut, BytesMut};
+use prost::Message;
+use quorate_net::Connection;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
+
+use super::wire::{Body, Frame};
+
+const HEADER_BYTES: usize = 8;
+const BUFFER_BYTES: usize = 128 << 10;
+
+pub(super) fn invalid(problem: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, problem.into())
+}
+
+pub(crate) struct Channel {
+    pub(super) reader: Reader,
+    pub(super) writer: Writer,
+}
+
+impl Channel {
+    pub(super) fn new(connection: Connection) -> Self {
+        let (read, write) = tokio::io::split(connection);
+        // Until the handshake has shown who is there.
+        let reader = Reader { half: read, buffer: BytesMut::new(), longest_frame: 1 << 20 };
+        Self { reader, writer: Writer { half: write, buffer: Vec::new() } }
+    }
+}
+
+pub(super) struct Reader {
+    half: ReadHalf<Connection>,
+    buffer: BytesMut,
+    pub(super) longest_frame: usize,
+}
+
+impl Reader {
+    pub(super) async fn bytes<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        self.fill(N).await?;
+        let mut bytes = [0; N];
+        self.buffer.copy_to_slice(&mut bytes);
+        Ok(bytes)
+    }
+
+    /// Safe to cancel.
+    pub(super) async fn next(&mut self) -> io::Result<Frame> {
+        self.fill(HEADER_BYTES).await?;
+        let mut header = &self.buffer[..HEADER_BYTES];
+        let (length, checksum) = (header.get_u32_le() as usize, header.get_u32_le());
+        if length > self.longest_frame {
+            return Err(invalid("a frame is too long"));
+        }
+        self.fill(HEADER_BYTES + length).await?;
+        let message = self.buffer.split_to(HEADER_BYTES + length).freeze().slice(HEADER_BYTES..);
+        if crc32c::crc32c(&message) != checksum {
+            return Err(invalid("a frame's checksum does not match"));
+        }
+        Frame::decode(message).map_err(|error| invalid(error.to_string()))
+    }
+
+    async fn fill(&mut self, wanted: usize) -> io::Result<()> {
+        while self.buffer.len() < wanted {
+            if self.buffer.capacity() - self.buffer.len() < BUFFER_BYTES / 16 {
+                // By what has arrived, never by what a header claims.
+                self.buffer.reserve(BUFFER_BYTES.max(self.buffer.len()));
+            }
+            if self.half.read_buf(&mut self.buffer).await? == 0 {
+                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed"));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Writer {
+    half: WriteHalf<Connection>,
+    pub(super) buffer: Vec<u8>,
+}
+
+impl Writer {
+    /// Frames wait for [`Writer::flush`], so that those ready together share one write.
+    pub(super) fn push(&mut self, frame: &Frame) {
+        let start = self.buffer.len();
+        self.buffer.put_bytes(0, HEADER_BYTES);
+        frame.encode_raw(&mut self.buffer);
+        let (mut header, message) = self.buffer[start..].split_at_mut(HEADER_BYTES);
+        header.put_u32_le(message.len() as u32);
+        header.put_u32_le(crc32c::crc32c(message));
+    }
+
+    pub(super) async fn flush(&mut self) -> io::Result<()> {
+        self.half.write_all(&self.buffer).await?;
+        self.buffer.clear();
+        self.buffer.shrink_to(16 * BUFFER_BYTES);
+        self.half.flush().await
+    }
+
+    pub(super) async fn send(&mut self, body: Body) -> io::Result<()> {
+        self.push(&Frame { call: 0, body: Some(body) });
+        self.flush().await
+    }
+}

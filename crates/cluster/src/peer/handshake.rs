@@ -1,0 +1,60 @@
+//! How a connection starts: each side says who it is, and each decides whether to go on.
+
+use std::{io, time::Duration};
+
+use quorate_net::{Connection, Dialer, Endpoint};
+
+use super::{
+    framing::{Channel, invalid},
+    wire::{Body, Frame, Hello},
+};
+
+const MAGIC: [u8; 8] = *b"QRT-PEER";
+/// Both sides go on in the lower of their versions, so a newer release must keep speaking this one.
+const VERSION: u32 = 1;
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+const LONGEST_FRAME_BYTES: usize = u32::MAX as usize;
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub(crate) enum Mismatch {
+    #[error("cluster ID mismatch: it belongs to cluster {theirs:x} and this member to {ours:x}")]
+    Cluster { ours: u64, theirs: u64 },
+    #[error("it belongs to another cluster that was founded with the same flags")]
+    Birth,
+}
+
+impl Hello {
+    pub(crate) fn mismatch(&self, theirs: &Self) -> Option<Mismatch> {
+        let differ = |ours: u64, theirs: u64| ours != 0 && theirs != 0 && ours != theirs;
+        if differ(self.cluster_id, theirs.cluster_id) {
+            return Some(Mismatch::Cluster { ours: self.cluster_id, theirs: theirs.cluster_id });
+        }
+        differ(self.birth, theirs.birth).then_some(Mismatch::Birth)
+    }
+}
+
+/// Connects and exchanges greetings.
+pub(crate) async fn greet(dialer: &Dialer, url: &str, ours: Hello) -> io::Result<(Channel, Hello)> {
+    let endpoint: Endpoint = url.parse().map_err(io::Error::other)?;
+    let connection = tokio::time::timeout(TIME_LIMIT, dialer.connect(&endpoint)).await??;
+    exchange(connection, ours).await
+}
+
+pub(super) async fn exchange(connection: Connection, ours: Hello) -> io::Result<(Channel, Hello)> {
+    let mut channel = Channel::new(connection);
+    let theirs = tokio::time::timeout(TIME_LIMIT, async {
+        channel.writer.buffer.extend(MAGIC.into_iter().chain(VERSION.to_le_bytes()));
+        channel.writer.send(Body::Hello(Box::new(ours))).await?;
+        if channel.reader.bytes().await? != MAGIC {
+            return Err(invalid("it is not quorate; etcd and quorate members cannot share a cluster"));
+        }
+        let their_version = u32::from_le_bytes(channel.reader.bytes().await?);
+        match channel.reader.next().await? {
+            Frame { body: Some(Body::Hello(theirs)), .. } if their_version >= VERSION => Ok(*theirs),
+            _ => Err(invalid("its greeting is not valid")),
+        }
+    });
+    let theirs = theirs.await??;
+    channel.reader.longest_frame = LONGEST_FRAME_BYTES;
+    Ok((channel, theirs))
+}

@@ -1,0 +1,219 @@
+//! This member's connection to each other member, made when there is something to say.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use quorate_machine::MemberId;
+use tokio::{
+    runtime::Handle,
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
+use tracing::{info, warn};
+
+use super::{
+    framing::{Channel, invalid},
+    greet,
+    wire::{Body, Frame},
+};
+use crate::node::Local;
+
+/// A connection that owes answers and stays silent this long is given up, as TCP would take minutes.
+const SILENCE_LIMIT: Duration = Duration::from_secs(5);
+/// After a failure that the other side logs too, such as a refused certificate.
+const LONG_PAUSE: Duration = Duration::from_millis(500);
+const QUEUE_LENGTH: usize = 1024;
+const WRITE_BYTES: usize = 256 << 10;
+
+pub(crate) struct Links {
+    local: Arc<Local>,
+    runtime: Handle,
+    links: Mutex<BTreeMap<MemberId, Arc<Link>>>,
+}
+
+pub(crate) struct Link {
+    pub(super) local: Arc<Local>,
+    pub(super) member: MemberId,
+    /// Tried after the URLs of the member's record, which may be missing or old while this member lags.
+    suggested_urls: Mutex<Vec<String>>,
+    outbox: mpsc::Sender<Outgoing>,
+    connected: AtomicBool,
+}
+
+type Answer = oneshot::Sender<Body>;
+
+struct Outgoing {
+    body: Body,
+    answer: Option<Answer>,
+}
+
+impl Links {
+    /// The links run on the calling runtime, whichever thread uses them.
+    pub(crate) fn new(local: Arc<Local>) -> Self {
+        let links = Self { local, runtime: Handle::current(), links: Mutex::default() };
+        let others =
+            links.local.identity.members.iter().filter(|member| member.id != links.local.identity.member_id);
+        others.for_each(|member| links.suggest(MemberId(member.id), &member.peer_urls));
+        links
+    }
+
+    pub(crate) fn to(&self, member: MemberId) -> Arc<Link> {
+        let start = || {
+            let (outbox, queue) = mpsc::channel(QUEUE_LENGTH);
+            let local = self.local.clone();
+            let link = Arc::new(Link {
+                local,
+                member,
+                suggested_urls: Mutex::default(),
+                outbox,
+                connected: false.into(),
+            });
+            self.runtime.spawn(link.clone().run(queue));
+            link
+        };
+        self.links.lock().entry(member).or_insert_with(start).clone()
+    }
+
+    pub(crate) fn suggest(&self, member: MemberId, peer_urls: &[String]) {
+        *self.to(member).suggested_urls.lock() = peer_urls.to_vec();
+    }
+
+    pub(crate) fn is_connected(&self, member: MemberId) -> bool {
+        self.links.lock().get(&member).is_some_and(|link| link.connected.load(Ordering::Relaxed))
+    }
+}
+
+impl Link {
+    /// Calls are sent in the order they are made, whenever their futures are polled. `None` where the call
+    /// was lost or refused.
+    pub(crate) fn call(&self, body: Body) -> impl Future<Output = Option<Body>> + use<> {
+        let (answer, answered) = oneshot::channel();
+        self.outbox.try_send(Outgoing { body, answer: Some(answer) }).ok();
+        async { answered.await.ok() }
+    }
+
+    /// Sends a message that may be lost.
+    pub(crate) fn tell(&self, body: Body) {
+        self.outbox.try_send(Outgoing { body, answer: None }).ok();
+    }
+
+    /// A new connection to the member, at the first of its URLs where it answers.
+    pub(crate) async fn connect(&self) -> io::Result<Channel> {
+        let members = self.local.replica.published().state.members.clone();
+        let mut urls = members.get(self.member).map(|member| member.peer_urls.clone()).unwrap_or_default();
+        let others: Vec<String> =
+            self.suggested_urls.lock().iter().filter(|url| !urls.contains(url)).cloned().collect();
+        urls.extend(others);
+        let mut failure = io::Error::other("its address is not known");
+        for url in urls {
+            let ours = self.local.hello();
+            let error = match greet(&self.local.settings.dialer, &url, ours.clone()).await {
+                Ok((channel, theirs)) => match ours.mismatch(&theirs) {
+                    Some(mismatch) => invalid(mismatch.to_string()),
+                    None if theirs.member_id == self.member.0 => return Ok(channel),
+                    None if theirs.member_id == 0 => {
+                        io::Error::new(io::ErrorKind::NotConnected, "it is still starting")
+                    }
+                    None => invalid(format!("member {} answers there", MemberId(theirs.member_id))),
+                },
+                Err(error) => error,
+            };
+            failure = io::Error::new(error.kind(), format!("{url}: {error}"));
+        }
+        Err(failure)
+    }
+
+    async fn run(self: Arc<Self>, mut queue: mpsc::Receiver<Outgoing>) {
+        let mut last_complaint = None;
+        while let Some(first) = queue.recv().await {
+            let error = match self.connect().await {
+                Ok(channel) => {
+                    info!(member = %self.member, "connected to a peer");
+                    last_complaint = None;
+                    self.connected.store(true, Ordering::Relaxed);
+                    let error = converse(channel, first, &mut queue).await;
+                    self.connected.store(false, Ordering::Relaxed);
+                    error
+                }
+                Err(error) => {
+                    drop(first);
+                    error
+                }
+            };
+            // Senders try again with what is current by then.
+            while queue.try_recv().is_ok() {}
+            let complaint = error.to_string();
+            if last_complaint.as_ref() != Some(&complaint) {
+                warn!(member = %self.member, error = complaint, "cannot reach a peer");
+                last_complaint = Some(complaint);
+            }
+            if error.kind() == io::ErrorKind::InvalidData {
+                tokio::time::sleep(LONG_PAUSE).await;
+            }
+        }
+    }
+}
+
+/// The calls that await an answer.
+struct Owed {
+    answers: BTreeMap<u64, Answer>,
+    silent_since: Instant,
+}
+
+/// Runs until the connection fails. Dropping the unanswered calls then fails them.
+async fn converse(mut channel: Channel, first: Outgoing, queue: &mut mpsc::Receiver<Outgoing>) -> io::Error {
+    let owed = Mutex::new(Owed { answers: BTreeMap::new(), silent_since: Instant::now() });
+    let write = async {
+        let (mut next, mut calls) = (Some(first), 0);
+        while let Some(Outgoing { body, answer }) = next {
+            let call = answer.map_or(0, |answer| {
+                let mut owed = owed.lock();
+                if owed.answers.is_empty() {
+                    owed.silent_since = Instant::now();
+                }
+                calls += 1;
+                owed.answers.insert(calls, answer);
+                calls
+            });
+            channel.writer.push(&Frame { call, body: Some(body) });
+            if queue.is_empty() || channel.writer.buffer.len() >= WRITE_BYTES {
+                channel.writer.flush().await?;
+            }
+            next = queue.recv().await;
+        }
+        Err::<(), _>(io::Error::other("this member is stopping"))
+    };
+    let read = async {
+        loop {
+            let frame = channel.reader.next().await?;
+            let mut owed = owed.lock();
+            owed.silent_since = Instant::now();
+            if let (Some(answer), Some(body)) = (owed.answers.remove(&frame.call), frame.body) {
+                answer.send(body).ok();
+            }
+        }
+    };
+    let watch = async {
+        loop {
+            tokio::time::sleep(SILENCE_LIMIT / 5).await;
+            let owed = owed.lock();
+            if !owed.answers.is_empty() && owed.silent_since.elapsed() > SILENCE_LIMIT {
+                return io::Error::new(io::ErrorKind::TimedOut, "it has stopped answering");
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        Err::<(), io::Error>(error) = read => error,
+        Err(error) = write => error,
+        error = watch => error,
+    }
+}

@@ -1,0 +1,17 @@
+//! The protocol between members. `docs/formats.md` gives the bytes.
+//!
+//! Each member keeps one connection to each other, and makes all its calls over it. A snapshot gets a
+//! connection of its own, so that heartbeats do not wait behind it.
+
+mod answer;
+mod framing;
+mod handshake;
+mod link;
+mod server;
+mod snapshot;
+pub(crate) mod wire;
+
+pub(crate) use handshake::greet;
+pub(crate) use link::{Link, Links};
+pub(crate) use server::{Host, serve};
+pub(crate) use snapshot::send_snapshot;

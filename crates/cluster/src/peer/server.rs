@@ -1,0 +1,81 @@
+//! Accepting other members' connections.
+
+use std::{
+    io,
+    sync::{Arc, OnceLock},
+};
+
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use quorate_machine::MemberId;
+use quorate_net::{Incoming, Listener};
+use tracing::{debug, warn};
+
+use super::{
+    answer::answer,
+    framing::Channel,
+    handshake::exchange,
+    snapshot::receive_snapshot,
+    wire::{Body, Frame, Hello},
+};
+use crate::node::Core;
+
+const MOST_CALLS_AT_ONCE: usize = 256;
+
+/// A member answers greetings before it has any data, since that is how founders find each other.
+pub(crate) struct Host {
+    pub(crate) hello_without_data: Hello,
+    pub(crate) core: OnceLock<Arc<Core>>,
+}
+
+pub(crate) async fn serve(mut listener: Listener, host: Arc<Host>) {
+    loop {
+        let (incoming, host) = (listener.accept().await, host.clone());
+        tokio::spawn(async move {
+            if let Err(error) = attend(incoming, &host).await {
+                debug!(%error, "a peer's connection ended");
+            }
+        });
+    }
+}
+
+async fn attend(incoming: Incoming, host: &Host) -> io::Result<()> {
+    let connection = incoming.establish().await?;
+    let (address, core) = (connection.remote_address(), host.core.get());
+    let ours = core.map_or_else(|| host.hello_without_data.clone(), |core| core.hello());
+    let (channel, theirs) = exchange(connection, ours.clone()).await?;
+    if let Some(mismatch) = ours.mismatch(&theirs) {
+        warn!(?address, peer_urls = ?theirs.peer_urls, reason = %mismatch, "refused a peer");
+        return Ok(());
+    }
+    let Some(core) = core.filter(|_| theirs.member_id != 0 && theirs.cluster_id != 0) else { return Ok(()) };
+    let caller = MemberId(theirs.member_id);
+    core.links.suggest(caller, &theirs.peer_urls);
+    let ended = answer_calls(channel, core, caller).await;
+    core.connection_ended(caller);
+    ended
+}
+
+async fn answer_calls(mut channel: Channel, core: &Arc<Core>, caller: MemberId) -> io::Result<()> {
+    // Polled first in the order they are pushed, which keeps pipelined appends in order.
+    let mut answers = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            biased;
+            Some(first) = answers.next() => {
+                let mut ready: Option<Frame> = Some(first);
+                while let Some(frame) = ready {
+                    channel.writer.push(&frame);
+                    ready = answers.next().now_or_never().flatten();
+                }
+                channel.writer.flush().await?;
+            }
+            frame = channel.reader.next(), if answers.len() < MOST_CALLS_AT_ONCE => match frame? {
+                Frame { body: Some(Body::Snapshot(offer)), .. } => return receive_snapshot(channel, core, offer).await,
+                Frame { body: Some(Body::Propose(proposal)), .. } => core.sequencer.propose(proposal),
+                Frame { body: Some(Body::WantSeat(raft_id)), .. } => core.applicants.add(caller, raft_id),
+                Frame { call: 0, .. } => {}
+                Frame { call, body } => answers.push(answer(core, caller, body).map(move |body| Frame { call, body })),
+            },
+        }
+    }
+}

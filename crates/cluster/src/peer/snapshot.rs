@@ -1,0 +1,88 @@
+//! Streaming a checkpoint to a member that the log cannot bring up to date.
+
+use std::{io, sync::Arc, time::Duration};
+
+use openraft::Snapshot;
+use quorate_disk::Fault;
+use quorate_store::{Checkpoint, Incoming, Outgoing};
+use tokio::time::timeout;
+use tracing::{info, warn};
+
+use super::{
+    Link,
+    framing::{Channel, invalid},
+    wire::{self, Body},
+};
+use crate::{
+    blocking,
+    node::Core,
+    raft::{SnapshotData, Vote},
+    replica::Restored,
+};
+
+/// For one chunk, so that a peer that has gone silent does not hold up the next attempt.
+const STALL_LIMIT: Duration = Duration::from_secs(30);
+
+/// Returns the receiver's vote once it has the snapshot durably.
+pub(crate) async fn send_snapshot(
+    link: &Link,
+    to: u64,
+    vote: Vote,
+    checkpoint: Arc<Checkpoint>,
+) -> io::Result<Vote> {
+    let mut channel = link.connect().await?;
+    let mut outgoing = Outgoing::new(checkpoint);
+    let offer = Body::Snapshot(wire::Snapshot { to, vote, manifest: outgoing.manifest() });
+    timeout(STALL_LIMIT, channel.writer.send(offer)).await??;
+    let Some(Body::Done(())) = timeout(STALL_LIMIT, channel.reader.next()).await??.body else {
+        return Err(invalid("the snapshot was refused"));
+    };
+    info!(member = %link.member, "sending a snapshot");
+    loop {
+        let chunk;
+        (chunk, outgoing) = blocking(move || (outgoing.next_chunk(), outgoing)).await;
+        match chunk {
+            Ok(Some(chunk)) => timeout(STALL_LIMIT, channel.writer.send(Body::Chunk(chunk))).await??,
+            Ok(None) => break,
+            Err(fault) => {
+                link.local.halt.report(fault);
+                return Err(io::Error::other("the snapshot cannot be read"));
+            }
+        }
+    }
+    // No time limit: the receiver checks every record first.
+    match channel.reader.next().await?.body {
+        Some(Body::CurrentVote(vote)) => Ok(vote),
+        _ => Err(invalid("the snapshot was not installed")),
+    }
+}
+
+pub(super) async fn receive_snapshot(
+    mut channel: Channel,
+    core: &Core,
+    offer: wire::Snapshot,
+) -> io::Result<()> {
+    let Ok(_only_one) = core.receiving_snapshot.try_lock() else { return Ok(()) };
+    if offer.to != core.identity.raft_id || !offer.vote.elected {
+        return Ok(());
+    }
+    // Damage here is the sender's or the network's, and this member's own files are untouched.
+    let give_up = |fault: Fault| {
+        warn!(error = %fault, "cannot take a snapshot from the leader");
+        io::Error::other(fault)
+    };
+    let mut incoming = Incoming::new(&core.folder, offer.manifest).map_err(give_up)?;
+    channel.writer.send(Body::Done(())).await?;
+    while !incoming.is_complete() {
+        let Some(Body::Chunk(chunk)) = timeout(STALL_LIMIT, channel.reader.next()).await??.body else {
+            return Err(invalid("a snapshot was cut short"));
+        };
+        incoming =
+            blocking(move || incoming.write_chunk(&chunk).map(|()| incoming)).await.map_err(give_up)?;
+    }
+    let restored = blocking(move || Restored::new(incoming.finish()?)).await.map_err(give_up)?;
+    let snapshot = Snapshot { meta: restored.meta(), snapshot: SnapshotData::Received(Box::new(restored)) };
+    let installed =
+        core.raft.install_full_snapshot(offer.vote.into(), snapshot).await.map_err(io::Error::other)?;
+    channel.writer.send(Body::CurrentVote(installed.vote.into())).await
+}

@@ -1,0 +1,166 @@
+//! The messages. Tags are part of the protocol.
+
+use bytes::Bytes;
+use prost::{Message, Oneof};
+use quorate_machine::Member;
+
+use crate::raft::{Position, Vote};
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Frame {
+    /// An answer repeats its call's number. 0 wants no answer.
+    #[prost(uint64, tag = 1)]
+    pub(crate) call: u64,
+    /// `None` refuses a call, or is a call of a newer release.
+    #[prost(oneof = "Body", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
+    pub(crate) body: Option<Body>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+pub(crate) enum Body {
+    /// Each side's first frame.
+    #[prost(message, boxed, tag = 2)]
+    Hello(Box<Hello>),
+    /// Answered by `Appended`, `Conflict` or `CurrentVote`.
+    #[prost(message, tag = 3)]
+    Append(Append),
+    #[prost(message, tag = 4)]
+    Appended(Appended),
+    #[prost(message, tag = 5)]
+    Conflict(Position),
+    #[prost(message, tag = 6)]
+    CurrentVote(Vote),
+    /// Answered by `Ballot`.
+    #[prost(message, tag = 7)]
+    Canvass(Canvass),
+    #[prost(message, tag = 8)]
+    Ballot(Ballot),
+    /// Answered by `Done`.
+    #[prost(message, tag = 9)]
+    Handover(Handover),
+    #[prost(message, tag = 10)]
+    Done(()),
+    /// Not answered: the sender sees the result when it applies the log.
+    #[prost(message, tag = 11)]
+    Propose(Proposal),
+    /// Answered by `ReadIndex`, once a majority has confirmed the leader.
+    #[prost(message, tag = 12)]
+    ConfirmRead(()),
+    #[prost(uint64, tag = 13)]
+    ReadIndex(u64),
+    /// Asks the leader for a place in Raft under this Raft id. Not answered.
+    #[prost(fixed64, tag = 14)]
+    WantSeat(u64),
+    /// Answered by `Done`. Then come the `Chunk`s, answered together by `CurrentVote`.
+    #[prost(message, tag = 15)]
+    Snapshot(Snapshot),
+    #[prost(bytes = "bytes", tag = 16)]
+    Chunk(Bytes),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Hello {
+    /// 0 from a member that has no data and was told only to join.
+    #[prost(fixed64, tag = 1)]
+    pub(crate) cluster_id: u64,
+    /// 0 until it is known.
+    #[prost(fixed64, tag = 2)]
+    pub(crate) birth: u64,
+    /// 0 from a member that has no data. Such a connection ends after the greeting.
+    #[prost(fixed64, tag = 3)]
+    pub(crate) member_id: u64,
+    #[prost(string, repeated, tag = 4)]
+    pub(crate) peer_urls: Vec<String>,
+    /// A leader has been elected in this cluster.
+    #[prost(bool, tag = 5)]
+    pub(crate) founded: bool,
+    #[prost(message, repeated, tag = 6)]
+    pub(crate) members: Vec<Member>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Append {
+    /// The Raft id that this is meant for, here and below.
+    #[prost(fixed64, tag = 1)]
+    pub(crate) to: u64,
+    #[prost(message, required, tag = 2)]
+    pub(crate) vote: Vote,
+    #[prost(message, optional, tag = 3)]
+    pub(crate) previous: Option<Position>,
+    #[prost(message, repeated, tag = 4)]
+    pub(crate) entries: Vec<Entry>,
+    #[prost(message, optional, tag = 5)]
+    pub(crate) committed: Option<Position>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Entry {
+    #[prost(uint64, tag = 1)]
+    pub(crate) term: u64,
+    #[prost(bytes = "bytes", tag = 2)]
+    pub(crate) payload: Bytes,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Appended {
+    #[prost(message, optional, tag = 1)]
+    pub(crate) matching: Option<Position>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Canvass {
+    #[prost(fixed64, tag = 1)]
+    pub(crate) to: u64,
+    #[prost(message, required, tag = 2)]
+    pub(crate) vote: Vote,
+    #[prost(message, optional, tag = 3)]
+    pub(crate) last: Option<Position>,
+    /// A pre-vote, which binds nobody.
+    #[prost(bool, tag = 4)]
+    pub(crate) trial: bool,
+    /// The leader asked for this election.
+    #[prost(bool, tag = 5)]
+    pub(crate) handover: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Ballot {
+    #[prost(message, required, tag = 1)]
+    pub(crate) vote: Vote,
+    #[prost(message, optional, tag = 2)]
+    pub(crate) last: Option<Position>,
+    #[prost(bool, tag = 3)]
+    pub(crate) granted: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Handover {
+    #[prost(fixed64, tag = 1)]
+    pub(crate) to: u64,
+    #[prost(message, required, tag = 2)]
+    pub(crate) vote: Vote,
+    #[prost(fixed64, tag = 3)]
+    pub(crate) successor: u64,
+    #[prost(message, optional, tag = 4)]
+    pub(crate) last: Option<Position>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Proposal {
+    /// The only term in which the batch may enter the log.
+    #[prost(uint64, tag = 1)]
+    pub(crate) term: u64,
+    /// An encoded [`Batch`](crate::sequencer::Batch).
+    #[prost(bytes = "bytes", tag = 2)]
+    pub(crate) batch: Bytes,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Snapshot {
+    #[prost(fixed64, tag = 1)]
+    pub(crate) to: u64,
+    #[prost(message, required, tag = 2)]
+    pub(crate) vote: Vote,
+    #[prost(bytes = "bytes", tag = 3)]
+    pub(crate) manifest: Bytes,
+}

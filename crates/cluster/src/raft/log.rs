@@ -1,0 +1,276 @@
+//! Raft's log: the newest entries in memory, and a thread that syncs whatever is waiting in one frame.
+
+use std::{
+    collections::VecDeque,
+    fmt::Debug,
+    io,
+    ops::{Bound, Range, RangeBounds},
+    sync::Arc,
+};
+
+use openraft::{
+    LogState, RaftLogReader,
+    storage::{IOFlushed, RaftLogStorage},
+};
+use parking_lot::Mutex;
+use quorate_disk::Fault;
+use quorate_wal::{Reader, Record, Wal};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Entry, LogId, Position, RaftVote, Types, Vote, from_stored, to_stored};
+use crate::{blocking, error::Halt, threads};
+
+const CACHE_BYTES: usize = 2 << 20;
+/// About the most that one append to a follower carries.
+const APPEND_BYTES: usize = 512 << 10;
+const FRAME_BYTES: usize = 8 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Log {
+    recent: Arc<Mutex<Recent>>,
+    synced: Reader,
+    /// Bounded by its senders: a leader has few entries in flight, and a follower is sent few at a time.
+    writes: mpsc::UnboundedSender<Write>,
+    committed_at_start: Option<LogId>,
+    halt: Halt,
+}
+
+/// The log as Raft sees it, which is ahead of the disk.
+struct Recent {
+    vote: Option<RaftVote>,
+    purged: Option<LogId>,
+    last: Option<LogId>,
+    /// Up to `last`. Everything before them is synced.
+    entries: VecDeque<quorate_wal::Entry>,
+    bytes: usize,
+}
+
+struct Write {
+    records: Vec<Record>,
+    done: Done,
+}
+
+enum Done {
+    Appended(IOFlushed<Types>),
+    Awaited(oneshot::Sender<()>),
+    Unobserved,
+}
+
+fn weight(entry: &quorate_wal::Entry) -> usize {
+    size_of::<quorate_wal::Entry>() + entry.payload.len()
+}
+
+fn log_id(position: quorate_wal::Position) -> LogId {
+    Position::from(position).into()
+}
+
+impl Log {
+    pub(crate) fn start(wal: Wal, committed: Option<quorate_wal::Position>, halt: &Halt) -> Self {
+        let synced = wal.reader();
+        let vote = synced.vote().map(|quorate_wal::Vote { term, candidate, elected }| Vote {
+            term,
+            candidate,
+            elected,
+        });
+        let recent = Recent {
+            vote: vote.map(Into::into),
+            purged: synced.purged().map(log_id),
+            last: synced.last().map(log_id),
+            entries: VecDeque::new(),
+            bytes: 0,
+        };
+        let (writes, queue) = mpsc::unbounded_channel();
+        threads::dedicated("wal", halt, write_frames(wal, queue));
+        let committed_at_start = committed.map(log_id);
+        Self { recent: Arc::new(Mutex::new(recent)), synced, writes, committed_at_start, halt: halt.clone() }
+    }
+
+    fn submit(&self, records: Vec<Record>, done: Done) -> io::Result<()> {
+        self.writes.send(Write { records, done }).map_err(|_| stopped())
+    }
+
+    async fn write_and_wait(&self, record: Record) -> io::Result<()> {
+        let (done, synced) = oneshot::channel();
+        self.submit(vec![record], Done::Awaited(done))?;
+        synced.await.map_err(|_| stopped())
+    }
+
+    async fn read(&self, range: Range<u64>, budget: usize) -> io::Result<Vec<Entry>> {
+        let (on_disk, cached) = self.recent.lock().split(range, budget);
+        let mut entries = Vec::new();
+        if !on_disk.is_empty() {
+            let (synced, wanted) = (self.synced.clone(), on_disk.clone());
+            entries = blocking(move || synced.read(wanted, budget)).await.map_err(|fault| {
+                self.halt.report(fault);
+                stopped()
+            })?;
+        }
+        if entries.last().is_none_or(|last| last.position.index + 1 == on_disk.end) {
+            entries.extend(cached);
+        }
+        let unreadable = || io::Error::other("the log holds an entry from a newer quorate; run that release");
+        entries.into_iter().map(|entry| from_stored(entry).ok_or_else(unreadable)).collect()
+    }
+}
+
+fn stopped() -> io::Error {
+    io::Error::other("the log has stopped after a fault")
+}
+
+impl Recent {
+    /// The part of `range` that must be read from disk, and the cached entries that follow it.
+    fn split(&self, range: Range<u64>, budget: usize) -> (Range<u64>, Vec<quorate_wal::Entry>) {
+        let next = |id: Option<LogId>| id.map_or(0, |id| id.index + 1);
+        let (start, end) = (range.start.max(next(self.purged)), range.end.min(next(self.last)));
+        let first_cached = next(self.last) - self.entries.len() as u64;
+        let mut spent = 0;
+        let cached =
+            (start.max(first_cached)..end).map(|index| &self.entries[(index - first_cached) as usize]);
+        let cached = cached.take_while(|entry| {
+            let within = spent < budget;
+            spent += weight(entry);
+            within
+        });
+        (start..end.min(first_cached), cached.cloned().collect())
+    }
+
+    fn drop_oldest_while(&mut self, condition: impl Fn(&quorate_wal::Entry, usize) -> bool) {
+        while let Some(oldest) = self.entries.pop_front_if(|oldest| condition(oldest, self.bytes)) {
+            self.bytes -= weight(&oldest);
+        }
+    }
+}
+
+async fn write_frames(mut wal: Wal, mut queue: mpsc::UnboundedReceiver<Write>) -> Result<(), Fault> {
+    let (spare_ready, mut spares) = mpsc::unbounded_channel();
+    while let Some(first) = queue.recv().await {
+        let (mut records, mut bytes, mut appended, mut awaited) = (Vec::new(), 0, None, Vec::new());
+        let mut next = Some(first);
+        while let Some(write) = next {
+            let size = |record: &Record| if let Record::Entry(entry) = record { weight(entry) } else { 0 };
+            bytes += write.records.iter().map(size).sum::<usize>();
+            records.extend(write.records);
+            match write.done {
+                // Reporting the last append vouches for those before it.
+                Done::Appended(callback) => appended = Some(callback),
+                Done::Awaited(done) => awaited.push(done),
+                Done::Unobserved => {}
+            }
+            next = (bytes < FRAME_BYTES).then(|| queue.try_recv().ok()).flatten();
+        }
+        if let Ok(spare) = spares.try_recv() {
+            wal.accept_spare(spare?);
+        }
+        wal.write(&records)?;
+        if let Some(callback) = appended {
+            callback.io_completed(Ok(()));
+        }
+        for done in awaited {
+            done.send(()).ok();
+        }
+        if let Some(prepare) = wal.order_spare() {
+            let spare_ready = spare_ready.clone();
+            tokio::spawn(async move { spare_ready.send(blocking(prepare).await).is_ok() });
+        }
+    }
+    Ok(())
+}
+
+impl RaftLogReader<Types> for Log {
+    async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
+        &mut self,
+        range: R,
+    ) -> io::Result<Vec<Entry>> {
+        let start = match range.start_bound() {
+            Bound::Included(start) => *start,
+            Bound::Excluded(before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(last) => last.saturating_add(1),
+            Bound::Excluded(end) => *end,
+            Bound::Unbounded => u64::MAX,
+        };
+        self.read(start..end, usize::MAX).await
+    }
+
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        let entries = self.read(start..end, APPEND_BYTES).await?;
+        // Entries that do not begin at `start` were purged under a replication that is about to be replaced.
+        Ok(if entries.first().is_some_and(|first| first.log_id.index == start) {
+            entries
+        } else {
+            Vec::new()
+        })
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<RaftVote>> {
+        Ok(self.recent.lock().vote)
+    }
+}
+
+impl RaftLogStorage<Types> for Log {
+    type LogReader = Self;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        let recent = self.recent.lock();
+        Ok(LogState { last_purged_log_id: recent.purged, last_log_id: recent.last })
+    }
+
+    async fn get_log_reader(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &RaftVote) -> io::Result<()> {
+        self.recent.lock().vote = Some(*vote);
+        let Vote { term, candidate, elected } = (*vote).into();
+        self.write_and_wait(Record::Vote(quorate_wal::Vote { term, candidate, elected })).await
+    }
+
+    /// The applier writes the hint that this comes from.
+    async fn read_committed(&mut self) -> io::Result<Option<LogId>> {
+        Ok(self.committed_at_start)
+    }
+
+    async fn append<I>(&mut self, entries: I, callback: IOFlushed<Types>) -> io::Result<()>
+    where
+        I: IntoIterator<Item = Entry> + Send,
+        I::IntoIter: Send,
+    {
+        let mut recent = self.recent.lock();
+        let cache = |entry: Entry| {
+            let stored = to_stored(&entry);
+            recent.last = Some(entry.log_id);
+            recent.bytes += weight(&stored);
+            recent.entries.push_back(stored.clone());
+            Record::Entry(stored)
+        };
+        let records = entries.into_iter().map(cache).collect();
+        recent.drop_oldest_while(|oldest, bytes| {
+            bytes > CACHE_BYTES && self.synced.position(oldest.position.index) == Some(oldest.position)
+        });
+        self.submit(records, Done::Appended(callback))
+    }
+
+    /// Waits for the disk: the entries that replace these may be applied and checkpointed before they are
+    /// synced here, and a start must not find the old ones beside that checkpoint.
+    async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
+        let from = last.map_or(0, |last| last.index + 1);
+        {
+            let mut recent = self.recent.lock();
+            while let Some(void) = recent.entries.pop_back_if(|newest| newest.position.index >= from) {
+                recent.bytes -= weight(&void);
+            }
+            recent.last = recent.last.min(last).max(recent.purged);
+        }
+        self.write_and_wait(Record::TruncateFrom(from)).await
+    }
+
+    async fn purge(&mut self, through: LogId) -> io::Result<()> {
+        let mut recent = self.recent.lock();
+        recent.drop_oldest_while(|oldest, _| oldest.position.index <= through.index);
+        recent.purged = Some(through);
+        recent.last = recent.last.filter(|last| last.index > through.index).or(Some(through));
+        self.submit(vec![Record::PurgeThrough(Position::from(through).into())], Done::Unobserved)
+    }
+}

@@ -1,0 +1,100 @@
+//! openraft, fitted to our log, state machine and network.
+
+mod format;
+mod log;
+mod network;
+mod state_machine;
+mod trim;
+
+use std::{fmt, sync::Arc};
+
+use bytes::Bytes;
+pub(crate) use format::{Position, Seat, Seating, Vote, founding_entry, from_stored, to_stored};
+pub(crate) use log::Log;
+pub(crate) use network::Network;
+use openraft::{
+    SnapshotPolicy,
+    async_runtime::WatchReceiver,
+    impls::{BoxedErrorSource, InlineBatch, OneshotResponder},
+    type_config::alias::{EntryOf, LogIdOf, StoredMembershipOf, VoteOf},
+    vote::leader_id_std::{CommittedLeaderId, LeaderId},
+};
+pub(crate) use state_machine::{SnapshotData, StateMachine};
+pub(crate) use trim::trim_log;
+
+use crate::{Error, Settings};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Types;
+
+impl openraft::RaftTypeConfig for Types {
+    type D = Payload;
+    type R = ();
+    type NodeId = u64;
+    type Node = Seat;
+    type Term = u64;
+    /// One leader a term, which is what lets a member learn the fate of a write it forwarded.
+    type LeaderId = LeaderId<u64, u64>;
+    type Vote = openraft::Vote<Self::LeaderId>;
+    type Payload = openraft::EntryPayload<Payload, u64, Seat>;
+    type Entry = openraft::Entry<CommittedLeaderId<u64>, Self::Payload>;
+    type AsyncRuntime = openraft::TokioRuntime;
+    type Responder<T: Send + 'static> = OneshotResponder<Self, T>;
+    type Batch<T: Send + 'static> = InlineBatch<T>;
+    type ErrorSource = BoxedErrorSource;
+}
+
+pub(crate) type Raft = openraft::Raft<Types, StateMachine>;
+pub(crate) type Entry = EntryOf<Types>;
+pub(crate) type LogId = LogIdOf<Types>;
+pub(crate) type RaftVote = VoteOf<Types>;
+pub(crate) type Membership = openraft::Membership<u64, Seat>;
+pub(crate) type StoredMembership = StoredMembershipOf<Types>;
+pub(crate) type Metrics = openraft::RaftMetrics<Types>;
+
+/// An encoded [`Round`](crate::sequencer::Round). It is never printed: it holds users' data.
+#[derive(Clone)]
+pub(crate) struct Payload(pub(crate) Bytes);
+
+impl fmt::Display for Payload {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} bytes", self.0.len())
+    }
+}
+
+impl fmt::Debug for Payload {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+pub(crate) fn metrics(raft: &Raft) -> Metrics {
+    raft.metrics().borrow_watched().clone()
+}
+
+pub(crate) fn config(settings: &Settings) -> Result<Arc<openraft::Config>, Error> {
+    let tenths = |count: u64| (settings.election_timeout.as_millis() as u64).max(10) * count / 10;
+    let config = openraft::Config {
+        // A follower waits for the maximum, then for a random time between the two: 1.1 to 1.4 timeouts.
+        election_timeout_min: tenths(4),
+        election_timeout_max: tenths(7),
+        // openraft also takes this as the time limit of a heartbeat, so it is long. The real heartbeats
+        // are triggered by `leadership`.
+        heartbeat_interval: tenths(3),
+        heartbeat_min_interval: Some(0),
+        enable_pre_vote: Some(true),
+        // A restarted leader has forgotten which forwarded writes it had, so it needs a new term.
+        enable_leader_restore: Some(false),
+        // Refill a follower that has lost the end of its log, rather than stall on it.
+        allow_log_reversion: Some(true),
+        // Checkpoints and `trim` decide these by bytes.
+        snapshot_policy: SnapshotPolicy::Never,
+        max_in_snapshot_log_to_keep: u64::MAX,
+        max_payload_entries: 1024,
+        backoff: format!("{0}ms {0}ms {0}ms", settings.retry_interval().as_millis().max(1)),
+        ..Default::default()
+    };
+    Ok(Arc::new(
+        config.validate().map_err(|error| Error(format!("--election-timeout is unusable: {error}")))?,
+    ))
+}

@@ -1,0 +1,159 @@
+//! Raft's calls to one peer, over the peer protocol.
+
+use std::{io, sync::Arc};
+
+use futures_util::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::BoxStream};
+use openraft::{
+    RaftNetworkFactory,
+    errors::{RPCError, ReplicationClosed, StreamingError, Unreachable},
+    network::{Backoff, NetBackoff, NetSnapshot, NetStreamAppend, NetTransferLeader, NetVote, RPCOption},
+    raft::{
+        AppendEntriesRequest, SnapshotResponse, StreamAppendError, StreamAppendResult, TransferLeaderRequest,
+        TransferLeaderResponse, VoteRequest, VoteResponse,
+    },
+    type_config::alias::SnapshotOf,
+};
+
+use super::{RaftVote, Seat, SnapshotData, Types, to_stored};
+use crate::peer::{Link, Links, send_snapshot, wire, wire::Body};
+
+/// Appends sent to a follower before the first is answered.
+const PIPELINE_DEPTH: usize = 8;
+
+pub(crate) struct Network(pub(crate) Arc<Links>);
+
+pub(crate) struct Peer {
+    /// The member's process may be running on another disk by now, and then refuses these calls.
+    raft_id: u64,
+    link: Arc<Link>,
+}
+
+type Answered<T> = Result<T, RPCError<Types>>;
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Peer;
+
+    async fn new_client(&mut self, raft_id: u64, seat: &Seat) -> Peer {
+        self.0.suggest(seat.member(), &seat.peer_urls);
+        Peer { raft_id, link: self.0.to(seat.member()) }
+    }
+}
+
+fn unreachable<T>() -> Answered<T> {
+    Err(Unreachable::new(&io::Error::other("the peer gave no answer")).into())
+}
+
+impl Peer {
+    fn append(
+        &self,
+        request: AppendEntriesRequest<Types>,
+    ) -> impl Future<Output = Answered<StreamAppendResult<Types>>> + use<> {
+        let entries = request.entries.iter().map(to_stored);
+        let append = wire::Append {
+            to: self.raft_id,
+            vote: request.vote.into(),
+            previous: request.prev_log_id.map(Into::into),
+            entries: entries
+                .map(|entry| wire::Entry { term: entry.position.term, payload: entry.payload })
+                .collect(),
+            committed: request.leader_commit.map(Into::into),
+        };
+        self.link.call(Body::Append(append)).map(|answer| match answer {
+            Some(Body::Appended(appended)) => Ok(Ok(appended.matching.map(Into::into))),
+            Some(Body::Conflict(position)) => Ok(Err(StreamAppendError::Conflict(position.into()))),
+            Some(Body::CurrentVote(vote)) => Ok(Err(StreamAppendError::HigherVote(vote.into()))),
+            _ => unreachable(),
+        })
+    }
+
+    async fn canvass(&self, request: VoteRequest<Types>, trial: bool) -> Answered<VoteResponse<Types>> {
+        let canvass = wire::Canvass {
+            to: self.raft_id,
+            vote: request.vote.into(),
+            last: request.last_log_id.map(Into::into),
+            trial,
+            handover: request.leadership_transfer,
+        };
+        match self.link.call(Body::Canvass(canvass)).await {
+            Some(Body::Ballot(ballot)) => Ok(VoteResponse::new(
+                RaftVote::from(ballot.vote),
+                ballot.last.map(Into::into),
+                ballot.granted,
+            )),
+            _ => unreachable(),
+        }
+    }
+}
+
+impl NetStreamAppend<Types> for Peer {
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        _: RPCOption,
+    ) -> BoxFuture<'s, Answered<BoxStream<'s, Answered<StreamAppendResult<Types>>>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        let answers = requests.map(|request| self.append(request)).buffered(PIPELINE_DEPTH);
+        std::future::ready(Ok(answers.boxed())).boxed()
+    }
+}
+
+impl NetVote<Types> for Peer {
+    async fn vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Answered<VoteResponse<Types>> {
+        self.canvass(request, false).await
+    }
+
+    async fn pre_vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Answered<VoteResponse<Types>> {
+        self.canvass(request, true).await
+    }
+}
+
+impl NetTransferLeader<Types> for Peer {
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Answered<TransferLeaderResponse<Types>> {
+        let handover = wire::Handover {
+            to: self.raft_id,
+            vote: (*request.from_leader()).into(),
+            successor: *request.to_node_id(),
+            last: request.last_log_id().map(|last| (*last).into()),
+        };
+        match self.link.call(Body::Handover(handover)).await {
+            Some(Body::Done(())) => Ok(Ok(())),
+            _ => unreachable(),
+        }
+    }
+}
+
+impl NetSnapshot<Types> for Peer {
+    type SnapshotData = SnapshotData;
+
+    async fn full_snapshot(
+        &mut self,
+        vote: RaftVote,
+        snapshot: SnapshotOf<Types, SnapshotData>,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let SnapshotData::Stored(checkpoint) = snapshot.snapshot else {
+            return Err(ReplicationClosed::new("only a stored checkpoint can be sent").into());
+        };
+        tokio::select! {
+            closed = cancel => Err(closed.into()),
+            sent = send_snapshot(&self.link, self.raft_id, vote.into(), checkpoint) => match sent {
+                Ok(vote) => Ok(SnapshotResponse::new(vote.into())),
+                Err(error) => Err(Unreachable::new(&error).into()),
+            },
+        }
+    }
+}
+
+impl NetBackoff<Types> for Peer {
+    /// Leaves it to the configuration.
+    fn backoff(&self) -> Option<Backoff> {
+        None
+    }
+}

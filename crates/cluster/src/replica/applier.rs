@@ -1,0 +1,186 @@
+//! The one thread that changes the state.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use openraft::EntryPayload;
+use prost::Message;
+use quorate_disk::Fault;
+use quorate_machine::{Command, Origin, Outcome};
+use quorate_wal::CommitHint;
+use tokio::{
+    sync::{mpsc, watch},
+    time::Instant,
+};
+use tracing::info;
+
+use super::{Fate, Published, Restored, Sessions, Task, upkeep::Upkeep};
+use crate::{
+    Feed,
+    raft::{Entry, Position, StoredMembership},
+    sequencer::{Batch, LONGEST_LEASE_STEP, Round},
+};
+
+/// Where the results go.
+pub(super) struct Outlets {
+    pub(super) hint: CommitHint,
+    pub(super) published: watch::Sender<Arc<Published>>,
+    pub(super) feed: Arc<Feed>,
+    pub(super) sessions: Arc<Sessions>,
+}
+
+struct Applier {
+    state: Restored,
+    upkeep: Upkeep,
+    outlets: Outlets,
+    lease_clock_moved: Instant,
+}
+
+/// What sessions are told, once readers can see it.
+enum News {
+    Term(u64),
+    Batch { session: u64, number: u64, outcomes: Vec<Outcome> },
+}
+
+pub(super) async fn run(
+    state: Restored,
+    mut tasks: mpsc::Receiver<Task>,
+    upkeep: Upkeep,
+    outlets: Outlets,
+) -> Result<(), Fault> {
+    let mut applier = Applier { state, upkeep, outlets, lease_clock_moved: Instant::now() };
+    loop {
+        if applier.upkeep.step(&mut applier.state)? {
+            applier.publish(false);
+        }
+        let sweeping = applier.state.machine.store().can_sweep();
+        tokio::select! {
+            biased;
+            Some(finished) = applier.upkeep.finished() => {
+                applier.upkeep.accept(finished, &mut applier.state);
+                applier.publish(false);
+            }
+            task = tasks.recv() => match task {
+                Some(task) => applier.perform(task)?,
+                None => return Ok(()),
+            },
+            () = std::future::ready(()), if sweeping => {}
+        }
+    }
+}
+
+impl Applier {
+    fn perform(&mut self, task: Task) -> Result<(), Fault> {
+        match task {
+            Task::Apply(entries) => self.apply_entries(entries)?,
+            Task::Install(received, done) => {
+                let old = std::mem::replace(&mut self.state, *received);
+                self.state.machine.supersede(old.machine);
+                self.upkeep.checkpoint(&mut self.state, Some(done))?;
+                self.publish(true);
+                let (term, numbers) = (self.state.term(), &self.state.batch_numbers);
+                let skipped =
+                    |session| Fate::Skipped { term, number: numbers.get(&session).copied().unwrap_or(0) };
+                self.outlets.sessions.tell_all(skipped);
+                info!(revision = self.state.machine.store().view().revision().0, "installed a snapshot");
+            }
+            Task::Inspect(look) => {
+                look(&self.state.machine, self.lease_clock_moved.elapsed().min(LONGEST_LEASE_STEP))
+            }
+            Task::Reclaim { thorough, done } => self.upkeep.report_when_reclaimed(thorough, done),
+        }
+        Ok(())
+    }
+
+    fn apply_entries(&mut self, entries: Vec<Entry>) -> Result<(), Fault> {
+        let (local_sessions, mut news) = (self.outlets.sessions.ids(), Vec::new());
+        for entry in entries {
+            let position = Position::from(entry.log_id);
+            let expected = self.state.applied.map_or(0, |applied| applied.index + 1);
+            assert_eq!(position.index, expected, "entries are applied without gaps");
+            if position.term > self.state.term() {
+                self.state.batch_numbers.clear();
+                news.push(News::Term(position.term));
+            }
+            match entry.payload {
+                EntryPayload::Blank => {}
+                EntryPayload::Normal(payload) => {
+                    self.apply_round(payload.body(), &local_sessions, &mut news)?
+                }
+                EntryPayload::Membership(membership) => {
+                    self.state.membership = StoredMembership::new(Some(entry.log_id), membership);
+                }
+            }
+            self.state.applied = Some(position);
+        }
+        if let Some(applied) = self.state.applied {
+            self.outlets.hint.write(applied.into())?;
+        }
+        self.publish(false);
+        for item in news {
+            match item {
+                News::Term(term) => self.outlets.sessions.tell_all(|_| Fate::NewTerm(term)),
+                News::Batch { session, number, outcomes } => {
+                    self.outlets.sessions.tell(session, Fate::Applied { number, outcomes });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn apply_round(
+        &mut self,
+        encoded: Bytes,
+        local_sessions: &[u64],
+        news: &mut Vec<News>,
+    ) -> Result<(), Fault> {
+        let (bytes, mut commands) = (encoded.len(), 0);
+        let round: Round = self.decode(encoded)?;
+        let origin = Origin { unix_ms: round.unix_ms, member: 0, leader: round.leader };
+        self.state.machine.advance_lease_clock(round.lease_step_ms);
+        self.lease_clock_moved = Instant::now();
+        for encoded in round.batches {
+            let Batch { session, number, member, commands: encoded } = self.decode(encoded)?;
+            let highest = self.state.batch_numbers.entry(session).or_default();
+            if number <= *highest {
+                continue;
+            }
+            *highest = number;
+            commands += encoded.len() as u64;
+            self.state.machine.set_origin(Origin { member, ..origin });
+            let (is_local, mut outcomes) = (local_sessions.contains(&session), Vec::new());
+            for encoded in encoded {
+                let operation =
+                    self.decode::<Command>(encoded)?.operation.ok_or_else(|| self.unreadable())?;
+                let outcome = self.state.machine.apply(operation)?;
+                outcomes.extend(is_local.then_some(outcome));
+            }
+            news.extend(is_local.then_some(News::Batch { session, number, outcomes }));
+        }
+        self.upkeep.count_entry(bytes, commands);
+        self.state.machine.expire_leases(origin)
+    }
+
+    fn decode<M: Message + Default>(&mut self, encoded: Bytes) -> Result<M, Fault> {
+        M::decode(encoded).map_err(|_| self.unreadable())
+    }
+
+    /// Skipping the command would split this member from those who understood it.
+    fn unreadable(&mut self) -> Fault {
+        self.state
+            .machine
+            .store()
+            .folder()
+            .damaged("the log holds a command that only a newer quorate can apply")
+    }
+
+    fn publish(&mut self, replaced: bool) {
+        let published = Arc::new(self.state.published());
+        let touched = self.state.machine.store().take_touched();
+        let Outlets { feed, published: readers, .. } = &self.outlets;
+        // Together, so that no client sees a revision through one and an older one through the other.
+        feed.advance(published.state.keys.clone(), (!replaced).then_some(&touched), || {
+            readers.send_replace(published)
+        });
+    }
+}

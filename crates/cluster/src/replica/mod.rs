@@ -1,0 +1,132 @@
+//! This member's copy of the state, and the two threads that own it: one applies, one persists.
+
+mod applier;
+mod restored;
+mod sessions;
+mod upkeep;
+
+use std::{sync::Arc, time::Duration};
+
+use openraft::type_config::alias::SnapshotMetaOf;
+use quorate_disk::Fault;
+use quorate_machine::{Machine, State};
+use quorate_store::Checkpoint;
+use quorate_wal::CommitHint;
+pub(crate) use restored::Restored;
+pub(crate) use sessions::{Fate, Sessions};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::{
+    Feed, Settings,
+    error::Halt,
+    raft::{Entry, Position, Types},
+    threads,
+};
+
+/// In batches of entries. When it is full, Raft waits.
+const QUEUE_LENGTH: usize = 32;
+
+/// The state after a whole number of entries.
+pub(crate) struct Published {
+    pub(crate) state: State,
+    pub(crate) applied: Option<Position>,
+}
+
+/// A checkpoint that is on disk.
+#[derive(Clone)]
+pub(crate) struct Durable {
+    pub(crate) checkpoint: Arc<Checkpoint>,
+    pub(crate) meta: SnapshotMetaOf<Types>,
+}
+
+type Inspection = Box<dyn FnOnce(&Machine, Duration) + Send>;
+
+enum Task {
+    Apply(Vec<Entry>),
+    Install(Box<Restored>, oneshot::Sender<()>),
+    Inspect(Inspection),
+    Reclaim { thorough: bool, done: oneshot::Sender<()> },
+}
+
+/// Its methods give `None` once the applier has stopped on a fault.
+#[derive(Clone)]
+pub(crate) struct Replica {
+    tasks: mpsc::Sender<Task>,
+    published: watch::Receiver<Arc<Published>>,
+    durable: watch::Receiver<Durable>,
+    pub(crate) feed: Arc<Feed>,
+    pub(crate) sessions: Arc<Sessions>,
+}
+
+impl Replica {
+    pub(crate) fn start(
+        mut restored: Restored,
+        hint: CommitHint,
+        settings: &Settings,
+        halt: &Halt,
+    ) -> Result<Self, Fault> {
+        // It equals the checkpoint that was just opened, and so needs no persisting.
+        let (durable_sender, durable) = watch::channel(restored.checkpoint()?);
+        let first = restored.published();
+        let feed = Arc::new(Feed::new(first.state.keys.clone()));
+        let (published_sender, published) = watch::channel(Arc::new(first));
+        let (tasks, queue) = mpsc::channel(QUEUE_LENGTH);
+        let replica = Self { tasks, published, durable, feed, sessions: Arc::default() };
+
+        let upkeep = upkeep::Upkeep::start(durable_sender, settings.snapshot_count, halt);
+        let outlets = applier::Outlets {
+            hint,
+            published: published_sender,
+            feed: replica.feed.clone(),
+            sessions: replica.sessions.clone(),
+        };
+        threads::dedicated("apply", halt, applier::run(restored, queue, upkeep, outlets));
+        Ok(replica)
+    }
+
+    pub(crate) fn published(&self) -> Arc<Published> {
+        self.published.borrow().clone()
+    }
+
+    /// Waits for a published state that `suffices`.
+    pub(crate) async fn published_when(
+        &self,
+        suffices: impl Fn(&Published) -> bool,
+    ) -> Option<Arc<Published>> {
+        self.published.clone().wait_for(|published| suffices(published)).await.ok().map(|found| found.clone())
+    }
+
+    pub(crate) fn durable(&self) -> watch::Receiver<Durable> {
+        self.durable.clone()
+    }
+
+    /// Returns once the entries are queued.
+    pub(crate) async fn apply(&self, entries: Vec<Entry>) -> Option<()> {
+        self.tasks.send(Task::Apply(entries)).await.ok()
+    }
+
+    /// Returns once the new state is durable.
+    pub(crate) async fn install(&self, restored: Box<Restored>) -> Option<()> {
+        self.ask(|done| Task::Install(restored, done)).await
+    }
+
+    /// Looks at the machine after all that is queued. `look` is also told the age of the lease clock.
+    pub(crate) async fn inspect<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Machine, Duration) -> T + Send + 'static,
+    ) -> Option<T> {
+        self.ask(|seen| Task::Inspect(Box::new(move |machine, age| drop(seen.send(look(machine, age))))))
+            .await
+    }
+
+    /// Returns once the space of compacted history has been given back.
+    pub(crate) async fn reclaim(&self, thorough: bool) -> Option<()> {
+        self.ask(|done| Task::Reclaim { thorough, done }).await
+    }
+
+    async fn ask<T>(&self, task: impl FnOnce(oneshot::Sender<T>) -> Task) -> Option<T> {
+        let (answer, answered) = oneshot::channel();
+        self.tasks.send(task(answer)).await.ok()?;
+        answered.await.ok()
+    }
+}

@@ -1,0 +1,153 @@
+//! When to checkpoint and to reclaim space, and the thread that does the slow parts.
+
+use std::time::Duration;
+
+use quorate_disk::Fault;
+use quorate_store::{Chore, ChoreDone, Revision};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::{Instant, sleep_until},
+};
+
+use super::{Durable, Restored};
+use crate::{error::Halt, threads};
+
+/// These bound what a start has to replay.
+const BYTES_BETWEEN_CHECKPOINTS: usize = 16 << 20;
+const ENTRIES_BETWEEN_CHECKPOINTS: u64 = 20_000;
+/// Compacted history stays this long, so that a watcher which is only a moment behind is not cut off.
+const WATCHERS_GRACE: Duration = Duration::from_secs(1);
+const HURRIED_WATCHERS_GRACE: Duration = Duration::from_millis(50);
+
+enum Job {
+    Persist(Durable, Option<oneshot::Sender<()>>),
+    Chore(Chore),
+}
+
+pub(super) enum Finished {
+    Persisted,
+    Grace(Revision),
+    Chore(Box<ChoreDone>),
+}
+
+#[derive(Default)]
+struct SinceCheckpoint {
+    bytes: usize,
+    entries: u64,
+    commands: u64,
+}
+
+/// The queues hold at most one chore, one checkpoint and one received snapshot.
+pub(super) struct Upkeep {
+    jobs: mpsc::UnboundedSender<Job>,
+    finished: mpsc::UnboundedReceiver<Finished>,
+    commands_between_checkpoints: u64,
+    since: SinceCheckpoint,
+    persisting: usize,
+    /// The compaction that is in its grace, and since when.
+    unreleased: Option<(Revision, Instant)>,
+    /// Those who wait for space to come back, and whether they want every last byte.
+    waiting: Vec<(bool, oneshot::Sender<()>)>,
+}
+
+impl Upkeep {
+    pub(super) fn start(durable: watch::Sender<Durable>, snapshot_count: Option<u64>, halt: &Halt) -> Self {
+        let (jobs, mut queue) = mpsc::unbounded_channel();
+        let (report, finished) = mpsc::unbounded_channel();
+        threads::dedicated("upkeep", halt, async move {
+            while let Some(job) = queue.recv().await {
+                let finished = match job {
+                    Job::Chore(chore) => Finished::Chore(Box::new(chore.run()?)),
+                    Job::Persist(checkpoint, done) => {
+                        checkpoint.checkpoint.persist()?;
+                        // Dropped outside the lock: closing a removed file is slow.
+                        drop(durable.send_replace(checkpoint));
+                        done.map(|done| done.send(()));
+                        Finished::Persisted
+                    }
+                };
+                report.send(finished).ok();
+            }
+            Ok(())
+        });
+        Self {
+            jobs,
+            finished,
+            commands_between_checkpoints: snapshot_count.unwrap_or(u64::MAX),
+            since: SinceCheckpoint::default(),
+            persisting: 0,
+            unreleased: None,
+            waiting: Vec::new(),
+        }
+    }
+
+    pub(super) fn count_entry(&mut self, bytes: usize, commands: u64) {
+        self.since.bytes += bytes;
+        self.since.entries += 1;
+        self.since.commands += commands;
+    }
+
+    pub(super) fn report_when_reclaimed(&mut self, thorough: bool, done: oneshot::Sender<()>) {
+        self.waiting.push((thorough, done));
+    }
+
+    pub(super) fn checkpoint(
+        &mut self,
+        state: &mut Restored,
+        done: Option<oneshot::Sender<()>>,
+    ) -> Result<(), Fault> {
+        self.jobs.send(Job::Persist(state.checkpoint()?, done)).ok();
+        self.persisting += 1;
+        self.since = SinceCheckpoint::default();
+        Ok(())
+    }
+
+    /// Does a little, and starts what is due. Returns whether the store's view changed.
+    pub(super) fn step(&mut self, state: &mut Restored) -> Result<bool, Fault> {
+        let store = state.machine.store();
+        let swept = store.can_sweep();
+        store.sweep()?;
+        if store.view().released() < store.view().compacted() {
+            self.unreleased.get_or_insert_with(|| (store.view().compacted(), Instant::now()));
+        }
+
+        let due = self.since.bytes >= BYTES_BETWEEN_CHECKPOINTS
+            || self.since.entries >= ENTRIES_BETWEEN_CHECKPOINTS
+            || self.since.commands >= self.commands_between_checkpoints
+            || store.has_retired_files();
+        if due && self.persisting == 0 {
+            self.checkpoint(state, None)?;
+        }
+
+        let store = state.machine.store();
+        if let Some(chore) = store.next_chore(self.waiting.iter().any(|(thorough, _)| *thorough))? {
+            self.jobs.send(Job::Chore(chore)).ok();
+        }
+        if store.is_settled() && self.persisting == 0 && self.unreleased.is_none() {
+            for (_, done) in self.waiting.drain(..) {
+                done.send(()).ok();
+            }
+        }
+        Ok(swept)
+    }
+
+    pub(super) async fn finished(&mut self) -> Option<Finished> {
+        let Some((revision, since)) = self.unreleased else { return self.finished.recv().await };
+        let grace = if self.waiting.is_empty() { WATCHERS_GRACE } else { HURRIED_WATCHERS_GRACE };
+        tokio::select! {
+            finished = self.finished.recv() => finished,
+            () = sleep_until(since + grace) => Some(Finished::Grace(revision)),
+        }
+    }
+
+    pub(super) fn accept(&mut self, finished: Finished, state: &mut Restored) {
+        match finished {
+            Finished::Persisted => self.persisting -= 1,
+            Finished::Grace(revision) => {
+                self.unreleased = None;
+                state.machine.store().release(revision);
+            }
+            Finished::Chore(done) => state.machine.store().finish_chore(*done),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+use std::{collections::BTreeMap, time::Duration};
+
+use quorate_disk::Dir;
+use quorate_net::{Dialer, Endpoint};
+
+pub struct Settings {
+    pub name: String,
+    pub data_dir: Dir,
+    pub wal_dir: Dir,
+    pub peer_urls: Vec<Endpoint>,
+    pub client_urls: Vec<Endpoint>,
+    /// An error in these flags matters only to a member that has no data yet.
+    pub initial_cluster: Result<InitialCluster, String>,
+    pub dialer: Dialer,
+    pub heartbeat_interval: Duration,
+    pub election_timeout: Duration,
+    /// Checkpoint at least every this many commands.
+    pub snapshot_count: Option<u64>,
+    /// Log entries kept behind a checkpoint, for members that are briefly away.
+    pub catch_up_entries: Option<u64>,
+    /// Check every stored record before starting.
+    pub verify_everything: bool,
+    pub auto_compaction: Option<AutoCompaction>,
+}
+
+pub struct InitialCluster {
+    /// Peer URLs by member name.
+    pub members: BTreeMap<String, Vec<Endpoint>>,
+    pub token: String,
+    /// Join only; never found.
+    pub existing: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum AutoCompaction {
+    /// Keep the history of this long.
+    Periodic(Duration),
+    /// Keep this many revisions.
+    Revision(i64),
+}
+
+impl Settings {
+    /// etcd's: time for queues and disks, and for an election.
+    pub(crate) fn request_timeout(&self) -> Duration {
+        Duration::from_secs(5) + 2 * self.election_timeout
+    }
+
+    /// The pause between tries of something that waits for a peer.
+    pub(crate) fn retry_interval(&self) -> Duration {
+        self.heartbeat_interval.min(Duration::from_millis(50))
+    }
+}
+
+pub(crate) fn to_strings(urls: &[Endpoint]) -> Vec<String> {
+    let mut strings: Vec<String> = urls.iter().map(Endpoint::to_string).collect();
+    strings.sort();
+    strings
+}

@@ -1,0 +1,126 @@
+//! One member, from its flags to its exit.
+
+use std::time::Duration;
+
+use quorate_api::{ETCD_VERSION, Options, QUORATE_VERSION, Shared, Surface};
+use quorate_cluster::{AutoCompaction, InitialCluster, Node, Settings};
+use quorate_config::Config;
+use quorate_disk::{Dir, Syncs};
+use quorate_net::{Dialer, Endpoint, Listener, Role, Tls};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::time::{Instant, sleep, timeout_at};
+use tracing::{info, warn};
+
+use crate::{Failure, logging, signals, workers::Workers};
+
+/// Clients wait this long, at most, for a starting member to find its leader. Otherwise those that require
+/// a leader would be turned away at every restart.
+const LONGEST_HOLD: Duration = Duration::from_secs(5);
+const HANDOVER_TIME: Duration = Duration::from_millis(600);
+const STOP_TIME: Duration = Duration::from_millis(800);
+
+pub async fn run(config: Config) -> Result<(), Failure> {
+    let mut terminated = std::pin::pin!(signals::termination()?);
+    logging::start(&config)?;
+    info!(name = config.name, version = QUORATE_VERSION, etcd_version = ETCD_VERSION, "starting quorate");
+    config.notices.iter().for_each(|notice| warn!("{notice}"));
+    allow_many_files();
+
+    let syncs = if config.unsafe_no_fsync { Syncs::Off } else { Syncs::On };
+    let data_dir = Dir::real(&config.data_dir, syncs)?;
+    let _data_lock = data_dir.lock()?;
+    let wal_dir =
+        config.wal_dir.as_ref().map_or_else(|| data_dir.child("wal"), |path| Dir::real(path, syncs))?;
+    let is_data_dir = wal_dir.path().canonicalize()? == data_dir.path().canonicalize()?;
+    let _wal_lock = (!is_data_dir).then(|| wal_dir.lock()).transpose()?;
+
+    let certificates = config.data_dir.join("fixtures");
+    let client_tls = Tls::load(&config.client_tls, Role::Client, &certificates, &config.listen_client_urls)?;
+    let peer_tls = Tls::load(&config.peer_tls, Role::Peer, &certificates, &config.listen_peer_urls)?;
+    let bind = |urls: &[Endpoint], tls: &Option<Tls>| Listener::bind(urls, tls.as_ref(), config.socket);
+    let peer_ports = bind(&config.listen_peer_urls, &peer_tls)?;
+    let client_ports = bind(&config.listen_client_urls, &client_tls)?;
+    let http_ports = bind(&config.listen_client_http_urls, &client_tls)?;
+    let probe_ports = bind(&config.listen_metrics_urls, &client_tls)?;
+
+    let settings = cluster_settings(&config, data_dir, wal_dir, Dialer::new(peer_tls));
+    let node = tokio::select! {
+        started = Node::start(settings, peer_ports) => started?,
+        () = &mut terminated => return Ok(()),
+    };
+    let shared = Shared::new(node.clone(), api_options(&config));
+    let mut workers = Workers::start(&shared)?;
+    let serve = async {
+        workers.accept_from(probe_ports, Surface::Probes);
+        tokio::select! {
+            () = node.ready() => {}
+            () = sleep((3 * config.election_timeout).min(LONGEST_HOLD)) => {}
+        }
+        let addresses: Vec<String> = client_ports.iter().map(Listener::address).collect();
+        workers.accept_from(
+            client_ports,
+            if http_ports.is_empty() { Surface::Everything } else { Surface::Grpc },
+        );
+        workers.accept_from(http_ports, Surface::Http);
+        node.ready().await;
+        info!(addresses = addresses.join(","), "ready to serve client requests");
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = serve => {}
+        error = node.halted() => return Err(error.into()),
+        () = terminated => {}
+    }
+
+    info!("stopping");
+    let began = Instant::now();
+    timeout_at(began + HANDOVER_TIME, node.hand_over()).await.ok();
+    shared.stop();
+    timeout_at(began + STOP_TIME, workers.drain()).await.ok();
+    Ok(())
+}
+
+/// Go programs such as etcd do this too, so deployments count on it.
+fn allow_many_files() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        warn!(%error, "cannot raise the limit on open files");
+    }
+}
+
+fn cluster_settings(config: &Config, data_dir: Dir, wal_dir: Dir, dialer: Dialer) -> Settings {
+    let (token, existing) = (config.initial_cluster_token.clone(), config.join_existing);
+    let members = config.initial_cluster().map_err(|error| error.to_string());
+    Settings {
+        name: config.name.clone(),
+        data_dir,
+        wal_dir,
+        peer_urls: config.advertise_peer_urls.clone(),
+        client_urls: config.advertise_client_urls.clone(),
+        initial_cluster: members.map(|members| InitialCluster { members, token, existing }),
+        dialer,
+        heartbeat_interval: config.heartbeat_interval,
+        election_timeout: config.election_timeout,
+        snapshot_count: config.snapshot_count,
+        catch_up_entries: config.snapshot_catchup_entries,
+        verify_everything: config.initial_corrupt_check,
+        auto_compaction: config.auto_compaction.map(|policy| match policy {
+            quorate_config::AutoCompaction::Periodic(retention) => AutoCompaction::Periodic(retention),
+            quorate_config::AutoCompaction::Revision(kept) => AutoCompaction::Revision(kept),
+        }),
+    }
+}
+
+fn api_options(config: &Config) -> Options {
+    let keepalive = (config.grpc_keepalive_interval, config.grpc_keepalive_timeout);
+    Options {
+        max_request_bytes: config.max_request_bytes,
+        max_txn_ops: config.max_txn_ops,
+        max_concurrent_streams: config.max_concurrent_streams,
+        keepalive: Some(keepalive).filter(|(interval, timeout)| !interval.is_zero() && !timeout.is_zero()),
+        progress_notify_interval: config.watch_progress_notify_interval,
+        json_gateway: config.enable_grpc_gateway,
+        allowed_origins: config.cors.clone(),
+        allowed_hosts: config.host_whitelist.clone(),
+    }
+}
