@@ -8,11 +8,15 @@ use quorate_proto::etcdserverpb::ResponseHeader;
 use quorate_store::Revision;
 use tokio::sync::watch;
 
-use crate::{metrics::Metrics, status::Status};
+use crate::status::Status;
 
 pub struct Options {
     pub max_request_bytes: usize,
     pub max_txn_ops: usize,
+    pub quota_bytes: Option<u64>,
+    /// Refuse membership changes that would leave too few running members.
+    pub strict_reconfig: bool,
+    pub max_learners: usize,
     pub max_concurrent_streams: u32,
     /// How often to ping an idle connection, and how long to wait for the answer.
     pub keepalive: Option<(Duration, Duration)>,
@@ -34,18 +38,30 @@ impl Options {
 pub struct Shared {
     pub(crate) node: Node,
     pub(crate) options: Options,
-    pub(crate) metrics: Metrics,
     stopping: watch::Sender<bool>,
 }
 
 impl Shared {
     pub fn new(node: Node, options: Options) -> Arc<Self> {
-        Arc::new(Self { metrics: Metrics::new(&node), node, options, stopping: watch::Sender::new(false) })
+        Arc::new(Self { node, options, stopping: watch::Sender::new(false) })
     }
 
     /// Ends all streams, and closes each connection once its calls are answered.
     pub fn stop(&self) {
         self.stopping.send_replace(true);
+    }
+
+    /// How large the store can grow. Alerts divide by this, so with no quota it is what the disk allows.
+    pub(crate) fn capacity_bytes(&self) -> u64 {
+        let on_disk = || {
+            self.node
+                .state()
+                .keys
+                .size()
+                .stored_bytes
+                .saturating_add(self.node.free_disk_bytes().unwrap_or(0))
+        };
+        self.options.quota_bytes.unwrap_or_else(on_disk).min(i64::MAX as u64)
     }
 
     pub(crate) async fn stopping(&self) {

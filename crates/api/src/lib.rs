@@ -12,6 +12,7 @@ mod status;
 mod transport;
 
 pub use api::{Api, Options, Shared};
+pub use pages::serve_peer_pages;
 pub use transport::{Surface, serve};
 
 /// What clients take this server for. They parse it, so it carries no suffix.

@@ -17,6 +17,7 @@ pub(crate) enum Code {
     Unimplemented = 12,
     Internal = 13,
     Unavailable = 14,
+    DataLoss = 15,
 }
 
 impl Code {
@@ -27,7 +28,7 @@ impl Code {
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
             Self::Unimplemented => StatusCode::NOT_IMPLEMENTED,
-            Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Internal | Self::DataLoss => StatusCode::INTERNAL_SERVER_ERROR,
             Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
@@ -42,6 +43,8 @@ pub(crate) struct Status {
 impl Status {
     pub(crate) const NO_LEADER: Self = Self::fixed(Code::Unavailable, "etcdserver: no leader");
     pub(crate) const STOPPED: Self = Self::fixed(Code::Unavailable, "etcdserver: server stopped");
+    pub(crate) const NOT_FOR_LEARNER: Self =
+        Self::fixed(Code::FailedPrecondition, "etcdserver: rpc not supported for learner");
     pub(crate) const TOO_LARGE: Self = Self::fixed(Code::InvalidArgument, "etcdserver: request is too large");
 
     pub(crate) const fn fixed(code: Code, message: &'static str) -> Self {
@@ -68,7 +71,11 @@ impl From<Refusal> for Status {
             | InvalidSortOption => Code::InvalidArgument,
             Compacted | FutureRevision | LeaseTtlTooLarge => Code::OutOfRange,
             LeaseNotFound | MemberNotFound => Code::NotFound,
-            LeaseExists => Code::FailedPrecondition,
+            LeaseExists | MemberExists | PeerUrlExists | NotEnoughStarted | NotLearner | TooManyLearners => {
+                Code::FailedPrecondition
+            }
+            NoSpace => Code::ResourceExhausted,
+            Corrupt => Code::DataLoss,
         };
         Self::new(code, refusal)
     }

@@ -8,6 +8,20 @@ use tokio::sync::watch;
 #[error("{0}")]
 pub struct Error(pub(crate) String);
 
+const REMOVED: &str = "this member has been permanently removed from the cluster; to return, it needs \
+                       `etcdctl member add` and an empty data folder";
+
+impl Error {
+    pub(crate) fn removed() -> Self {
+        Self(REMOVED.into())
+    }
+
+    /// The one reason to stop that is no failure.
+    pub fn is_removal(&self) -> bool {
+        self.0 == REMOVED
+    }
+}
+
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         Self(fault.to_string())

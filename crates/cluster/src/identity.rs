@@ -14,7 +14,7 @@ const FORMAT: Format = Format { magic: *b"QRT-IDN\n", version: 1 };
 /// Exists while a folder is being set up. Without it, files with no identity are somebody's data.
 const UNFINISHED: &str = "unfinished";
 
-/// Written once, when the folder is set up.
+/// Written when the folder is set up, and again only by `--force-new-cluster`.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Identity {
     #[prost(fixed64, tag = 1)]
@@ -86,6 +86,10 @@ impl Identity {
         Ok(None)
     }
 
+    pub(crate) fn save(&self, settings: &Settings) -> Result<(), Fault> {
+        settings.data_dir.save(NAME, FORMAT, &self.encode_to_vec())
+    }
+
     /// Sets up an empty member. The identity is written last, so that a crash leaves a folder with no data.
     pub(crate) fn create(&self, settings: &Settings) -> Result<(), Fault> {
         let dir = &settings.data_dir;
@@ -97,7 +101,7 @@ impl Identity {
         if self.is_founder() {
             wal.write(&[Record::Entry(raft::founding_entry(&self.members))])?;
         }
-        dir.save(NAME, FORMAT, &self.encode_to_vec())?;
+        self.save(settings)?;
         dir.remove(UNFINISHED)?;
         dir.sync()
     }

@@ -14,7 +14,7 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use crate::{node::Core, raft};
+use crate::{metrics::METRICS, node::Core, raft};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Leadership {
@@ -94,7 +94,10 @@ pub(crate) async fn monitor(core: Arc<Core>, published: watch::Sender<Leadership
         let before = *published.borrow();
         match (before.leader, leader) {
             _ if before == now => continue,
-            (_, Some(leader)) => info!(%leader, term, "a leader is established"),
+            (_, Some(leader)) => {
+                METRICS.leader_changes.inc();
+                info!(%leader, term, "a leader is established");
+            }
             (Some(leader), None) => warn!(%leader, term, "lost the leader"),
             (None, None) => {}
         }
@@ -147,13 +150,15 @@ pub(crate) async fn check_on_leader(core: Arc<Core>, leader: MemberId) {
     }
 }
 
-/// If this member leads, asks the voter that is furthest along to take over, and waits until one has.
-pub(crate) async fn hand_over(core: &Core) {
+/// If this member leads, asks the `eligible` voter that is furthest along to take over, and waits for the result.
+pub(crate) async fn hand_over(core: &Core, eligible: impl Fn(MemberId) -> bool) {
     let metrics = raft::metrics(&core.raft);
     let (seats, mut leadership) = (metrics.membership_config.membership(), core.leadership.clone());
     let can_lead = |raft_id: &u64| {
         seats.voter_ids().any(|voter| voter == *raft_id)
-            && seats.get_node(raft_id).is_some_and(|seat| core.links.is_connected(seat.member()))
+            && seats
+                .get_node(raft_id)
+                .is_some_and(|seat| eligible(seat.member()) && core.links.is_connected(seat.member()))
     };
     let candidates = metrics.replication.iter().flatten().filter(|(raft_id, _)| can_lead(raft_id));
     let Some((successor, _)) = candidates.max_by_key(|(_, matching)| **matching) else { return };

@@ -3,7 +3,7 @@
 use std::{
     hash::{BuildHasher, RandomState},
     ops::Deref,
-    sync::{Arc, OnceLock},
+    sync::{Arc, LazyLock, OnceLock},
     time::Duration,
 };
 
@@ -17,11 +17,12 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 
 use crate::{
-    Client, Error, Feed, Leadership, Settings, Unserved, auto_compaction, blocking,
+    Client, Error, Feed, Leadership, Settings, Unserved, Visitor, auto_compaction, blocking,
     error::Halt,
     identity::{Identity, store_folder},
     leadership::{self, Contact},
     membership::{self, Applicants},
+    metrics::METRICS,
     peer::{self, Host, Links, wire::Hello},
     raft::{self, Log, Network, Raft, StateMachine},
     replica::{Replica, Restored},
@@ -45,7 +46,8 @@ pub(crate) struct Local {
 
 impl Local {
     pub(crate) fn hello(&self) -> Hello {
-        let members = self.replica.published().state.members.clone();
+        let published = self.replica.published();
+        let members = &published.state.members;
         Hello {
             cluster_id: self.identity.cluster_id,
             birth: if self.identity.is_founder() { members.birth } else { self.identity.birth },
@@ -53,6 +55,7 @@ impl Local {
             peer_urls: to_strings(&self.settings.peer_urls),
             founded: !self.identity.is_founder() || self.log.last().is_some_and(|last| last.term > 0),
             members: members.list.clone(),
+            applied: published.applied.map_or(0, |applied| applied.index),
         }
     }
 }
@@ -68,6 +71,7 @@ pub(crate) struct Core {
     pub(crate) applicants: Applicants,
     pub(crate) folder: Folder,
     pub(crate) receiving_snapshot: tokio::sync::Mutex<()>,
+    pub(crate) receive_visitor: OnceLock<Box<dyn Fn(Visitor) + Send + Sync>>,
 }
 
 impl Deref for Core {
@@ -100,7 +104,7 @@ pub struct Progress {
 /// A running member. It runs until the runtime that started it ends.
 #[derive(Clone)]
 pub struct Node {
-    core: Arc<Core>,
+    pub(crate) core: Arc<Core>,
     ready: watch::Receiver<bool>,
 }
 
@@ -109,6 +113,7 @@ impl Node {
     ///
     /// Give it a runtime that serves no clients, so that a flood of requests cannot delay a heartbeat.
     pub async fn start(settings: Settings, listeners: Vec<Listener>) -> Result<Self, Error> {
+        LazyLock::force(&METRICS);
         let settings = Arc::new(settings);
         let stored = Identity::load(&settings)?;
         let host = Arc::new(Host {
@@ -135,7 +140,7 @@ impl Node {
         Ok(node)
     }
 
-    async fn open(settings: Arc<Settings>, identity: Identity) -> Result<Self, Error> {
+    async fn open(settings: Arc<Settings>, mut identity: Identity) -> Result<Self, Error> {
         let (halt, folder) = (Halt::default(), store_folder(&settings)?);
         let verify = if settings.verify_everything { Verify::Everything } else { Verify::Summaries };
         let (store_files, wal_dir, disk_id) = (folder.clone(), settings.wal_dir.clone(), identity.disk_id);
@@ -143,11 +148,15 @@ impl Node {
             blocking(move || Restored::new(Store::open(&store_files, verify)?)),
             blocking(move || Wal::open(&wal_dir, disk_id)),
         );
-        let (restored, wal) = (restored?, wal?);
+        let (restored, mut wal) = (restored?, wal?);
         if wal.cut_torn_frame() {
             warn!("the last write to the log was not whole, and has been cut off");
         }
-        let (hint, committed) = CommitHint::open(&settings.wal_dir, disk_id, &wal.reader())?;
+        let (hint, mut committed) = CommitHint::open(&settings.wal_dir, disk_id, &wal.reader())?;
+        if settings.force_new_cluster {
+            let applied = restored.meta().last_log_id.map(|id| raft::Position::from(id).into());
+            committed = Some(membership::force_new_cluster(&settings, &mut identity, &mut wal, applied)?);
+        }
         let replica = Replica::start(restored, hint, &settings, &halt)?;
         let local = Arc::new(Local { settings, identity, replica, halt, log: wal.reader() });
 
@@ -182,7 +191,7 @@ impl Node {
         let term = local.log.vote().map_or(0, |vote| vote.term);
         let (leadership_sender, leadership) = watch::channel(Leadership { term, leader: None });
         let (ready_sender, ready) = watch::channel(false);
-        let (contact, applicants, receiving_snapshot) = Default::default();
+        let (contact, applicants, receiving_snapshot, receive_visitor) = Default::default();
         let core = Arc::new(Core {
             local,
             raft,
@@ -193,6 +202,7 @@ impl Node {
             applicants,
             folder,
             receiving_snapshot,
+            receive_visitor,
         });
         let client = Client::start(&core);
         tokio::spawn(sequencer::run(core.clone(), proposals));
@@ -218,6 +228,19 @@ impl Node {
 
     pub fn member_id(&self) -> MemberId {
         self.core.identity.member()
+    }
+
+    pub fn is_learner(&self) -> bool {
+        self.core.replica.published().state.members.get(self.member_id()).is_some_and(|me| me.is_learner)
+    }
+
+    pub fn free_disk_bytes(&self) -> Result<u64, Fault> {
+        self.core.settings.data_dir.free_bytes()
+    }
+
+    /// Sets, once, who takes the connections to the peer port that come from tools rather than members.
+    pub fn receive_visitors(&self, receive: impl Fn(Visitor) + Send + Sync + 'static) {
+        self.core.receive_visitor.get_or_init(|| Box::new(receive));
     }
 
     pub fn election_timeout(&self) -> Duration {
@@ -267,10 +290,6 @@ impl Node {
         }
     }
 
-    pub fn is_halted(&self) -> bool {
-        self.core.halt.is_reported()
-    }
-
     /// Returns when the member cannot go on. The process must then end.
     pub async fn halted(&self) -> Error {
         self.core.halt.reported().await
@@ -283,6 +302,6 @@ impl Node {
 
     /// If this member leads, returns once another does.
     pub async fn hand_over(&self) {
-        leadership::hand_over(&self.core).await;
+        leadership::hand_over(&self.core, |_| true).await;
     }
 }

@@ -20,6 +20,8 @@ pub struct Settings {
     pub catch_up_entries: Option<u64>,
     /// Check every stored record before starting.
     pub verify_everything: bool,
+    /// Drop all other members, and go on alone.
+    pub force_new_cluster: bool,
     pub auto_compaction: Option<AutoCompaction>,
 }
 

@@ -33,6 +33,7 @@ pub struct Config {
     pub(crate) initial_members: Vec<String>,
     pub initial_cluster_token: String,
     pub join_existing: bool,
+    pub force_new_cluster: bool,
 
     pub client_tls: TlsOptions,
     pub peer_tls: TlsOptions,
@@ -92,6 +93,7 @@ impl Config {
                 false => settings.text("initial-cluster-token"),
             },
             join_existing: settings.text("initial-cluster-state") == "existing",
+            force_new_cluster: settings.is_on("force-new-cluster"),
             client_tls: tls::client(settings)?,
             peer_tls: tls::peer(settings)?,
             socket: SocketOptions {

@@ -98,7 +98,7 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
     ("Store data", &[
         honoured("data-dir", Text, "", "Folder for the data; if not given, NAME.etcd if that exists, else NAME.quorate"),
         honoured("wal-dir", Text, "", "Separate folder for the write-ahead log"),
-        honoured("quota-backend-bytes", Integer, "0", "Limit on the size of the store; 0 or less leaves it to the server"),
+        honoured("quota-backend-bytes", Integer, "0", "Limit on the size of the store; 0 or less means none"),
         honoured("auto-compaction-mode", OneOf(&["periodic", "revision"]), "periodic", "Whether retention is a time or a number of revisions"),
         honoured("auto-compaction-retention", Text, "0", "History to keep: hours, a duration or revisions; 0 keeps it all"),
         honoured("snapshot-count", Count, "0", "Log entries between snapshots; 0 leaves it to the server"),
@@ -158,7 +158,7 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         ignored("SetMemberLocalAddr", Switch, "the system chooses the source address of connections to peers"),
         ignored("downgrade-check-time experimental-downgrade-check-time", Interval, "it tunes etcd's own downgrades"),
         ignored("next-cluster-version-compatible", Switch, "it tunes etcd's own downgrades"),
-        refused("force-new-cluster", Switch, "false", "remove it and bring back a majority of the members"),
+        honoured("force-new-cluster", Switch, "false", "Drop all other members and go on alone with this member's data"),
     ]),
     ("Secure clients' connections", &[
         honoured("cert-file", Text, "", "Certificate shown to clients"),

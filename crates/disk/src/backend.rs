@@ -13,6 +13,7 @@ pub(crate) trait Backend: Send + Sync {
     /// Open handles go on reading a removed file.
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    fn free_bytes(&self, dir: &Path) -> io::Result<u64>;
     /// `None` where another process holds the lock.
     fn lock(&self, dir: &Path) -> io::Result<Option<Box<dyn Send + Sync>>>;
 }

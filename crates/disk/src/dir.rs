@@ -49,6 +49,10 @@ impl Dir {
         held.map(|_held| Lock { _held }).ok_or_else(|| Fault::Locked { path: self.path.clone() })
     }
 
+    pub fn free_bytes(&self) -> Result<u64, Fault> {
+        attempt("measure", &self.path, self.backend.free_bytes(&self.path))
+    }
+
     /// The names in this folder, sorted.
     pub fn list(&self) -> Result<Vec<String>, Fault> {
         let mut names = attempt("list", &self.path, self.backend.list(&self.path))?;

@@ -65,6 +65,11 @@ impl Backend for RealDisk {
         }
     }
 
+    fn free_bytes(&self, dir: &Path) -> io::Result<u64> {
+        let usage = rustix::fs::statvfs(dir)?;
+        Ok(usage.f_bavail.saturating_mul(usage.f_frsize))
+    }
+
     fn lock(&self, dir: &Path) -> io::Result<Option<Box<dyn Send + Sync>>> {
         let folder = fs::File::open(dir)?;
         match folder.try_lock() {

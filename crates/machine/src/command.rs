@@ -1,7 +1,7 @@
 //! What the log holds, and what applying it gives. Tags are part of the stored format.
 
 use prost::{Message, Oneof};
-use quorate_proto::etcdserverpb::{DeleteRangeRequest, PutRequest, TxnRequest};
+use quorate_proto::etcdserverpb::{AlarmMember, DeleteRangeRequest, PutRequest, TxnRequest};
 use quorate_store::Revision;
 
 use crate::{Member, OpReply, Refusal};
@@ -9,7 +9,7 @@ use crate::{Member, OpReply, Refusal};
 #[derive(Clone, PartialEq, Message)]
 pub struct Command {
     /// `None` where a newer release wrote an operation that this one does not know.
-    #[prost(oneof = "Operation", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9")]
+    #[prost(oneof = "Operation", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
     pub operation: Option<Operation>,
 }
 
@@ -40,6 +40,22 @@ pub enum Operation {
     Found(Found),
     #[prost(message, tag = 9)]
     Publish(Publish),
+    #[prost(message, tag = 10)]
+    AddMember(Admission),
+    #[prost(message, tag = 11)]
+    RemoveMember(MemberChange),
+    /// Changes the peer URLs, and nothing else.
+    #[prost(message, tag = 12)]
+    MoveMember(Member),
+    #[prost(message, tag = 13)]
+    PromoteMember(MemberChange),
+    /// Replaces the birth id and all members.
+    #[prost(message, tag = 14)]
+    Refound(Found),
+    #[prost(message, tag = 15)]
+    RaiseAlarm(AlarmMember),
+    #[prost(message, tag = 16)]
+    DisarmAlarm(AlarmMember),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -58,6 +74,26 @@ pub struct Found {
     pub birth: u64,
     #[prost(message, repeated, tag = 2)]
     pub members: Vec<Member>,
+}
+
+/// Carries the asking member's flags, since others may have different ones.
+#[derive(Clone, PartialEq, Message)]
+pub struct Admission {
+    #[prost(message, required, tag = 1)]
+    pub member: Member,
+    #[prost(bool, tag = 2)]
+    pub strict: bool,
+    #[prost(uint64, tag = 3)]
+    pub most_learners: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct MemberChange {
+    #[prost(fixed64, tag = 1)]
+    pub id: u64,
+    /// Refuse unless a majority of the voters after it have started.
+    #[prost(bool, tag = 2)]
+    pub strict: bool,
 }
 
 /// What a member says of itself once it runs.
@@ -93,5 +129,9 @@ pub struct Outcome {
 pub enum Reply {
     Done,
     Kv(OpReply),
-    LeaseTtl { seconds: i64 },
+    /// The alarm had been raised.
+    Disarmed,
+    LeaseTtl {
+        seconds: i64,
+    },
 }

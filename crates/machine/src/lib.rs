@@ -3,6 +3,7 @@
 //! A [`Machine`] has no clock, socket or randomness: members that apply the same commands hold the same
 //! state. A [`Refusal`] is an answer to the client; a `Fault` is this member's own trouble.
 
+mod alarms;
 mod command;
 mod kv;
 mod leases;
@@ -12,7 +13,10 @@ mod refusal;
 #[cfg(test)]
 mod tests;
 
-pub use command::{Command, Found, Grant, Operation, Origin, Outcome, Publish, Reply};
+pub use alarms::Alarms;
+pub use command::{
+    Admission, Command, Found, Grant, MemberChange, Operation, Origin, Outcome, Publish, Reply,
+};
 pub use kv::{
     OpReply, Read, Selection, check_delete, check_put, check_range, check_txn, is_read_only, read_txn,
 };

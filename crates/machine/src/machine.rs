@@ -5,9 +5,12 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use prost::Message;
 use quorate_disk::Fault;
+use quorate_proto::etcdserverpb::AlarmType;
 use quorate_store::{Checkpoint, KeyRange, LeaseId, Revision, Store, View};
 
-use crate::{Leases, Members, Operation, Origin, Outcome, Refusal, Reply, kv::Writer, leases::SavedLeases};
+use crate::{
+    Alarms, Leases, Members, Operation, Origin, Outcome, Refusal, Reply, kv::Writer, leases::SavedLeases,
+};
 
 /// Spreads a mass expiry over many entries, with other writes between them.
 const MOST_EXPIRIES_AT_ONCE: usize = 256;
@@ -16,6 +19,7 @@ pub struct Machine {
     store: Store,
     leases: Leases,
     members: Arc<Members>,
+    alarms: Arc<Alarms>,
 }
 
 /// What readers see of a machine at one instant. Cheap to clone.
@@ -23,6 +27,7 @@ pub struct Machine {
 pub struct State {
     pub keys: View,
     pub members: Arc<Members>,
+    pub alarms: Arc<Alarms>,
     /// How far the lease clock has to move before a lease ends.
     pub next_expiry: Option<Duration>,
 }
@@ -36,6 +41,8 @@ struct Saved {
     members: Members,
     #[prost(message, required, tag = 3)]
     leases: SavedLeases,
+    #[prost(message, required, tag = 4)]
+    alarms: Alarms,
 }
 
 impl Machine {
@@ -50,11 +57,19 @@ impl Machine {
                 leases.move_key(key, None, version.lease)
             });
         }
-        Ok((Self { store, leases, members: Arc::new(saved.members) }, saved.attachment))
+        Ok((
+            Self { store, leases, members: Arc::new(saved.members), alarms: Arc::new(saved.alarms) },
+            saved.attachment,
+        ))
     }
 
     pub fn checkpoint(&mut self, attachment: Bytes) -> Result<Checkpoint, Fault> {
-        let saved = Saved { attachment, members: Members::clone(&self.members), leases: self.leases.save() };
+        let saved = Saved {
+            attachment,
+            members: Members::clone(&self.members),
+            leases: self.leases.save(),
+            alarms: Alarms::clone(&self.alarms),
+        };
         self.store.checkpoint(saved.encode_to_vec().into())
     }
 
@@ -62,7 +77,8 @@ impl Machine {
         State {
             keys: self.store.view().clone(),
             members: self.members.clone(),
-            next_expiry: self.leases.next_expiry().map(|(_, wait)| wait),
+            alarms: self.alarms.clone(),
+            next_expiry: self.next_expiry().map(|(_, wait)| wait),
         }
     }
 
@@ -92,7 +108,7 @@ impl Machine {
 
     pub fn expire_leases(&mut self, origin: Origin) -> Result<(), Fault> {
         for _ in 0..MOST_EXPIRIES_AT_ONCE {
-            let Some((id, Duration::ZERO)) = self.leases.next_expiry() else { break };
+            let Some((id, Duration::ZERO)) = self.next_expiry() else { break };
             self.set_origin(origin);
             self.revoke(id)?;
         }
@@ -101,6 +117,9 @@ impl Machine {
 
     pub fn apply(&mut self, operation: Operation) -> Result<Outcome, Fault> {
         let done = |()| Reply::Done;
+        if let Err(refusal) = self.alarms.admit(&operation) {
+            return Ok(Outcome { revision: self.store.view().revision(), result: Err(refusal) });
+        }
         let result = match operation {
             Operation::Put(request) => self.writer().put(request)?.map(Reply::Kv),
             Operation::Delete(request) => Ok(Reply::Kv(self.writer().delete(request)?)),
@@ -116,10 +135,32 @@ impl Machine {
                 Arc::make_mut(&mut self.members).found(found);
                 Ok(Reply::Done)
             }
+            Operation::Refound(found) => {
+                Arc::make_mut(&mut self.members).refound(found);
+                Ok(Reply::Done)
+            }
             Operation::Publish(publish) => Arc::make_mut(&mut self.members).publish(publish).map(done),
+            Operation::AddMember(admission) => Arc::make_mut(&mut self.members).add(admission).map(done),
+            Operation::RemoveMember(change) => Arc::make_mut(&mut self.members).remove(change).map(done),
+            Operation::MoveMember(moved) => {
+                Arc::make_mut(&mut self.members).change_peer_urls(moved).map(done)
+            }
+            Operation::PromoteMember(change) => Arc::make_mut(&mut self.members).promote(change).map(done),
+            Operation::RaiseAlarm(alarm) => {
+                Arc::make_mut(&mut self.alarms).raise(alarm);
+                Ok(Reply::Done)
+            }
+            Operation::DisarmAlarm(alarm) => {
+                Ok(if Arc::make_mut(&mut self.alarms).disarm(alarm) { Reply::Disarmed } else { Reply::Done })
+            }
         };
         self.store.close_revision();
         Ok(Outcome { revision: self.store.view().revision(), result })
+    }
+
+    /// While the data is in doubt no key changes, by expiry either.
+    fn next_expiry(&self) -> Option<(LeaseId, Duration)> {
+        self.leases.next_expiry().filter(|_| !self.alarms.has(AlarmType::Corrupt))
     }
 
     fn writer(&mut self) -> Writer<'_> {

@@ -4,6 +4,7 @@ mod dev;
 mod logging;
 mod member;
 mod signals;
+mod systemd;
 mod workers;
 
 use std::{env, io::Write, process::ExitCode};

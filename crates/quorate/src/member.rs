@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
-use crate::{Failure, logging, signals, workers::Workers};
+use crate::{Failure, logging, signals, systemd, workers::Workers};
 
 /// Clients wait this long, at most, for a starting member to find its leader. Otherwise those that require
 /// a leader would be turned away at every restart.
@@ -49,6 +49,10 @@ pub async fn run(config: Config) -> Result<(), Failure> {
         () = &mut terminated => return Ok(()),
     };
     let shared = Shared::new(node.clone(), api_options(&config));
+    let visited = node.clone();
+    node.receive_visitors(move |visitor| {
+        drop(tokio::spawn(quorate_api::serve_peer_pages(visited.clone(), visitor)))
+    });
     let mut workers = Workers::start(&shared)?;
     let serve = async {
         workers.accept_from(probe_ports, Surface::Probes);
@@ -64,11 +68,17 @@ pub async fn run(config: Config) -> Result<(), Failure> {
         workers.accept_from(http_ports, Surface::Http);
         node.ready().await;
         info!(addresses = addresses.join(","), "ready to serve client requests");
+        if let Err(error) = systemd::notify_ready() {
+            warn!(%error, "cannot tell systemd that this member is ready");
+        }
         std::future::pending().await
     };
     tokio::select! {
         () = serve => {}
-        error = node.halted() => return Err(error.into()),
+        error = node.halted() => match error.is_removal() {
+            true => warn!("{error}"),
+            false => return Err(error.into()),
+        },
         () = terminated => {}
     }
 
@@ -104,6 +114,7 @@ fn cluster_settings(config: &Config, data_dir: Dir, wal_dir: Dir, dialer: Dialer
         snapshot_count: config.snapshot_count,
         catch_up_entries: config.snapshot_catchup_entries,
         verify_everything: config.initial_corrupt_check,
+        force_new_cluster: config.force_new_cluster,
         auto_compaction: config.auto_compaction.map(|policy| match policy {
             quorate_config::AutoCompaction::Periodic(retention) => AutoCompaction::Periodic(retention),
             quorate_config::AutoCompaction::Revision(kept) => AutoCompaction::Revision(kept),
@@ -116,6 +127,9 @@ fn api_options(config: &Config) -> Options {
     Options {
         max_request_bytes: config.max_request_bytes,
         max_txn_ops: config.max_txn_ops,
+        quota_bytes: config.quota_backend_bytes,
+        strict_reconfig: config.strict_reconfig_check,
+        max_learners: config.max_learners,
         max_concurrent_streams: config.max_concurrent_streams,
         keepalive: Some(keepalive).filter(|(interval, timeout)| !interval.is_zero() && !timeout.is_zero()),
         progress_notify_interval: config.watch_progress_notify_interval,

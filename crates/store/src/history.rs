@@ -43,6 +43,11 @@ impl View {
         })
     }
 
+    /// Whether [`View::changes`] would find anything, told from the index alone.
+    pub fn has_changes(&self, keys: &KeyRange, from: Revision) -> bool {
+        self.index.changed_since(keys, from)
+    }
+
     /// Visits the changes to `keys` from revision `from` on, and returns the first revision not visited.
     ///
     /// It stops only between revisions: after one in which `visit` asked for a break, or after reading

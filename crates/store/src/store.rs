@@ -19,6 +19,7 @@ use crate::{
 pub struct Touched {
     pub key: Bytes,
     pub revision: Revision,
+    pub deleted: bool,
 }
 
 /// After a fault it is half changed, and must be dropped.
@@ -119,7 +120,7 @@ impl Store {
         self.view.size.stored_bytes += u64::from(bytes);
         self.view.next_id = record.next();
         self.changes_in_revision += 1;
-        self.touched.push(Touched { key: key_value.key, revision });
+        self.touched.push(Touched { key: key_value.key, revision, deleted: key_value.version == 0 });
         Ok(())
     }
 

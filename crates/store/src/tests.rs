@@ -60,6 +60,7 @@ impl Model {
             });
             next = visited.unwrap();
         }
+        assert_eq!(view.has_changes(&range, revision), !events.is_empty());
         let with_previous = |kv: &KeyValue| {
             let before =
                 self.changes.iter().rfind(|old| old.key == kv.key && old.mod_revision < kv.mod_revision);

@@ -3,6 +3,7 @@
 use std::slice;
 
 use http::StatusCode;
+use quorate_proto::etcdserverpb::AlarmType;
 use serde_json::json;
 
 use crate::{
@@ -39,14 +40,14 @@ impl Check {
     async fn run(self, api: &Api) -> Result<(), String> {
         let fail_if = |failed: bool, reason: &str| if failed { Err(reason.to_owned()) } else { Ok(()) };
         match self {
-            Self::DataCorruption => fail_if(api.node.is_halted(), "this member has met a fault in its files"),
+            Self::DataCorruption => {
+                fail_if(api.node.state().alarms.has(AlarmType::Corrupt), "alarm activated: CORRUPT")
+            }
             // Goes through the applier, so that a stuck one is noticed.
             Self::SerializableRead => api.node.inspect_leases(|_, _| ()).await.map_err(reason),
             Self::LinearizableRead => api.client.linearize().await.map(drop).map_err(reason),
             Self::NonLearner => {
-                let is_learner =
-                    api.node.state().members.get(api.node.member_id()).is_some_and(|me| me.is_learner);
-                fail_if(is_learner || !api.node.is_ready(), "not supported for learner")
+                fail_if(api.node.is_learner() || !api.node.is_ready(), "not supported for learner")
             }
         }
     }
@@ -88,9 +89,18 @@ pub(super) async fn run_checks(api: &Api, checks: &[Check], query: &Query) -> Re
 pub(super) async fn health(api: &Api, query: &Query) -> Response {
     let serializable = has(query, "serializable", "true");
     let read = if serializable { Check::SerializableRead } else { Check::LinearizableRead };
-    let result = match serializable || api.has_leader() {
-        true => read.run(api).await.map_err(|reason| format!("RANGE ERROR:{reason}")),
-        false => Err("RAFT NO LEADER".into()),
+    let alarms = api.node.state().alarms;
+    let alarm = alarms
+        .raised
+        .iter()
+        .map(|alarm| alarm.alarm().as_str_name())
+        .find(|name| !has(query, "exclude", name));
+    let result = match alarm {
+        Some(name) => Err(format!("ALARM {name}")),
+        None if serializable || api.has_leader() => {
+            read.run(api).await.map_err(|reason| format!("RANGE ERROR:{reason}"))
+        }
+        None => Err("RAFT NO LEADER".into()),
     };
     let status = if result.is_ok() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     Body::json(

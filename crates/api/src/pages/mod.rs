@@ -1,12 +1,14 @@
 //! The plain HTTP routes.
 
 mod health;
+mod peer;
 
 use http::{HeaderValue, Method, StatusCode, header, request::Parts};
+pub use peer::serve_peer_pages;
 use serde_json::json;
 
 use crate::{
-    Api, ETCD_VERSION, QUORATE_VERSION,
+    Api, ETCD_VERSION, QUORATE_VERSION, metrics,
     transport::{Body, Response, text},
 };
 
@@ -14,13 +16,17 @@ pub(crate) async fn page(api: &Api, request: &Parts) -> Response {
     if request.uri.path() != "/version" {
         return probe(api, request).await;
     }
+    only_get(request, async { versions() }).await
+}
+
+fn versions() -> Response {
     let versions = json!({
         "etcdserver": ETCD_VERSION,
         "etcdcluster": ETCD_VERSION,
         "storage": ETCD_VERSION,
         "quorate": QUORATE_VERSION,
     });
-    only_get(request, async { Body::json(StatusCode::OK, versions.to_string()) }).await
+    Body::json(StatusCode::OK, versions.to_string())
 }
 
 /// The routes that `--listen-metrics-urls` serves too.
@@ -29,16 +35,22 @@ pub(crate) async fn probe(api: &Api, request: &Parts) -> Response {
     let query: Vec<_> =
         form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
     if path == "/metrics" {
-        Body::Whole(api.metrics.render().into())
-            .respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8")
+        match metrics::render(api) {
+            Ok(page) => Body::Whole(page.into()).respond(StatusCode::OK, prometheus::TEXT_FORMAT),
+            Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
+        }
     } else if path == "/health" {
         only_get(request, health::health(api, &query)).await
     } else if let Some(checks) = health::checks_at(path) {
         only_get(request, health::run_checks(api, checks, &query)).await
     } else {
-        // APISIX looks for these words.
-        text(StatusCode::NOT_FOUND, "404 page not found\n")
+        not_found()
     }
+}
+
+/// APISIX looks for these words.
+fn not_found() -> Response {
+    text(StatusCode::NOT_FOUND, "404 page not found\n")
 }
 
 async fn only_get(request: &Parts, respond: impl Future<Output = Response>) -> Response {

@@ -15,6 +15,7 @@ use quorate_store::Revision;
 use super::{Call, Responses};
 use crate::{
     message::{Message, next_rows},
+    metrics::METRICS,
     status::{Code, Status},
 };
 
@@ -50,6 +51,10 @@ pub(super) async fn range_stream(call: Call, request: RangeRequest) -> Result<Re
 
 async fn start_read(call: &Call, request: RangeRequest) -> Result<(Revision, Read), Status> {
     check_range(&request)?;
+    if !request.serializable && call.api.node.is_learner() {
+        return Err(Status::NOT_FOR_LEARNER);
+    }
+    METRICS.ranges.inc();
     let keys = call.state(request.serializable).await?.keys;
     Ok((keys.revision(), Read::new(keys, request)?))
 }

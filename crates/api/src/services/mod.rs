@@ -17,6 +17,7 @@ use quorate_store::Revision;
 use crate::{
     Api,
     message::Message,
+    metrics::METRICS,
     status::{Code, Status},
 };
 
@@ -46,7 +47,16 @@ pub(crate) struct Method {
     pub(crate) handler: Handler,
 }
 
+impl Method {
+    /// A learner serves ranges only if they are serializable.
+    pub(crate) fn is_served_by_learners(&self) -> bool {
+        matches!(self.name, "Range" | "RangeStream" | "Status" | "Snapshot")
+            || self.service == "grpc.health.v1.Health"
+    }
+}
+
 fn decode<M: prost::Message + Default>(request: Bytes) -> Result<M, Status> {
+    METRICS.received_bytes.inc_by(request.len() as u64);
     M::decode(request)
         .map_err(|error| Status::new(Code::Internal, format!("grpc: error unmarshalling request: {error}")))
 }
@@ -104,9 +114,17 @@ pub(crate) static METHODS: &[Method] = methods! {
     }
     "Cluster" in "etcdserverpb" {
         "MemberList" "MemberList" ["cluster/member/list"] => unary!(cluster::list),
+        "MemberAdd" "MemberAdd" ["cluster/member/add"] => unary!(cluster::add),
+        "MemberRemove" "MemberRemove" ["cluster/member/remove"] => unary!(cluster::remove),
+        "MemberUpdate" "MemberUpdate" ["cluster/member/update"] => unary!(cluster::update),
+        "MemberPromote" "MemberPromote" ["cluster/member/promote"] => unary!(cluster::promote),
     }
     "Maintenance" in "etcdserverpb" {
         "Status" "Status" ["maintenance/status"] => unary!(maintenance::status),
+        "Alarm" "Alarm" ["maintenance/alarm"] => unary!(maintenance::alarm),
+        "Defragment" "Defragment" ["maintenance/defragment"] => unary!(maintenance::defragment),
+        "MoveLeader" "MoveLeader" ["maintenance/transfer-leadership"] => unary!(maintenance::move_leader),
+        "Downgrade" "Downgrade" ["maintenance/downgrade"] => unary!(maintenance::downgrade),
     }
     "Health" in "grpc.health.v1" {
         "Check" "HealthCheck" [] => unary!(health::check),
@@ -120,6 +138,7 @@ impl Call {
         if operation.encoded_len() > self.api.options.max_request_bytes {
             return Err(Status::TOO_LARGE);
         }
+        maintenance::check_quota(&self.api, &operation).await?;
         let outcome = self.api.client.write(operation).await?;
         Ok((outcome.revision, outcome.result?))
     }

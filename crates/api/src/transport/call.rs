@@ -8,6 +8,7 @@ use http::HeaderMap;
 use crate::{
     Api,
     message::Message,
+    metrics::{ClientVersion, Meter},
     services::{Call, Handler, Method, Requests, Responses},
     status::{Code, Status},
 };
@@ -22,6 +23,7 @@ pub(super) enum Answer {
 
 pub(super) struct Metadata {
     requires_leader: bool,
+    client_version: ClientVersion,
 }
 
 impl Metadata {
@@ -30,11 +32,37 @@ impl Metadata {
         let get = |name: &str| {
             if prefix.is_empty() { headers.get(name) } else { headers.get(format!("{prefix}{name}")) }
         };
-        Self { requires_leader: get("hasleader").is_some_and(|value| value == "true") }
+        Self {
+            requires_leader: get("hasleader").is_some_and(|value| value == "true"),
+            client_version: ClientVersion::new(get("client-api-version").map(|value| value.as_bytes())),
+        }
     }
 }
 
 pub(super) async fn invoke(
+    api: Arc<Api>,
+    method: &'static Method,
+    metadata: Metadata,
+    requests: Requests,
+) -> Result<Answer, Status> {
+    let (meter, requires_leader) = (Meter::start(method, metadata.client_version), metadata.requires_leader);
+    match dispatch(api.clone(), method, metadata, requests).await {
+        Ok(Answer::One(message)) => {
+            meter.sent(message.len());
+            meter.end(None);
+            Ok(Answer::One(message))
+        }
+        Ok(Answer::Many(responses)) => {
+            Ok(Answer::Many(until(responses, interruption(api, requires_leader), meter)))
+        }
+        Err(status) => {
+            meter.end(Some(status.code));
+            Err(status)
+        }
+    }
+}
+
+async fn dispatch(
     api: Arc<Api>,
     method: &Method,
     metadata: Metadata,
@@ -43,7 +71,10 @@ pub(super) async fn invoke(
     if metadata.requires_leader && !api.has_leader() {
         return Err(Status::NO_LEADER);
     }
-    let call = Call { api: api.clone() };
+    if api.node.is_learner() && !method.is_served_by_learners() {
+        return Err(Status::NOT_FOR_LEARNER);
+    }
+    let call = Call { api };
     let missing = Status::fixed(Code::Internal, "grpc: the call has no request message");
     let responses = match method.handler {
         Handler::Unary(handle) => {
@@ -52,14 +83,15 @@ pub(super) async fn invoke(
         Handler::ServerStream(handle) => handle(call, requests.next().await.ok_or(missing)??).await?,
         Handler::BothStreams(handle) => handle(call, requests),
     };
-    let interruption = async move {
-        tokio::select! {
-            biased;
-            () = api.stopping() => Status::STOPPED,
-            () = long_without_leader(&api), if metadata.requires_leader => Status::NO_LEADER,
-        }
-    };
-    Ok(Answer::Many(until(responses, interruption)))
+    Ok(Answer::Many(responses))
+}
+
+async fn interruption(api: Arc<Api>, requires_leader: bool) -> Status {
+    tokio::select! {
+        biased;
+        () = api.stopping() => Status::STOPPED,
+        () = long_without_leader(&api), if requires_leader => Status::NO_LEADER,
+    }
 }
 
 /// This is how a watcher escapes a member that is cut off from the others.
@@ -74,16 +106,25 @@ async fn long_without_leader(api: &Api) {
 }
 
 /// Ends after the first error, its own or the interruption.
-fn until(responses: Responses, interruption: impl Future<Output = Status> + Send + 'static) -> Responses {
-    let mut open = Some((responses, interruption.boxed()));
+fn until(
+    responses: Responses,
+    interruption: impl Future<Output = Status> + Send + 'static,
+    meter: Meter,
+) -> Responses {
+    let mut open = Some((responses, interruption.boxed(), meter));
     let guarded = stream::poll_fn(move |context| {
-        let Some((responses, interruption)) = &mut open else { return Poll::Ready(None) };
+        let Some((responses, interruption, meter)) = &mut open else { return Poll::Ready(None) };
         let next = match responses.poll_next_unpin(context) {
             Poll::Pending => interruption.poll_unpin(context).map(|status| Some(Err(status))),
             ready => ready,
         };
-        if matches!(next, Poll::Ready(None | Some(Err(_)))) {
-            open = None;
+        match &next {
+            Poll::Ready(Some(Ok(message))) => meter.sent(message.len()),
+            Poll::Ready(last) => {
+                let failure = last.as_ref().and_then(|last| last.as_ref().err()).map(|status| status.code);
+                open.take().into_iter().for_each(|(_, _, meter)| meter.end(failure));
+            }
+            Poll::Pending => {}
         }
         next
     });

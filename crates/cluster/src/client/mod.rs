@@ -9,7 +9,10 @@ use prost::Message;
 use quorate_machine::{Command, Outcome, State};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use crate::node::Core;
+use crate::{
+    metrics::{Counted, METRICS},
+    node::Core,
+};
 
 /// What the commands that wait in one client may weigh together.
 const QUEUED_BYTES: usize = 256 << 20;
@@ -58,14 +61,15 @@ impl Client {
         let room = self.room.clone().try_acquire_many_owned(weight).map_err(|_| Unserved::Overloaded)?;
         let (answer, answered) = oneshot::channel();
         self.writes.send(writes::Write { command, answer, _room: room }).ok();
-        self.await_answer(answered).await?
+        let _pending = Counted::on(&METRICS.proposals_pending);
+        self.await_answer(answered).await.flatten().inspect_err(|_| METRICS.proposals_failed.inc())
     }
 
     /// A state that holds every write acknowledged before this call.
     pub async fn linearize(&self) -> Result<State, Unserved> {
         let (answer, answered) = oneshot::channel();
         self.reads.send(answer).ok();
-        Ok(self.await_answer(answered).await?.state.clone())
+        Ok(self.await_answer(answered).await.inspect_err(|_| METRICS.reads_failed.inc())?.state.clone())
     }
 
     async fn await_answer<T>(&self, answered: oneshot::Receiver<T>) -> Result<T, Unserved> {

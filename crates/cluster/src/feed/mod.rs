@@ -75,7 +75,7 @@ impl Feed {
         let old = std::mem::replace(&mut shared.view, view);
         let Shared { groups, mailboxes, .. } = &mut *shared;
         match touched {
-            Some(touched) => touched.iter().for_each(|Touched { key, revision }| {
+            Some(touched) => touched.iter().for_each(|Touched { key, revision, .. }| {
                 groups.containing(key, |group| group.wake(*revision, through, mailboxes));
             }),
             None => groups.all().for_each(|group| group.wake(old.revision().next(), through, mailboxes)),

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use quorate_machine::{Found, Member, MemberId, Operation, Publish};
 use tokio::{
     sync::watch,
-    time::{Instant, sleep},
+    time::{Instant, sleep, sleep_until, timeout_at},
 };
 
 use super::founding::{greet_all, of_another_cluster};
 use crate::{
-    Client,
+    Client, Error,
     node::{Core, random_id},
     peer::wire::Body,
     raft,
@@ -43,6 +44,7 @@ fn is_seated(core: &Core) -> bool {
     let seats = raft::metrics(&core.raft).committed_membership_config;
     let (raft_id, members) = (core.identity.raft_id, core.replica.published().state.members.clone());
     match members.get(core.identity.member()) {
+        None => false,
         Some(me) if me.is_learner => seats.membership().get_node(&raft_id).is_some(),
         _ => {
             seats.membership().get_joint_config().len() == 1
@@ -51,18 +53,26 @@ fn is_seated(core: &Core) -> bool {
     }
 }
 
-/// Also while there is no leader: an old disk may believe that it has a seat which was given away.
+/// Also while there is no leader: an old disk may believe that it has a seat which was given away, and a
+/// member that was removed while it was down learns so this way.
 async fn ask_for_seat(core: &Core) {
+    // Bounded by the links, which fail the calls of a peer that does not answer.
+    let mut answers = FuturesUnordered::new();
     loop {
+        let next_round = Instant::now() + 2 * core.settings.retry_interval();
         let led = core.leadership.borrow().leader.is_some();
-        if led && is_seated(core) {
-            sleep(core.settings.election_timeout).await;
-            continue;
+        if !(led && is_seated(core)) {
+            let ask = |member: &Member| {
+                core.links.to(MemberId(member.id)).call(Body::WantSeat(core.identity.raft_id))
+            };
+            answers.extend(others(core).iter().map(ask));
         }
-        for member in others(core) {
-            core.links.to(MemberId(member.id)).tell(Body::WantSeat(core.identity.raft_id));
+        while let Ok(Some(dismissal)) = timeout_at(next_round, answers.next()).await {
+            if dismissal.is_some() {
+                return core.halt.report(Error::removed());
+            }
         }
-        sleep(2 * core.settings.retry_interval()).await;
+        sleep_until(next_round).await;
     }
 }
 

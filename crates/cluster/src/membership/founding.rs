@@ -79,10 +79,10 @@ pub(crate) async fn found_or_join(settings: &Settings) -> Result<Identity, Error
                 Err(failure) => obstacles.push(failure),
             }
         }
-        let mut running =
-            ours_too.iter().filter(|theirs| theirs.birth != 0 && !theirs.members.is_empty()).peekable();
-        let any_running = running.peek().is_some();
-        let listing_me = running.find_map(|theirs| {
+        // The newest list, since an older one may hold a removed member that had the same URLs.
+        let running = ours_too.iter().filter(|theirs| theirs.birth != 0 && !theirs.members.is_empty());
+        let newest = running.max_by_key(|theirs| theirs.applied);
+        let listing_me = newest.and_then(|theirs| {
             Some((theirs, theirs.members.iter().find(|member| member.peer_urls == me.peer_urls)?.id))
         });
         if let Some((theirs, member_id)) = listing_me {
@@ -98,7 +98,7 @@ pub(crate) async fn found_or_join(settings: &Settings) -> Result<Identity, Error
             });
         }
         // The members that were asked may not have applied the addition yet.
-        if any_running && started.elapsed() > settings.request_timeout() {
+        if newest.is_some() && started.elapsed() > settings.request_timeout() {
             return Err(Error(format!(
                 "the cluster has no member with the peer URLs {:?}; add it with `etcdctl member add` first",
                 me.peer_urls

@@ -5,10 +5,13 @@
 //! late and a member that lost its disk take the same path: in as a learner, then swapped for its old seat.
 
 mod arrival;
+mod changes;
+mod force;
 mod founding;
 mod ids;
 mod seats;
 
 pub(crate) use arrival::arrive;
+pub(crate) use force::force_new_cluster;
 pub(crate) use founding::{check_folder, found_or_join, hello_without_data};
 pub(crate) use seats::{Applicants, manage_seats};

@@ -15,8 +15,9 @@ use tokio::{
 use tracing::info;
 
 use crate::{
+    leadership,
     node::Core,
-    raft::{self, Membership, Seat},
+    raft::{self, Membership, Metrics, Seat},
 };
 
 /// A learner this many entries from the end of the log will not hold up a majority for long.
@@ -36,24 +37,31 @@ impl Applicants {
     }
 }
 
+pub(super) fn is_caught_up(core: &Core, metrics: &Metrics, raft_id: u64, seat: &Seat) -> bool {
+    let matching = metrics.replication.as_ref().and_then(|all| *all.get(&raft_id)?);
+    core.links.is_connected(seat.member())
+        && matching.map(|id| id.index + CAUGHT_UP_ENTRIES) >= metrics.last_log_index
+}
+
 pub(crate) async fn manage_seats(core: Arc<Core>) {
     loop {
         let applicants = std::mem::take(&mut *core.applicants.raft_ids.lock());
         let (metrics, published) = (raft::metrics(&core.raft), core.replica.published());
         let seats = metrics.membership_config.membership();
-        let is_caught_up = |raft_id: u64, seat: &Seat| {
-            let matching = metrics.replication.as_ref().and_then(|all| *all.get(&raft_id)?);
-            core.links.is_connected(seat.member())
-                && matching.map(|id| id.index + CAUGHT_UP_ENTRIES) >= metrics.last_log_index
-        };
+        let members = &published.state.members;
         // Having applied an entry of its own term, a leader knows the whole list.
         let in_charge = metrics.state.is_leader()
             && published.applied.is_some_and(|applied| applied.term == metrics.current_term)
-            && published.state.members.birth != 0;
-        if let Some(change) = in_charge
-            .then(|| next_change(seats, &published.state.members, &applicants, is_caught_up))
-            .flatten()
+            && members.birth != 0;
+        let is_ready = |raft_id: u64, seat: &Seat| is_caught_up(&core, &metrics, raft_id, seat);
+        let change = in_charge.then(|| next_change(seats, members, &applicants, is_ready)).flatten();
+        if let Some(ChangeMembers::RemoveVoters(leaving)) = &change
+            && leaving.contains(&metrics.id)
         {
+            // The others would otherwise wait out an election timeout.
+            let handover = leadership::hand_over(&core, |member| members.get(member).is_some());
+            timeout(core.settings.request_timeout(), handover).await.ok();
+        } else if let Some(change) = change {
             info!(?change, "changing Raft's membership");
             let changed =
                 timeout(core.settings.request_timeout(), core.raft.change_membership(change, false)).await;
@@ -61,11 +69,13 @@ pub(crate) async fn manage_seats(core: Arc<Core>) {
                 continue;
             }
         }
-        let has_learners = in_charge && seats.learner_ids().next().is_some();
-        let pause =
-            if has_learners { core.settings.retry_interval() / 2 } else { core.settings.election_timeout };
+        let settled = seats.get_joint_config().len() == 1
+            && seats.learner_ids().next().is_none()
+            && seats.nodes().all(|(_, seat)| members.get(seat.member()).is_some());
+        let pause = if settled { core.settings.election_timeout } else { core.settings.retry_interval() / 2 };
         tokio::select! {
             () = core.applicants.arrived.notified() => {}
+            () = core.replica.members_changed.notified() => {}
             () = sleep(pause) => {}
         }
     }
@@ -84,9 +94,11 @@ fn next_change(
         [] => return None,
     };
     let learners = || seats.nodes().filter(|(raft_id, _)| !voters.contains(raft_id));
-    let is_replaced =
-        |(raft_id, seat): &(&u64, &Seat)| applicants.get(&seat.member()).is_some_and(|new| new != *raft_id);
-    if let Some((raft_id, _)) = learners().find(is_replaced) {
+    let is_obsolete = |(raft_id, seat): &(&u64, &Seat)| {
+        members.get(seat.member()).is_none()
+            || applicants.get(&seat.member()).is_some_and(|new| new != *raft_id)
+    };
+    if let Some((raft_id, _)) = learners().find(is_obsolete) {
         return Some(ChangeMembers::RemoveNodes([*raft_id].into()));
     }
     let unseated = applicants.iter().filter(|(_, raft_id)| seats.get_node(raft_id).is_none());
@@ -95,11 +107,18 @@ fn next_change(
     {
         return Some(ChangeMembers::AddNodes([(raft_id, Seat::of(member))].into()));
     }
+    let voters_where = |holds: &dyn Fn(&Seat) -> bool| -> BTreeSet<u64> {
+        voters.iter().copied().filter(|voter| seats.get_node(voter).is_some_and(holds)).collect()
+    };
     let should_vote = |seat: &Seat| members.get(seat.member()).is_some_and(|member| !member.is_learner);
-    let (raft_id, seat) =
-        learners().find(|(raft_id, seat)| should_vote(seat) && is_caught_up(**raft_id, seat))?;
-    let is_anothers =
-        |voter: &u64| seats.get_node(voter).is_some_and(|other| other.member_id != seat.member_id);
-    let voters: BTreeSet<u64> = voters.iter().copied().filter(is_anothers).chain([*raft_id]).collect();
-    Some(ChangeMembers::ReplaceAllVoters(voters))
+    if let Some((raft_id, seat)) =
+        learners().find(|(raft_id, seat)| should_vote(seat) && is_caught_up(**raft_id, seat))
+    {
+        let mut wanted = voters_where(&|other| other.member_id != seat.member_id);
+        wanted.insert(*raft_id);
+        return Some(ChangeMembers::ReplaceAllVoters(wanted));
+    }
+    // The last voter stays until one of those who remain has its vote.
+    let leaving = voters_where(&|seat| members.get(seat.member()).is_none());
+    (!leaving.is_empty() && leaving != *voters).then_some(ChangeMembers::RemoveVoters(leaving))
 }

@@ -32,6 +32,13 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
             core.raft.handle_transfer_leader(request).await.ok()?.ok().map(Body::Done)
         }
         Body::ConfirmRead(()) => core.confirm_read().await.map(Body::ReadIndex),
+        Body::WantSeat(_) if core.has_dismissed(caller) => Some(Body::Done(())),
+        Body::WantSeat(raft_id) => {
+            core.applicants.add(caller, raft_id);
+            None
+        }
+        Body::IsInSync(member) => core.is_in_sync(MemberId(member)).then_some(Body::Done(())),
+        Body::Ping(()) => Some(Body::Done(())),
         _ => None,
     }
 }

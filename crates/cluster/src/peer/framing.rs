@@ -3,11 +3,14 @@
 use std::io;
 
 use bytes::{Buf, BufMut, BytesMut};
+use prometheus::IntCounter;
 use prost::Message;
+use quorate_machine::MemberId;
 use quorate_net::Connection;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, ReadHalf, WriteHalf};
 
 use super::wire::{Body, Frame};
+use crate::metrics::METRICS;
 
 const HEADER_BYTES: usize = 8;
 const BUFFER_BYTES: usize = 128 << 10;
@@ -22,18 +25,24 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    pub(super) fn new(connection: Connection) -> Self {
+    pub(super) fn new(connection: BufReader<Connection>) -> Self {
         let (read, write) = tokio::io::split(connection);
         // Until the handshake has shown who is there.
-        let reader = Reader { half: read, buffer: BytesMut::new(), longest_frame: 1 << 20 };
-        Self { reader, writer: Writer { half: write, buffer: Vec::new() } }
+        let reader = Reader { half: read, buffer: BytesMut::new(), longest_frame: 1 << 20, bytes: None };
+        Self { reader, writer: Writer { half: write, buffer: Vec::new(), bytes: None } }
+    }
+
+    pub(super) fn count_bytes_of(&mut self, peer: MemberId) {
+        self.reader.bytes = Some(METRICS.peer_received_bytes.with_label_values(&[peer.to_string()]));
+        self.writer.bytes = Some(METRICS.peer_sent_bytes.with_label_values(&[peer.to_string()]));
     }
 }
 
 pub(super) struct Reader {
-    half: ReadHalf<Connection>,
+    half: ReadHalf<BufReader<Connection>>,
     buffer: BytesMut,
     pub(super) longest_frame: usize,
+    bytes: Option<IntCounter>,
 }
 
 impl Reader {
@@ -54,6 +63,7 @@ impl Reader {
         }
         self.fill(HEADER_BYTES + length).await?;
         let message = self.buffer.split_to(HEADER_BYTES + length).freeze().slice(HEADER_BYTES..);
+        self.bytes.iter().for_each(|bytes| bytes.inc_by((HEADER_BYTES + length) as u64));
         if crc32c::crc32c(&message) != checksum {
             return Err(invalid("a frame's checksum does not match"));
         }
@@ -75,8 +85,9 @@ impl Reader {
 }
 
 pub(super) struct Writer {
-    half: WriteHalf<Connection>,
+    half: WriteHalf<BufReader<Connection>>,
     pub(super) buffer: Vec<u8>,
+    bytes: Option<IntCounter>,
 }
 
 impl Writer {
@@ -92,6 +103,7 @@ impl Writer {
 
     pub(super) async fn flush(&mut self) -> io::Result<()> {
         self.half.write_all(&self.buffer).await?;
+        self.bytes.iter().for_each(|bytes| bytes.inc_by(self.buffer.len() as u64));
         self.buffer.clear();
         self.buffer.shrink_to(16 * BUFFER_BYTES);
         self.half.flush().await

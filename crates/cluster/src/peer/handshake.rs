@@ -4,15 +4,17 @@ use std::{io, time::Duration};
 
 use quorate_net::{Connection, Dialer, Endpoint};
 
+use tokio::io::BufReader;
+
 use super::{
     framing::{Channel, invalid},
     wire::{Body, Frame, Hello},
 };
 
-const MAGIC: [u8; 8] = *b"QRT-PEER";
+pub(super) const MAGIC: [u8; 8] = *b"QRT-PEER";
 /// Both sides go on in the lower of their versions, so a newer release must keep speaking this one.
 const VERSION: u32 = 1;
-const TIME_LIMIT: Duration = Duration::from_secs(5);
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(5);
 const LONGEST_FRAME_BYTES: usize = u32::MAX as usize;
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -37,10 +39,10 @@ impl Hello {
 pub(crate) async fn greet(dialer: &Dialer, url: &str, ours: Hello) -> io::Result<(Channel, Hello)> {
     let endpoint: Endpoint = url.parse().map_err(io::Error::other)?;
     let connection = tokio::time::timeout(TIME_LIMIT, dialer.connect(&endpoint)).await??;
-    exchange(connection, ours).await
+    exchange(BufReader::with_capacity(0, connection), ours).await
 }
 
-pub(super) async fn exchange(connection: Connection, ours: Hello) -> io::Result<(Channel, Hello)> {
+pub(super) async fn exchange(connection: BufReader<Connection>, ours: Hello) -> io::Result<(Channel, Hello)> {
     let mut channel = Channel::new(connection);
     let theirs = tokio::time::timeout(TIME_LIMIT, async {
         channel.writer.buffer.extend(MAGIC.into_iter().chain(VERSION.to_le_bytes()));

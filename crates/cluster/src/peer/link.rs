@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    convert::Infallible,
     io,
     sync::{
         Arc,
@@ -24,12 +25,13 @@ use super::{
     greet,
     wire::{Body, Frame},
 };
-use crate::node::Local;
+use crate::{metrics::METRICS, node::Local};
 
 /// A connection that owes answers and stays silent this long is given up, as TCP would take minutes.
 const SILENCE_LIMIT: Duration = Duration::from_secs(5);
 /// After a failure that the other side logs too, such as a refused certificate.
 const LONG_PAUSE: Duration = Duration::from_millis(500);
+const PING_INTERVAL: Duration = Duration::from_secs(5);
 const QUEUE_LENGTH: usize = 1024;
 const WRITE_BYTES: usize = 256 << 10;
 
@@ -116,9 +118,12 @@ impl Link {
         for url in urls {
             let ours = self.local.hello();
             let error = match greet(&self.local.settings.dialer, &url, ours.clone()).await {
-                Ok((channel, theirs)) => match ours.mismatch(&theirs) {
+                Ok((mut channel, theirs)) => match ours.mismatch(&theirs) {
                     Some(mismatch) => invalid(mismatch.to_string()),
-                    None if theirs.member_id == self.member.0 => return Ok(channel),
+                    None if theirs.member_id == self.member.0 => {
+                        channel.count_bytes_of(self.member);
+                        return Ok(channel);
+                    }
                     None if theirs.member_id == 0 => {
                         io::Error::new(io::ErrorKind::NotConnected, "it is still starting")
                     }
@@ -131,6 +136,18 @@ impl Link {
         Err(failure)
     }
 
+    /// A ping waits for no disk, unlike an append.
+    async fn measure_round_trips(&self) -> Infallible {
+        let seconds = METRICS.peer_round_trip_seconds.with_label_values(&[self.member.to_string()]);
+        loop {
+            let sent = Instant::now();
+            if self.call(Body::Ping(())).await.is_some() {
+                seconds.observe(sent.elapsed().as_secs_f64());
+            }
+            tokio::time::sleep(PING_INTERVAL).await;
+        }
+    }
+
     async fn run(self: Arc<Self>, mut queue: mpsc::Receiver<Outgoing>) {
         let mut last_complaint = None;
         while let Some(first) = queue.recv().await {
@@ -139,7 +156,11 @@ impl Link {
                     info!(member = %self.member, "connected to a peer");
                     last_complaint = None;
                     self.connected.store(true, Ordering::Relaxed);
-                    let error = converse(channel, first, &mut queue).await;
+                    let error = tokio::select! {
+                        biased;
+                        error = converse(channel, first, &mut queue) => error,
+                        never = self.measure_round_trips() => match never {},
+                    };
                     self.connected.store(false, Ordering::Relaxed);
                     error
                 }
@@ -148,6 +169,7 @@ impl Link {
                     error
                 }
             };
+            METRICS.peer_send_failures.with_label_values(&[self.member.to_string()]).inc();
             // Senders try again with what is current by then.
             while queue.try_recv().is_ok() {}
             let complaint = error.to_string();

@@ -13,5 +13,6 @@ pub(crate) mod wire;
 
 pub(crate) use handshake::greet;
 pub(crate) use link::{Link, Links};
+pub use server::Visitor;
 pub(crate) use server::{Host, serve};
 pub(crate) use snapshot::send_snapshot;

@@ -7,19 +7,26 @@ use std::{
 
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use quorate_machine::MemberId;
-use quorate_net::{Incoming, Listener};
+use quorate_net::{Connection, Incoming, Listener};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    time::timeout,
+};
 use tracing::{debug, warn};
 
 use super::{
     answer::answer,
     framing::Channel,
-    handshake::exchange,
+    handshake::{MAGIC, TIME_LIMIT, exchange},
     snapshot::receive_snapshot,
     wire::{Body, Frame, Hello},
 };
 use crate::node::Core;
 
 const MOST_CALLS_AT_ONCE: usize = 256;
+
+/// A connection to the peer port that does not speak the peer protocol, with none of its bytes consumed.
+pub type Visitor = BufReader<Connection>;
 
 /// A member answers greetings before it has any data, since that is how founders find each other.
 pub(crate) struct Host {
@@ -39,16 +46,24 @@ pub(crate) async fn serve(mut listener: Listener, host: Arc<Host>) {
 }
 
 async fn attend(incoming: Incoming, host: &Host) -> io::Result<()> {
-    let connection = incoming.establish().await?;
-    let (address, core) = (connection.remote_address(), host.core.get());
+    let mut connection = BufReader::with_capacity(1, incoming.establish().await?);
+    let is_peer = timeout(TIME_LIMIT, connection.fill_buf()).await?? == &MAGIC[..1];
+    let (address, core) = (connection.get_ref().remote_address(), host.core.get());
+    if !is_peer {
+        if let Some(receive) = core.and_then(|core| core.receive_visitor.get()) {
+            receive(connection);
+        }
+        return Ok(());
+    }
     let ours = core.map_or_else(|| host.hello_without_data.clone(), |core| core.hello());
-    let (channel, theirs) = exchange(connection, ours.clone()).await?;
+    let (mut channel, theirs) = exchange(connection, ours.clone()).await?;
     if let Some(mismatch) = ours.mismatch(&theirs) {
         warn!(?address, peer_urls = ?theirs.peer_urls, reason = %mismatch, "refused a peer");
         return Ok(());
     }
     let Some(core) = core.filter(|_| theirs.member_id != 0 && theirs.cluster_id != 0) else { return Ok(()) };
     let caller = MemberId(theirs.member_id);
+    channel.count_bytes_of(caller);
     core.links.suggest(caller, &theirs.peer_urls);
     let ended = answer_calls(channel, core, caller).await;
     core.connection_ended(caller);
@@ -72,7 +87,6 @@ async fn answer_calls(mut channel: Channel, core: &Arc<Core>, caller: MemberId) 
             frame = channel.reader.next(), if answers.len() < MOST_CALLS_AT_ONCE => match frame? {
                 Frame { body: Some(Body::Snapshot(offer)), .. } => return receive_snapshot(channel, core, offer).await,
                 Frame { body: Some(Body::Propose(proposal)), .. } => core.sequencer.propose(proposal),
-                Frame { body: Some(Body::WantSeat(raft_id)), .. } => core.applicants.add(caller, raft_id),
                 Frame { call: 0, .. } => {}
                 Frame { call, body } => answers.push(answer(core, caller, body).map(move |body| Frame { call, body })),
             },

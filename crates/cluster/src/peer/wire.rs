@@ -12,7 +12,7 @@ pub(crate) struct Frame {
     #[prost(uint64, tag = 1)]
     pub(crate) call: u64,
     /// `None` refuses a call, or is a call of a newer release.
-    #[prost(oneof = "Body", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
+    #[prost(oneof = "Body", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18")]
     pub(crate) body: Option<Body>,
 }
 
@@ -48,7 +48,8 @@ pub(crate) enum Body {
     ConfirmRead(()),
     #[prost(uint64, tag = 13)]
     ReadIndex(u64),
-    /// Asks the leader for a place in Raft under this Raft id. Not answered.
+    /// Asks the leader for a place in Raft under this Raft id. Answered by `Done` only if the caller has
+    /// been removed for good.
     #[prost(fixed64, tag = 14)]
     WantSeat(u64),
     /// Answered by `Done`. Then come the `Chunk`s, answered together by `CurrentVote`.
@@ -56,6 +57,12 @@ pub(crate) enum Body {
     Snapshot(Snapshot),
     #[prost(bytes = "bytes", tag = 16)]
     Chunk(Bytes),
+    /// Answered by `Done`.
+    #[prost(message, tag = 17)]
+    Ping(()),
+    /// Answered by `Done` if the leader finds this member caught up.
+    #[prost(fixed64, tag = 18)]
+    IsInSync(u64),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -76,6 +83,9 @@ pub(crate) struct Hello {
     pub(crate) founded: bool,
     #[prost(message, repeated, tag = 6)]
     pub(crate) members: Vec<Member>,
+    /// The log index that `members` is as of.
+    #[prost(uint64, tag = 7)]
+    pub(crate) applied: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -172,3 +172,11 @@ pub(crate) fn founding_entry(members: &[Member]) -> quorate_wal::Entry {
         payload: encode_seating(&seating),
     }
 }
+
+/// The payload that makes one member the whole of Raft.
+pub(crate) fn sole_seating(raft_id: u64, member: &Member) -> Bytes {
+    encode_seating(&Seating {
+        voter_sets: vec![VoterSet { raft_ids: vec![raft_id] }],
+        seats: [(raft_id, Seat::of(member))].into(),
+    })
+}

@@ -18,7 +18,7 @@ use quorate_wal::{Reader, Record, Wal};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Entry, LogId, Position, RaftVote, Types, Vote, from_stored, to_stored};
-use crate::{blocking, error::Halt, threads};
+use crate::{blocking, error::Halt, metrics::METRICS, threads};
 
 const CACHE_BYTES: usize = 2 << 20;
 /// About the most that one append to a follower carries.
@@ -161,7 +161,7 @@ async fn write_frames(mut wal: Wal, mut queue: mpsc::UnboundedReceiver<Write>) -
         if let Ok(spare) = spares.try_recv() {
             wal.accept_spare(spare?);
         }
-        wal.write(&records)?;
+        METRICS.wal_sync_seconds.observe_closure_duration(|| wal.write(&records))?;
         if let Some(callback) = appended {
             callback.io_completed(Ok(()));
         }

@@ -9,7 +9,9 @@ mod trim;
 use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
-pub(crate) use format::{Position, Seat, Seating, Vote, founding_entry, from_stored, to_stored};
+pub(crate) use format::{
+    Position, Seat, Seating, Vote, founding_entry, from_stored, sole_seating, to_stored,
+};
 pub(crate) use log::Log;
 pub(crate) use network::Network;
 use openraft::{

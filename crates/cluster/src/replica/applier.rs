@@ -9,7 +9,7 @@ use quorate_disk::Fault;
 use quorate_machine::{Command, Origin, Outcome};
 use quorate_wal::CommitHint;
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{Notify, mpsc, watch},
     time::Instant,
 };
 use tracing::info;
@@ -17,6 +17,7 @@ use tracing::info;
 use super::{Fate, Published, Restored, Sessions, Task, upkeep::Upkeep};
 use crate::{
     Feed,
+    metrics::METRICS,
     raft::{Entry, Position, StoredMembership},
     sequencer::{Batch, LONGEST_LEASE_STEP, Round},
 };
@@ -27,6 +28,7 @@ pub(super) struct Outlets {
     pub(super) published: watch::Sender<Arc<Published>>,
     pub(super) feed: Arc<Feed>,
     pub(super) sessions: Arc<Sessions>,
+    pub(super) members_changed: Arc<Notify>,
 }
 
 struct Applier {
@@ -177,10 +179,17 @@ impl Applier {
     fn publish(&mut self, replaced: bool) {
         let published = Arc::new(self.state.published());
         let touched = self.state.machine.store().take_touched();
-        let Outlets { feed, published: readers, .. } = &self.outlets;
+        let deletes = touched.iter().filter(|touched| touched.deleted).count();
+        METRICS.deletes.inc_by(deletes as u64);
+        METRICS.puts.inc_by((touched.len() - deletes) as u64);
+        let Outlets { feed, published: readers, members_changed, .. } = &self.outlets;
+        let same_members = Arc::ptr_eq(&readers.borrow().state.members, &published.state.members);
         // Together, so that no client sees a revision through one and an older one through the other.
         feed.advance(published.state.keys.clone(), (!replaced).then_some(&touched), || {
             readers.send_replace(published)
         });
+        if !same_members {
+            members_changed.notify_one();
+        }
     }
 }

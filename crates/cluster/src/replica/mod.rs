@@ -14,7 +14,7 @@ use quorate_store::Checkpoint;
 use quorate_wal::CommitHint;
 pub(crate) use restored::Restored;
 pub(crate) use sessions::{Fate, Sessions};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use crate::{
     Feed, Settings,
@@ -56,6 +56,8 @@ pub(crate) struct Replica {
     durable: watch::Receiver<Durable>,
     pub(crate) feed: Arc<Feed>,
     pub(crate) sessions: Arc<Sessions>,
+    /// For one listener.
+    pub(crate) members_changed: Arc<Notify>,
 }
 
 impl Replica {
@@ -71,7 +73,14 @@ impl Replica {
         let feed = Arc::new(Feed::new(first.state.keys.clone()));
         let (published_sender, published) = watch::channel(Arc::new(first));
         let (tasks, queue) = mpsc::channel(QUEUE_LENGTH);
-        let replica = Self { tasks, published, durable, feed, sessions: Arc::default() };
+        let replica = Self {
+            tasks,
+            published,
+            durable,
+            feed,
+            sessions: Arc::default(),
+            members_changed: Arc::default(),
+        };
 
         let upkeep = upkeep::Upkeep::start(durable_sender, settings.snapshot_count, halt);
         let outlets = applier::Outlets {
@@ -79,6 +88,7 @@ impl Replica {
             published: published_sender,
             feed: replica.feed.clone(),
             sessions: replica.sessions.clone(),
+            members_changed: replica.members_changed.clone(),
         };
         threads::dedicated("apply", halt, applier::run(restored, queue, upkeep, outlets));
         Ok(replica)

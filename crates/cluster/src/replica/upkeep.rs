@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::{Durable, Restored};
-use crate::{error::Halt, threads};
+use crate::{error::Halt, metrics::METRICS, threads};
 
 /// These bound what a start has to replay.
 const BYTES_BETWEEN_CHECKPOINTS: usize = 16 << 20;
@@ -59,7 +59,9 @@ impl Upkeep {
                 let finished = match job {
                     Job::Chore(chore) => Finished::Chore(Box::new(chore.run()?)),
                     Job::Persist(checkpoint, done) => {
-                        checkpoint.checkpoint.persist()?;
+                        METRICS
+                            .checkpoint_seconds
+                            .observe_closure_duration(|| checkpoint.checkpoint.persist())?;
                         // Dropped outside the lock: closing a removed file is slow.
                         drop(durable.send_replace(checkpoint));
                         done.map(|done| done.send(()));

@@ -101,6 +101,10 @@ impl Index {
         self.root.node.scan(range, visit)
     }
 
+    pub(crate) fn changed_since(&self, range: &KeyRange, revision: Revision) -> bool {
+        self.root.changed_since(range, revision)
+    }
+
     /// The keys in `range` that were live at `revision`. `was_live` decides for those changed since.
     pub(crate) fn count(
         &self,
@@ -171,6 +175,16 @@ impl Subtree {
         self.live = self.live + u64::from(head.live) - u64::from(replaced.is_some_and(|old| old.live));
         self.newest = self.newest.max(head.revision);
         replaced
+    }
+
+    fn changed_since(&self, range: &KeyRange, revision: Revision) -> bool {
+        self.newest >= revision
+            && match &*self.node {
+                Node::Leaf(heads) => heads_in(heads, range).any(|at| heads.value(at).revision >= revision),
+                Node::Inner(children) => {
+                    children_in(children, range).any(|at| children.value(at).changed_since(range, revision))
+                }
+            }
     }
 
     fn split_if_full(&mut self) -> Option<Self> {

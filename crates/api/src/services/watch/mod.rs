@@ -8,6 +8,7 @@ use std::{
     collections::{BTreeMap, VecDeque},
     ops::Bound,
     sync::Arc,
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -20,14 +21,17 @@ use quorate_proto::etcdserverpb::{
     watch_request::RequestUnion,
 };
 use quorate_store::{KeyRange, Revision, View};
-use tokio::time::{Instant, Interval, MissedTickBehavior};
+use tokio::time::{Instant, Interval, MissedTickBehavior, sleep_until};
 
 use super::{Call, Responses};
-use crate::{message::Message, status::Status};
+use crate::{message::Message, metrics::METRICS, status::Status};
 
 /// In a response: the whole stream, or a watch that was refused.
 const NO_WATCH: i64 = -1;
 const WATCHES_SERVED_AT_ONCE: usize = 128;
+/// As in etcd, where it takes up to 100 ms, history follows `created` after a pause. A reconnecting client
+/// creates its watches one by one, and would otherwise wait for each behind the history of the one before.
+const HISTORY_PAUSE: Duration = Duration::from_millis(25);
 
 struct Watch {
     interest: Arc<Interest>,
@@ -49,6 +53,9 @@ struct WatchStream {
     watches: BTreeMap<i64, Watch>,
     /// The watches that may have events, and the revision that each must read next.
     behind: BTreeMap<i64, Revision>,
+    /// The new watches whose history waits, and until when.
+    paused: BTreeMap<i64, Revision>,
+    paused_until: Instant,
     last_served: i64,
     next_id: i64,
     progress_requests: usize,
@@ -62,12 +69,15 @@ pub(super) fn watch(call: Call, requests: BoxStream<'static, Result<WatchRequest
     let interval = call.api.options.progress_notify_interval.mul_f64(1.0 + fastrand::f64() / 10.0);
     let mut notices = tokio::time::interval_at(Instant::now() + interval, interval);
     notices.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    METRICS.watch_streams.inc();
     let watches = Box::new(WatchStream {
         subscription: call.api.node.feed().subscribe(),
         call,
         requests: requests.fuse(),
         watches: BTreeMap::new(),
         behind: BTreeMap::new(),
+        paused: BTreeMap::new(),
+        paused_until: Instant::now(),
         last_served: 0,
         next_id: 0,
         progress_requests: 0,
@@ -88,6 +98,7 @@ impl WatchStream {
                 biased;
                 Some(request) = self.requests.next() => self.obey(request?),
                 _ = self.notices.tick() => self.schedule_notices(),
+                () = sleep_until(self.paused_until), if !self.paused.is_empty() => self.behind.append(&mut self.paused),
                 () = tokio::task::consume_budget(), if !self.behind.is_empty() => {}
                 () = self.subscription.arrival() => {}
             }
@@ -128,6 +139,14 @@ impl WatchStream {
         };
 
         let view = self.subscription.add(id, keys.clone());
+        if (1..view.compacted().0).contains(&start.0) {
+            self.behind.insert(id, start);
+        } else if start.0 > 0 && view.has_changes(&keys, start) {
+            if self.paused.is_empty() {
+                self.paused_until = Instant::now() + HISTORY_PAUSE;
+            }
+            self.paused.insert(id, start);
+        }
         let filtered = |filter: FilterType| request.filters.contains(&filter.into());
         let interest = Interest {
             id,
@@ -144,11 +163,8 @@ impl WatchStream {
             id,
             Watch { interest, start, wants_notices, quiet: true, notice_due: false, compacted: false },
         );
-        self.call.api.metrics.watchers.inc();
+        METRICS.watchers.inc();
         self.say(id, view.revision(), WatchResponse { created: true, ..Default::default() });
-        if (1..=view.revision().0).contains(&start.0) {
-            self.behind.insert(id, start);
-        }
         Ok(())
     }
 
@@ -165,7 +181,8 @@ impl WatchStream {
         if self.watches.remove(&id).is_some() {
             self.subscription.remove(id);
             self.behind.remove(&id);
-            self.call.api.metrics.watchers.dec();
+            self.paused.remove(&id);
+            METRICS.watchers.dec();
             self.say(
                 id,
                 self.call.api.node.state().keys.revision(),
@@ -186,7 +203,8 @@ impl WatchStream {
         let Woken { view, unread_from } = self.subscription.take();
         for (id, from) in unread_from {
             let from = self.watches.get(&id).map(|watch| from.max(watch.start));
-            if let Some(from) = from.filter(|from| *from <= view.revision()) {
+            if let Some(from) = from.filter(|from| *from <= view.revision() && !self.paused.contains_key(&id))
+            {
                 self.behind.entry(id).or_insert(from);
             }
         }
@@ -232,15 +250,13 @@ impl WatchStream {
         let mut notices = Vec::new();
         if std::mem::take(&mut self.notices_due) {
             for (id, watch) in &mut self.watches {
-                if std::mem::take(&mut watch.notice_due)
-                    && can_promise(watch)
-                    && !self.behind.contains_key(id)
-                {
+                let caught_up = !self.behind.contains_key(id) && !self.paused.contains_key(id);
+                if std::mem::take(&mut watch.notice_due) && can_promise(watch) && caught_up {
                     notices.push(*id);
                 }
             }
         }
-        if self.progress_requests > 0 && self.behind.is_empty() {
+        if self.progress_requests > 0 && self.behind.is_empty() && self.paused.is_empty() {
             // Bounded, however many were asked for while a watch was catching up.
             let requests = std::mem::take(&mut self.progress_requests).min(WATCHES_SERVED_AT_ONCE);
             if !self.watches.is_empty() && self.watches.values().all(can_promise) {
@@ -258,6 +274,7 @@ impl WatchStream {
 
 impl Drop for WatchStream {
     fn drop(&mut self) {
-        self.call.api.metrics.watchers.dec_by(self.watches.len() as i64);
+        METRICS.watchers.sub(self.watches.len() as i64);
+        METRICS.watch_streams.dec();
     }
 }

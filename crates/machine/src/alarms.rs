@@ -1,0 +1,74 @@
+//! Alarms, which refuse some writes on every member until they are disarmed.
+
+use prost::Message;
+use quorate_proto::etcdserverpb::{
+    AlarmMember, AlarmType, PutRequest, RequestOp, TxnRequest, request_op::Request,
+};
+
+use crate::{Operation, Refusal};
+
+/// What etcd charges against its quota, beyond a put's key and value.
+const PUT_OVERHEAD_BYTES: u64 = 256;
+const LEASE_BYTES: u64 = 64;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Alarms {
+    /// In the order they were raised.
+    #[prost(message, repeated, tag = 1)]
+    pub raised: Vec<AlarmMember>,
+}
+
+impl Alarms {
+    pub fn has(&self, kind: AlarmType) -> bool {
+        self.raised.iter().any(|alarm| alarm.alarm() == kind)
+    }
+
+    pub(crate) fn raise(&mut self, alarm: AlarmMember) {
+        if !self.raised.contains(&alarm) {
+            self.raised.push(alarm);
+        }
+    }
+
+    /// Returns whether it was raised.
+    pub(crate) fn disarm(&mut self, alarm: AlarmMember) -> bool {
+        self.raised.extract_if(.., |raised| *raised == alarm).count() > 0
+    }
+
+    pub(crate) fn admit(&self, operation: &Operation) -> Result<(), Refusal> {
+        use Operation::{Compact, Delete, GrantLease, Put, RevokeLease, Txn};
+        if self.has(AlarmType::Corrupt)
+            && matches!(operation, Put(_) | Delete(_) | Txn(_) | Compact(_) | GrantLease(_) | RevokeLease(_))
+        {
+            return Err(Refusal::Corrupt);
+        }
+        if self.has(AlarmType::Nospace) && operation.growth_bytes() > 0 {
+            return Err(Refusal::NoSpace);
+        }
+        Ok(())
+    }
+}
+
+impl Operation {
+    /// About the most that this can add to the store. Deleting counts as nothing, as it is the way out.
+    pub fn growth_bytes(&self) -> u64 {
+        match self {
+            Self::Put(put) => put_growth(put),
+            Self::Txn(txn) => txn_growth(txn),
+            Self::GrantLease(_) => LEASE_BYTES,
+            _ => 0,
+        }
+    }
+}
+
+fn put_growth(put: &PutRequest) -> u64 {
+    PUT_OVERHEAD_BYTES + (put.key.len() + put.value.len()) as u64
+}
+
+fn txn_growth(txn: &TxnRequest) -> u64 {
+    let growth = |operation: &RequestOp| match &operation.request {
+        Some(Request::RequestPut(put)) => put_growth(put),
+        Some(Request::RequestTxn(nested)) => txn_growth(nested),
+        _ => 0,
+    };
+    txn.success.iter().map(growth).sum::<u64>().max(txn.failure.iter().map(growth).sum())
+}
