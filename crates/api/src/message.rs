@@ -13,8 +13,8 @@ use quorate_machine::Selection;
 
 use crate::{Api, status::Status};
 
-/// Up to this much is read at once, on the connection's thread.
-const INLINE_BYTES: usize = 64 << 10;
+/// Up to this much of a response is read at once, on the connection's thread.
+pub(crate) const INLINE_BYTES: usize = 64 << 10;
 const CHUNK_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
@@ -80,10 +80,11 @@ impl Message {
         self.tail.extend(inner.tail);
     }
 
-    /// Adds each `KeyValue` of `rows` as the repeated `field`.
-    pub(crate) fn rows(&mut self, field: u32, mut rows: Selection) -> Result<(), Fault> {
+    /// Adds each `KeyValue` of `rows` as the repeated `field`. They are read now if `room` allows.
+    pub(crate) fn rows(&mut self, field: u32, mut rows: Selection, room: &mut usize) -> Result<(), Fault> {
         let bytes: usize = rows.sizes().map(|size| field_bytes(field, size)).sum();
-        if bytes <= INLINE_BYTES {
+        if bytes <= *room {
+            *room -= bytes;
             self.tail.reserve(bytes + 16);
             return rows.take(usize::MAX, |row| put_field(field, row, &mut self.tail));
         }

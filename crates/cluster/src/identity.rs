@@ -14,7 +14,7 @@ const FORMAT: Format = Format { magic: *b"QRT-IDN\n", version: 1 };
 /// Exists while a folder is being set up. Without it, files with no identity are somebody's data.
 const UNFINISHED: &str = "unfinished";
 
-/// Written when the folder is set up, and again only by `--force-new-cluster`.
+/// Written when the folder is set up, when the member first becomes ready, and by `--force-new-cluster`.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Identity {
     #[prost(fixed64, tag = 1)]
@@ -27,7 +27,7 @@ pub(crate) struct Identity {
     /// Random, and repeated in the log's files.
     #[prost(fixed64, tag = 4)]
     pub(crate) disk_id: u64,
-    /// 0 for a founder, which learns it from the log.
+    /// 0 for a founder until it has learned it from the log.
     #[prost(fixed64, tag = 5)]
     pub(crate) birth: u64,
     /// The members at the time: whom to call until the log says better.
@@ -38,6 +38,9 @@ pub(crate) struct Identity {
     pub(crate) flags_cluster_id: u64,
     #[prost(string, tag = 8)]
     pub(crate) token: String,
+    /// It has caught up with the cluster at least once.
+    #[prost(bool, tag = 9)]
+    pub(crate) has_served: bool,
 }
 
 pub(crate) fn store_folder(settings: &Settings) -> Result<Folder, Fault> {

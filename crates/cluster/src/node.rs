@@ -12,7 +12,7 @@ use quorate_disk::Fault;
 use quorate_machine::{Leases, MemberId, State};
 use quorate_net::Listener;
 use quorate_store::{Folder, Store, Verify};
-use quorate_wal::{CommitHint, Wal};
+use quorate_wal::{CommitHint, Record, Wal};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
@@ -45,12 +45,21 @@ pub(crate) struct Local {
 }
 
 impl Local {
+    /// 0 until it is known.
+    pub(crate) fn birth(&self) -> u64 {
+        if self.identity.is_founder() {
+            self.replica.published().state.members.birth
+        } else {
+            self.identity.birth
+        }
+    }
+
     pub(crate) fn hello(&self) -> Hello {
         let published = self.replica.published();
         let members = &published.state.members;
         Hello {
             cluster_id: self.identity.cluster_id,
-            birth: if self.identity.is_founder() { members.birth } else { self.identity.birth },
+            birth: self.birth(),
             member_id: self.identity.member_id,
             peer_urls: to_strings(&self.settings.peer_urls),
             founded: !self.identity.is_founder() || self.log.last().is_some_and(|last| last.term > 0),
@@ -116,19 +125,14 @@ impl Node {
         LazyLock::force(&METRICS);
         let settings = Arc::new(settings);
         let stored = Identity::load(&settings)?;
-        let host = Arc::new(Host {
-            hello_without_data: membership::hello_without_data(&settings),
-            core: OnceLock::new(),
-        });
-        // A member that has data must not be taken for one without, so it lets callers wait until it is open.
-        let mut listeners = listeners.into_iter();
-        let mut listen = || {
-            listeners.by_ref().for_each(|listener| drop(tokio::spawn(peer::serve(listener, host.clone()))))
-        };
+        let hello_while_starting = membership::hello_while_starting(&settings, stored.as_ref());
+        let host = Arc::new(Host { hello_while_starting, core: OnceLock::new() });
+        for listener in listeners {
+            tokio::spawn(peer::serve(listener, host.clone()));
+        }
         let identity = match stored {
             Some(identity) => identity,
             None => {
-                listen();
                 let identity = membership::found_or_join(&settings).await?;
                 identity.create(&settings)?;
                 identity
@@ -136,7 +140,6 @@ impl Node {
         };
         let node = Self::open(settings, identity).await?;
         host.core.get_or_init(|| node.core.clone());
-        listen();
         Ok(node)
     }
 
@@ -152,13 +155,20 @@ impl Node {
         if wal.cut_torn_frame() {
             warn!("the last write to the log was not whole, and has been cut off");
         }
-        let (hint, mut committed) = CommitHint::open(&settings.wal_dir, disk_id, &wal.reader())?;
-        if settings.force_new_cluster {
-            let applied = restored.meta().last_log_id.map(|id| raft::Position::from(id).into());
-            committed = Some(membership::force_new_cluster(&settings, &mut identity, &mut wal, applied)?);
+        // A crash can fall between installing a snapshot and purging the log that it replaces.
+        let (log, applied) = (wal.reader(), restored.meta().last_log_id.map(raft::Position::from));
+        if let Some(applied) =
+            applied.filter(|applied| log.last().is_none_or(|last| last.index < applied.index))
+        {
+            wal.write(&[Record::PurgeThrough(applied.into())])?;
         }
+        let (hint, mut hinted) = CommitHint::open(&settings.wal_dir, disk_id)?;
+        if settings.force_new_cluster {
+            hinted = Some(membership::force_new_cluster(&settings, &mut identity, &mut wal)?);
+        }
+        let committed = hinted.and_then(|hinted| log.last_committed(hinted));
         let replica = Replica::start(restored, hint, &settings, &halt)?;
-        let local = Arc::new(Local { settings, identity, replica, halt, log: wal.reader() });
+        let local = Arc::new(Local { settings, identity, replica, halt, log });
 
         let links = Arc::new(Links::new(local.clone()));
         let (log, machine) =
@@ -179,6 +189,14 @@ impl Node {
             replayed = replay => replayed,
         }?;
         membership::check_folder(&local.settings, &local.identity, &state.members.list)?;
+        // A lone voter applies only what it has synced itself.
+        let is_alone = state.members.list.len() == 1;
+        if is_alone
+            && local.identity.has_served
+            && hinted.map(|hinted| hinted.index) > local.log.last().map(|last| last.index)
+        {
+            return Err(Fault::damaged(local.settings.wal_dir.path(), "the end of the log is missing").into());
+        }
         raft.run();
         info!(
             member = %local.identity.member(),
@@ -277,6 +295,11 @@ impl Node {
     /// Returns once the space of compacted history has been given back: if `thorough`, all of it.
     pub async fn reclaim_space(&self, thorough: bool) -> Result<(), Unserved> {
         self.core.replica.reclaim(thorough).await.ok_or(Unserved::Stopped)
+    }
+
+    /// Whether this folder had caught up before this start. Until then its state says nothing of the cluster's.
+    pub fn has_served_before(&self) -> bool {
+        self.core.identity.has_served
     }
 
     pub fn is_ready(&self) -> bool {

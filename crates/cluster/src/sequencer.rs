@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use openraft::impls::OneshotResponder;
 use prost::Message;
 use tokio::{
@@ -18,7 +18,8 @@ use tokio::{
 use crate::{node::Core, peer::wire::Proposal, raft::Payload};
 
 /// While these await their majority, the next entry fills up. So the busier, the cheaper each write.
-const ENTRIES_IN_FLIGHT: usize = 2;
+const ENTRIES_IN_FLIGHT: usize = quorate_machine::STEPS_IN_FLIGHT;
+const SLOW_COMMIT: Duration = Duration::from_millis(100);
 const ENTRY_BYTES: usize = 1 << 20;
 const QUEUE_LENGTH: usize = 1024;
 /// How often the lease clock moves while there are leases and no writes. An election loses at most this.
@@ -38,6 +39,9 @@ pub(crate) struct Round {
     /// Encoded [`Batch`]es.
     #[prost(bytes = "bytes", repeated, tag = 4)]
     pub(crate) batches: Vec<Bytes>,
+    /// How long an entry that was committed since the last was logged took, if that was slow.
+    #[prost(uint64, tag = 5)]
+    pub(crate) slow_commit_ms: u64,
 }
 
 /// Commands from one [`Client`](crate::Client).
@@ -96,14 +100,16 @@ impl LeaseClock {
 pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
     let mut clock = LeaseClock { term: 0, logged_until: Instant::now() };
     let mut in_flight = FuturesUnordered::new();
-    let mut in_flight_term = 0;
+    let (mut in_flight_term, mut slow_commit_ms) = (0, 0);
     let mut waiting: VecDeque<Proposal> = VecDeque::new();
     let mut lease_check = std::pin::pin!(sleep(Duration::ZERO));
     loop {
         let mut check_leases = false;
         tokio::select! {
             biased;
-            Some(_) = in_flight.next() => {}
+            Some(took) = in_flight.next() => if took > SLOW_COMMIT {
+                slow_commit_ms = slow_commit_ms.max(Duration::as_millis(&took) as u64);
+            },
             Some(proposal) = queue.recv(), if waiting.len() < QUEUE_LENGTH => waiting.push_back(proposal),
             () = &mut lease_check => check_leases = true,
         }
@@ -146,6 +152,7 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
                 lease_step_ms: clock.take_step_ms(term),
                 unix_ms,
                 leader: core.identity.member_id,
+                slow_commit_ms: std::mem::take(&mut slow_commit_ms),
                 batches,
             };
             let (responder, outcome) = OneshotResponder::new_pair();
@@ -153,7 +160,8 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
             if write.responder(responder).await.is_err() {
                 return;
             }
-            in_flight.push(outcome);
+            let logged = Instant::now();
+            in_flight.push(outcome.map(move |_| logged.elapsed()));
         }
     }
 }

@@ -8,7 +8,7 @@ use quorate_net::{Endpoint, SocketOptions, TlsOptions};
 
 use crate::compaction::{self, AutoCompaction};
 use crate::error::Error;
-use crate::logging::{self, LogFormat, LogLevel, LogOutput};
+use crate::logging::{self, LogFormat, LogLevel, LogOutput, LogRotation};
 use crate::settings::{Origin, Settings};
 use crate::tls;
 
@@ -66,6 +66,7 @@ pub struct Config {
     pub log_level: LogLevel,
     pub log_format: LogFormat,
     pub log_outputs: Vec<LogOutput>,
+    pub log_rotation: Option<LogRotation>,
     /// Lines to log as warnings at start.
     pub notices: Vec<String>,
 }
@@ -125,6 +126,7 @@ impl Config {
             log_level: logging::level(settings),
             log_format: logging::format(settings),
             log_outputs: logging::outputs(settings),
+            log_rotation: logging::rotation(settings, &mut notices)?,
             notices,
         };
         check_clients_are_told(settings)?;

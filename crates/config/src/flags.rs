@@ -79,7 +79,6 @@ const OWN_LEASES: &str = "it tunes etcd's own bookkeeping of leases";
 const NO_AUTH: &str = "authentication cannot be enabled yet";
 const NO_DISCOVERY: &str = "it matters only with discovery, which is not built";
 const NO_PROXY: &str = "it matters only with the v2 proxy, which is not built";
-const NO_ROTATION: &str = "log rotation is not built";
 const NO_TRACING: &str = "tracing is not built";
 const NO_SLOW_LOG: &str = "warnings about slow requests are not built";
 const OBSOLETE: &str = "etcd ignores it too";
@@ -202,8 +201,8 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         honoured("log-outputs log-output", List, "default", "Any of stderr, stdout and files; default and systemd/journal mean stderr"),
         ignored("logger", Text, "quorate has one logger"),
         ignored("log-package-levels", Text, "--log-level applies to everything"),
-        ignored("enable-log-rotation", Switch, NO_ROTATION),
-        ignored("log-rotation-config-json", Text, NO_ROTATION),
+        honoured("enable-log-rotation", Switch, "false", "Rotate the files among the log outputs"),
+        honoured("log-rotation-config-json", Text, "{}", "JSON with maxsize (MiB, 100), maxage (days), maxbackups and compress"),
         ignored("metrics", Text, "quorate has one set of metrics"),
         ignored("enable-pprof", Switch, "it serves profiles of Go's runtime"),
         ignored("warning-apply-duration experimental-warning-apply-duration", Interval, NO_SLOW_LOG),
@@ -286,6 +285,7 @@ mod tests {
             Switch if flag.default == "true" => "false",
             Switch => "true",
             Count if flag.name() == "election-timeout" => "700",
+            Text if flag.name() == "log-rotation-config-json" => r#"{"maxsize":7}"#,
             Count | Integer | Text | List | Anything => "7",
             Interval => "7s",
             Urls => "http://127.0.0.1:7",
@@ -296,9 +296,13 @@ mod tests {
     /// Catches a row marked as honoured that `Config` never reads.
     #[test]
     fn every_spelling_does_what_its_row_says() {
-        let base = "--advertise-client-urls=http://localhost:2379 --auto-compaction-retention=1";
-        let unchanged = config(base);
         for flag in all().filter(|flag| !["version", "config-file", "feature-gates"].contains(&flag.name())) {
+            let base = &format!(
+                "--advertise-client-urls=http://localhost:2379 --auto-compaction-retention=1 --log-outputs=a.log \
+                 --enable-log-rotation={}",
+                flag.name() == "log-rotation-config-json"
+            );
+            let unchanged = config(base);
             for spelling in flag.spellings() {
                 let outcome = try_config(&format!("{base} {}", argument(spelling, other_than_default(flag))));
                 match flag.disposition {

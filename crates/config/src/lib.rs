@@ -25,7 +25,7 @@ pub use compaction::AutoCompaction;
 pub use config::Config;
 pub use error::Error;
 pub use help::help;
-pub use logging::{LogFormat, LogLevel, LogOutput};
+pub use logging::{LogFormat, LogLevel, LogOutput, LogRotation};
 
 use settings::Settings;
 

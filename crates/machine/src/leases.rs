@@ -15,8 +15,11 @@ use quorate_store::LeaseId;
 use crate::Refusal;
 
 const LONGEST_TTL_SECONDS: i64 = 9_000_000_000;
-/// A lease's time starts when its renewal is logged, but its holder counts from the acknowledgement.
+/// A lease's time starts when its renewal is logged, but its holder counts from the acknowledgement. This
+/// covers a quick commit and the way back to the holder. A slow commit is logged, and added.
 const GRACE_MS: u64 = 250;
+/// How many steps a leader may log before the first of them is committed.
+pub const STEPS_IN_FLIGHT: usize = 2;
 
 #[derive(Default)]
 pub struct Leases {
@@ -24,6 +27,8 @@ pub struct Leases {
     terms: BTreeMap<LeaseId, Term>,
     by_deadline: BTreeSet<(u64, LeaseId)>,
     keys: BTreeSet<(LeaseId, Box<[u8]>)>,
+    /// The leases whose time started in each of the last steps, newest first.
+    fresh: [Vec<LeaseId>; STEPS_IN_FLIGHT],
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +49,14 @@ pub(crate) struct SavedLeases {
     clock_ms: u64,
     #[prost(message, repeated, tag = 2)]
     leases: Vec<SavedLease>,
+    #[prost(message, repeated, tag = 3)]
+    fresh: Vec<SavedIds>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct SavedIds {
+    #[prost(sfixed64, repeated, tag = 1)]
+    ids: Vec<i64>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -85,8 +98,17 @@ impl Leases {
         Some((*id, Duration::from_millis((deadline_ms + GRACE_MS).saturating_sub(self.clock_ms))))
     }
 
-    pub(crate) fn advance_clock(&mut self, step_ms: u64) {
+    pub(crate) fn advance_clock(&mut self, step_ms: u64, commit_ms: u64) {
         self.clock_ms += step_ms;
+        let fresh: BTreeSet<LeaseId> =
+            self.fresh.iter().flatten().copied().filter(|_| commit_ms > 0).collect();
+        for id in fresh {
+            if let Some(term) = self.take(id) {
+                self.insert(id, Term { deadline_ms: term.deadline_ms + commit_ms, ..term });
+            }
+        }
+        self.fresh.rotate_right(1);
+        self.fresh[0].clear();
     }
 
     /// The lease with this wire id, if it exists.
@@ -117,9 +139,13 @@ impl Leases {
 
     /// Leaves the lease's keys attached: deleting each one detaches it.
     pub(crate) fn remove(&mut self, id: LeaseId) {
-        if let Some(term) = self.terms.remove(&id) {
-            self.by_deadline.remove(&(term.deadline_ms, id));
-        }
+        self.take(id);
+    }
+
+    fn take(&mut self, id: LeaseId) -> Option<Term> {
+        let term = self.terms.remove(&id)?;
+        self.by_deadline.remove(&(term.deadline_ms, id));
+        Some(term)
     }
 
     pub(crate) fn move_key(&mut self, key: &[u8], from: Option<LeaseId>, to: Option<LeaseId>) {
@@ -135,6 +161,7 @@ impl Leases {
     }
 
     fn start_term(&mut self, id: LeaseId, ttl_seconds: i64) {
+        self.fresh[0].push(id);
         self.insert(id, Term { ttl_seconds, deadline_ms: self.clock_ms + ttl_seconds.max(0) as u64 * 1000 });
     }
 
@@ -150,11 +177,22 @@ impl Leases {
             ttl_seconds: term.ttl_seconds,
             deadline_ms: term.deadline_ms,
         };
-        SavedLeases { clock_ms: self.clock_ms, leases: self.terms.iter().map(saved).collect() }
+        let fresh = self
+            .fresh
+            .iter()
+            .map(|ids| SavedIds { ids: ids.iter().map(|id| LeaseId::to_wire(*id)).collect() });
+        SavedLeases {
+            clock_ms: self.clock_ms,
+            leases: self.terms.iter().map(saved).collect(),
+            fresh: fresh.collect(),
+        }
     }
 
     pub(crate) fn restore(saved: SavedLeases) -> Self {
         let mut leases = Self { clock_ms: saved.clock_ms, ..Self::default() };
+        for (fresh, saved) in leases.fresh.iter_mut().zip(saved.fresh) {
+            fresh.extend(saved.ids.into_iter().filter_map(LeaseId::from_wire));
+        }
         for SavedLease { id, ttl_seconds, deadline_ms } in saved.leases {
             if let Some(id) = LeaseId::from_wire(id) {
                 leases.insert(id, Term { ttl_seconds, deadline_ms });

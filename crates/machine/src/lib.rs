@@ -20,7 +20,7 @@ pub use command::{
 pub use kv::{
     OpReply, Read, Selection, check_delete, check_put, check_range, check_txn, is_read_only, read_txn,
 };
-pub use leases::{LeaseInfo, Leases};
+pub use leases::{LeaseInfo, Leases, STEPS_IN_FLIGHT};
 pub use machine::{Machine, State};
 pub use members::{Member, MemberId, Members};
 pub use refusal::Refusal;

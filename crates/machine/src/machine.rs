@@ -102,8 +102,10 @@ impl Machine {
     }
 
     /// Ends no lease by itself, so that a renewal logged together with the step still counts.
-    pub fn advance_lease_clock(&mut self, step_ms: u64) {
-        self.leases.advance_clock(step_ms);
+    ///
+    /// `commit_ms` is how long one of the last steps took to commit, if that was slow.
+    pub fn advance_lease_clock(&mut self, step_ms: u64, commit_ms: u64) {
+        self.leases.advance_clock(step_ms, commit_ms);
     }
 
     pub fn expire_leases(&mut self, origin: Origin) -> Result<(), Fault> {

@@ -66,7 +66,7 @@ fn leased_key(machine: &mut Machine, id: i64, ttl_seconds: i64) {
 }
 
 fn pass_time(machine: &mut Machine, step_ms: u64) {
-    machine.advance_lease_clock(step_ms);
+    machine.advance_lease_clock(step_ms, 0);
     machine.expire_leases(Origin::default()).unwrap();
 }
 
@@ -170,4 +170,16 @@ fn a_mass_expiry_takes_several_steps_and_a_revision_a_lease() {
     assert_eq!((machine.state().keys.live_keys(), machine.state().next_expiry), (44, Some(Duration::ZERO)));
     pass_time(&mut machine, 0);
     assert_eq!((machine.state().keys.revision(), machine.state().next_expiry), (Revision(601), None));
+}
+
+#[test]
+fn the_time_that_a_renewal_took_to_commit_is_not_charged_to_its_lease() {
+    let mut machine = machine();
+    leased_key(&mut machine, 1, 3);
+    (0..2).for_each(|_| pass_time(&mut machine, 0));
+    leased_key(&mut machine, 2, 3);
+    pass_time(&mut machine, 0);
+    machine.advance_lease_clock(600, 600);
+    pass_time(&mut machine, 3000);
+    assert_eq!(keys(&machine, RangeRequest::default()), ["k2"]);
 }

@@ -58,7 +58,7 @@ pub async fn run(config: Config) -> Result<(), Failure> {
         workers.accept_from(probe_ports, Surface::Probes);
         tokio::select! {
             () = node.ready() => {}
-            () = sleep((3 * config.election_timeout).min(LONGEST_HOLD)) => {}
+            () = sleep((3 * config.election_timeout).min(LONGEST_HOLD)), if node.has_served_before() => {}
         }
         let addresses: Vec<String> = client_ports.iter().map(Listener::address).collect();
         workers.accept_from(

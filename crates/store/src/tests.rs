@@ -249,7 +249,8 @@ fn a_damaged_value_is_never_returned_or_passed_on() {
     let read =
         opened.view().changes(&KeyRange::all(), Revision(1), usize::MAX, |_| Ok(ControlFlow::Continue(())));
     assert!(is_damage(read.err()));
-    assert!(is_damage(copy_into(&Folder::new(SimulatedDisk::new(0).dir()).unwrap(), &mut store).err()));
+    let mut outgoing = Outgoing::new(Arc::new(store.checkpoint(Bytes::new()).unwrap()));
+    assert!(is_damage(std::iter::from_fn(|| outgoing.next_chunk().transpose()).find_map(Result::err)));
 }
 
 #[test]

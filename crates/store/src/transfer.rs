@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::Message;
 use quorate_disk::{Fault, File};
 
-use crate::{Checkpoint, Folder, Store, Verify, folder::Unadopted, manifest::Manifest, segment::BLOCK_BYTES};
+use crate::{Checkpoint, Folder, Store, Verify, folder::Unadopted, manifest::Manifest, segment::Slot};
 
 /// The next byte to move.
 #[derive(Default)]
@@ -45,8 +45,13 @@ impl Outgoing {
     pub fn next_chunk(&mut self) -> Result<Option<Bytes>, Fault> {
         let manifest = &self.checkpoint.manifest;
         let Some(listed) = manifest.segments.get(self.cursor.segment) else { return Ok(None) };
-        let mut chunk = vec![0; (listed.bytes - self.cursor.offset).min(4 * BLOCK_BYTES) as usize];
-        self.checkpoint.segments[self.cursor.segment].file.read_at(self.cursor.offset.into(), &mut chunk)?;
+        let (segment, start) = (&self.checkpoint.segments[self.cursor.segment], self.cursor.offset);
+        let first = segment.slots().partition_point(|slot| slot.offset < start);
+        let slots = segment.block_of_slots(first, |slot| slot.offset < listed.bytes);
+        let mut chunk = Vec::new();
+        let block = segment.read(start, slots.last().map_or(listed.bytes, Slot::end), &mut chunk)?;
+        // Damage is this member's to report: the receiver could only refuse it again and again.
+        slots.iter().try_for_each(|slot| block.record(slot.offset, slot.end()).map(drop))?;
         self.cursor.advance(chunk.len() as u32, manifest);
         Ok(Some(chunk.into()))
     }

@@ -90,6 +90,14 @@ impl Reader {
         (listed.position.index == index).then_some(listed.position)
     }
 
+    /// The last entry here that is committed, given that the one at `committed` is.
+    ///
+    /// A member may apply an entry that others have synced and it has not. Its own last entry is then
+    /// committed too, if the same leader wrote both.
+    pub fn last_committed(&self, committed: Position) -> Option<Position> {
+        self.position(committed.index.min(self.last()?.index)).filter(|held| held.term == committed.term)
+    }
+
     /// The highest index that can be purged while leaving the log at least `bytes` long.
     pub fn last_index_beyond(&self, bytes: usize) -> Option<u64> {
         let catalog = self.0.lock();

@@ -2,7 +2,7 @@
 
 use quorate_disk::{Dir, Fault, File, Format};
 
-use crate::{Position, Reader};
+use crate::Position;
 
 const NAME: &str = "committed";
 const FORMAT: Format = Format { magic: *b"QRT-CMT\n", version: 1 };
@@ -17,25 +17,17 @@ pub struct CommitHint {
 }
 
 impl CommitHint {
-    /// Also returns the last entry of `log` that the hint vouches for.
-    pub fn open(dir: &Dir, owner: u64, log: &Reader) -> Result<(Self, Option<Position>), Fault> {
+    /// Also returns the position that was last written, if it can be read.
+    pub fn open(dir: &Dir, owner: u64) -> Result<(Self, Option<Position>), Fault> {
         let file = match dir.open_if_present(NAME)? {
             Some(file) => file,
             None => dir.create(NAME)?,
         };
         let hint = Self { file, owner };
         let bytes = hint.file.read_all()?;
-        let committed = bytes
-            .get(Format::HEADER_BYTES..)
-            .and_then(|mut body| Position::decode(&mut body))
-            .filter(|position| hint.encode(*position) == bytes)
-            .and_then(|position| {
-                // A member may apply an entry that others have synced and it has not. Its own last entry
-                // is then committed too, if the same leader wrote both.
-                let held = log.position(position.index.min(log.last()?.index))?;
-                (held.term == position.term).then_some(held)
-            });
-        Ok((hint, committed))
+        let position = bytes.get(Format::HEADER_BYTES..).and_then(|mut body| Position::decode(&mut body));
+        let position = position.filter(|position| hint.encode(*position) == bytes);
+        Ok((hint, position))
     }
 
     pub fn write(&self, committed: Position) -> Result<(), Fault> {

@@ -7,7 +7,7 @@ use crate::Record;
 
 const FORMAT: Format = Format { magic: *b"QRT-WAL\n", version: 1 };
 pub(crate) const HEADER_BYTES: usize = Format::HEADER_BYTES + 28;
-const FRAME_HEADER_BYTES: usize = 12;
+pub(crate) const FRAME_HEADER_BYTES: usize = 12;
 /// Frames start at multiples of this, which shortens the search for one that follows damage.
 pub(crate) const ALIGNMENT: usize = 4;
 

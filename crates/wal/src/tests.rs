@@ -99,12 +99,12 @@ fn a_crash_at_any_moment_keeps_every_synced_frame_and_no_half_of_one() {
 }
 
 #[test]
-fn a_flipped_byte_before_the_last_frame_is_damage() {
+fn a_flipped_byte_is_damage_in_the_last_frame_too() {
     const FRAME_BYTES: u64 = 136;
     let (dir, _) = log_of(5);
     let file = dir.open(&wal_files(&dir)[0]).unwrap();
     let first_entry = HEADER_BYTES as u64 + 12;
-    for (offset, byte) in (0..first_entry + 4 * FRAME_BYTES).zip(file.read_all().unwrap()) {
+    for (offset, byte) in (0..first_entry + 5 * FRAME_BYTES).zip(file.read_all().unwrap()) {
         let is_padding = offset >= first_entry && (offset - first_entry) % FRAME_BYTES >= 133;
         file.write_at(offset, &[byte ^ 1]).unwrap();
         assert_eq!(
@@ -152,8 +152,9 @@ fn a_read_stops_at_its_budget_but_always_advances() {
 fn the_commit_hint_vouches_only_for_its_own_leaders_entries() {
     let (dir, wal) = log_of(5);
     let reopened = |term, index| {
-        CommitHint::open(&dir, OWNER, &wal.reader()).unwrap().0.write(Position { term, index }).unwrap();
-        CommitHint::open(&dir, OWNER, &wal.reader()).unwrap().1.map(|position| position.index)
+        CommitHint::open(&dir, OWNER).unwrap().0.write(Position { term, index }).unwrap();
+        let hinted = CommitHint::open(&dir, OWNER).unwrap().1.unwrap();
+        wal.reader().last_committed(hinted).map(|position| position.index)
     };
     assert_eq!(reopened(1, 2), Some(2));
     assert_eq!(reopened(1, 9), Some(4));

@@ -14,7 +14,7 @@ use quorate_store::Revision;
 
 use super::{Call, Responses};
 use crate::{
-    message::{Message, next_rows},
+    message::{INLINE_BYTES, Message, next_rows},
     metrics::METRICS,
     status::{Code, Status},
 };
@@ -104,8 +104,9 @@ async fn write(call: &Call, operation: Operation) -> Result<Message, Status> {
 
 async fn respond(call: &Call, revision: Revision, reply: OpReply) -> Result<Message, Status> {
     let header = Some(call.api.header(revision));
-    let encoded =
-        if is_quick(&reply) { encode(reply, header) } else { blocking(move || encode(reply, header)).await };
+    let (is_quick, mut room) = (is_quick(&reply), INLINE_BYTES);
+    let encode = move || encode(reply, header, &mut room);
+    let encoded = if is_quick { encode() } else { blocking(encode).await };
     encoded.map_err(|fault| call.api.halt(fault))
 }
 
@@ -118,7 +119,7 @@ fn is_quick(reply: &OpReply) -> bool {
 }
 
 /// Without `header` it is an answer inside a txn, whose header holds only the revision, if that.
-fn encode(reply: OpReply, header: Option<ResponseHeader>) -> Result<Message, Fault> {
+fn encode(reply: OpReply, header: Option<ResponseHeader>, room: &mut usize) -> Result<Message, Fault> {
     let header =
         |Revision(revision)| header.or(Some(ResponseHeader { revision, ..ResponseHeader::default() }));
     Ok(match reply {
@@ -132,7 +133,7 @@ fn encode(reply: OpReply, header: Option<ResponseHeader>) -> Result<Message, Fau
                 RangeResponse { more: rows.more, count: rows.count as i64, ..RangeResponse::default() };
             let mut message =
                 Message::of(&RangeResponse { header: header(rows.revision), ..RangeResponse::default() });
-            message.rows(RANGE_KVS, rows)?;
+            message.rows(RANGE_KVS, rows, room)?;
             message.merge(&totals);
             message
         }
@@ -144,7 +145,7 @@ fn encode(reply: OpReply, header: Option<ResponseHeader>) -> Result<Message, Fau
             };
             let mut message = Message::of(&response);
             if let Some(read) = previous {
-                message.rows(DELETE_PREV_KVS, read.select()?)?;
+                message.rows(DELETE_PREV_KVS, read.select()?, room)?;
             }
             message
         }
@@ -159,7 +160,7 @@ fn encode(reply: OpReply, header: Option<ResponseHeader>) -> Result<Message, Fau
                     OpReply::Txn { .. } => 4,
                 };
                 let mut operation = Message::default();
-                operation.nest(field_of_response_op, encode(reply, None)?);
+                operation.nest(field_of_response_op, encode(reply, None, room)?);
                 message.nest(TXN_RESPONSES, operation);
             }
             message

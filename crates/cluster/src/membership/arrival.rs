@@ -11,9 +11,10 @@ use tokio::{
 
 use super::founding::{greet_all, of_another_cluster};
 use crate::{
-    Client, Error,
+    Client, Error, blocking,
+    identity::Identity,
     node::{Core, random_id},
-    peer::wire::Body,
+    peer::{Mismatch, wire::Body},
     raft,
     settings::to_strings,
 };
@@ -28,6 +29,15 @@ pub(crate) async fn arrive(core: Arc<Core>, client: Client, ready: watch::Sender
         }
         while !announce(&core, &client).await {
             sleep(core.settings.retry_interval() / 5).await;
+        }
+        if !core.identity.has_served {
+            let (served, settings) = (
+                Identity { birth: core.birth(), has_served: true, ..core.identity.clone() },
+                core.settings.clone(),
+            );
+            if let Err(fault) = blocking(move || served.save(&settings)).await {
+                return core.halt.report(fault);
+            }
         }
         ready.send_replace(true);
     };
@@ -83,14 +93,22 @@ async fn halt_among_strangers(core: &Core) {
         sleep(started.elapsed().clamp(core.settings.retry_interval(), core.settings.request_timeout())).await;
         let (ours, others) = (core.hello(), others(core));
         let answers = greet_all(&core.settings, &ours, others.iter()).await;
-        let strangers =
-            answers.iter().flatten().filter(|theirs| theirs.founded && ours.mismatch(theirs).is_some());
-        if 2 * strangers.count() > others.len() + 1 {
-            return core.halt.report(of_another_cluster(
-                &core.settings,
-                &core.identity,
-                "the members at its peers' addresses",
-            ));
+        let strangers: Vec<Mismatch> = answers
+            .iter()
+            .flatten()
+            .filter(|theirs| theirs.founded)
+            .filter_map(|theirs| ours.mismatch(theirs))
+            .collect();
+        if 2 * strangers.len() > others.len() + 1 {
+            return core.halt.report(match strangers[0] {
+                Mismatch::Cluster { .. } => of_another_cluster(&core.settings, &core.identity, "the members at its peers' addresses"),
+                Mismatch::Birth => Error(format!(
+                    "the other members have founded or forced a new cluster without this one, so the folder {:?} may hold \
+                     the only copy of the old data: to keep that, stop them, empty their folders and start this member \
+                     with --force-new-cluster; to give it up, move this folder aside",
+                    core.settings.data_dir.path()
+                )),
+            });
         }
     }
 }

@@ -23,7 +23,6 @@ pub(crate) fn force_new_cluster(
     settings: &Settings,
     identity: &mut Identity,
     wal: &mut Wal,
-    applied: Option<Position>,
 ) -> Result<Position, Fault> {
     warn!("--force-new-cluster: dropping all other members; take the flag off before adding new ones");
     let me = Member {
@@ -36,8 +35,7 @@ pub(crate) fn force_new_cluster(
     identity.save(settings)?;
 
     let log = wal.reader();
-    let beyond_the_log = applied.filter(|applied| log.last().is_none_or(|last| last.index < applied.index));
-    let last = beyond_the_log.or(log.last());
+    let last = log.last();
     let term = 1 + log.vote().map_or(0, |vote| vote.term).max(last.map_or(0, |last| last.term));
     let seated = Position { term, index: last.map_or(0, |last| last.index + 1) };
     let listed = Position { term, index: seated.index + 1 };
@@ -52,6 +50,6 @@ pub(crate) fn force_new_cluster(
         Record::Entry(Entry { position: seated, payload: sole_seating(identity.raft_id, &me) }),
         Record::Entry(Entry { position: listed, payload: Payload::encode(&round).0 }),
     ];
-    wal.write(&beyond_the_log.map(Record::PurgeThrough).into_iter().chain(records).collect::<Vec<_>>())?;
+    wal.write(&records)?;
     Ok(listed)
 }

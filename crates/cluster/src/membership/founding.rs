@@ -1,23 +1,32 @@
 //! What a member with no data does first: join the cluster if it exists, and found it only if not.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
 use futures_util::future::join_all;
 use quorate_machine::Member;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use crate::{
     Error, InitialCluster, Settings,
     identity::Identity,
     node::random_id,
-    peer::{greet, wire::Hello},
+    peer::{SILENT, greet, wire::Hello},
     settings::to_strings,
 };
 
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
 
-pub(crate) fn hello_without_data(settings: &Settings) -> Hello {
+/// How a member greets before it is running. One that has data must not be taken for one without.
+pub(crate) fn hello_while_starting(settings: &Settings, stored: Option<&Identity>) -> Hello {
+    if let Some(Identity { cluster_id, birth, .. }) = stored {
+        return Hello {
+            cluster_id: *cluster_id,
+            birth: *birth,
+            founded: true,
+            ..hello_while_starting(settings, None)
+        };
+    }
     let founding = settings.initial_cluster.as_ref().ok().filter(|flags| !flags.existing);
     Hello {
         cluster_id: founding.map_or(0, InitialCluster::cluster_id),
@@ -31,18 +40,13 @@ pub(super) async fn greet_all<'a>(
     settings: &Settings,
     ours: &Hello,
     members: impl Iterator<Item = &'a Member>,
-) -> Vec<Result<Hello, String>> {
+) -> Vec<io::Result<Hello>> {
     let ask = async |member: &Member| {
-        let mut failure = String::new();
+        let mut failure = io::Error::other("it has no peer URL");
         for url in &member.peer_urls {
-            let patience = settings.election_timeout.max(Duration::from_secs(1));
-            match timeout(patience, greet(&settings.dialer, url, ours.clone()))
-                .await
-                .map_err(Into::into)
-                .flatten()
-            {
+            match greet(&settings.dialer, url, ours.clone()).await {
                 Ok((_, theirs)) => return Ok(theirs),
-                Err(error) => failure = format!("{url}: {error}"),
+                Err(error) => failure = io::Error::new(error.kind(), format!("{url}: {error}")),
             }
         }
         Err(failure)
@@ -54,7 +58,7 @@ pub(super) async fn greet_all<'a>(
 /// Waits for as long as it takes.
 pub(crate) async fn found_or_join(settings: &Settings) -> Result<Identity, Error> {
     let flags = settings.initial_cluster.as_ref().map_err(|problem| Error(problem.clone()))?;
-    let (founders, ours, started) = (flags.founders(), hello_without_data(settings), Instant::now());
+    let (founders, ours, started) = (flags.founders(), hello_while_starting(settings, None), Instant::now());
     let missing =
         || Error(format!("couldn't find local name {:?} in --initial-cluster; add it there", settings.name));
     let me = founders.iter().find(|member| member.name == settings.name).ok_or_else(missing)?;
@@ -67,16 +71,20 @@ pub(crate) async fn found_or_join(settings: &Settings) -> Result<Identity, Error
         members: founders.clone(),
         flags_cluster_id: flags.cluster_id(),
         token: flags.token.clone(),
+        has_served: false,
     };
     let mut next_complaint = started + settings.election_timeout.min(COMPLAINT_INTERVAL);
     let mut pause = Duration::from_millis(10);
     loop {
-        let (mut ours_too, mut obstacles) = (Vec::new(), Vec::new());
+        let (mut ours_too, mut obstacles, mut any_silent) = (Vec::new(), Vec::new(), false);
         for answer in greet_all(settings, &ours, founders.iter().filter(|member| member.id != me.id)).await {
             match answer.map(|theirs| (ours.mismatch(&theirs), theirs)) {
                 Ok((None, theirs)) => ours_too.push(theirs),
                 Ok((Some(mismatch), theirs)) => obstacles.push(format!("{:?}: {mismatch}", theirs.peer_urls)),
-                Err(failure) => obstacles.push(failure),
+                Err(failure) => {
+                    any_silent |= failure.kind() == SILENT;
+                    obstacles.push(failure.to_string());
+                }
             }
         }
         // The newest list, since an older one may hold a removed member that had the same URLs.
@@ -105,7 +113,9 @@ pub(crate) async fn found_or_join(settings: &Settings) -> Result<Identity, Error
             )));
         }
         let willing = 1 + ours_too.iter().filter(|theirs| theirs.cluster_id != 0).count();
-        if !flags.existing && willing > founders.len() / 2 && !ours_too.iter().any(|theirs| theirs.founded) {
+        // A process that is there but says nothing may be a survivor that is paused or overloaded.
+        let may_exist = any_silent || ours_too.iter().any(|theirs| theirs.founded);
+        if !flags.existing && willing > founders.len() / 2 && !may_exist {
             info!(members = founders.len(), "founding a new cluster");
             return Ok(as_founder);
         }
@@ -118,7 +128,7 @@ pub(crate) async fn found_or_join(settings: &Settings) -> Result<Identity, Error
     }
 }
 
-/// Refuses a folder whose cluster is plainly not the one that the flags describe.
+/// Refuses a folder that is plainly not of the member or the cluster that the flags describe.
 ///
 /// As in etcd, the `--initial-*` flags otherwise mean nothing once there is data: they go stale as members
 /// change, are left out on restarts, and a lone member moves to another address.
@@ -127,6 +137,20 @@ pub(crate) fn check_folder(
     identity: &Identity,
     current: &[Member],
 ) -> Result<(), Error> {
+    let (advertised, members) =
+        (to_strings(&settings.peer_urls), if current.is_empty() { &identity.members } else { current });
+    let is_described = |member: &Member| member.name == settings.name || member.peer_urls == advertised;
+    if let Some(owner) =
+        members.iter().find(|member| member.id == identity.member_id && !is_described(member))
+        && members.iter().any(|member| member.peer_urls == advertised)
+    {
+        return Err(Error(format!(
+            "the data folder {:?} is that of member {:?}, not {:?}; start with an empty folder to get a copy from the cluster",
+            settings.data_dir.path(),
+            owner.name,
+            settings.name
+        )));
+    }
     let Ok(flags) = &settings.initial_cluster else { return Ok(()) };
     let known_urls: Vec<&String> =
         identity.members.iter().chain(current).flat_map(|member| &member.peer_urls).collect();

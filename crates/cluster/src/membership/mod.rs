@@ -13,5 +13,5 @@ mod seats;
 
 pub(crate) use arrival::arrive;
 pub(crate) use force::force_new_cluster;
-pub(crate) use founding::{check_folder, found_or_join, hello_without_data};
+pub(crate) use founding::{check_folder, found_or_join, hello_while_starting};
 pub(crate) use seats::{Applicants, manage_seats};

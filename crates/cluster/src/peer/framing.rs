@@ -109,8 +109,8 @@ impl Writer {
         self.half.flush().await
     }
 
-    pub(super) async fn send(&mut self, body: Body) -> io::Result<()> {
-        self.push(&Frame { call: 0, body: Some(body) });
+    pub(super) async fn send(&mut self, birth: u64, body: Body) -> io::Result<()> {
+        self.push(&Frame { call: 0, birth, body: Some(body) });
         self.flush().await
     }
 }

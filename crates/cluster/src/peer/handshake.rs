@@ -15,6 +15,8 @@ pub(super) const MAGIC: [u8; 8] = *b"QRT-PEER";
 /// Both sides go on in the lower of their versions, so a newer release must keep speaking this one.
 const VERSION: u32 = 1;
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(5);
+/// The error of a peer that took the connection and then did not greet.
+pub(crate) const SILENT: io::ErrorKind = io::ErrorKind::ResourceBusy;
 const LONGEST_FRAME_BYTES: usize = u32::MAX as usize;
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -39,14 +41,14 @@ impl Hello {
 pub(crate) async fn greet(dialer: &Dialer, url: &str, ours: Hello) -> io::Result<(Channel, Hello)> {
     let endpoint: Endpoint = url.parse().map_err(io::Error::other)?;
     let connection = tokio::time::timeout(TIME_LIMIT, dialer.connect(&endpoint)).await??;
-    exchange(BufReader::with_capacity(0, connection), ours).await
+    exchange(BufReader::with_capacity(1, connection), ours).await
 }
 
 pub(super) async fn exchange(connection: BufReader<Connection>, ours: Hello) -> io::Result<(Channel, Hello)> {
     let mut channel = Channel::new(connection);
     let theirs = tokio::time::timeout(TIME_LIMIT, async {
         channel.writer.buffer.extend(MAGIC.into_iter().chain(VERSION.to_le_bytes()));
-        channel.writer.send(Body::Hello(Box::new(ours))).await?;
+        channel.writer.send(ours.birth, Body::Hello(Box::new(ours))).await?;
         if channel.reader.bytes().await? != MAGIC {
             return Err(invalid("it is not quorate; etcd and quorate members cannot share a cluster"));
         }
@@ -56,7 +58,8 @@ pub(super) async fn exchange(connection: BufReader<Connection>, ours: Hello) -> 
             _ => Err(invalid("its greeting is not valid")),
         }
     });
-    let theirs = theirs.await??;
+    let theirs =
+        theirs.await.map_err(|_| io::Error::new(SILENT, "it took the connection but does not answer"))??;
     channel.reader.longest_frame = LONGEST_FRAME_BYTES;
     Ok((channel, theirs))
 }

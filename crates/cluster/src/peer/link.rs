@@ -158,7 +158,7 @@ impl Link {
                     self.connected.store(true, Ordering::Relaxed);
                     let error = tokio::select! {
                         biased;
-                        error = converse(channel, first, &mut queue) => error,
+                        error = converse(&self.local, channel, first, &mut queue) => error,
                         never = self.measure_round_trips() => match never {},
                     };
                     self.connected.store(false, Ordering::Relaxed);
@@ -191,7 +191,12 @@ struct Owed {
 }
 
 /// Runs until the connection fails. Dropping the unanswered calls then fails them.
-async fn converse(mut channel: Channel, first: Outgoing, queue: &mut mpsc::Receiver<Outgoing>) -> io::Error {
+async fn converse(
+    local: &Local,
+    mut channel: Channel,
+    first: Outgoing,
+    queue: &mut mpsc::Receiver<Outgoing>,
+) -> io::Error {
     let owed = Mutex::new(Owed { answers: BTreeMap::new(), silent_since: Instant::now() });
     let write = async {
         let (mut next, mut calls) = (Some(first), 0);
@@ -205,7 +210,7 @@ async fn converse(mut channel: Channel, first: Outgoing, queue: &mut mpsc::Recei
                 owed.answers.insert(calls, answer);
                 calls
             });
-            channel.writer.push(&Frame { call, body: Some(body) });
+            channel.writer.push(&Frame { call, birth: local.birth(), body: Some(body) });
             if queue.is_empty() || channel.writer.buffer.len() >= WRITE_BYTES {
                 channel.writer.flush().await?;
             }

@@ -11,7 +11,7 @@ mod server;
 mod snapshot;
 pub(crate) mod wire;
 
-pub(crate) use handshake::greet;
+pub(crate) use handshake::{Mismatch, SILENT, greet};
 pub(crate) use link::{Link, Links};
 pub use server::Visitor;
 pub(crate) use server::{Host, serve};

@@ -28,9 +28,9 @@ const MOST_CALLS_AT_ONCE: usize = 256;
 /// A connection to the peer port that does not speak the peer protocol, with none of its bytes consumed.
 pub type Visitor = BufReader<Connection>;
 
-/// A member answers greetings before it has any data, since that is how founders find each other.
+/// A member answers greetings before it is running, since that is how founders find each other.
 pub(crate) struct Host {
-    pub(crate) hello_without_data: Hello,
+    pub(crate) hello_while_starting: Hello,
     pub(crate) core: OnceLock<Arc<Core>>,
 }
 
@@ -55,7 +55,7 @@ async fn attend(incoming: Incoming, host: &Host) -> io::Result<()> {
         }
         return Ok(());
     }
-    let ours = core.map_or_else(|| host.hello_without_data.clone(), |core| core.hello());
+    let ours = core.map_or_else(|| host.hello_while_starting.clone(), |core| core.hello());
     let (mut channel, theirs) = exchange(connection, ours.clone()).await?;
     if let Some(mismatch) = ours.mismatch(&theirs) {
         warn!(?address, peer_urls = ?theirs.peer_urls, reason = %mismatch, "refused a peer");
@@ -63,6 +63,13 @@ async fn attend(incoming: Incoming, host: &Host) -> io::Result<()> {
     }
     let Some(core) = core.filter(|_| theirs.member_id != 0 && theirs.cluster_id != 0) else { return Ok(()) };
     let caller = MemberId(theirs.member_id);
+    if caller == core.identity.member() {
+        warn!(
+            ?address,
+            "refused a peer that has this member's id; was its data folder copied from this one?"
+        );
+        return Ok(());
+    }
     channel.count_bytes_of(caller);
     core.links.suggest(caller, &theirs.peer_urls);
     let ended = answer_calls(channel, core, caller).await;
@@ -75,21 +82,35 @@ async fn answer_calls(mut channel: Channel, core: &Arc<Core>, caller: MemberId) 
     let mut answers = FuturesUnordered::new();
     loop {
         tokio::select! {
-            biased;
-            Some(first) = answers.next() => {
-                let mut ready: Option<Frame> = Some(first);
-                while let Some(frame) = ready {
-                    channel.writer.push(&frame);
-                    ready = answers.next().now_or_never().flatten();
-                }
-                channel.writer.flush().await?;
-            }
-            frame = channel.reader.next(), if answers.len() < MOST_CALLS_AT_ONCE => match frame? {
-                Frame { body: Some(Body::Snapshot(offer)), .. } => return receive_snapshot(channel, core, offer).await,
-                Frame { body: Some(Body::Propose(proposal)), .. } => core.sequencer.propose(proposal),
-                Frame { call: 0, .. } => {}
-                Frame { call, body } => answers.push(answer(core, caller, body).map(move |body| Frame { call, body })),
-            },
+                    biased;
+                    Some(first) = answers.next() => {
+                        let mut ready: Option<Frame> = Some(first);
+                        while let Some(frame) = ready {
+                            channel.writer.push(&frame);
+                            ready = answers.next().now_or_never().flatten();
+                        }
+                        channel.writer.flush().await?;
+                    }
+                    frame = channel.reader.next(), if answers.len() < MOST_CALLS_AT_ONCE => match frame? {
+                        frame if is_foreign(&frame, core.birth()) => {
+         channel.writer.push(&Frame { body: None, ..frame });
+         channel.writer.flush().await?;
         }
+                        Frame { body: Some(Body::Snapshot(offer)), .. } => return receive_snapshot(channel, core, offer).await,
+                        Frame { body: Some(Body::Propose(proposal)), .. } => core.sequencer.propose(proposal),
+                        Frame { call: 0, .. } => {}
+                        Frame { call, body, .. } => answers.push(answer(core, caller, body).map(move |body| Frame { call, birth: 0, body })),
+                    },
+                }
     }
+}
+
+/// Two clusters founded with the same flags have the same Raft ids and log positions. So a member that
+/// knows its birth id lets nobody near its log or vote who cannot name it.
+fn is_foreign(frame: &Frame, birth: u64) -> bool {
+    let is_raft = matches!(
+        frame.body,
+        Some(Body::Append(_) | Body::Canvass(_) | Body::Handover(_) | Body::Snapshot(_))
+    );
+    birth != 0 && frame.birth != birth && (is_raft || frame.birth != 0)
 }

@@ -5,7 +5,7 @@ use std::{io, sync::Arc, time::Duration};
 use openraft::Snapshot;
 use quorate_disk::Fault;
 use quorate_store::{Checkpoint, Incoming, Outgoing};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::{
@@ -22,6 +22,8 @@ use crate::{
 
 /// For one chunk, so that a peer that has gone silent does not hold up the next attempt.
 const STALL_LIMIT: Duration = Duration::from_secs(30);
+/// The cause, such as a full disk on the other side, is unlikely to be gone at once.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 /// Returns the receiver's vote once it has the snapshot durably.
 pub(crate) async fn send_snapshot(
@@ -31,18 +33,27 @@ pub(crate) async fn send_snapshot(
     checkpoint: Arc<Checkpoint>,
 ) -> io::Result<Vote> {
     let mut channel = link.connect().await?;
-    let mut outgoing = Outgoing::new(checkpoint);
+    let outgoing = Outgoing::new(checkpoint);
     let offer = Body::Snapshot(wire::Snapshot { to, vote, manifest: outgoing.manifest() });
-    timeout(STALL_LIMIT, channel.writer.send(offer)).await??;
+    timeout(STALL_LIMIT, channel.writer.send(link.local.birth(), offer)).await??;
     let Some(Body::Done(())) = timeout(STALL_LIMIT, channel.reader.next()).await??.body else {
         return Err(invalid("the snapshot was refused"));
     };
     info!(member = %link.member, "sending a snapshot");
+    let sent = send_chunks(link, channel, outgoing).await;
+    if let Err(error) = &sent {
+        warn!(member = %link.member, %error, "a snapshot did not arrive");
+        sleep(PAUSE_AFTER_FAILURE).await;
+    }
+    sent
+}
+
+async fn send_chunks(link: &Link, mut channel: Channel, mut outgoing: Outgoing) -> io::Result<Vote> {
     loop {
         let chunk;
         (chunk, outgoing) = blocking(move || (outgoing.next_chunk(), outgoing)).await;
         match chunk {
-            Ok(Some(chunk)) => timeout(STALL_LIMIT, channel.writer.send(Body::Chunk(chunk))).await??,
+            Ok(Some(chunk)) => timeout(STALL_LIMIT, channel.writer.send(0, Body::Chunk(chunk))).await??,
             Ok(None) => break,
             Err(fault) => {
                 link.local.halt.report(fault);
@@ -72,7 +83,7 @@ pub(super) async fn receive_snapshot(
         io::Error::other(fault)
     };
     let mut incoming = Incoming::new(&core.folder, offer.manifest).map_err(give_up)?;
-    channel.writer.send(Body::Done(())).await?;
+    channel.writer.send(0, Body::Done(())).await?;
     while !incoming.is_complete() {
         let Some(Body::Chunk(chunk)) = timeout(STALL_LIMIT, channel.reader.next()).await??.body else {
             return Err(invalid("a snapshot was cut short"));
@@ -84,5 +95,5 @@ pub(super) async fn receive_snapshot(
     let snapshot = Snapshot { meta: restored.meta(), snapshot: SnapshotData::Received(Box::new(restored)) };
     let installed =
         core.raft.install_full_snapshot(offer.vote.into(), snapshot).await.map_err(io::Error::other)?;
-    channel.writer.send(Body::CurrentVote(installed.vote.into())).await
+    channel.writer.send(0, Body::CurrentVote(installed.vote.into())).await
 }

@@ -11,6 +11,9 @@ pub(crate) struct Frame {
     /// An answer repeats its call's number. 0 wants no answer.
     #[prost(uint64, tag = 1)]
     pub(crate) call: u64,
+    /// The caller's birth id. It is repeated here because a founder learns it only after it has greeted.
+    #[prost(fixed64, tag = 100)]
+    pub(crate) birth: u64,
     /// `None` refuses a call, or is a call of a newer release.
     #[prost(oneof = "Body", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18")]
     pub(crate) body: Option<Body>,

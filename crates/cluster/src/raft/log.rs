@@ -31,7 +31,7 @@ pub(crate) struct Log {
     synced: Reader,
     /// Bounded by its senders: a leader has few entries in flight, and a follower is sent few at a time.
     writes: mpsc::UnboundedSender<Write>,
-    committed_at_start: Option<LogId>,
+    committed: Option<LogId>,
     halt: Halt,
 }
 
@@ -81,8 +81,13 @@ impl Log {
         };
         let (writes, queue) = mpsc::unbounded_channel();
         threads::dedicated("wal", halt, write_frames(wal, queue));
-        let committed_at_start = committed.map(log_id);
-        Self { recent: Arc::new(Mutex::new(recent)), synced, writes, committed_at_start, halt: halt.clone() }
+        Self {
+            recent: Arc::new(Mutex::new(recent)),
+            synced,
+            writes,
+            committed: committed.map(log_id),
+            halt: halt.clone(),
+        }
     }
 
     fn submit(&self, records: Vec<Record>, done: Done) -> io::Result<()> {
@@ -227,9 +232,14 @@ impl RaftLogStorage<Types> for Log {
         self.write_and_wait(Record::Vote(quorate_wal::Vote { term, candidate, elected })).await
     }
 
+    async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
+        self.committed = committed;
+        Ok(())
+    }
+
     /// The applier writes the hint that this comes from.
     async fn read_committed(&mut self) -> io::Result<Option<LogId>> {
-        Ok(self.committed_at_start)
+        Ok(self.committed)
     }
 
     async fn append<I>(&mut self, entries: I, callback: IOFlushed<Types>) -> io::Result<()>
@@ -256,6 +266,12 @@ impl RaftLogStorage<Types> for Log {
     /// synced here, and a start must not find the old ones beside that checkpoint.
     async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
         let from = last.map_or(0, |last| last.index + 1);
+        if self.committed.is_some_and(|committed| committed.index >= from) {
+            return Err(io::Error::other(
+                "the leader's log lacks entries that this member has applied, so another member's disk lost \
+                 writes; keep this data folder, which may hold their only copy",
+            ));
+        }
         {
             let mut recent = self.recent.lock();
             while let Some(void) = recent.entries.pop_back_if(|newest| newest.position.index >= from) {

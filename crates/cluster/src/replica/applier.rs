@@ -139,7 +139,7 @@ impl Applier {
         let (bytes, mut commands) = (encoded.len(), 0);
         let round: Round = self.decode(encoded)?;
         let origin = Origin { unix_ms: round.unix_ms, member: 0, leader: round.leader };
-        self.state.machine.advance_lease_clock(round.lease_step_ms);
+        self.state.machine.advance_lease_clock(round.lease_step_ms, round.slow_commit_ms);
         self.lease_clock_moved = Instant::now();
         for encoded in round.batches {
             let Batch { session, number, member, commands: encoded } = self.decode(encoded)?;

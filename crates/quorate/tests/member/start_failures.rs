@@ -2,17 +2,9 @@
 
 use std::net::TcpListener;
 
-use quorate_harness::{Authority, Member, READY_LINE};
+use quorate_harness::Authority;
 
-use crate::support::{plan, single_member};
-
-/// Starts the member and returns its last words.
-async fn failure(member: &mut Member) -> String {
-    let finished = member.spawn().finish().await;
-    assert!(finished.status.code().is_some_and(|code| code != 0), "{finished:?}");
-    assert!(!finished.stderr.contains("panicked") && !finished.stderr.contains(READY_LINE), "{finished:?}");
-    finished.stderr.lines().last().expect("a message").to_owned()
-}
+use crate::support::{plan, single_member, start_failure};
 
 #[tokio::test]
 async fn a_port_in_use() {
@@ -20,7 +12,7 @@ async fn a_port_in_use() {
         let mut cluster = plan(1).lay_out();
         let address = cluster[0].flags[flag].strip_prefix("http://").unwrap().to_owned();
         let _occupant = TcpListener::bind(&address).unwrap();
-        let message = failure(&mut cluster[0]).await;
+        let message = start_failure(&mut cluster[0]).await;
         assert!(message.contains(&address) && message.contains("in use"), "{message}");
     }
 }
@@ -33,7 +25,7 @@ async fn a_missing_certificate() {
         let missing = authority.certificate().with_file_name("missing.pem").display().to_string();
         cluster[0].set_credentials(&authority.issue("member"));
         cluster[0].set_flag(flag, &missing);
-        let message = failure(&mut cluster[0]).await;
+        let message = start_failure(&mut cluster[0]).await;
         assert!(message.contains(&missing), "{flag}: {message}");
     }
 }
@@ -45,7 +37,7 @@ async fn a_folder_that_a_running_member_holds() {
     let folder = running[0].data_dir.display().to_string();
     let mut second = plan(1).flag("data-dir", &folder).lay_out();
 
-    let message = failure(&mut second[0]).await;
+    let message = start_failure(&mut second[0]).await;
     assert!(
         message.contains(&folder) && (message.contains("in use") || message.contains("lock")),
         "{message}"
@@ -63,7 +55,7 @@ async fn a_folder_of_another_cluster() {
 
     let folder = ours[0].data_dir.display().to_string();
     theirs[0].set_flag("data-dir", &folder);
-    let message = failure(&mut theirs[0]).await;
+    let message = start_failure(&mut theirs[0]).await;
     assert!(message.contains(&folder) && message.contains("cluster"), "{message}");
 
     assert_eq!(theirs[1].client().value("key").await, None);

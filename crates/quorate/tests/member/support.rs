@@ -2,7 +2,7 @@
 
 use std::{fmt::Debug, path::PathBuf};
 
-use quorate_harness::{Client, Cluster, Code, Plan, Status, server_or};
+use quorate_harness::{Client, Cluster, Code, Member, Plan, READY_LINE, Status, server_or};
 use quorate_proto::mvccpb::{Event, KeyValue};
 
 pub const KIB: usize = 1024;
@@ -25,6 +25,14 @@ pub async fn single_member() -> (Cluster, Client) {
     let cluster = plan(1).start().await;
     let client = cluster[0].client();
     (cluster, client)
+}
+
+/// Starts the member and returns its last words.
+pub async fn start_failure(member: &mut Member) -> String {
+    let finished = member.spawn().finish().await;
+    assert!(finished.status.code().is_some_and(|code| code != 0), "{finished:?}");
+    assert!(!finished.stderr.contains("panicked") && !finished.stderr.contains(READY_LINE), "{finished:?}");
+    finished.stderr.lines().last().expect("a message").to_owned()
 }
 
 #[track_caller]

@@ -1,12 +1,15 @@
 //! Log lines in the shape of etcd's, so that existing pipelines read them.
 
+mod file;
+
 use std::{
     fmt,
-    fs::OpenOptions,
     io::{self, Write},
     sync::OnceLock,
 };
 
+use file::LogFile;
+use parking_lot::Mutex;
 use quorate_config::{Config, LogFormat, LogLevel, LogOutput};
 use serde_json::{Map, Value};
 use tracing::{
@@ -36,18 +39,15 @@ struct Log {
 enum Output {
     Stderr,
     Stdout,
-    File(std::fs::File),
+    File(Mutex<LogFile>),
 }
 
 pub fn start(config: &Config) -> Result<(), Failure> {
     let open = |output: &LogOutput| match output {
         LogOutput::Stderr => Ok(Output::Stderr),
         LogOutput::Stdout => Ok(Output::Stdout),
-        LogOutput::File(path) => OpenOptions::new()
-            .create(true)
-            .append(true)
-            .open(path)
-            .map(Output::File)
+        LogOutput::File(path) => LogFile::open(path, config.log_rotation)
+            .map(|file| Output::File(Mutex::new(file)))
             .map_err(|error| format!("cannot open {path:?} for --log-outputs: {error}")),
     };
     let outputs = config.log_outputs.iter().map(open).collect::<Result<_, _>>()?;
@@ -83,7 +83,7 @@ impl Log {
             LogFormat::Json => {
                 let head = [
                     ("level", level.into()),
-                    ("ts", time.into()),
+                    ("ts", time.clone().into()),
                     ("caller", caller.into()),
                     ("msg", message),
                 ];
@@ -102,7 +102,7 @@ impl Log {
             match output {
                 Output::Stderr => io::stderr().write_all(line.as_bytes()).ok(),
                 Output::Stdout => io::stdout().write_all(line.as_bytes()).ok(),
-                Output::File(file) => (&*file).write_all(line.as_bytes()).ok(),
+                Output::File(file) => file.lock().write(&line, &time).ok(),
             };
         }
     }

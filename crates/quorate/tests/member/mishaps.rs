@@ -1,0 +1,69 @@
+//! Accidents with data folders, which must never let members drift apart in silence.
+
+use std::{fs, path::Path, process::Command};
+
+use quorate_harness::Process;
+use tokio::net::TcpListener;
+
+use crate::support::{plan, single_member, start_failure};
+
+/// Changes the last place in the member's only log file that holds `text`.
+fn tamper_with_log(data_dir: &Path, text: &[u8], change: impl FnOnce(&mut [u8], usize)) {
+    let path = data_dir.join("wal/0000000000000000.wal");
+    let mut bytes = fs::read(&path).unwrap();
+    let at = bytes.windows(text.len()).rposition(|window| window == text).unwrap();
+    change(&mut bytes, at);
+    fs::write(path, bytes).unwrap();
+}
+
+#[tokio::test]
+async fn an_acknowledged_write_that_rots_or_vanishes_from_the_log_stops_the_start() {
+    let flip: fn(&mut [u8], usize) = |bytes, at| bytes[at] ^= 1;
+    let erase: fn(&mut [u8], usize) = |bytes, at| bytes[at..].fill(0);
+    for change in [flip, erase] {
+        let (mut cluster, client) = single_member().await;
+        client.put("precious", [1; 2000]).await;
+        cluster[0].kill();
+        tamper_with_log(&cluster[0].data_dir, b"precious", change);
+        let message = start_failure(&mut cluster[0]).await;
+        assert!(message.contains("wal") && message.contains("damaged"), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn a_copy_of_another_members_folder_is_refused() {
+    let mut cluster = plan(3).start().await;
+    cluster.kill_all();
+    cluster[1].wipe();
+    Process::output(Command::new("cp").arg("-r").arg(&cluster[0].data_dir).arg(&cluster[1].data_dir)).await;
+    let message = start_failure(&mut cluster[1]).await;
+    assert!(message.contains(&cluster[0].name) && message.contains(&cluster[1].name), "{message}");
+}
+
+#[tokio::test]
+async fn a_wiped_majority_does_not_found_a_cluster_past_a_peer_that_is_merely_silent() {
+    let mut cluster = plan(3).lay_out();
+    let _silent = TcpListener::bind(cluster[2].peer_url.strip_prefix("http://").unwrap()).await.unwrap();
+    cluster[0].spawn();
+    cluster[1].spawn();
+    for index in [0, 1] {
+        cluster[index].process().wait_for("does not answer").await;
+        assert!(!cluster[index].process().stderr().contains("founding a new cluster"));
+    }
+}
+
+#[tokio::test]
+async fn the_survivor_of_a_cluster_that_was_founded_anew_keeps_its_data_and_says_so() {
+    let mut cluster = plan(3).start().await;
+    cluster[2].client().put("key", "old").await;
+    cluster.kill_all();
+    [0, 1].into_iter().for_each(|index| cluster[index].wipe());
+    cluster.start([0, 1]).await;
+    cluster[0].client().put("key", "new").await;
+
+    let message = start_failure(&mut cluster[2]).await;
+    assert!(message.contains("only copy"), "{message}");
+    cluster[2].set_flag("force-new-cluster", true);
+    cluster[2].start().await;
+    assert_eq!(cluster[2].client().value("key").await.as_deref(), Some("old"));
+}
