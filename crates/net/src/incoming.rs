@@ -11,7 +11,7 @@ use tokio::net::{TcpStream, UnixStream};
 
 use crate::connection::{SETUP_LIMIT, within};
 use crate::readiness::register;
-use crate::{Connection, Endpoint, Error, Tls};
+use crate::{Connection, Endpoint, Error, Role, Tls};
 
 /// The first byte of every TLS connection, and of no HTTP request.
 const TLS_HANDSHAKE_RECORD: u8 = 0x16;
@@ -57,10 +57,15 @@ impl Incoming {
     /// Ties the socket to the calling runtime and completes any TLS handshake. Logs its own failure.
     pub async fn establish(self) -> io::Result<Connection> {
         let remote_address = self.remote_address;
+        let port = match &self.security {
+            Security::Plain => "",
+            Security::Tls(tls) | Security::Either(tls) if tls.role() == Role::Peer => " on peer endpoint",
+            Security::Tls(_) | Security::Either(_) => " on client endpoint",
+        };
         within(SETUP_LIMIT, "the handshake", self.negotiate()).await.inspect_err(|error| {
             let remote =
                 remote_address.map_or_else(|| "unix socket".to_owned(), |address| address.to_string());
-            tracing::warn!("remote-addr" = %remote, %error, "rejected connection");
+            tracing::warn!("remote-addr" = %remote, %error, "rejected connection{port}");
         })
     }
 

@@ -155,6 +155,25 @@ async fn allowed_names_narrow_the_ca() {
 }
 
 #[tokio::test]
+async fn each_side_of_a_refusal_is_told_what_it_can_know() {
+    let ca = Party::ca();
+    let member = ca.member();
+    let lax = member.trusting(&ca);
+    let strict = TlsOptions { allowed_cns: vec!["someone else".to_owned()], ..lax.clone() };
+    assert_fails(
+        meet_as(Role::Peer, &strict, &lax).await,
+        &["listener: client certificate authentication failed: CN"],
+    );
+    assert_fails(
+        meet_as(Role::Peer, &lax, &strict).await,
+        &[
+            "listener: remote error: tls: bad certificate",
+            "dialer: server certificate authentication failed: CN",
+        ],
+    );
+}
+
+#[tokio::test]
 async fn a_peer_must_call_from_an_address_in_its_certificate() {
     let ca = Party::ca();
     let server = ca.member();

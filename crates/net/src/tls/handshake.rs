@@ -1,13 +1,13 @@
 //! Securing a connection, as the side that accepted it or the side that dialed.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustls::client::Resumption;
 use rustls::pki_types::ServerName;
 use rustls::server::NoServerSessionStorage;
 use rustls::sign::SingleCertAndKey;
-use rustls::{CertificateError, ClientConfig, ServerConfig};
+use rustls::{AlertDescription, CertificateError, ClientConfig, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use super::authorities::Authorities;
@@ -20,8 +20,11 @@ use crate::{Connection, TlsOptions};
 
 impl Tls {
     pub(crate) async fn accept(&self, plain: Connection) -> io::Result<Connection> {
-        let acceptor = TlsAcceptor::from(Arc::new(self.0.server_config()));
-        let stream = acceptor.accept(plain.stream).await.map_err(explain)?;
+        let verifier =
+            self.0.authorities.as_ref().map(|trusted| self.0.verifier(Trust::Authorities(trusted.current())));
+        let acceptor = TlsAcceptor::from(Arc::new(self.0.server_config(verifier.clone())));
+        let stream =
+            acceptor.accept(plain.stream).await.map_err(|error| explain(error, verifier.as_deref()))?;
         // There is one only if we asked for it, and then it has been verified.
         let leaf =
             stream.get_ref().1.peer_certificates().and_then(|chain| Certificate::parse(chain.first()?));
@@ -36,7 +39,7 @@ impl Tls {
 }
 
 pub async fn connect(tls: Option<&Tls>, host: &str, plain: Connection) -> io::Result<Connection> {
-    let mut config = match tls {
+    let (mut config, verifier) = match tls {
         Some(tls) => tls.0.client_config(),
         None => anonymous_client_config()?,
     };
@@ -44,17 +47,18 @@ pub async fn connect(tls: Option<&Tls>, host: &str, plain: Connection) -> io::Re
     let without_zone = host.split_once('%').map_or(host, |(address, _)| address);
     let name = ServerName::try_from(without_zone.to_owned())
         .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;
-    let stream = TlsConnector::from(Arc::new(config)).connect(name, plain.stream).await.map_err(explain)?;
+    let stream = TlsConnector::from(Arc::new(config))
+        .connect(name, plain.stream)
+        .await
+        .map_err(|error| explain(error, Some(&verifier)))?;
     Ok(Connection { stream: Box::new(stream), is_tls: true, ..plain })
 }
 
 impl Settings {
-    fn server_config(&self) -> ServerConfig {
+    fn server_config(&self, verifier: Option<Arc<Verifier>>) -> ServerConfig {
         let builder = self.protocol.server.clone();
-        let builder = match &self.authorities {
-            Some(trusted) => {
-                builder.with_client_cert_verifier(self.verifier(Trust::Authorities(trusted.current())))
-            }
+        let builder = match verifier {
+            Some(verifier) => builder.with_client_cert_verifier(verifier),
             None => builder.with_no_client_auth(),
         };
         let mut config =
@@ -65,23 +69,24 @@ impl Settings {
         config
     }
 
-    fn client_config(&self) -> ClientConfig {
+    fn client_config(&self) -> (ClientConfig, Arc<Verifier>) {
         let trust = match &self.authorities {
             _ if self.is_self_signed => Trust::AnyServer,
             Some(trusted) => Trust::Authorities(trusted.current()),
             None => Trust::Authorities(Authorities::system()),
         };
         let identity = self.dialing_identity.as_ref().unwrap_or(&self.identity).current();
+        let verifier = self.verifier(trust);
         let builder =
-            self.protocol.client.clone().dangerous().with_custom_certificate_verifier(self.verifier(trust));
+            self.protocol.client.clone().dangerous().with_custom_certificate_verifier(verifier.clone());
         let mut config = builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
         config.alpn_protocols = self.application_protocols();
-        config
+        (config, verifier)
     }
 
     fn verifier(&self, trust: Trust) -> Arc<Verifier> {
         let revocations = self.revocations.as_ref().map(Watched::current).unwrap_or_default();
-        Arc::new(Verifier { trust, revocations, allowed: self.allowed.clone() })
+        Arc::new(Verifier { trust, revocations, allowed: self.allowed.clone(), reason: OnceLock::new() })
     }
 
     fn application_protocols(&self) -> Vec<Vec<u8>> {
@@ -92,17 +97,33 @@ impl Settings {
     }
 }
 
-fn anonymous_client_config() -> io::Result<ClientConfig> {
+fn anonymous_client_config() -> io::Result<(ClientConfig, Arc<Verifier>)> {
     let trust = Trust::Authorities(Authorities::system());
-    let verifier = Arc::new(Verifier { trust, revocations: Arc::default(), allowed: Arc::default() });
+    let verifier = Arc::new(Verifier {
+        trust,
+        revocations: Arc::default(),
+        allowed: Arc::default(),
+        reason: OnceLock::new(),
+    });
     let protocol = Protocol::new(&TlsOptions::default()).map_err(io::Error::other)?;
-    Ok(protocol.client.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
+    let builder = protocol.client.dangerous().with_custom_certificate_verifier(verifier.clone());
+    Ok((builder.with_no_client_auth(), verifier))
 }
 
 /// Puts the common failures in words, where rustls would print the names of enum variants.
-fn explain(error: io::Error) -> io::Error {
+fn explain(error: io::Error, verifier: Option<&Verifier>) -> io::Error {
+    if let Some(reason) = verifier.and_then(|verifier| verifier.reason.get()) {
+        return io::Error::new(error.kind(), reason.clone());
+    }
     let reason = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(CertificateError::Other(reason))) => reason.to_string(),
+        // These begin as in etcd's log, since that is what operators search for.
+        Some(rustls::Error::AlertReceived(AlertDescription::BadCertificate)) => {
+            "remote error: tls: bad certificate: the other side refused ours, and its log says why".to_owned()
+        }
+        Some(rustls::Error::AlertReceived(AlertDescription::UnknownCA)) => {
+            "remote error: tls: unknown certificate authority: the other side does not trust our CA"
+                .to_owned()
+        }
         Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
             "certificate signed by unknown authority, or by one that has expired".to_owned()
         }

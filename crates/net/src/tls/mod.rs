@@ -134,6 +134,10 @@ impl Tls {
             checks_source_address: role == Role::Peer && !options.skip_client_san_verification,
         }))))
     }
+
+    pub(crate) fn role(&self) -> Role {
+        self.0.role
+    }
 }
 
 impl std::fmt::Debug for Tls {

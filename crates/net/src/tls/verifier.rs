@@ -1,6 +1,6 @@
 //! Judging the other side's certificate during a handshake.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::verify_tls13_signature_with_raw_key;
@@ -40,7 +40,7 @@ impl Allowed {
         }
     }
 
-    fn check(&self, leaf: &Certificate) -> Verdict<()> {
+    fn check(&self, leaf: &Certificate, usage: Usage) -> Verdict<()> {
         let common_name = leaf.common_name.clone().unwrap_or_default();
         let reason = match self {
             Self::CommonNames(names) if !names.contains(&common_name) => {
@@ -51,7 +51,8 @@ impl Allowed {
             }
             _ => return Ok(()),
         };
-        Err(refusal(format!("certificate authentication failed: {reason}")))
+        let side = if matches!(usage, Usage::Client) { "client" } else { "server" };
+        Err(refusal(format!("{side} certificate authentication failed: {reason}")))
     }
 }
 
@@ -61,6 +62,8 @@ pub struct Verifier {
     pub trust: Trust,
     pub revocations: Arc<Revocations>,
     pub allowed: Arc<Allowed>,
+    /// Why the other side was refused.
+    pub reason: OnceLock<String>,
 }
 
 #[derive(Debug)]
@@ -88,7 +91,15 @@ impl Verifier {
             let serial: String = revoked.serial.iter().map(|byte| format!("{byte:02x}")).collect();
             return Err(refusal(format!("certificate serial {serial} revoked")));
         }
-        self.allowed.check(leaf)
+        self.allowed.check(leaf, usage)
+    }
+
+    /// The other side is sent `bad_certificate`, as by etcd. rustls has no error that both sends that alert
+    /// and carries a reason, so the reason is kept here.
+    fn keep_reason(&self, error: rustls::Error) -> rustls::Error {
+        let rustls::Error::InvalidCertificate(CertificateError::Other(reason)) = error else { return error };
+        self.reason.get_or_init(|| reason.to_string());
+        CertificateError::NotValidForName.into()
     }
 }
 
@@ -106,7 +117,8 @@ impl ClientCertVerifier for Verifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Verdict<ClientCertVerified> {
-        self.verify(&parse(leaf)?, intermediates, Usage::Client, now)?;
+        self.verify(&parse(leaf)?, intermediates, Usage::Client, now)
+            .map_err(|error| self.keep_reason(error))?;
         Ok(ClientCertVerified::assertion())
     }
 
@@ -146,9 +158,10 @@ impl ServerCertVerifier for Verifier {
             return Ok(ServerCertVerified::assertion());
         }
         let (leaf, host) = (parse(leaf)?, server_name.to_str());
-        self.verify(&leaf, intermediates, Usage::Server, now)?;
+        self.verify(&leaf, intermediates, Usage::Server, now).map_err(|error| self.keep_reason(error))?;
         if !leaf.covers(&host) {
-            return Err(refusal(format!("the certificate is valid for {:?}, not {host}", leaf.names())));
+            let reason = format!("the certificate is valid for {:?}, not {host}", leaf.names());
+            return Err(self.keep_reason(refusal(reason)));
         }
         Ok(ServerCertVerified::assertion())
     }
