@@ -1,0 +1,75 @@
+//! Following an election: every leader, and every value that it proclaims, in order.
+
+use std::ops::ControlFlow;
+
+use quorate_cluster::{Subscription, Woken, blocking};
+use quorate_proto::v3electionpb::LeaderResponse;
+use quorate_store::{Revision, View};
+
+use super::{Call, queue::Queue};
+use crate::status::Status;
+
+/// How much history one turn reads in search of a change.
+const SCAN_BYTES: usize = 16 << 20;
+
+/// A cursor over history, like a watcher, so a client that does not read costs no memory.
+pub(super) struct Observer {
+    call: Call,
+    queue: Queue,
+    subscription: Subscription,
+    /// A revision at which the leader may have changed.
+    due: Option<Revision>,
+    /// Where to search for the next such revision, while there may be one.
+    unread_from: Option<Revision>,
+    /// The key last reported, and the revision of its value.
+    reported: Option<(bytes::Bytes, i64)>,
+}
+
+impl Observer {
+    pub(super) async fn start(call: Call, queue: Queue) -> Result<Self, Status> {
+        queue.read(&call, false).await?;
+        let mut subscription = call.api.node.feed().subscribe();
+        let due = Some(subscription.add(0, queue.keys()).revision());
+        Ok(Self { call, queue, subscription, due, unread_from: None, reported: None })
+    }
+
+    pub(super) async fn next(&mut self) -> Result<LeaderResponse, Status> {
+        loop {
+            if self.due.is_none() && self.unread_from.is_none() {
+                self.subscription.arrival().await;
+            }
+            let Woken { view, mut unread_from } = self.subscription.take();
+            self.unread_from = self.unread_from.or(unread_from.remove(&0));
+            if self.due.or(self.unread_from).is_some_and(|oldest| oldest < view.released()) {
+                // What was compacted cannot be told, but who leads now can.
+                (self.due, self.unread_from) = (Some(view.revision()), None);
+            }
+            if self.due.is_none() {
+                self.find_change(&view).await?;
+            }
+            let Some(revision) = self.due.take() else { continue };
+            let Some(kv) = self.queue.front(&self.call, &view, revision).await? else { continue };
+            let leader = Some((kv.key.clone(), kv.mod_revision));
+            if self.reported != leader {
+                self.reported = leader;
+                return Ok(LeaderResponse { header: Some(self.call.api.header(revision)), kv: Some(kv) });
+            }
+        }
+    }
+
+    async fn find_change(&mut self, view: &View) -> Result<(), Status> {
+        let Some(from) = self.unread_from else { return Ok(()) };
+        let (history, keys) = (view.clone(), self.queue.keys());
+        let search = move || {
+            let mut found = None;
+            let next = history.changes(&keys, from, SCAN_BYTES, |change| {
+                found = Some(change.revision);
+                Ok(ControlFlow::Break(()))
+            });
+            next.map(|next| (found, next))
+        };
+        let (found, next) = blocking(search).await.map_err(|fault| self.call.api.halt(fault))?;
+        (self.due, self.unread_from) = (found, Some(next).filter(|next| *next <= view.revision()));
+        Ok(())
+    }
+}
