@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use bytes::{Buf, BufMut, Bytes};
 use http::uri::PathAndQuery;
 use prost::Message;
-use quorate_proto::{etcdserverpb::*, health, mvccpb::Event};
+use quorate_proto::{etcdserverpb::*, health, mvccpb::Event, v3electionpb::*, v3lockpb::*};
 use tokio::sync::mpsc;
 use tonic::{
     Request, Status, Streaming,
@@ -53,6 +53,12 @@ methods! {
     "/etcdserverpb.Maintenance/MoveLeader": MoveLeaderRequest => MoveLeaderResponse,
     "/etcdserverpb.Maintenance/Downgrade": DowngradeRequest => DowngradeResponse,
     "/etcdserverpb.Maintenance/Status": StatusRequest => StatusResponse,
+    "/v3lockpb.Lock/Lock": LockRequest => LockResponse,
+    "/v3lockpb.Lock/Unlock": UnlockRequest => UnlockResponse,
+    "/v3electionpb.Election/Campaign": CampaignRequest => CampaignResponse,
+    "/v3electionpb.Election/Proclaim": ProclaimRequest => ProclaimResponse,
+    "/v3electionpb.Election/Leader": LeaderRequest => LeaderResponse,
+    "/v3electionpb.Election/Resign": ResignRequest => ResignResponse,
     "/grpc.health.v1.Health/Check": health::HealthCheckRequest => health::HealthCheckResponse,
 }
 
@@ -115,6 +121,13 @@ impl Client {
             chunks.push(chunk.range_response.expect("a chunk with a range"));
         }
         Ok(chunks)
+    }
+
+    /// Follows the election of this name.
+    pub async fn observe(&self, name: &'static str) -> Stream<LeaderRequest, LeaderResponse> {
+        self.open_at("/v3electionpb.Election/Observe", LeaderRequest { name: name.into() }, false)
+            .await
+            .unwrap()
     }
 
     /// Opens a stream with one watch, and returns once that is established.

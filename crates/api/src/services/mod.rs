@@ -1,6 +1,7 @@
 //! Every call that is served, by its gRPC path and its JSON routes.
 
 mod cluster;
+mod concurrency;
 mod health;
 mod kv;
 mod lease;
@@ -125,6 +126,17 @@ pub(crate) static METHODS: &[Method] = methods! {
         "Defragment" "Defragment" ["maintenance/defragment"] => unary!(maintenance::defragment),
         "MoveLeader" "MoveLeader" ["maintenance/transfer-leadership"] => unary!(maintenance::move_leader),
         "Downgrade" "Downgrade" ["maintenance/downgrade"] => unary!(maintenance::downgrade),
+    }
+    "Lock" in "v3lockpb" {
+        "Lock" "Lock" ["lock/lock"] => unary!(concurrency::lock::lock),
+        "Unlock" "Unlock" ["lock/unlock"] => unary!(concurrency::lock::unlock),
+    }
+    "Election" in "v3electionpb" {
+        "Campaign" "Campaign" ["election/campaign"] => unary!(concurrency::election::campaign),
+        "Proclaim" "Proclaim" ["election/proclaim"] => unary!(concurrency::election::proclaim),
+        "Leader" "Leader" ["election/leader"] => unary!(concurrency::election::leader),
+        "Observe" "Leader" ["election/observe"] => server_stream!(concurrency::election::observe),
+        "Resign" "Resign" ["election/resign"] => unary!(concurrency::election::resign),
     }
     "Health" in "grpc.health.v1" {
         "Check" "HealthCheck" [] => unary!(health::check),
