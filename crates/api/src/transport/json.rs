@@ -2,26 +2,23 @@
 
 use std::sync::{Arc, LazyLock};
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use http::StatusCode;
+use http::{StatusCode, request::Parts};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
-use prost::Message as _;
-use prost_reflect::{
-    DescriptorPool, DeserializeOptions, DynamicMessage, MessageDescriptor, SerializeOptions,
-};
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
 use quorate_cluster::blocking;
 use serde_json::json;
 
 use super::{
     Body, Request, Response,
     call::{Answer, Metadata, invoke},
+    json_input, websocket,
 };
 use crate::{
     Api,
     message::Message,
-    services::{Handler, METHODS, Method},
+    services::{Handler, METHODS, Method, Requests},
     status::{Code, Status},
 };
 
@@ -49,8 +46,18 @@ fn descriptor(method: &Method, suffix: &str) -> Result<MessageDescriptor, Status
 }
 
 pub(super) async fn respond(api: Arc<Api>, request: Request) -> Response {
+    if websocket::is_upgrade(&request) {
+        return websocket::accept(api, request);
+    }
+    let (head, body) = request.into_parts();
+    let body = body.into_data_stream().map_err(|error| Status::new(Code::Canceled, error));
+    respond_to(api, &head, body.boxed()).await
+}
+
+/// `body` is the text of the requests, cut anywhere.
+pub(super) async fn respond_to(api: Arc<Api>, head: &Parts, body: Requests) -> Response {
     // Older clients read `error` and newer ones `message`.
-    try_respond(api, request).await.unwrap_or_else(|Status { code, message }| {
+    try_respond(api, head, body).await.unwrap_or_else(|Status { code, message }| {
         Body::json(
             code.http_status(),
             json!({ "error": message, "code": code as u8, "message": message }).to_string(),
@@ -58,31 +65,25 @@ pub(super) async fn respond(api: Arc<Api>, request: Request) -> Response {
     })
 }
 
-async fn try_respond(api: Arc<Api>, request: Request) -> Result<Response, Status> {
-    let route = route(request.uri().path()).unwrap_or_default();
+async fn try_respond(api: Arc<Api>, head: &Parts, body: Requests) -> Result<Response, Status> {
+    let route = route(head.uri.path()).unwrap_or_default();
     let method = METHODS.iter().find(|method| method.json_routes.contains(&route));
     let method = method.ok_or(Status::fixed(Code::NotFound, "Not Found"))?;
-    if request.method() != http::Method::POST {
+    if head.method != http::Method::POST {
         return Err(Status::fixed(Code::Unimplemented, "Method Not Allowed"));
     }
-    let metadata = Metadata::read(request.headers(), "grpc-metadata-");
-    let decoder = Decoder {
-        body: request.into_body(),
-        buffer: BytesMut::new(),
-        descriptor: descriptor(method, "Request")?,
-        longest: api.options.longest_message(),
-    };
-    let requests = stream::try_unfold(decoder, async |mut decoder| {
-        Ok(decoder.next().await?.map(|message| (message, decoder)))
-    });
+    let metadata = Metadata::read(&head.headers, "grpc-metadata-");
+    let requests = json_input::decode(body, descriptor(method, "Request")?, &api.options);
     let requests = match method.handler {
-        Handler::BothStreams(_) => requests.boxed(),
+        Handler::BothStreams(_) => requests,
         // An empty body is an empty request.
         Handler::Unary(_) | Handler::ServerStream(_) => {
             requests.chain(stream::iter([Ok(Bytes::new())])).boxed()
         }
     };
     let descriptor = descriptor(method, "Response")?;
+    // As in etcd, whose gateway is one gRPC client, all JSON calls share one allowance of streams.
+    let permit = api.gateway_streams.clone().acquire_owned().await.map_err(|_| Status::STOPPED)?;
     match invoke(api.clone(), method, metadata, requests).await? {
         Answer::One(message) => Ok(Body::json(StatusCode::OK, to_json(api, descriptor, message).await?)),
         Answer::Many(responses) => {
@@ -90,7 +91,10 @@ async fn try_respond(api: Arc<Api>, request: Request) -> Result<Response, Status
                 responses.and_then(move |message| to_json(api.clone(), descriptor.clone(), message)).boxed();
             // A stream that fails before its first message can still say so in its status.
             let first = results.next().await.transpose()?;
-            let lines = stream::iter(first.map(Ok)).chain(results).map(to_line);
+            let lines = stream::iter(first.map(Ok)).chain(results).map(move |result| {
+                let _held_by_the_stream = &permit;
+                to_line(result)
+            });
             Ok(Body::Stream(lines.boxed()).respond(StatusCode::OK, "application/json"))
         }
     }
@@ -135,61 +139,6 @@ async fn to_json(api: Arc<Api>, descriptor: MessageDescriptor, message: Message)
         Ok(serializer.into_inner())
     };
     if is_small { translate() } else { blocking(translate).await }
-}
-
-/// Reads a run of JSON objects as encoded messages.
-struct Decoder {
-    body: Incoming,
-    buffer: BytesMut,
-    descriptor: MessageDescriptor,
-    longest: usize,
-}
-
-impl Decoder {
-    async fn next(&mut self) -> Result<Option<Bytes>, Status> {
-        loop {
-            self.buffer.advance(self.buffer.len() - self.buffer.trim_ascii_start().len());
-            let may_be_whole = self.buffer.contains(&b'}');
-            if may_be_whole && let Some(message) = self.parse()? {
-                return Ok(Some(message));
-            }
-            // Base64 makes a value a third longer.
-            if self.buffer.len() / 2 > self.longest {
-                return Err(Status::message_too_long(self.buffer.len(), self.longest));
-            }
-            match self.body.frame().await.transpose().map_err(|error| Status::new(Code::Canceled, error))? {
-                Some(frame) => self.buffer.extend_from_slice(&frame.into_data().unwrap_or_default()),
-                None if self.buffer.is_empty() => return Ok(None),
-                None => {
-                    return self
-                        .parse()?
-                        .map(Some)
-                        .ok_or(Status::fixed(Code::InvalidArgument, "unexpected EOF"));
-                }
-            }
-        }
-    }
-
-    /// `None` where the first object has not all arrived.
-    fn parse(&mut self) -> Result<Option<Bytes>, Status> {
-        let invalid = |error| Status::new(Code::InvalidArgument, error);
-        let mut values = serde_json::Deserializer::from_slice(&self.buffer).into_iter::<serde_json::Value>();
-        let value = match values.next() {
-            Some(Err(error)) if !error.is_eof() => return Err(invalid(error)),
-            Some(Ok(value)) => value,
-            Some(Err(_)) | None => return Ok(None),
-        };
-        let length = values.byte_offset();
-        self.buffer.advance(length);
-        let options = DeserializeOptions::new().deny_unknown_fields(false);
-        let encoded = DynamicMessage::deserialize_with_options(self.descriptor.clone(), value, &options)
-            .map_err(invalid)?
-            .encode_to_vec();
-        if encoded.len() > self.longest {
-            return Err(Status::message_too_long(encoded.len(), self.longest));
-        }
-        Ok(Some(encoded.into()))
-    }
 }
 
 #[cfg(test)]
