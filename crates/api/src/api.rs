@@ -6,7 +6,7 @@ use quorate_cluster::{Client, Node};
 use quorate_disk::Fault;
 use quorate_proto::etcdserverpb::ResponseHeader;
 use quorate_store::Revision;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::status::Status;
 
@@ -38,12 +38,15 @@ impl Options {
 pub struct Shared {
     pub(crate) node: Node,
     pub(crate) options: Options,
+    pub(crate) gateway_streams: Arc<Semaphore>,
     stopping: watch::Sender<bool>,
 }
 
 impl Shared {
     pub fn new(node: Node, options: Options) -> Arc<Self> {
-        Arc::new(Self { node, options, stopping: watch::Sender::new(false) })
+        let streams = (options.max_concurrent_streams as usize).min(Semaphore::MAX_PERMITS);
+        let gateway_streams = Arc::new(Semaphore::new(streams));
+        Arc::new(Self { node, options, gateway_streams, stopping: watch::Sender::new(false) })
     }
 
     /// Ends all streams, and closes each connection once its calls are answered.

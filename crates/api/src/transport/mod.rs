@@ -5,6 +5,8 @@ mod body;
 mod call;
 mod grpc;
 mod json;
+mod json_input;
+mod websocket;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -58,7 +60,8 @@ pub async fn serve(api: Arc<Api>, connection: Connection, surface: Surface) {
         let api = api.clone();
         async move { Ok::<_, Infallible>(route(api, request, surface, is_tls).await) }
     });
-    let mut serving = std::pin::pin!(builder.serve_connection(TokioIo::new(connection), service));
+    let mut serving =
+        std::pin::pin!(builder.serve_connection_with_upgrades(TokioIo::new(connection), service));
     let ended = tokio::select! {
         biased;
         ended = &mut serving => ended,
