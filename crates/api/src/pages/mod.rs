@@ -2,6 +2,7 @@
 
 mod health;
 mod peer;
+mod variables;
 
 use http::{HeaderValue, Method, StatusCode, header, request::Parts};
 pub use peer::serve_peer_pages;
@@ -13,6 +14,12 @@ use crate::{
 };
 
 pub(crate) async fn page(api: &Api, request: &Parts) -> Response {
+    if request.uri.path() == "/debug/vars" {
+        return only_get(request, async {
+            Body::json(StatusCode::OK, variables::variables(api).to_string())
+        })
+        .await;
+    }
     if request.uri.path() != "/version" {
         return probe(api, request).await;
     }

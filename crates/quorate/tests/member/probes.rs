@@ -93,3 +93,11 @@ async fn unknown_methods_are_unimplemented() {
         assert_eq!(client.call_raw(path, "".into()).await.unwrap_err().code(), Code::Unimplemented, "{path}");
     }
 }
+
+#[tokio::test]
+async fn debug_vars_name_the_command_line_and_the_leader() {
+    let (cluster, _) = single_member().await;
+    let variables = cluster[0].endpoint.get("/debug/vars").await.json();
+    assert!(variables["cmdline"].as_array().unwrap().contains(&"--name=test-0".into()), "{variables}");
+    assert_eq!(variables["raft.status"]["lead"], format!("{:x}", cluster[0].status().await.leader));
+}
