@@ -1,7 +1,10 @@
-//! quorate beside real etcd, etcdctl and Kubernetes. Run by `scripts/interop`; see docs/testing.md.
+//! quorate beside real etcd, etcdctl, Kubernetes and Patroni. Run by `scripts/interop`; see docs/testing.md.
 
 mod differential;
 mod etcdctl;
+mod gateway;
 mod identity;
 mod kubernetes;
+mod networking;
+mod patroni;
 mod programs;

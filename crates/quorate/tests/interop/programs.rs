@@ -20,6 +20,11 @@ pub fn kubernetes(program: &str) -> PathBuf {
     peer(&format!("kube/bin/{program}"))
 }
 
+/// Laid out as Debian installs it.
+pub fn patroni_tree() -> PathBuf {
+    peer("patroni/usr/bin/patroni").ancestors().nth(3).unwrap().into()
+}
+
 fn peer(path: &str) -> PathBuf {
     let folder =
         env::var_os("QUORATE_TEST_PEERS").expect("QUORATE_TEST_PEERS is not set: run scripts/interop");

@@ -33,7 +33,7 @@ async fn three_members_answer_as_etcd_does() {
     run(3, setting("QUORATE_TEST_SEED").unwrap_or(3)).await;
 }
 
-fn setting(name: &str) -> Option<u64> {
+pub fn setting(name: &str) -> Option<u64> {
     Some(env::var(name).ok()?.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
