@@ -18,6 +18,11 @@ async fn fails_over_through_v3() {
     fail_over("etcd3", Plan::new(programs::quorate(), 3)).await;
 }
 
+#[tokio::test]
+async fn fails_over_through_v2() {
+    fail_over("etcd", Plan::new(programs::quorate(), 3).flag("enable-v2", true)).await;
+}
+
 /// `kind` is Patroni's name for the API.
 async fn fail_over(kind: &str, plan: Plan) {
     let (mut cluster, installation) = tokio::join!(plan.start(), Installation::new());
