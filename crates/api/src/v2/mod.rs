@@ -1,0 +1,126 @@
+//! The v2 API: plain HTTP under `/v2/`, with forms in and JSON out.
+
+mod access;
+mod auth;
+mod error;
+mod form;
+mod keys;
+mod members;
+mod render;
+mod stats;
+mod wait;
+
+use std::sync::Arc;
+
+pub(crate) use access::CommonName;
+use bytes::Bytes;
+use http::{HeaderValue, Method, StatusCode, request::Parts};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use percent_encoding::percent_decode_str;
+use quorate_machine::{Operation, Reply, v2};
+use serde_json::Value;
+
+use self::error::Error;
+use crate::{
+    Api,
+    status::Status,
+    transport::{Body, Request, Response},
+};
+
+/// etcd's limit on a form. Its `--max-request-bytes` does not apply to v2 either.
+const LONGEST_BODY_BYTES: usize = 10 << 20;
+
+pub struct V2Options {
+    /// Whether a client certificate's CN names a user.
+    pub certificate_users: bool,
+}
+
+/// What this member keeps beside the replicated store.
+pub(crate) struct Local {
+    counts: stats::Counts,
+    changes: wait::Changes,
+    passwords: access::Passwords,
+}
+
+impl Local {
+    pub(crate) fn new() -> Self {
+        Self {
+            counts: stats::Counts::new(),
+            changes: wait::Changes::default(),
+            passwords: access::Passwords::new(),
+        }
+    }
+}
+
+pub(crate) async fn respond(api: Arc<Api>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let path: Vec<u8> = percent_decode_str(head.uri.path()).collect();
+    let under =
+        |prefix: &str| path.strip_prefix(prefix.as_bytes()).filter(|rest| matches!(rest, [] | [b'/', ..]));
+    let name_under =
+        |prefix| under(prefix).map(|rest| String::from_utf8_lossy(rest).trim_matches('/').to_owned());
+    let answer = if let Some(key) = under("/v2/keys") {
+        keys::respond(&api, &head, key, body).await
+    } else if let Some(id) = name_under("/v2/members") {
+        members::respond(&api, &head, &id, body).await
+    } else if let Some(name) = name_under("/v2/auth/users") {
+        auth::users(&api, &head, name, body).await
+    } else if let Some(name) = name_under("/v2/auth/roles") {
+        auth::roles(&api, &head, name, body).await
+    } else {
+        match &path[..] {
+            b"/v2/auth/enable" => auth::enable(&api, &head).await,
+            b"/v2/machines" => members::machines(&api, &head),
+            b"/v2/stats/self" => stats::member(&api, &head),
+            b"/v2/stats/leader" => stats::leader(&api, &head),
+            b"/v2/stats/store" => stats::store(&api, &head),
+            _ => Err(Error::NoSuchPage),
+        }
+    };
+    let mut response = answer.unwrap_or_else(Error::into_response);
+    let cluster_id = HeaderValue::try_from(format!("{:x}", api.node.cluster_id())).expect("hex digits");
+    response.headers_mut().insert("x-etcd-cluster-id", cluster_id);
+    if head.method == Method::HEAD {
+        *response.body_mut() = Body::Whole(Bytes::new());
+    }
+    response
+}
+
+/// `methods` is written as in an `Allow` header.
+fn allow(head: &Parts, methods: &'static str) -> Result<(), Error> {
+    if methods.split(',').any(|method| method == head.method) { Ok(()) } else { Err(Error::Method(methods)) }
+}
+
+/// The Content-Type without its parameters.
+fn media_type(head: &Parts) -> String {
+    let value = head.headers.get(http::header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    value.unwrap_or_default().split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+async fn read_body(body: Incoming) -> Result<Bytes, String> {
+    match Limited::new(body, LONGEST_BODY_BYTES).collect().await {
+        Ok(collected) => Ok(collected.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err("http: POST too large".into()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn json_line(status: StatusCode, value: Value) -> Response {
+    Body::json(status, format!("{value}\n"))
+}
+
+/// Go's decoder, which clients were written against, ignores the case of a field's name.
+fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let found =
+        object.as_object().and_then(|fields| fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)));
+    found.map_or(&Value::Null, |(_, value)| value)
+}
+
+async fn submit(api: &Api, change: v2::Change) -> Result<v2::Answer, Status> {
+    let request = v2::Request { change: Some(change) };
+    match api.client.write(Operation::V2(Box::new(request))).await?.result? {
+        Reply::V2(answer) => Ok(*answer),
+        _ => unreachable!("a v2 change gets a v2 answer"),
+    }
+}
