@@ -8,7 +8,7 @@ use quorate_proto::etcdserverpb::ResponseHeader;
 use quorate_store::Revision;
 use tokio::sync::watch;
 
-use crate::status::Status;
+use crate::{status::Status, v2};
 
 pub struct Options {
     pub max_request_bytes: usize,
@@ -22,6 +22,8 @@ pub struct Options {
     pub keepalive: Option<(Duration, Duration)>,
     pub progress_notify_interval: Duration,
     pub json_gateway: bool,
+    /// `None` turns the v2 API off.
+    pub v2: Option<v2::V2Options>,
     /// `*` allows all, here and below.
     pub allowed_origins: Vec<String>,
     pub allowed_hosts: Vec<String>,
@@ -38,12 +40,13 @@ impl Options {
 pub struct Shared {
     pub(crate) node: Node,
     pub(crate) options: Options,
+    pub(crate) v2: v2::Local,
     stopping: watch::Sender<bool>,
 }
 
 impl Shared {
     pub fn new(node: Node, options: Options) -> Arc<Self> {
-        Arc::new(Self { node, options, stopping: watch::Sender::new(false) })
+        Arc::new(Self { node, options, v2: v2::Local::new(), stopping: watch::Sender::new(false) })
     }
 
     /// Ends all streams, and closes each connection once its calls are answered.

@@ -10,10 +10,12 @@ mod pages;
 mod services;
 mod status;
 mod transport;
+mod v2;
 
 pub use api::{Api, Options, Shared};
 pub use pages::serve_peer_pages;
 pub use transport::{Surface, serve};
+pub use v2::V2Options;
 
 /// What clients take this server for. They parse it, so it carries no suffix.
 pub const ETCD_VERSION: &str = "3.7.0";

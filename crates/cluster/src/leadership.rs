@@ -101,6 +101,9 @@ pub(crate) async fn monitor(core: Arc<Core>, published: watch::Sender<Leadership
             (Some(leader), None) => warn!(%leader, term, "lost the leader"),
             (None, None) => {}
         }
+        if leader.is_some() {
+            core.links.appends.leader_established();
+        }
         published.send_replace(now);
     }
     if let Err(fatal) = raft::metrics(&core.raft).running_state {

@@ -3,6 +3,7 @@
 //! A [`Node`] is a running member. Requests enter through a [`Client`], and watches follow its [`Feed`].
 //! openraft stays inside this crate, and none of its types is ever stored or sent.
 
+mod appends;
 mod auto_compaction;
 mod client;
 mod error;
@@ -19,6 +20,7 @@ mod sequencer;
 mod settings;
 mod threads;
 
+pub use appends::{AppendStats, Flow, RoundTrips};
 pub use client::{Client, Unserved};
 pub use error::Error;
 pub use feed::{Feed, Subscription, Woken};

@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 
 use crate::{
-    Client, Error, Feed, Leadership, Settings, Unserved, Visitor, auto_compaction, blocking,
+    AppendStats, Client, Error, Feed, Leadership, Settings, Unserved, Visitor, auto_compaction, blocking,
     error::Halt,
     identity::{Identity, store_folder},
     leadership::{self, Contact},
@@ -268,6 +268,15 @@ impl Node {
     /// What this member has applied, which may be behind the cluster.
     pub fn state(&self) -> State {
         self.core.replica.published().state.clone()
+    }
+
+    /// Waits for a state that `suffices`. `None` once the member has halted.
+    pub async fn state_when(&self, suffices: impl Fn(&State) -> bool) -> Option<State> {
+        Some(self.core.replica.published_when(|published| suffices(&published.state)).await?.state.clone())
+    }
+
+    pub fn append_stats(&self) -> AppendStats {
+        self.core.links.appends.stats()
     }
 
     pub fn feed(&self) -> &Arc<Feed> {

@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::logging::{self, LogFormat, LogLevel, LogOutput, LogRotation};
 use crate::settings::{Origin, Settings};
 use crate::tls;
+use crate::v2::{self, V2};
 
 const MAX_ELECTION_TIMEOUT_MS: u64 = 50_000;
 const MIN_PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -59,6 +60,7 @@ pub struct Config {
     pub grpc_keepalive_timeout: Duration,
     pub watch_progress_notify_interval: Duration,
     pub enable_grpc_gateway: bool,
+    pub v2: V2,
     pub cors: Vec<String>,
     pub host_whitelist: Vec<String>,
     pub auto_compaction: Option<AutoCompaction>,
@@ -81,7 +83,7 @@ impl Config {
             data_dir: settings.path("data-dir").unwrap_or_else(|| default_data_dir(&name)),
             name,
             wal_dir: settings.path("wal-dir"),
-            listen_client_urls: listen_urls(settings, "listen-client-urls")?,
+            listen_client_urls: v2::with_old_port(settings, listen_urls(settings, "listen-client-urls")?),
             listen_client_http_urls: listen_urls(settings, "listen-client-http-urls")?,
             listen_peer_urls: listen_urls(settings, "listen-peer-urls")?,
             listen_metrics_urls: listen_urls(settings, "listen-metrics-urls")?,
@@ -120,6 +122,7 @@ impl Config {
             grpc_keepalive_timeout: settings.interval("grpc-keepalive-timeout"),
             watch_progress_notify_interval: progress_interval(settings, &mut notices),
             enable_grpc_gateway: settings.is_on("enable-grpc-gateway"),
+            v2: v2::read(settings)?,
             cors: settings.list("cors"),
             host_whitelist: settings.list("host-whitelist"),
             auto_compaction: compaction::read(settings, &mut notices)?,

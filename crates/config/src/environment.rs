@@ -91,6 +91,6 @@ mod tests {
              unset ETCD_NAME or remove --name"
         );
         assert_eq!(error("", ("ETCD_DEBUG", "on")), "invalid value \"on\" for ETCD_DEBUG: use true or false");
-        assert!(error("", ("ETCD_ENABLE_V2", "true")).starts_with("ETCD_ENABLE_V2 is not supported yet"));
+        assert!(error("", ("ETCD_PROXY", "on")).starts_with("ETCD_PROXY is not supported yet"));
     }
 }

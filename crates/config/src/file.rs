@@ -254,7 +254,7 @@ peer-transport-security:
                 "invalid value for \"peer-transport-security.auto-tls\" on line 2 of FILE",
             ),
             ("peer-transport-security: true", "invalid value for \"peer-transport-security\" on line 1"),
-            ("enable-v2: yes", "\"enable-v2\" on line 1 of FILE is not supported yet"),
+            ("proxy: readonly", "\"proxy\" on line 1 of FILE is not supported yet"),
             (
                 "discovery-config:\n client:\n  endpoints: [a]",
                 "\"discovery-config.client.endpoints\" on line 3",

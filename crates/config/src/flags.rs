@@ -66,6 +66,8 @@ const fn refused(names: Str, kind: Kind, off: Str, remedy: Str) -> Flag {
 }
 
 const TLS_VERSION: Kind = OneOf(&["TLS1.2", "TLS1.3"]);
+const V2_STAGE: Kind =
+    OneOf(&["not-yet", "write-only", "write-only-skip-check", "write-only-drop-data", "gone"]);
 const LOG_LEVEL: Kind = OneOf(&["debug", "info", "warn", "warning", "error", "dpanic", "panic", "fatal"]);
 
 const LIST_MEMBERS: &str = "remove it and list the members in --initial-cluster";
@@ -234,10 +236,10 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         ignored("discovery-password", Text, NO_DISCOVERY),
     ]),
     ("Serve the v2 API", &[
-        refused("enable-v2", Switch, "false", "remove it and have clients use the v3 API"),
+        honoured("enable-v2", Switch, "false", "Serve /v2; without --listen-client-urls, also listen on localhost:4001"),
+        honoured("v2-deprecation", V2_STAGE, "not-yet", "Past not-yet, refuse --enable-v2 and a data folder that holds v2 data"),
         refused("experimental-enable-v2v3", Text, "", "remove it and have clients use the v3 API"),
         refused("proxy", OneOf(&["off", "on", "readonly"]), "off", "remove it and point clients at the members"),
-        ignored("v2-deprecation", Text, "quorate has no v2 store to retire"),
         ignored("proxy-failure-wait", Count, NO_PROXY),
         ignored("proxy-refresh-interval", Count, NO_PROXY),
         ignored("proxy-dial-timeout", Count, NO_PROXY),

@@ -18,6 +18,7 @@ mod settings;
 #[cfg(test)]
 mod testing;
 mod tls;
+mod v2;
 mod value;
 mod yaml;
 
@@ -26,6 +27,7 @@ pub use config::Config;
 pub use error::Error;
 pub use help::help;
 pub use logging::{LogFormat, LogLevel, LogOutput, LogRotation};
+pub use v2::V2;
 
 use settings::Settings;
 

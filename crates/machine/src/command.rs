@@ -4,12 +4,12 @@ use prost::{Message, Oneof};
 use quorate_proto::etcdserverpb::{AlarmMember, DeleteRangeRequest, PutRequest, TxnRequest};
 use quorate_store::Revision;
 
-use crate::{Member, OpReply, Refusal};
+use crate::{Member, OpReply, Refusal, v2};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Command {
     /// `None` where a newer release wrote an operation that this one does not know.
-    #[prost(oneof = "Operation", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
+    #[prost(oneof = "Operation", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 21")]
     pub operation: Option<Operation>,
 }
 
@@ -56,6 +56,8 @@ pub enum Operation {
     RaiseAlarm(AlarmMember),
     #[prost(message, tag = 16)]
     DisarmAlarm(AlarmMember),
+    #[prost(message, boxed, tag = 21)]
+    V2(Box<v2::Request>),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -134,4 +136,5 @@ pub enum Reply {
     LeaseTtl {
         seconds: i64,
     },
+    V2(Box<v2::Answer>),
 }

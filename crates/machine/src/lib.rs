@@ -12,6 +12,7 @@ mod members;
 mod refusal;
 #[cfg(test)]
 mod tests;
+pub mod v2;
 
 pub use alarms::Alarms;
 pub use command::{

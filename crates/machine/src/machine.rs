@@ -9,7 +9,7 @@ use quorate_proto::etcdserverpb::AlarmType;
 use quorate_store::{Checkpoint, KeyRange, LeaseId, Revision, Store, View};
 
 use crate::{
-    Alarms, Leases, Members, Operation, Origin, Outcome, Refusal, Reply, kv::Writer, leases::SavedLeases,
+    Alarms, Leases, Members, Operation, Origin, Outcome, Refusal, Reply, kv::Writer, leases::SavedLeases, v2,
 };
 
 /// Spreads a mass expiry over many entries, with other writes between them.
@@ -20,6 +20,9 @@ pub struct Machine {
     leases: Leases,
     members: Arc<Members>,
     alarms: Arc<Alarms>,
+    v2: Arc<v2::Store>,
+    /// The leader's time for the commands being applied.
+    unix_ms: u64,
 }
 
 /// What readers see of a machine at one instant. Cheap to clone.
@@ -28,7 +31,8 @@ pub struct State {
     pub keys: View,
     pub members: Arc<Members>,
     pub alarms: Arc<Alarms>,
-    /// How far the lease clock has to move before a lease ends.
+    pub v2: Arc<v2::Store>,
+    /// How far the lease clock has to move before a lease or a v2 key ends.
     pub next_expiry: Option<Duration>,
 }
 
@@ -43,6 +47,8 @@ struct Saved {
     leases: SavedLeases,
     #[prost(message, required, tag = 4)]
     alarms: Alarms,
+    #[prost(message, required, tag = 6)]
+    v2: v2::Saved,
 }
 
 impl Machine {
@@ -57,8 +63,16 @@ impl Machine {
                 leases.move_key(key, None, version.lease)
             });
         }
+        let v2 = Arc::new(v2::Store::restore(saved.v2));
         Ok((
-            Self { store, leases, members: Arc::new(saved.members), alarms: Arc::new(saved.alarms) },
+            Self {
+                store,
+                leases,
+                members: Arc::new(saved.members),
+                alarms: Arc::new(saved.alarms),
+                v2,
+                unix_ms: 0,
+            },
             saved.attachment,
         ))
     }
@@ -69,6 +83,7 @@ impl Machine {
             members: Members::clone(&self.members),
             leases: self.leases.save(),
             alarms: Alarms::clone(&self.alarms),
+            v2: self.v2.save(),
         };
         self.store.checkpoint(saved.encode_to_vec().into())
     }
@@ -78,7 +93,13 @@ impl Machine {
             keys: self.store.view().clone(),
             members: self.members.clone(),
             alarms: self.alarms.clone(),
-            next_expiry: self.next_expiry().map(|(_, wait)| wait),
+            v2: self.v2.clone(),
+            next_expiry: self
+                .next_expiry()
+                .map(|(_, wait)| wait)
+                .into_iter()
+                .chain(self.v2.next_expiry())
+                .min(),
         }
     }
 
@@ -98,6 +119,7 @@ impl Machine {
 
     /// Sets the origin of the commands that follow.
     pub fn set_origin(&mut self, origin: Origin) {
+        self.unix_ms = origin.unix_ms;
         self.store.set_note(origin.encode_to_vec());
     }
 
@@ -106,9 +128,11 @@ impl Machine {
     /// `commit_ms` is how long one of the last steps took to commit, if that was slow.
     pub fn advance_lease_clock(&mut self, step_ms: u64, commit_ms: u64) {
         self.leases.advance_clock(step_ms, commit_ms);
+        self.v2.advance_clock(step_ms);
     }
 
     pub fn expire_leases(&mut self, origin: Origin) -> Result<(), Fault> {
+        self.v2.expire(MOST_EXPIRIES_AT_ONCE);
         for _ in 0..MOST_EXPIRIES_AT_ONCE {
             let Some((id, Duration::ZERO)) = self.next_expiry() else { break };
             self.set_origin(origin);
@@ -154,6 +178,11 @@ impl Machine {
             }
             Operation::DisarmAlarm(alarm) => {
                 Ok(if Arc::make_mut(&mut self.alarms).disarm(alarm) { Reply::Disarmed } else { Reply::Done })
+            }
+            Operation::V2(request) => {
+                let unknown = || self.store.folder().damaged("the log holds a v2 change of a newer quorate");
+                let change = request.change.ok_or_else(unknown)?;
+                Ok(Reply::V2(Box::new(Arc::make_mut(&mut self.v2).apply(change, self.unix_ms))))
             }
         };
         self.store.close_revision();

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use quorate_api::{ETCD_VERSION, Options, QUORATE_VERSION, Shared, Surface};
+use quorate_api::{ETCD_VERSION, Options, QUORATE_VERSION, Shared, Surface, V2Options};
 use quorate_cluster::{AutoCompaction, InitialCluster, Node, Settings};
-use quorate_config::Config;
+use quorate_config::{Config, V2};
 use quorate_disk::{Dir, Syncs};
 use quorate_net::{Dialer, Endpoint, Listener, Role, Tls};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -48,6 +48,16 @@ pub async fn run(config: Config) -> Result<(), Failure> {
         started = Node::start(settings, peer_ports) => started?,
         () = &mut terminated => return Ok(()),
     };
+    if let V2::Forbidden(stage) = &config.v2
+        && node.state().v2.has_content()
+    {
+        let problem =
+            format!("detected disallowed custom content in v2store for stage --v2-deprecation={stage}");
+        return Err(format!(
+            "{problem}: start with --enable-v2 instead, and delete its keys, users and roles"
+        )
+        .into());
+    }
     let shared = Shared::new(node.clone(), api_options(&config));
     let visited = node.clone();
     node.receive_visitors(move |visitor| {
@@ -134,6 +144,8 @@ fn api_options(config: &Config) -> Options {
         keepalive: Some(keepalive).filter(|(interval, timeout)| !interval.is_zero() && !timeout.is_zero()),
         progress_notify_interval: config.watch_progress_notify_interval,
         json_gateway: config.enable_grpc_gateway,
+        v2: (config.v2 == V2::Served)
+            .then_some(V2Options { certificate_users: config.client_tls.client_cert_auth }),
         allowed_origins: config.cors.clone(),
         allowed_hosts: config.host_whitelist.clone(),
     }

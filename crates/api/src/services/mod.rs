@@ -1,6 +1,6 @@
 //! Every call that is served, by its gRPC path and its JSON routes.
 
-mod cluster;
+pub(crate) mod cluster;
 mod health;
 mod kv;
 mod lease;

@@ -17,9 +17,9 @@ use hyper_util::{
 };
 use quorate_net::Connection;
 
-use crate::{Api, pages};
+use crate::{Api, pages, v2};
 
-type Request = http::Request<Incoming>;
+pub(crate) type Request = http::Request<Incoming>;
 
 const HEADER_TIME_LIMIT: Duration = Duration::from_secs(30);
 const HEADER_BYTES: u32 = 64 << 10;
@@ -54,7 +54,11 @@ pub async fn serve(api: Arc<Api>, connection: Connection, surface: Surface) {
         .keep_alive_timeout(keepalive.map_or(Duration::ZERO, |(_, timeout)| timeout));
 
     let is_tls = connection.is_tls();
-    let service = service_fn(|request| {
+    let common_name = connection.common_name().filter(|_| api.options.v2.is_some()).map(v2::CommonName::new);
+    let service = service_fn(|mut request: Request| {
+        if let Some(name) = &common_name {
+            request.extensions_mut().insert(name.clone());
+        }
         let api = api.clone();
         async move { Ok::<_, Infallible>(route(api, request, surface, is_tls).await) }
     });
@@ -91,6 +95,8 @@ async fn route_http(api: Arc<Api>, request: Request, is_tls: bool) -> Response {
         text(StatusCode::OK, "")
     } else if api.options.json_gateway && json::is_gateway_path(request.uri().path()) {
         json::respond(api, request).await
+    } else if api.options.v2.is_some() && request.uri().path().starts_with("/v2/") {
+        v2::respond(api, request).await
     } else {
         pages::page(&api, &request.into_parts().0).await
     };

@@ -48,6 +48,7 @@ async fn answer_append(core: &Core, caller: MemberId, append: Append) -> Option<
         return None;
     }
     core.contact.heard(append.vote.term, caller);
+    core.links.appends.received(&append.entries);
     let first_index = append.previous.map_or(Some(0), |previous| previous.index.checked_add(1))?;
     let entries = append.entries.into_iter().zip(first_index..).map(|(entry, index)| {
         let position = quorate_wal::Position { term: entry.term, index };

@@ -25,7 +25,7 @@ use super::{
     greet,
     wire::{Body, Frame},
 };
-use crate::{metrics::METRICS, node::Local};
+use crate::{appends::Appends, metrics::METRICS, node::Local};
 
 /// A connection that owes answers and stays silent this long is given up, as TCP would take minutes.
 const SILENCE_LIMIT: Duration = Duration::from_secs(5);
@@ -38,12 +38,13 @@ const WRITE_BYTES: usize = 256 << 10;
 pub(crate) struct Links {
     local: Arc<Local>,
     runtime: Handle,
+    pub(crate) appends: Arc<Appends>,
     links: Mutex<BTreeMap<MemberId, Arc<Link>>>,
 }
 
 pub(crate) struct Link {
     pub(super) local: Arc<Local>,
-    pub(super) member: MemberId,
+    pub(crate) member: MemberId,
     /// Tried after the URLs of the member's record, which may be missing or old while this member lags.
     suggested_urls: Mutex<Vec<String>>,
     outbox: mpsc::Sender<Outgoing>,
@@ -60,7 +61,8 @@ struct Outgoing {
 impl Links {
     /// The links run on the calling runtime, whichever thread uses them.
     pub(crate) fn new(local: Arc<Local>) -> Self {
-        let links = Self { local, runtime: Handle::current(), links: Mutex::default() };
+        let links =
+            Self { local, runtime: Handle::current(), appends: Arc::default(), links: Mutex::default() };
         let others =
             links.local.identity.members.iter().filter(|member| member.id != links.local.identity.member_id);
         others.for_each(|member| links.suggest(MemberId(member.id), &member.peer_urls));

@@ -15,7 +15,10 @@ use openraft::{
 };
 
 use super::{RaftVote, Seat, SnapshotData, Types, to_stored};
-use crate::peer::{Link, Links, send_snapshot, wire, wire::Body};
+use crate::{
+    appends::Appends,
+    peer::{Link, Links, send_snapshot, wire, wire::Body},
+};
 
 /// Appends sent to a follower before the first is answered.
 const PIPELINE_DEPTH: usize = 8;
@@ -26,6 +29,7 @@ pub(crate) struct Peer {
     /// The member's process may be running on another disk by now, and then refuses these calls.
     raft_id: u64,
     link: Arc<Link>,
+    appends: Arc<Appends>,
 }
 
 type Answered<T> = Result<T, RPCError<Types>>;
@@ -35,7 +39,7 @@ impl RaftNetworkFactory<Types> for Network {
 
     async fn new_client(&mut self, raft_id: u64, seat: &Seat) -> Peer {
         self.0.suggest(seat.member(), &seat.peer_urls);
-        Peer { raft_id, link: self.0.to(seat.member()) }
+        Peer { raft_id, link: self.0.to(seat.member()), appends: self.0.appends.clone() }
     }
 }
 
@@ -58,7 +62,9 @@ impl Peer {
                 .collect(),
             committed: request.leader_commit.map(Into::into),
         };
-        self.link.call(Body::Append(append)).map(|answer| match answer {
+        let ended = self.appends.sent(self.link.member, &append.entries);
+        let answer = self.link.call(Body::Append(append)).inspect(|answer| ended(answer.is_some()));
+        answer.map(|answer| match answer {
             Some(Body::Appended(appended)) => Ok(Ok(appended.matching.map(Into::into))),
             Some(Body::Conflict(position)) => Ok(Err(StreamAppendError::Conflict(position.into()))),
             Some(Body::CurrentVote(vote)) => Ok(Err(StreamAppendError::HigherVote(vote.into()))),
