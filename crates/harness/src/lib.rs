@@ -13,6 +13,7 @@ mod ports;
 mod process;
 mod proxy;
 pub mod request;
+mod v2;
 mod wait;
 
 pub use certificates::{Authority, Credentials};
@@ -25,4 +26,5 @@ pub use ports::Ports;
 pub use process::{Finished, Process};
 pub use proxy::Proxy;
 pub use tonic::{Code, Status};
+pub use v2::V2Reply;
 pub use wait::{PATIENCE, eventually, eventually_within, patiently};

@@ -22,4 +22,5 @@ mod replication;
 mod start_failures;
 mod support;
 mod tls;
+mod v2;
 mod watches;
