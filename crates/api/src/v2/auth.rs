@@ -11,9 +11,7 @@ use super::{
     access::{latest_auth, require_root},
     allow,
     error::Error,
-    field, json_line,
-    keys::sized,
-    read_body, submit,
+    field, invalid_json, json_line, read_json, submit,
 };
 use crate::{
     Api,
@@ -100,16 +98,6 @@ fn show_roles<'a>(auth: &Auth, names: impl IntoIterator<Item = &'a str>) -> Vec<
 fn show_role(name: &str, Permissions { read, write }: Permissions) -> Value {
     let [read, write] = [read, write].map(|patterns| patterns.map(|patterns| patterns.list));
     json!({"role": name, "permissions": {"kv": {"read": read, "write": write}}})
-}
-
-fn invalid_json() -> Error {
-    Error::bad_request("Invalid JSON in request body.")
-}
-
-async fn read_json(body: Incoming) -> Result<Value, Error> {
-    let body = read_body(body).await.map_err(Error::bad_request)?;
-    let parsed = sized(body.len(), move || serde_json::from_slice(&body)).await;
-    parsed.ok().filter(Value::is_object).ok_or_else(invalid_json)
 }
 
 fn string(object: &Value, name: &str) -> Result<String, Error> {

@@ -5,23 +5,19 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{Method, StatusCode, request::Parts};
 use hyper::body::Incoming;
-use quorate_cluster::blocking;
 use quorate_machine::v2::{Access, Action, Answer, Change, Interest, MOST_LEVELS, Write};
 
 use super::{
     access, allow,
     error::{Code, Error},
     form::{self, Form, Intent},
-    media_type, read_body, render, submit, wait,
+    media_type, read_body, render, sized, submit, wait,
 };
 use crate::{
     Api,
     status::Status,
     transport::{Body, Response},
 };
-
-/// Work on more than this leaves the connection's thread.
-const QUICK_BYTES: usize = 64 << 10;
 
 pub(super) async fn respond(
     api: &Arc<Api>,
@@ -60,10 +56,6 @@ async fn read_form(head: &Parts, body: Incoming) -> Result<Form, Error> {
     let body = body.map_err(|problem| Code::BAD_FORM.because(problem))?;
     let (method, uri) = (head.method.clone(), head.uri.clone());
     sized(body.len(), move || form::parse(&method, &body, uri.query().unwrap_or_default().as_bytes())).await
-}
-
-pub(super) async fn sized<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
-    if bytes <= QUICK_BYTES { work() } else { blocking(work).await }
 }
 
 /// Resolves `.`, `..` and doubled slashes. No path leads above the root.

@@ -1,14 +1,18 @@
 //! `/v2/members` and `/v2/machines`.
 
-use http::{StatusCode, request::Parts};
+use std::sync::Arc;
+
+use http::{Method, StatusCode, request::Parts};
 use hyper::body::Incoming;
-use quorate_machine::Member;
+use quorate_machine::{Member, MemberId, Refusal};
 use serde_json::{Value, json};
 
-use super::{allow, error::Error, json_line};
+use super::{access::require_root, allow, error::Error, field, json_line, media_type, read_json};
 use crate::{
     Api,
-    transport::{Response, text},
+    services::{Call, cluster},
+    status::{Code, Status},
+    transport::{Body, Response, text},
 };
 
 pub(super) fn machines(api: &Api, head: &Parts) -> Result<Response, Error> {
@@ -20,9 +24,63 @@ pub(super) fn machines(api: &Api, head: &Parts) -> Result<Response, Error> {
     Ok(text(StatusCode::OK, urls.join(", ")))
 }
 
-pub(super) async fn respond(api: &Api, head: &Parts, id: &str, _body: Incoming) -> Result<Response, Error> {
-    allow(head, "GET")?;
-    get(api, id)
+pub(super) async fn respond(
+    api: &Arc<Api>,
+    head: &Parts,
+    id: &str,
+    body: Incoming,
+) -> Result<Response, Error> {
+    allow(head, "GET,POST,DELETE,PUT")?;
+    if head.method == Method::GET {
+        return get(api, id);
+    }
+    require_root(api, head).await?;
+    let call = Call { api: api.clone() };
+    if head.method == Method::POST {
+        let added = cluster::add_member(&call, &read_peer_urls(head, body).await?, false).await;
+        return Ok(json_line(StatusCode::CREATED, show(&added.map_err(|status| translate(status, id))?)));
+    }
+    if id.is_empty() {
+        return Err(Error::Method("GET,POST"));
+    }
+    let member = MemberId(u64::from_str_radix(id, 16).map_err(|_| no_such_member(id))?);
+    if head.method == Method::PUT {
+        let moved = cluster::update_member(&call, member, &read_peer_urls(head, body).await?).await;
+        moved.map_err(|status| translate(status, id))?;
+    } else if api.node.state().members.removed.contains(&member.0) {
+        return Err(Error::Message(StatusCode::GONE, format!("Member permanently removed: {member}")));
+    } else {
+        cluster::remove_member(&call, member).await.map_err(|status| translate(status, id))?;
+    }
+    Ok(Body::json(StatusCode::NO_CONTENT, ""))
+}
+
+async fn read_peer_urls(head: &Parts, body: Incoming) -> Result<Vec<String>, Error> {
+    let media_type = media_type(head);
+    if media_type != "application/json" {
+        let message = format!("Bad Content-Type {media_type}, accept application/json");
+        return Err(Error::Message(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+    }
+    let urls: Option<Vec<String>> =
+        serde_json::from_value(field(&read_json(body).await?, "peerURLs").clone())
+            .map_err(|error| Error::bad_request(format!("peerURLs must be a list of URLs: {error}")))?;
+    urls.filter(|urls| !urls.is_empty()).ok_or_else(|| Error::bad_request("no valid URLs given"))
+}
+
+fn no_such_member(id: &str) -> Error {
+    Error::Message(StatusCode::NOT_FOUND, format!("No such member: {id}"))
+}
+
+/// From v3's words to v2's.
+fn translate(status: Status, id: &str) -> Error {
+    match status.code {
+        Code::NotFound => no_such_member(id),
+        Code::InvalidArgument => Error::bad_request(status.message),
+        _ if status.message == Refusal::PeerUrlExists.to_string() => {
+            Error::Message(StatusCode::CONFLICT, "membership: peerURL exists".into())
+        }
+        _ => status.into(),
+    }
 }
 
 fn get(api: &Api, id: &str) -> Result<Response, Error> {

@@ -18,6 +18,7 @@ use http::{HeaderValue, Method, StatusCode, request::Parts};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
+use quorate_cluster::blocking;
 use quorate_machine::{Operation, Reply, v2};
 use serde_json::Value;
 
@@ -30,6 +31,8 @@ use crate::{
 
 /// etcd's limit on a form. Its `--max-request-bytes` does not apply to v2 either.
 const LONGEST_BODY_BYTES: usize = 10 << 20;
+/// Work on more than this leaves the connection's thread.
+const QUICK_BYTES: usize = 64 << 10;
 
 pub struct V2Options {
     /// Whether a client certificate's CN names a user.
@@ -104,6 +107,20 @@ async fn read_body(body: Incoming) -> Result<Bytes, String> {
         Err(error) if error.is::<LengthLimitError>() => Err("http: POST too large".into()),
         Err(error) => Err(error.to_string()),
     }
+}
+
+fn invalid_json() -> Error {
+    Error::bad_request("Invalid JSON in request body.")
+}
+
+async fn read_json(body: Incoming) -> Result<Value, Error> {
+    let body = read_body(body).await.map_err(Error::bad_request)?;
+    let parsed = sized(body.len(), move || serde_json::from_slice(&body)).await;
+    parsed.ok().filter(Value::is_object).ok_or_else(invalid_json)
+}
+
+async fn sized<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
+    if bytes <= QUICK_BYTES { work() } else { blocking(work).await }
 }
 
 fn json_line(status: StatusCode, value: Value) -> Response {

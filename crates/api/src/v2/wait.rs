@@ -9,7 +9,7 @@ use quorate_cluster::Node;
 use quorate_machine::v2::Interest;
 use tokio::sync::watch;
 
-use super::{error::Error, keys::sized, render, stats::Waiting};
+use super::{error::Error, render, sized, stats::Waiting};
 use crate::{
     Api,
     transport::{Body, Response},

@@ -1,4 +1,4 @@
-use quorate_harness::eventually;
+use quorate_harness::{Endpoint, Ports, eventually};
 use serde_json::json;
 
 use super::{ok, plan};
@@ -59,4 +59,37 @@ async fn members_machines_and_stats_tell_the_truth() {
         }
     })
     .await;
+}
+
+#[tokio::test]
+async fn members_are_added_moved_and_removed() {
+    let cluster = plan(1).start().await;
+    let endpoint = &cluster[0].endpoint;
+    let ports = Ports::reserve(2);
+    let [first, second] = [0, 1].map(|at| Endpoint::plain(ports.get(at)).url());
+    let body = |url: &str| json!({"peerURLs": [url]}).to_string();
+
+    let added = endpoint.v2("POST", "members", &body(&first)).await;
+    let id = added.body["id"].as_str().unwrap();
+    let shown = |url| json!({"id": id, "name": "", "peerURLs": [url], "clientURLs": []});
+    assert_eq!((added.status, &added.body), (201, &shown(&first)));
+    let path = format!("members/{id}");
+    for (method, path, body, status) in [
+        ("PUT", &*path, body(&cluster[0].peer_url), 409),
+        ("PUT", &path, body("nonsense"), 400),
+        ("PUT", &path, "{}".into(), 400),
+        ("PUT", &path, "a=form".into(), 415),
+        ("PUT", "members/abc", body(&second), 404),
+        ("DELETE", "members/xyz", String::new(), 404),
+        ("DELETE", "members", String::new(), 405),
+        ("PUT", &path, body(&second), 204),
+    ] {
+        let reply = endpoint.v2(method, path, &body).await;
+        assert_eq!(reply.status, status, "{method} {path} {body}: {reply:?}");
+    }
+    let listed = async || ok(&cluster[0], "GET", "members", "").await["members"].as_array().unwrap().clone();
+    assert!(listed().await.contains(&shown(&second)));
+    assert_eq!(endpoint.v2("DELETE", &path, "").await.status, 204);
+    assert_eq!(endpoint.v2("DELETE", &path, "").await.status, 410);
+    assert_eq!(listed().await.len(), 1);
 }
