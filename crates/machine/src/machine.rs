@@ -128,7 +128,7 @@ impl Machine {
     /// `commit_ms` is how long one of the last steps took to commit, if that was slow.
     pub fn advance_lease_clock(&mut self, step_ms: u64, commit_ms: u64) {
         self.leases.advance_clock(step_ms, commit_ms);
-        self.v2.advance_clock(step_ms);
+        self.v2.advance_clock(step_ms, commit_ms);
     }
 
     pub fn expire_leases(&mut self, origin: Origin) -> Result<(), Fault> {

@@ -103,6 +103,7 @@ impl Store {
         let expiry = write.ttl_seconds.map(|seconds| seconds.saturating_mul(1000)).map(|ttl_ms| Expiry {
             deadline_ms: self.clock_ms.saturating_add(ttl_ms),
             unix_ms: unix_ms.saturating_add(ttl_ms),
+            delay_ms: 0,
         });
         let written = match action {
             _ if key.is_empty() && action != Action::CompareAndDelete => {
@@ -208,6 +209,7 @@ impl Store {
         let event =
             Arc::new(Event { action: action.into(), node, previous, clock_ms: self.clock_ms, is_refresh });
         self.index = event.index();
+        self.fresh[0].keys.extend(event.node.expiry.map(|_| event.node.key.clone()));
         self.window.push(event.clone());
         event
     }

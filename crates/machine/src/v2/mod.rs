@@ -7,15 +7,17 @@ mod keys;
 mod tests;
 mod tree;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 pub use auth::{Access, Auth, AuthRefusal, AuthReply, Names, Permissions, RoleChange, User, UserChange};
+use bytes::Bytes;
 pub use events::{Action, Event, Interest};
 pub use keys::{KeyRefusal, Problem, Write};
 use prost::{Message, Oneof};
 pub use tree::{Expiry, MOST_LEVELS, Node, Tree, is_hidden};
 
 use self::events::Window;
+use crate::STEPS_IN_FLIGHT;
 
 /// Where a new etcd of one member stands. Clients take an index of 0 for none at all.
 const FIRST_INDEX: u64 = 3;
@@ -57,7 +59,14 @@ pub struct Tally {
     pub failed: u64,
 }
 
-/// A clone shares all its memory with the original, so readers never hold up the applier.
+/// The keys whose time started in one step of the clock.
+#[derive(Clone, PartialEq, Message)]
+struct Fresh {
+    #[prost(bytes = "bytes", repeated, tag = 1)]
+    keys: Vec<Bytes>,
+}
+
+/// A clone shares nearly all its memory with the original, so readers never hold up the applier.
 #[derive(Clone)]
 pub struct Store {
     /// Rises by one with each event.
@@ -69,6 +78,8 @@ pub struct Store {
     auth: Arc<Auth>,
     /// By [`Action`].
     tallies: [Tally; Action::COUNT],
+    /// Newest first.
+    fresh: [Fresh; STEPS_IN_FLIGHT],
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -85,6 +96,8 @@ pub(crate) struct Saved {
     auth: Auth,
     #[prost(message, repeated, tag = 6)]
     tallies: Vec<Tally>,
+    #[prost(message, repeated, tag = 7)]
+    fresh: Vec<Fresh>,
 }
 
 impl Store {
@@ -131,10 +144,19 @@ impl Store {
         self.tree.next_to_end().map(|(end_ms, _)| Duration::from_millis(end_ms.saturating_sub(self.clock_ms)))
     }
 
-    pub(crate) fn advance_clock(self: &mut Arc<Self>, step_ms: u64) {
-        if self.next_expiry().is_some() {
-            Arc::make_mut(self).clock_ms += step_ms;
+    /// As with leases, the time of a slow commit is given back to the keys that may have been in it.
+    pub(crate) fn advance_clock(self: &mut Arc<Self>, step_ms: u64, commit_ms: u64) {
+        if self.next_expiry().is_none() && self.fresh.iter().all(|step| step.keys.is_empty()) {
+            return;
         }
+        let store = Arc::make_mut(self);
+        store.clock_ms += step_ms;
+        if commit_ms > 0 {
+            let keys: BTreeSet<&Bytes> = store.fresh.iter().flat_map(|step| &step.keys).collect();
+            keys.into_iter().for_each(|key| store.tree.delay_end(key, commit_ms));
+        }
+        store.fresh.rotate_right(1);
+        store.fresh[0].keys.clear();
     }
 
     /// Removes up to `most` of the keys whose time is over.
@@ -156,6 +178,7 @@ impl Store {
             events: self.window.since(0).map(|event| Event::clone(event)).collect(),
             auth: Auth::clone(&self.auth),
             tallies: self.tallies.into(),
+            fresh: self.fresh.to_vec(),
         }
     }
 
@@ -167,6 +190,7 @@ impl Store {
             window: Window::default(),
             auth: Arc::new(saved.auth),
             tallies: std::array::from_fn(|action| saved.tallies.get(action).copied().unwrap_or_default()),
+            fresh: std::array::from_fn(|step| saved.fresh.get(step).cloned().unwrap_or_default()),
         };
         saved.nodes.into_iter().for_each(|node| store.tree.insert(node));
         saved.events.into_iter().for_each(|event| store.window.push(Arc::new(event)));

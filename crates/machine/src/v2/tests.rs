@@ -1,7 +1,5 @@
 //! What depends on the clock or on sizes. The differential test covers the rest against etcd.
 
-use bytes::Bytes;
-
 use super::*;
 
 fn new_store() -> Arc<Store> {
@@ -17,7 +15,7 @@ fn write(store: &mut Arc<Store>, write: Write) -> Result<Arc<Event>, Problem> {
 }
 
 fn pass(store: &mut Arc<Store>, ms: u64) {
-    store.advance_clock(ms);
+    store.advance_clock(ms, 0);
     store.expire(usize::MAX);
 }
 
@@ -55,6 +53,19 @@ fn a_refresh_restarts_the_time_and_wakes_nobody() {
     assert_eq!((keys(&store), first_index(&store, "/k", refresh.index())), (vec!["/k"], Ok(None)));
     write(&mut store, Write { action: Action::Update.into(), ..set("/k", None) }).unwrap();
     assert_eq!(store.next_expiry(), None);
+}
+
+#[test]
+fn a_slow_commit_delays_only_the_keys_that_may_have_been_in_it() {
+    let mut store = new_store();
+    write(&mut store, set("/old", Some(1))).unwrap();
+    (0..STEPS_IN_FLIGHT).for_each(|_| pass(&mut store, 0));
+    write(&mut store, set("/new", Some(1))).unwrap();
+    store.advance_clock(900, 900);
+    pass(&mut store, 1000);
+    assert_eq!(keys(&store), ["/new"]);
+    pass(&mut store, 250);
+    assert!(keys(&store).is_empty());
 }
 
 #[test]

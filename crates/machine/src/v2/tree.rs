@@ -35,6 +35,9 @@ pub struct Expiry {
     /// When that will be if the cluster keeps its leader.
     #[prost(uint64, tag = 2)]
     pub unix_ms: u64,
+    /// Added to the deadline, because the write was slow to commit.
+    #[prost(uint64, tag = 3)]
+    pub(super) delay_ms: u64,
 }
 
 impl Node {
@@ -47,7 +50,8 @@ impl Node {
     }
 
     fn end(&self) -> Option<(u64, Bytes)> {
-        self.expiry.map(|expiry| (expiry.deadline_ms.saturating_add(GRACE_MS), self.key.clone()))
+        self.expiry
+            .map(|expiry| (expiry.deadline_ms.saturating_add(GRACE_MS + expiry.delay_ms), self.key.clone()))
     }
 }
 
@@ -117,6 +121,12 @@ impl Tree {
         self.bytes += node.bytes();
         self.by_end.extend(node.end());
         self.nodes.insert((level(&node.key), node.key.clone()), node);
+    }
+
+    pub(super) fn delay_end(&mut self, key: &Bytes, delay_ms: u64) {
+        let Some(mut node) = self.get(key).cloned() else { return };
+        node.expiry.iter_mut().for_each(|expiry| expiry.delay_ms += delay_ms);
+        self.insert(node);
     }
 
     /// With all that is below it.
