@@ -8,3 +8,4 @@ mod kubernetes;
 mod networking;
 mod patroni;
 mod programs;
+mod v2;

@@ -25,5 +25,6 @@ mod replication;
 mod start_failures;
 mod support;
 mod tls;
+mod v2;
 mod watches;
 mod websockets;
