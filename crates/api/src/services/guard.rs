@@ -1,0 +1,99 @@
+//! The permission checks that a call passes on its way to the state.
+//!
+//! This member may not yet know of a new user, grant or token. So no refusal rests on its own state alone:
+//! it first catches up, by one ReadIndex round.
+
+use std::sync::Arc;
+
+use quorate_machine::{Auth, AuthRefusal, Caller, Command, Operation, Outcome, Refusal, State};
+
+use super::{Call, maintenance};
+use crate::status::Status;
+
+/// Who may call a method while auth is on.
+#[derive(Clone, Copy)]
+pub(crate) enum Access {
+    Anyone,
+    /// It depends on the keys in the request. `Call::write` and `Call::read` check those.
+    Keys,
+    /// Anyone with a token or a certificate.
+    User,
+    /// Users with the root role.
+    Root,
+}
+
+type Verdict = Result<(), AuthRefusal>;
+
+impl Call {
+    pub(crate) async fn admit(&self, access: Access) -> Result<(), Status> {
+        match access {
+            Access::Anyone | Access::Keys => Ok(()),
+            Access::User => self.permit(Auth::check_user).await.map(drop),
+            Access::Root => self.permit(Auth::check_root).await.map(drop),
+        }
+    }
+
+    /// Needs no quorum to say yes.
+    pub(super) async fn permit(&self, check: impl Fn(&Auth, &Caller) -> Verdict) -> Result<Caller, Status> {
+        match self.judge(&self.api.node.auth(), &check) {
+            Ok(caller) => Ok(caller),
+            // Without a token the client has seen nothing newer, and is better told than left waiting.
+            Err(refusal) if self.credentials.token.is_none() && !self.api.has_leader() => Err(refusal.into()),
+            Err(_) => Ok(self.judge(&self.api.client.linearize().await?.auth, &check)?),
+        }
+    }
+
+    /// A state that the caller may read, by the permissions in that very state.
+    pub(super) async fn read(
+        &self,
+        serializable: bool,
+        check: impl Fn(&Auth, &Caller) -> Verdict,
+    ) -> Result<State, Status> {
+        let allow = |state: State| match state.auth.is_enabled() {
+            true => self.judge(&state.auth, &check).map(|_| state),
+            false => Ok(state),
+        };
+        if serializable {
+            if let Ok(state) = allow(self.api.node.state()) {
+                return Ok(state);
+            }
+            self.permit(&check).await?;
+            return Ok(allow(self.api.node.state())?);
+        }
+        Ok(allow(self.api.client.linearize().await?)?)
+    }
+
+    /// For a check that only the applier can finish.
+    pub(super) fn caller_in(&self, state: &State) -> Result<(Arc<Auth>, Caller), Status> {
+        Ok((state.auth.clone(), self.judge(&state.auth, &Auth::check_user)?))
+    }
+
+    /// Logs an operation in the caller's name. It is checked here to keep strangers out of the log, and
+    /// again when it is applied.
+    pub(super) async fn submit(&self, operation: Operation) -> Result<Outcome, Status> {
+        let permit = async |operation: &Operation| {
+            self.permit(|auth, caller| auth.check_operation(caller, operation, None)).await
+        };
+        let write = |operation, caller| {
+            self.api.client.write(Command { operation: Some(operation), caller: Some(caller) })
+        };
+        let caller = permit(&operation).await?;
+        // Only now, so that a stranger cannot raise the alarm.
+        maintenance::check_quota(&self.api, &operation).await?;
+        // A member that has yet to learn that auth is on cannot read the token. By the refusal it has learnt.
+        let spare = (self.credentials.token.is_some() && caller.user.is_empty()).then(|| operation.clone());
+        let outcome = write(operation, caller).await?;
+        match spare.filter(|_| matches!(outcome.result, Err(Refusal::Auth(AuthRefusal::UserEmpty)))) {
+            Some(operation) => {
+                let caller = permit(&operation).await?;
+                Ok(write(operation, caller).await?)
+            }
+            None => Ok(outcome),
+        }
+    }
+
+    fn judge(&self, auth: &Auth, check: &impl Fn(&Auth, &Caller) -> Verdict) -> Result<Caller, AuthRefusal> {
+        let caller = self.api.options.authenticator.identify(auth, &self.credentials)?;
+        check(auth, &caller).map(|()| caller)
+    }
+}
