@@ -8,6 +8,7 @@ use quorate_proto::etcdserverpb::ResponseHeader;
 use quorate_store::Revision;
 use tokio::sync::watch;
 
+use crate::Authenticator;
 use crate::status::Status;
 
 pub struct Options {
@@ -25,6 +26,7 @@ pub struct Options {
     /// `*` allows all, here and below.
     pub allowed_origins: Vec<String>,
     pub allowed_hosts: Vec<String>,
+    pub authenticator: Authenticator,
 }
 
 impl Options {

@@ -4,6 +4,7 @@
 //! or as JSON. `pages` are the plain HTTP routes.
 
 mod api;
+mod authenticator;
 mod message;
 mod metrics;
 mod pages;
@@ -12,6 +13,7 @@ mod status;
 mod transport;
 
 pub use api::{Api, Options, Shared};
+pub use authenticator::Authenticator;
 pub use pages::serve_peer_pages;
 pub use transport::{Surface, serve};
 

@@ -270,6 +270,11 @@ impl Node {
         self.core.replica.published().state.clone()
     }
 
+    /// Cheaper than all of [`Node::state`].
+    pub fn auth(&self) -> Arc<quorate_machine::Auth> {
+        self.core.replica.published().state.auth.clone()
+    }
+
     pub fn feed(&self) -> &Arc<Feed> {
         &self.core.replica.feed
     }

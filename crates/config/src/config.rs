@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use quorate_net::{Endpoint, SocketOptions, TlsOptions};
 
+use crate::auth::{self, AuthToken};
 use crate::compaction::{self, AutoCompaction};
 use crate::error::Error;
 use crate::logging::{self, LogFormat, LogLevel, LogOutput, LogRotation};
@@ -38,6 +39,8 @@ pub struct Config {
     pub client_tls: TlsOptions,
     pub peer_tls: TlsOptions,
     pub socket: SocketOptions,
+    pub auth_token: AuthToken,
+    pub bcrypt_cost: u32,
 
     pub heartbeat_interval: Duration,
     pub election_timeout: Duration,
@@ -101,6 +104,8 @@ impl Config {
                 reuse_port: settings.is_on("socket-reuse-port"),
                 reuse_address: settings.is_on("socket-reuse-address"),
             },
+            auth_token: auth::token(settings, &mut notices)?,
+            bcrypt_cost: auth::bcrypt_cost(settings, &mut notices)?,
             heartbeat_interval,
             election_timeout,
             snapshot_count: settings.positive("snapshot-count")?,

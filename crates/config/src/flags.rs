@@ -76,7 +76,6 @@ const NO_BBOLT: &str = "it tunes bbolt, which quorate does not use";
 const OWN_FILES: &str = "quorate decides by itself which files to keep";
 const OWN_RAFT: &str = "it tunes etcd's own Raft implementation";
 const OWN_LEASES: &str = "it tunes etcd's own bookkeeping of leases";
-const NO_AUTH: &str = "authentication cannot be enabled yet";
 const NO_DISCOVERY: &str = "it matters only with discovery, which is not built";
 const NO_PROXY: &str = "it matters only with the v2 proxy, which is not built";
 const NO_TRACING: &str = "tracing is not built";
@@ -170,9 +169,9 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         honoured("client-cert-file", Text, "", "Certificate shown when dialing a client port, if it differs"),
         honoured("client-key-file", Text, "", "Key of that certificate"),
         honoured("auto-tls", Switch, "false", "Make a self-signed certificate to show to clients"),
-        ignored("bcrypt-cost", Count, NO_AUTH),
-        ignored("auth-token-ttl", Count, NO_AUTH),
-        refused("auth-token", Text, "simple", "remove it and identify clients with --client-cert-auth"),
+        honoured("bcrypt-cost", Count, "10", "Cost of hashing a new password, from 4 to 31"),
+        honoured("auth-token-ttl", Count, "300", "Seconds for which a simple token may go unused"),
+        honoured("auth-token", Text, "simple", "Kind of token: simple, or jwt,sign-method=M,priv-key=FILE,pub-key=FILE,ttl=5m"),
     ]),
     ("Secure members' connections", &[
         honoured("peer-cert-file", Text, "", "Certificate shown to other members"),

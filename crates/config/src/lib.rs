@@ -3,6 +3,7 @@
 //! `flags` is the one table of what can be set. `command_line`, `environment` and `file` each fill a
 //! `Settings` from their source, and [`Config`] is read out of that and checked as a whole.
 
+mod auth;
 mod command_line;
 mod compaction;
 mod config;
@@ -21,6 +22,7 @@ mod tls;
 mod value;
 mod yaml;
 
+pub use auth::AuthToken;
 pub use compaction::AutoCompaction;
 pub use config::Config;
 pub use error::Error;

@@ -22,6 +22,8 @@ use crate::{Credentials, ports::loopback};
 pub struct Endpoint {
     pub port: u16,
     tls: Option<Arc<ClientConfig>>,
+    /// Sent as a header of HTTP requests.
+    pub(crate) authorization: Option<String>,
 }
 
 pub(crate) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -29,19 +31,23 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 impl Endpoint {
     pub fn plain(port: u16) -> Self {
-        Self { port, tls: None }
+        Self { port, tls: None, authorization: None }
     }
 
     /// TLS without a client certificate.
     pub fn tls(port: u16, authority: &Path) -> Self {
-        Self { port, tls: Some(Arc::new(trusting(authority).with_no_client_auth())) }
+        Self { port, tls: Some(Arc::new(trusting(authority).with_no_client_auth())), authorization: None }
     }
 
     pub fn mutual_tls(port: u16, client: &Credentials) -> Self {
         let chain = vec![CertificateDer::from_pem_file(&client.certificate).unwrap()];
         let key = PrivateKeyDer::from_pem_file(&client.key).unwrap();
         let config = trusting(&client.authority).with_client_auth_cert(chain, key).unwrap();
-        Self { port, tls: Some(Arc::new(config)) }
+        Self { port, tls: Some(Arc::new(config)), authorization: None }
+    }
+
+    pub fn with_authorization(&self, value: &str) -> Self {
+        Self { authorization: Some(value.into()), ..self.clone() }
     }
 
     pub fn url(&self) -> String {

@@ -43,6 +43,23 @@ methods! {
     "/etcdserverpb.Lease/LeaseKeepAlive": LeaseKeepAliveRequest => LeaseKeepAliveResponse,
     "/etcdserverpb.Lease/LeaseTimeToLive": LeaseTimeToLiveRequest => LeaseTimeToLiveResponse,
     "/etcdserverpb.Lease/LeaseLeases": LeaseLeasesRequest => LeaseLeasesResponse,
+    "/etcdserverpb.Auth/Authenticate": AuthenticateRequest => AuthenticateResponse,
+    "/etcdserverpb.Auth/AuthEnable": AuthEnableRequest => AuthEnableResponse,
+    "/etcdserverpb.Auth/AuthDisable": AuthDisableRequest => AuthDisableResponse,
+    "/etcdserverpb.Auth/AuthStatus": AuthStatusRequest => AuthStatusResponse,
+    "/etcdserverpb.Auth/UserAdd": AuthUserAddRequest => AuthUserAddResponse,
+    "/etcdserverpb.Auth/UserGet": AuthUserGetRequest => AuthUserGetResponse,
+    "/etcdserverpb.Auth/UserList": AuthUserListRequest => AuthUserListResponse,
+    "/etcdserverpb.Auth/UserDelete": AuthUserDeleteRequest => AuthUserDeleteResponse,
+    "/etcdserverpb.Auth/UserChangePassword": AuthUserChangePasswordRequest => AuthUserChangePasswordResponse,
+    "/etcdserverpb.Auth/UserGrantRole": AuthUserGrantRoleRequest => AuthUserGrantRoleResponse,
+    "/etcdserverpb.Auth/UserRevokeRole": AuthUserRevokeRoleRequest => AuthUserRevokeRoleResponse,
+    "/etcdserverpb.Auth/RoleAdd": AuthRoleAddRequest => AuthRoleAddResponse,
+    "/etcdserverpb.Auth/RoleGet": AuthRoleGetRequest => AuthRoleGetResponse,
+    "/etcdserverpb.Auth/RoleList": AuthRoleListRequest => AuthRoleListResponse,
+    "/etcdserverpb.Auth/RoleDelete": AuthRoleDeleteRequest => AuthRoleDeleteResponse,
+    "/etcdserverpb.Auth/RoleGrantPermission": AuthRoleGrantPermissionRequest => AuthRoleGrantPermissionResponse,
+    "/etcdserverpb.Auth/RoleRevokePermission": AuthRoleRevokePermissionRequest => AuthRoleRevokePermissionResponse,
     "/etcdserverpb.Cluster/MemberList": MemberListRequest => MemberListResponse,
     "/etcdserverpb.Cluster/MemberAdd": MemberAddRequest => MemberAddResponse,
     "/etcdserverpb.Cluster/MemberRemove": MemberRemoveRequest => MemberRemoveResponse,
@@ -61,6 +78,7 @@ methods! {
 pub struct Client {
     channel: Channel,
     requires_leader: bool,
+    token: Option<String>,
 }
 
 impl Client {
@@ -69,12 +87,17 @@ impl Client {
         let endpoint = endpoint.clone();
         let channel =
             origin.connect_with_connector_lazy(tower::service_fn(move |_| endpoint.clone().dial("h2")));
-        Self { channel, requires_leader: false }
+        Self { channel, requires_leader: false, token: None }
     }
 
     /// A client whose calls carry `hasleader`.
     pub fn requiring_leader(&self) -> Self {
         Self { requires_leader: true, ..self.clone() }
+    }
+
+    /// A client whose calls carry this auth token.
+    pub fn with_token(&self, token: &str) -> Self {
+        Self { token: Some(token.into()), ..self.clone() }
     }
 
     /// Sends one request and reads one response, also where the method streams.
@@ -169,6 +192,9 @@ impl Client {
         let mut request = Request::new(message);
         if self.requires_leader {
             request.metadata_mut().insert("hasleader", "true".parse().unwrap());
+        }
+        if let Some(token) = &self.token {
+            request.metadata_mut().insert("token", token.parse().unwrap());
         }
         request
     }

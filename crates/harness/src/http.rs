@@ -70,12 +70,15 @@ impl Endpoint {
     async fn send(&self, method: &str, path: &str, body: String) -> Result<Response<Incoming>, Failure> {
         let content_type =
             if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let request = Request::builder()
+        let mut request = Request::builder()
             .method(method)
             .uri(path)
             .header(header::HOST, loopback(self.port).to_string())
             .header(header::CONTENT_TYPE, content_type)
             .body(Full::new(Bytes::from(body)))?;
+        if let Some(value) = &self.authorization {
+            request.headers_mut().insert(header::AUTHORIZATION, value.parse()?);
+        }
         patiently(path, async {
             let (mut sender, connection) = http1::handshake(self.clone().dial("http/1.1").await?).await?;
             tokio::spawn(connection);

@@ -3,6 +3,7 @@
 //! Start at [`Plan`], which lays out a [`Cluster`] of any program that takes etcd's flags. Trouble in the
 //! harness panics, since it can only fail the test; what a server answers is returned.
 
+pub mod auth;
 mod certificates;
 mod cluster;
 mod endpoint;

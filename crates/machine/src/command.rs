@@ -4,18 +4,21 @@ use prost::{Message, Oneof};
 use quorate_proto::etcdserverpb::{AlarmMember, DeleteRangeRequest, PutRequest, TxnRequest};
 use quorate_store::Revision;
 
-use crate::{Member, OpReply, Refusal};
+use crate::{AuthCommand, Caller, Member, OpReply, Refusal};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Command {
     /// `None` where a newer release wrote an operation that this one does not know.
-    #[prost(oneof = "Operation", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
+    #[prost(oneof = "Operation", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 20")]
     pub operation: Option<Operation>,
+    /// `None` for what a member does of its own accord, which needs no permission.
+    #[prost(message, optional, tag = 100)]
+    pub caller: Option<Caller>,
 }
 
 impl From<Operation> for Command {
     fn from(operation: Operation) -> Self {
-        Self { operation: Some(operation) }
+        Self { operation: Some(operation), caller: None }
     }
 }
 
@@ -56,6 +59,8 @@ pub enum Operation {
     RaiseAlarm(AlarmMember),
     #[prost(message, tag = 16)]
     DisarmAlarm(AlarmMember),
+    #[prost(message, tag = 20)]
+    Auth(AuthCommand),
 }
 
 #[derive(Clone, PartialEq, Message)]

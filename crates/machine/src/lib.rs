@@ -4,6 +4,7 @@
 //! state. A [`Refusal`] is an answer to the client; a `Fault` is this member's own trouble.
 
 mod alarms;
+mod auth;
 mod command;
 mod kv;
 mod leases;
@@ -14,6 +15,9 @@ mod refusal;
 mod tests;
 
 pub use alarms::Alarms;
+pub use auth::{
+    Auth, AuthChange, AuthCommand, AuthExport, AuthImportError, AuthRefusal, Caller, NewPassword, NewUser,
+};
 pub use command::{
     Admission, Command, Found, Grant, MemberChange, Operation, Origin, Outcome, Publish, Reply,
 };

@@ -9,7 +9,8 @@ use quorate_proto::etcdserverpb::AlarmType;
 use quorate_store::{Checkpoint, KeyRange, LeaseId, Revision, Store, View};
 
 use crate::{
-    Alarms, Leases, Members, Operation, Origin, Outcome, Refusal, Reply, kv::Writer, leases::SavedLeases,
+    Alarms, Auth, Caller, Leases, Members, Operation, Origin, Outcome, Refusal, Reply, auth::SavedAuth,
+    kv::Writer, leases::SavedLeases,
 };
 
 /// Spreads a mass expiry over many entries, with other writes between them.
@@ -19,6 +20,7 @@ pub struct Machine {
     store: Store,
     leases: Leases,
     members: Arc<Members>,
+    auth: Arc<Auth>,
     alarms: Arc<Alarms>,
 }
 
@@ -27,6 +29,7 @@ pub struct Machine {
 pub struct State {
     pub keys: View,
     pub members: Arc<Members>,
+    pub auth: Arc<Auth>,
     pub alarms: Arc<Alarms>,
     /// How far the lease clock has to move before a lease ends.
     pub next_expiry: Option<Duration>,
@@ -43,6 +46,8 @@ struct Saved {
     leases: SavedLeases,
     #[prost(message, required, tag = 4)]
     alarms: Alarms,
+    #[prost(message, required, tag = 5)]
+    auth: SavedAuth,
 }
 
 impl Machine {
@@ -58,7 +63,13 @@ impl Machine {
             });
         }
         Ok((
-            Self { store, leases, members: Arc::new(saved.members), alarms: Arc::new(saved.alarms) },
+            Self {
+                store,
+                leases,
+                members: Arc::new(saved.members),
+                auth: Arc::new(Auth::restore(saved.auth)),
+                alarms: Arc::new(saved.alarms),
+            },
             saved.attachment,
         ))
     }
@@ -68,6 +79,7 @@ impl Machine {
             attachment,
             members: Members::clone(&self.members),
             leases: self.leases.save(),
+            auth: self.auth.save(),
             alarms: Alarms::clone(&self.alarms),
         };
         self.store.checkpoint(saved.encode_to_vec().into())
@@ -77,6 +89,7 @@ impl Machine {
         State {
             keys: self.store.view().clone(),
             members: self.members.clone(),
+            auth: self.auth.clone(),
             alarms: self.alarms.clone(),
             next_expiry: self.next_expiry().map(|(_, wait)| wait),
         }
@@ -117,6 +130,21 @@ impl Machine {
         Ok(())
     }
 
+    /// Takes the users and roles of a restored snapshot.
+    pub fn set_auth(&mut self, auth: Auth) {
+        self.auth = Arc::new(auth);
+    }
+
+    /// Applies a client's operation, if the client may still do it.
+    pub fn apply_for(&mut self, caller: Option<&Caller>, operation: Operation) -> Result<Outcome, Fault> {
+        match caller.map(|caller| self.auth.check_operation(caller, &operation, Some(&self.leases))) {
+            Some(Err(refusal)) => {
+                Ok(Outcome { revision: self.store.view().revision(), result: Err(refusal.into()) })
+            }
+            _ => self.apply(operation),
+        }
+    }
+
     pub fn apply(&mut self, operation: Operation) -> Result<Outcome, Fault> {
         let done = |()| Reply::Done;
         if let Err(refusal) = self.alarms.admit(&operation) {
@@ -133,6 +161,11 @@ impl Machine {
                 Err(refusal) => Err(refusal),
             },
             Operation::RenewLease(id) => self.leases.renew(id).map(|seconds| Reply::LeaseTtl { seconds }),
+            Operation::Auth(command) => {
+                let unknown = "the log holds an auth change that only a newer quorate can apply";
+                let change = command.change.ok_or_else(|| self.store.folder().damaged(unknown))?;
+                Arc::make_mut(&mut self.auth).apply(change).map(done).map_err(Refusal::Auth)
+            }
             Operation::Found(found) => {
                 Arc::make_mut(&mut self.members).found(found);
                 Ok(Reply::Done)

@@ -29,6 +29,8 @@ pub enum Refusal {
     LeaseTtlTooLarge,
     #[error("etcdserver: member not found")]
     MemberNotFound,
+    #[error(transparent)]
+    Auth(#[from] crate::AuthRefusal),
     #[error("etcdserver: member ID already exist")]
     MemberExists,
     #[error("etcdserver: Peer URLs already exists")]

@@ -1,5 +1,6 @@
 //! quorate: a drop-in replacement for etcd. With no subcommand it is a member, and takes etcd's flags.
 
+mod auth;
 mod dev;
 mod logging;
 mod member;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quorate_api::{ETCD_VERSION, Options, QUORATE_VERSION, Shared, Surface};
+use quorate_api::{Authenticator, ETCD_VERSION, Options, QUORATE_VERSION, Shared, Surface};
 use quorate_cluster::{AutoCompaction, InitialCluster, Node, Settings};
 use quorate_config::Config;
 use quorate_disk::{Dir, Syncs};
@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
-use crate::{Failure, logging, signals, systemd, workers::Workers};
+use crate::{Failure, auth, logging, signals, systemd, workers::Workers};
 
 /// Clients wait this long, at most, for a starting member to find its leader. Otherwise those that require
 /// a leader would be turned away at every restart.
@@ -25,6 +25,7 @@ pub async fn run(config: Config) -> Result<(), Failure> {
     info!(name = config.name, version = QUORATE_VERSION, etcd_version = ETCD_VERSION, "starting quorate");
     config.notices.iter().for_each(|notice| warn!("{notice}"));
     allow_many_files();
+    let authenticator = auth::authenticator(&config)?;
 
     let syncs = if config.unsafe_no_fsync { Syncs::Off } else { Syncs::On };
     let data_dir = Dir::real(&config.data_dir, syncs)?;
@@ -48,7 +49,7 @@ pub async fn run(config: Config) -> Result<(), Failure> {
         started = Node::start(settings, peer_ports) => started?,
         () = &mut terminated => return Ok(()),
     };
-    let shared = Shared::new(node.clone(), api_options(&config));
+    let shared = Shared::new(node.clone(), api_options(&config, authenticator));
     let visited = node.clone();
     node.receive_visitors(move |visitor| {
         drop(tokio::spawn(quorate_api::serve_peer_pages(visited.clone(), visitor)))
@@ -122,7 +123,7 @@ fn cluster_settings(config: &Config, data_dir: Dir, wal_dir: Dir, dialer: Dialer
     }
 }
 
-fn api_options(config: &Config) -> Options {
+fn api_options(config: &Config, authenticator: Authenticator) -> Options {
     let keepalive = (config.grpc_keepalive_interval, config.grpc_keepalive_timeout);
     Options {
         max_request_bytes: config.max_request_bytes,
@@ -136,5 +137,6 @@ fn api_options(config: &Config) -> Options {
         json_gateway: config.enable_grpc_gateway,
         allowed_origins: config.cors.clone(),
         allowed_hosts: config.host_whitelist.clone(),
+        authenticator,
     }
 }

@@ -55,7 +55,8 @@ async fn start_read(call: &Call, request: RangeRequest) -> Result<(Revision, Rea
         return Err(Status::NOT_FOR_LEARNER);
     }
     METRICS.ranges.inc();
-    let keys = call.state(request.serializable).await?.keys;
+    let RangeRequest { key, range_end, serializable, .. } = &request;
+    let keys = call.read(*serializable, |auth, caller| auth.check_read(caller, key, range_end)).await?.keys;
     Ok((keys.revision(), Read::new(keys, request)?))
 }
 
@@ -78,7 +79,7 @@ pub(super) async fn txn(call: &Call, request: TxnRequest) -> Result<Message, Sta
     // Where etcd reads a txn of comparisons alone from a possibly stale member, this one is linearizable.
     let serializable = !(request.success.is_empty() && request.failure.is_empty())
         && ranges.all(|range| matches!(range, Some(Request::RequestRange(range)) if range.serializable));
-    let keys = call.state(serializable).await?.keys;
+    let keys = call.read(serializable, |auth, caller| auth.check_txn(caller, &request, None)).await?.keys;
     let revision = keys.revision();
     let reply = match request.compare.iter().all(|compare| compare.range_end.is_empty()) {
         true => read_txn(&keys, request),

@@ -1,7 +1,7 @@
 //! The Lease service.
 
 use futures_util::{StreamExt, stream::BoxStream};
-use quorate_machine::{Grant, Operation, Reply};
+use quorate_machine::{AuthRefusal, Grant, Operation, Refusal, Reply};
 use quorate_proto::etcdserverpb::{
     LeaseGrantRequest, LeaseGrantResponse, LeaseKeepAliveRequest, LeaseKeepAliveResponse, LeaseLeasesRequest,
     LeaseLeasesResponse, LeaseRevokeRequest, LeaseRevokeResponse, LeaseStatus, LeaseTimeToLiveRequest,
@@ -44,35 +44,43 @@ pub(super) fn keep_alive(
 /// An unknown lease is no error: it gets a TTL of 0.
 async fn renew(call: Call, request: Result<LeaseKeepAliveRequest, Status>) -> Result<Message, Status> {
     let id = request?.id;
-    let outcome = call.api.client.write(Operation::RenewLease(id)).await?;
-    let ttl = if let Ok(Reply::LeaseTtl { seconds }) = outcome.result { seconds } else { 0 };
+    let outcome = call.submit(Operation::RenewLease(id)).await?;
+    let ttl = match outcome.result {
+        Ok(Reply::LeaseTtl { seconds }) => seconds,
+        Err(Refusal::Auth(refusal)) => return Err(refusal.into()),
+        _ => 0,
+    };
     Ok(Message::of(&LeaseKeepAliveResponse { header: Some(call.api.header(outcome.revision)), id, ttl }))
 }
 
 /// An unknown lease is no error: it gets a TTL of -1.
 pub(super) async fn time_to_live(call: &Call, request: LeaseTimeToLiveRequest) -> Result<Message, Status> {
-    let header = Some(call.api.header(call.state(false).await?.keys.revision()));
+    let state = call.state(false).await?;
+    let (header, (auth, caller)) = (Some(call.api.header(state.keys.revision())), call.caller_in(&state)?);
     let unknown =
         LeaseTimeToLiveResponse { header, id: request.id, ttl: -1, ..LeaseTimeToLiveResponse::default() };
     let response = call.api.node.inspect_leases(move |leases, clock_age| {
         let Some((id, lease)) = LeaseId::from_wire(request.id).and_then(|id| Some((id, leases.info(id)?)))
         else {
-            return unknown;
+            return Ok(unknown);
         };
-        LeaseTimeToLiveResponse {
+        auth.check_lease_reads(&caller, leases, request.keys.then_some(id))?;
+        Ok::<_, AuthRefusal>(LeaseTimeToLiveResponse {
             ttl: lease.remaining.saturating_sub(clock_age).as_secs() as i64,
             granted_ttl: lease.ttl_seconds,
             keys: if request.keys { leases.keys(id) } else { Vec::new() },
             ..unknown
-        }
+        })
     });
-    Ok(Message::of(&response.await?))
+    Ok(Message::of(&response.await??))
 }
 
 pub(super) async fn list(call: &Call, _: LeaseLeasesRequest) -> Result<Message, Status> {
-    let header = Some(call.api.header(call.state(false).await?.keys.revision()));
-    let leases = call.api.node.inspect_leases(|leases, _| {
-        leases.ids().map(|id| LeaseStatus { id: LeaseId::to_wire(id) }).collect()
+    let state = call.state(false).await?;
+    let (header, (auth, caller)) = (Some(call.api.header(state.keys.revision())), call.caller_in(&state)?);
+    let leases = call.api.node.inspect_leases(move |leases, _| {
+        let allowed = auth.check_lease_reads(&caller, leases, leases.ids());
+        allowed.map(|()| leases.ids().map(|id| LeaseStatus { id: LeaseId::to_wire(id) }).collect())
     });
-    Ok(Message::of(&LeaseLeasesResponse { header, leases: leases.await? }))
+    Ok(Message::of(&LeaseLeasesResponse { header, leases: leases.await?? }))
 }

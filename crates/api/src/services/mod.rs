@@ -1,6 +1,8 @@
 //! Every call that is served, by its gRPC path and its JSON routes.
 
+mod auth;
 mod cluster;
+mod guard;
 mod health;
 mod kv;
 mod lease;
@@ -11,11 +13,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
-use quorate_machine::{Operation, Reply};
+use guard::Access;
+use quorate_machine::{Auth, Operation, Reply};
 use quorate_store::Revision;
 
 use crate::{
     Api,
+    authenticator::Credentials,
     message::Message,
     metrics::METRICS,
     status::{Code, Status},
@@ -28,6 +32,7 @@ pub(crate) type Responses = BoxStream<'static, Result<Message, Status>>;
 #[derive(Clone)]
 pub(crate) struct Call {
     pub(crate) api: Arc<Api>,
+    pub(crate) credentials: Credentials,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +49,7 @@ pub(crate) struct Method {
     pub(crate) messages: &'static str,
     /// Below `/v3/`.
     pub(crate) json_routes: &'static [&'static str],
+    pub(crate) access: Access,
     pub(crate) handler: Handler,
 }
 
@@ -82,12 +88,13 @@ macro_rules! both_streams {
 }
 
 macro_rules! methods {
-    ($($service:literal in $package:literal { $($name:literal $messages:literal $routes:tt => $handler:expr,)* })*) => {
+    ($($service:literal in $package:literal { $($name:literal $messages:literal $routes:tt $access:ident => $handler:expr,)* })*) => {
         &[$($(Method {
             service: concat!($package, ".", $service),
             name: $name,
             messages: concat!($package, ".", $messages),
             json_routes: &$routes,
+            access: Access::$access,
             handler: $handler,
         },)*)*]
     };
@@ -95,40 +102,59 @@ macro_rules! methods {
 
 pub(crate) static METHODS: &[Method] = methods! {
     "KV" in "etcdserverpb" {
-        "Range" "Range" ["kv/range"] => unary!(kv::range),
-        "Txn" "Txn" ["kv/txn"] => unary!(kv::txn),
-        "Put" "Put" ["kv/put"] => unary!(kv::put),
-        "DeleteRange" "DeleteRange" ["kv/deleterange"] => unary!(kv::delete),
-        "Compact" "Compaction" ["kv/compaction"] => unary!(kv::compact),
-        "RangeStream" "Range" [] => server_stream!(kv::range_stream),
+        "Range" "Range" ["kv/range"] Keys => unary!(kv::range),
+        "Txn" "Txn" ["kv/txn"] Keys => unary!(kv::txn),
+        "Put" "Put" ["kv/put"] Keys => unary!(kv::put),
+        "DeleteRange" "DeleteRange" ["kv/deleterange"] Keys => unary!(kv::delete),
+        "Compact" "Compaction" ["kv/compaction"] Root => unary!(kv::compact),
+        "RangeStream" "Range" [] Keys => server_stream!(kv::range_stream),
     }
     "Watch" in "etcdserverpb" {
-        "Watch" "Watch" ["watch"] => both_streams!(watch::watch),
+        "Watch" "Watch" ["watch"] Keys => both_streams!(watch::watch),
     }
     "Lease" in "etcdserverpb" {
-        "LeaseGrant" "LeaseGrant" ["lease/grant"] => unary!(lease::grant),
-        "LeaseRevoke" "LeaseRevoke" ["lease/revoke", "kv/lease/revoke"] => unary!(lease::revoke),
-        "LeaseKeepAlive" "LeaseKeepAlive" ["lease/keepalive"] => both_streams!(lease::keep_alive),
-        "LeaseTimeToLive" "LeaseTimeToLive" ["lease/timetolive", "kv/lease/timetolive"] => unary!(lease::time_to_live),
-        "LeaseLeases" "LeaseLeases" ["lease/leases", "kv/lease/leases"] => unary!(lease::list),
+        "LeaseGrant" "LeaseGrant" ["lease/grant"] User => unary!(lease::grant),
+        "LeaseRevoke" "LeaseRevoke" ["lease/revoke", "kv/lease/revoke"] User => unary!(lease::revoke),
+        "LeaseKeepAlive" "LeaseKeepAlive" ["lease/keepalive"] Keys => both_streams!(lease::keep_alive),
+        "LeaseTimeToLive" "LeaseTimeToLive" ["lease/timetolive", "kv/lease/timetolive"] User => unary!(lease::time_to_live),
+        "LeaseLeases" "LeaseLeases" ["lease/leases", "kv/lease/leases"] User => unary!(lease::list),
+    }
+    "Auth" in "etcdserverpb" {
+        "Authenticate" "Authenticate" ["auth/authenticate"] Anyone => unary!(auth::authenticate),
+        "AuthEnable" "AuthEnable" ["auth/enable"] Root => unary!(auth::enable),
+        "AuthDisable" "AuthDisable" ["auth/disable"] Root => unary!(auth::disable),
+        "AuthStatus" "AuthStatus" ["auth/status"] Root => unary!(auth::status),
+        "UserAdd" "AuthUserAdd" ["auth/user/add"] Root => unary!(auth::add_user),
+        "UserGet" "AuthUserGet" ["auth/user/get"] User => unary!(auth::get_user),
+        "UserList" "AuthUserList" ["auth/user/list"] Root => unary!(auth::list_users),
+        "UserDelete" "AuthUserDelete" ["auth/user/delete"] Root => unary!(auth::delete_user),
+        "UserChangePassword" "AuthUserChangePassword" ["auth/user/changepw"] Root => unary!(auth::change_password),
+        "UserGrantRole" "AuthUserGrantRole" ["auth/user/grant"] Root => unary!(auth::grant_role),
+        "UserRevokeRole" "AuthUserRevokeRole" ["auth/user/revoke"] Root => unary!(auth::revoke_role),
+        "RoleAdd" "AuthRoleAdd" ["auth/role/add"] Root => unary!(auth::add_role),
+        "RoleGet" "AuthRoleGet" ["auth/role/get"] User => unary!(auth::get_role),
+        "RoleList" "AuthRoleList" ["auth/role/list"] Root => unary!(auth::list_roles),
+        "RoleDelete" "AuthRoleDelete" ["auth/role/delete"] Root => unary!(auth::delete_role),
+        "RoleGrantPermission" "AuthRoleGrantPermission" ["auth/role/grant"] Root => unary!(auth::grant_permission),
+        "RoleRevokePermission" "AuthRoleRevokePermission" ["auth/role/revoke"] Root => unary!(auth::revoke_permission),
     }
     "Cluster" in "etcdserverpb" {
-        "MemberList" "MemberList" ["cluster/member/list"] => unary!(cluster::list),
-        "MemberAdd" "MemberAdd" ["cluster/member/add"] => unary!(cluster::add),
-        "MemberRemove" "MemberRemove" ["cluster/member/remove"] => unary!(cluster::remove),
-        "MemberUpdate" "MemberUpdate" ["cluster/member/update"] => unary!(cluster::update),
-        "MemberPromote" "MemberPromote" ["cluster/member/promote"] => unary!(cluster::promote),
+        "MemberList" "MemberList" ["cluster/member/list"] User => unary!(cluster::list),
+        "MemberAdd" "MemberAdd" ["cluster/member/add"] Root => unary!(cluster::add),
+        "MemberRemove" "MemberRemove" ["cluster/member/remove"] Root => unary!(cluster::remove),
+        "MemberUpdate" "MemberUpdate" ["cluster/member/update"] Root => unary!(cluster::update),
+        "MemberPromote" "MemberPromote" ["cluster/member/promote"] Root => unary!(cluster::promote),
     }
     "Maintenance" in "etcdserverpb" {
-        "Status" "Status" ["maintenance/status"] => unary!(maintenance::status),
-        "Alarm" "Alarm" ["maintenance/alarm"] => unary!(maintenance::alarm),
-        "Defragment" "Defragment" ["maintenance/defragment"] => unary!(maintenance::defragment),
-        "MoveLeader" "MoveLeader" ["maintenance/transfer-leadership"] => unary!(maintenance::move_leader),
-        "Downgrade" "Downgrade" ["maintenance/downgrade"] => unary!(maintenance::downgrade),
+        "Status" "Status" ["maintenance/status"] User => unary!(maintenance::status),
+        "Alarm" "Alarm" ["maintenance/alarm"] User => unary!(maintenance::alarm),
+        "Defragment" "Defragment" ["maintenance/defragment"] Root => unary!(maintenance::defragment),
+        "MoveLeader" "MoveLeader" ["maintenance/transfer-leadership"] Root => unary!(maintenance::move_leader),
+        "Downgrade" "Downgrade" ["maintenance/downgrade"] Root => unary!(maintenance::downgrade),
     }
     "Health" in "grpc.health.v1" {
-        "Check" "HealthCheck" [] => unary!(health::check),
-        "Watch" "HealthCheck" [] => server_stream!(health::watch),
+        "Check" "HealthCheck" [] Anyone => unary!(health::check),
+        "Watch" "HealthCheck" [] Anyone => server_stream!(health::watch),
     }
 };
 
@@ -138,12 +164,12 @@ impl Call {
         if operation.encoded_len() > self.api.options.max_request_bytes {
             return Err(Status::TOO_LARGE);
         }
-        maintenance::check_quota(&self.api, &operation).await?;
-        let outcome = self.api.client.write(operation).await?;
+        let outcome = self.submit(operation).await?;
         Ok((outcome.revision, outcome.result?))
     }
 
+    /// For any user. To show keys, use [`Call::read`] with a check of those keys.
     async fn state(&self, serializable: bool) -> Result<quorate_machine::State, Status> {
-        Ok(if serializable { self.api.node.state() } else { self.api.client.linearize().await? })
+        self.read(serializable, Auth::check_user).await
     }
 }

@@ -3,10 +3,11 @@
 use std::{sync::Arc, task::Poll};
 
 use futures_util::{FutureExt, StreamExt, stream};
-use http::HeaderMap;
+use http::{HeaderMap, header};
 
 use crate::{
     Api,
+    authenticator::Credentials,
     message::Message,
     metrics::{ClientVersion, Meter},
     services::{Call, Handler, Method, Requests, Responses},
@@ -23,16 +24,26 @@ pub(super) enum Answer {
 
 pub(super) struct Metadata {
     requires_leader: bool,
+    credentials: Credentials,
     client_version: ClientVersion,
 }
 
 impl Metadata {
     /// `prefix` comes before the name of each item in its header.
-    pub(super) fn read(headers: &HeaderMap, prefix: &str) -> Self {
+    pub(super) fn read(headers: &HeaderMap, prefix: &str, common_name: Option<Arc<str>>) -> Self {
         let get = |name: &str| {
             if prefix.is_empty() { headers.get(name) } else { headers.get(format!("{prefix}{name}")) }
         };
+        let credentials = Credentials {
+            token: get("token")
+                .or_else(|| headers.get(header::AUTHORIZATION))
+                .or_else(|| get("authorization"))
+                .cloned(),
+            // A JSON gateway in front of this member marks its calls so. Its certificate is not its clients'.
+            common_name: common_name.filter(|_| !headers.contains_key("grpcgateway-accept")),
+        };
         Self {
+            credentials,
             requires_leader: get("hasleader").is_some_and(|value| value == "true"),
             client_version: ClientVersion::new(get("client-api-version").map(|value| value.as_bytes())),
         }
@@ -74,7 +85,8 @@ async fn dispatch(
     if api.node.is_learner() && !method.is_served_by_learners() {
         return Err(Status::NOT_FOR_LEARNER);
     }
-    let call = Call { api };
+    let call = Call { api, credentials: metadata.credentials };
+    call.admit(method.access).await?;
     let missing = Status::fixed(Code::Internal, "grpc: the call has no request message");
     let responses = match method.handler {
         Handler::Unary(handle) => {

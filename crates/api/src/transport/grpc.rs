@@ -39,9 +39,9 @@ pub(super) fn is_grpc(request: &Request) -> bool {
         && content_type.is_some_and(|value| value.as_bytes().starts_with(CONTENT_TYPE.as_bytes()))
 }
 
-pub(super) async fn respond(api: Arc<Api>, request: Request) -> Response {
+pub(super) async fn respond(api: Arc<Api>, request: Request, common_name: Option<Arc<str>>) -> Response {
     let (head, body) = request.into_parts();
-    let (method, metadata) = (find_method(head.uri.path()), Metadata::read(&head.headers, ""));
+    let (method, metadata) = (find_method(head.uri.path()), Metadata::read(&head.headers, "", common_name));
     drop(head);
     let decoder = Decoder { body, buffer: Bytes::new(), longest: api.options.longest_message() };
     let requests = stream::try_unfold(decoder, async |mut decoder| {

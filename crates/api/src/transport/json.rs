@@ -65,7 +65,7 @@ async fn try_respond(api: Arc<Api>, request: Request) -> Result<Response, Status
     if request.method() != http::Method::POST {
         return Err(Status::fixed(Code::Unimplemented, "Method Not Allowed"));
     }
-    let metadata = Metadata::read(request.headers(), "grpc-metadata-");
+    let metadata = Metadata::read(request.headers(), "grpc-metadata-", None);
     let decoder = Decoder {
         body: request.into_body(),
         buffer: BytesMut::new(),

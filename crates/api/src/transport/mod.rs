@@ -23,6 +23,9 @@ type Request = http::Request<Incoming>;
 
 const HEADER_TIME_LIMIT: Duration = Duration::from_secs(30);
 const HEADER_BYTES: u32 = 64 << 10;
+/// APISIX looks for this text.
+const NAMED_AT_GATEWAY: &str =
+    "CommonName of client sending a request against gateway will be ignored and not used as expected\n";
 
 /// What a port serves.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,9 +57,11 @@ pub async fn serve(api: Arc<Api>, connection: Connection, surface: Surface) {
         .keep_alive_timeout(keepalive.map_or(Duration::ZERO, |(_, timeout)| timeout));
 
     let is_tls = connection.is_tls();
+    let common_name: Option<Arc<str>> =
+        connection.common_name().filter(|_| api.options.authenticator.trusts_certificates).map(Arc::from);
     let service = service_fn(|request| {
-        let api = api.clone();
-        async move { Ok::<_, Infallible>(route(api, request, surface, is_tls).await) }
+        let (api, common_name) = (api.clone(), common_name.clone());
+        async move { Ok::<_, Infallible>(route(api, request, surface, is_tls, common_name).await) }
     });
     let mut serving = std::pin::pin!(builder.serve_connection(TokioIo::new(connection), service));
     let ended = tokio::select! {
@@ -72,17 +77,27 @@ pub async fn serve(api: Arc<Api>, connection: Connection, surface: Surface) {
     }
 }
 
-async fn route(api: Arc<Api>, request: Request, surface: Surface, is_tls: bool) -> Response {
+async fn route(
+    api: Arc<Api>,
+    request: Request,
+    surface: Surface,
+    is_tls: bool,
+    common_name: Option<Arc<str>>,
+) -> Response {
     match surface {
-        Surface::Everything | Surface::Grpc if grpc::is_grpc(&request) => grpc::respond(api, request).await,
+        Surface::Everything | Surface::Grpc if grpc::is_grpc(&request) => {
+            grpc::respond(api, request, common_name).await
+        }
         Surface::Grpc => text(StatusCode::UNSUPPORTED_MEDIA_TYPE, "this port serves only gRPC\n"),
         // Boxed, so that gRPC's tasks stay small.
         Surface::Probes => Box::pin(pages::probe(&api, &request.into_parts().0)).await,
-        Surface::Everything | Surface::Http => Box::pin(route_http(api, request, is_tls)).await,
+        Surface::Everything | Surface::Http => {
+            Box::pin(route_http(api, request, is_tls, common_name.is_some())).await
+        }
     }
 }
 
-async fn route_http(api: Arc<Api>, request: Request, is_tls: bool) -> Response {
+async fn route_http(api: Arc<Api>, request: Request, is_tls: bool, is_named: bool) -> Response {
     if let Some(refusal) = (!is_tls).then(|| access::check_host(&api.options, &request)).flatten() {
         return refusal;
     }
@@ -90,7 +105,10 @@ async fn route_http(api: Arc<Api>, request: Request, is_tls: bool) -> Response {
     let mut response = if request.method() == http::Method::OPTIONS {
         text(StatusCode::OK, "")
     } else if api.options.json_gateway && json::is_gateway_path(request.uri().path()) {
-        json::respond(api, request).await
+        match is_named && api.node.auth().is_enabled() {
+            true => text(StatusCode::BAD_REQUEST, NAMED_AT_GATEWAY),
+            false => json::respond(api, request).await,
+        }
     } else {
         pages::page(&api, &request.into_parts().0).await
     };

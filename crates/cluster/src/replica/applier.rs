@@ -152,9 +152,9 @@ impl Applier {
             self.state.machine.set_origin(Origin { member, ..origin });
             let (is_local, mut outcomes) = (local_sessions.contains(&session), Vec::new());
             for encoded in encoded {
-                let operation =
-                    self.decode::<Command>(encoded)?.operation.ok_or_else(|| self.unreadable())?;
-                let outcome = self.state.machine.apply(operation)?;
+                let Command { operation, caller } = self.decode(encoded)?;
+                let operation = operation.ok_or_else(|| self.unreadable())?;
+                let outcome = self.state.machine.apply_for(caller.as_ref(), operation)?;
                 outcomes.extend(is_local.then_some(outcome));
             }
             news.extend(is_local.then_some(News::Batch { session, number, outcomes }));

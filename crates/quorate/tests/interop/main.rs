@@ -1,5 +1,6 @@
 //! quorate beside real etcd, etcdctl and Kubernetes. Run by `scripts/interop`; see docs/testing.md.
 
+mod auth;
 mod differential;
 mod etcdctl;
 mod identity;

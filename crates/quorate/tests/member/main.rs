@@ -1,5 +1,6 @@
 //! The `quorate` binary as its users meet it: real processes, sockets and files. See docs/testing.md.
 
+mod auth;
 mod bad_input;
 mod catching_up;
 mod command_line;

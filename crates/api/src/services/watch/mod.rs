@@ -3,6 +3,7 @@
 //! History is read only when the client is ready for more.
 
 mod events;
+mod permission;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -96,7 +97,7 @@ impl WatchStream {
             }
             tokio::select! {
                 biased;
-                Some(request) = self.requests.next() => self.obey(request?),
+                Some(request) = self.requests.next() => self.obey(request?).await?,
                 _ = self.notices.tick() => self.schedule_notices(),
                 () = sleep_until(self.paused_until), if !self.paused.is_empty() => self.behind.append(&mut self.paused),
                 () = tokio::task::consume_budget(), if !self.behind.is_empty() => {}
@@ -106,10 +107,11 @@ impl WatchStream {
         }
     }
 
-    fn obey(&mut self, request: WatchRequest) {
+    async fn obey(&mut self, request: WatchRequest) -> Result<(), Status> {
         match request.request_union {
             Some(RequestUnion::CreateRequest(create)) => {
-                if let Err(cancel_reason) = self.create(create) {
+                let permitted = permission::check(&self.call, &create).await?;
+                if let Err(cancel_reason) = permitted.and_then(|()| self.create(create)) {
                     let refusal =
                         WatchResponse { created: true, canceled: true, cancel_reason, ..Default::default() };
                     self.say(NO_WATCH, self.call.api.node.state().keys.revision(), refusal);
@@ -119,6 +121,7 @@ impl WatchStream {
             Some(RequestUnion::ProgressRequest(_)) => self.progress_requests += 1,
             None => {}
         }
+        Ok(())
     }
 
     fn create(&mut self, request: WatchCreateRequest) -> Result<(), String> {
