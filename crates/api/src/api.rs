@@ -8,8 +8,7 @@ use quorate_proto::etcdserverpb::ResponseHeader;
 use quorate_store::Revision;
 use tokio::sync::watch;
 
-use crate::Authenticator;
-use crate::status::Status;
+use crate::{Authenticator, status::Status};
 
 pub struct Options {
     pub max_request_bytes: usize,

@@ -46,7 +46,7 @@ impl KeySet {
         Self(spans)
     }
 
-    /// Takes the `key` and `range_end` of a request. An empty range needs its first key, as in etcd.
+    /// Takes the `key` and `range_end` of a request. An empty range needs its first key.
     pub(super) fn covers(&self, key: &[u8], range_end: &[u8]) -> bool {
         match self.0[..self.0.partition_point(|(start, _)| **start <= *key)].last() {
             None => false,

@@ -227,8 +227,15 @@ impl Pair {
         (self.pick(&KEYS).into(), self.pick(&["", "", "", "", "\0", "a\0", "b", "c", "d", "e"]).into())
     }
 
+    /// Whether etcd permits an empty range depends on the shape of its tree of permissions.
+    fn filled_range(&mut self) -> (Bytes, Bytes) {
+        let (key, end) = self.range();
+        let end = if end == "\0" || end > key { end } else { Bytes::new() };
+        (key, end)
+    }
+
     fn get(&mut self) -> RangeRequest {
-        let (key, range_end) = self.range();
+        let (key, range_end) = self.filled_range();
         RangeRequest { key, range_end, serializable: self.rng.bool(), ..Default::default() }
     }
 
@@ -238,15 +245,16 @@ impl Pair {
     }
 
     fn delete(&mut self) -> DeleteRangeRequest {
-        let (key, range_end) = self.range();
+        let (key, range_end) = self.filled_range();
         DeleteRangeRequest { key, range_end, prev_kv: self.rng.bool() }
     }
 
     fn txn(&mut self) -> TxnRequest {
-        let (key, range_end) = self.range();
+        let (key, range_end) = self.filled_range();
         let target_union = Some(compare::TargetUnion::Version(0));
         let compare =
             self.rng.bool().then_some(Compare { key, range_end, target_union, ..Default::default() });
+        // Never empty, since etcd takes an empty txn from anyone.
         let [success, failure] = [5, 8].map(|choices| match self.rng.u8(..choices) {
             0 | 1 => vec![self.get().op()],
             2 => vec![self.put().op()],

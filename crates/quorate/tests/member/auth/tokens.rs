@@ -144,9 +144,9 @@ fn holds(path: &Path, text: &str) -> bool {
 async fn a_jwt_ends_with_the_auth_revision_or_its_time() {
     let authority = Authority::new("tokens");
     let signer = authority.issue("signer");
-    let signing = format!("jwt,sign-method=ES256,priv-key={}", signer.key.display());
+    let signing = format!("jwt,sign-method=ES384,priv-key={}", signer.key.display());
     let mut cluster = quick_plan(3).flag("auth-token", &signing).lay_out();
-    let verifying = format!("jwt,sign-method=ES256,pub-key={}", signer.certificate.display());
+    let verifying = format!("jwt,sign-method=ES384,pub-key={}", signer.certificate.display());
     cluster[1].set_flag("auth-token", verifying);
     cluster[2].set_flag("auth-token", format!("{signing},ttl=1s"));
     cluster.start_all().await;
@@ -187,8 +187,8 @@ async fn unusable_jwt_keys_stop_the_start() {
         (format!("sign-method=none,priv-key={key}"), "invalid auth signature method"),
         ("sign-method=HS256".into(), "missing key data"),
         (format!("sign-method=RS256,priv-key={key}"), "must hold an RSA key"),
-        (format!("sign-method=ES256,priv-key={key}.gone"), "cannot read the key file"),
-        (format!("sign-method=ES256,priv-key={key},pub-key={other}"), "keys don't match"),
+        (format!("sign-method=ES384,priv-key={key}.gone"), "cannot read the key file"),
+        (format!("sign-method=ES384,priv-key={key},pub-key={other}"), "keys don't match"),
     ] {
         cluster[0].set_flag("auth-token", format!("jwt,{options}"));
         let finished = cluster[0].spawn().finish().await;
