@@ -1,6 +1,6 @@
 //! How long tokens live, and where they work.
 
-use std::{fs, path::Path, time::Duration};
+use std::{path::Path, process::Command, time::Duration};
 
 use quorate_harness::{
     Authority, Code,
@@ -132,12 +132,8 @@ async fn users_outlive_restarts_and_reach_a_new_disk_but_passwords_are_stored_no
     }
 }
 
-/// Files come and go under a running member.
-fn holds(path: &Path, text: &str) -> bool {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.flatten().any(|entry| holds(&entry.path(), text)),
-        Err(_) => fs::read(path).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text)),
-    }
+fn holds(folder: &Path, text: &str) -> bool {
+    Command::new("grep").args(["-rqsF", text]).arg(folder).status().unwrap().success()
 }
 
 #[tokio::test]
