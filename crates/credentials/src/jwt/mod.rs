@@ -50,7 +50,8 @@ impl Jwt {
     /// Slow. `None` without a private key.
     pub fn issue(&self, claims: &Claims, now: Duration) -> Option<String> {
         let encode = |part: Value| URL_SAFE_NO_PAD.encode(part.to_string());
-        let expiry = now.saturating_add(self.lifetime).as_secs();
+        // Rounded up, where etcd rounds down: a token of one second could otherwise be born dead.
+        let expiry = now.saturating_add(self.lifetime).as_secs_f64().ceil() as u64;
         let header = encode(json!({ "alg": self.method, "typ": "JWT" }));
         let payload = encode(json!({ "exp": expiry, "revision": claims.revision, "username": claims.user }));
         let signed = format!("{header}.{payload}");

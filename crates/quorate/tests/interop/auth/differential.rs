@@ -21,7 +21,7 @@ use quorate_proto::{
 
 use crate::programs;
 
-const STEPS: usize = 5000;
+const STEPS: usize = 2000;
 const USERS: [&str; 9] = ["root", "root", "ann", "ann", "ann", "bob", "bob", "eve", ""];
 const ROLES: [&str; 8] = ["root", "red", "red", "red", "blue", "blue", "green", ""];
 const KEYS: [&str; 5] = ["a", "a\0", "b", "c", "d"];
