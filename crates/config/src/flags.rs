@@ -285,6 +285,7 @@ mod tests {
             Switch => "true",
             Count if flag.name() == "election-timeout" => "700",
             Text if flag.name() == "log-rotation-config-json" => r#"{"maxsize":7}"#,
+            Text if flag.name() == "auth-token" => "jwt",
             Count | Integer | Text | List | Anything => "7",
             Interval => "7s",
             Urls => "http://127.0.0.1:7",
