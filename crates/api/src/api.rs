@@ -8,7 +8,7 @@ use quorate_proto::etcdserverpb::ResponseHeader;
 use quorate_store::Revision;
 use tokio::sync::{Semaphore, watch};
 
-use crate::{status::Status, v2};
+use crate::{Authenticator, status::Status, v2};
 
 pub struct Options {
     pub max_request_bytes: usize,
@@ -23,10 +23,11 @@ pub struct Options {
     pub progress_notify_interval: Duration,
     pub json_gateway: bool,
     /// `None` turns the v2 API off.
-    pub v2: Option<v2::V2Options>,
+    pub v2: bool,
     /// `*` allows all, here and below.
     pub allowed_origins: Vec<String>,
     pub allowed_hosts: Vec<String>,
+    pub authenticator: Authenticator,
 }
 
 impl Options {
@@ -49,7 +50,13 @@ impl Shared {
     pub fn new(node: Node, options: Options) -> Arc<Self> {
         let streams = (options.max_concurrent_streams as usize).min(Semaphore::MAX_PERMITS);
         let gateway_streams = Arc::new(Semaphore::new(streams));
-        Arc::new(Self { node, options, gateway_streams, v2: v2::Local::new(), stopping: watch::Sender::new(false) })
+        Arc::new(Self {
+            node,
+            options,
+            gateway_streams,
+            v2: v2::Local::new(),
+            stopping: watch::Sender::new(false),
+        })
     }
 
     /// Ends all streams, and closes each connection once its calls are answered.

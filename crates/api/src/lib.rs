@@ -4,6 +4,7 @@
 //! or as JSON. `pages` are the plain HTTP routes.
 
 mod api;
+mod authenticator;
 mod message;
 mod metrics;
 mod pages;
@@ -13,9 +14,9 @@ mod transport;
 mod v2;
 
 pub use api::{Api, Options, Shared};
+pub use authenticator::Authenticator;
 pub use pages::serve_peer_pages;
 pub use transport::{Surface, serve};
-pub use v2::V2Options;
 
 /// What clients take this server for. They parse it, so it carries no suffix.
 pub const ETCD_VERSION: &str = "3.7.0";

@@ -275,6 +275,11 @@ impl Node {
         Some(self.core.replica.published_when(|published| suffices(&published.state)).await?.state.clone())
     }
 
+    /// Cheaper than all of [`Node::state`].
+    pub fn auth(&self) -> Arc<quorate_machine::Auth> {
+        self.core.replica.published().state.auth.clone()
+    }
+
     pub fn append_stats(&self) -> AppendStats {
         self.core.links.appends.stats()
     }

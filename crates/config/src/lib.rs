@@ -3,6 +3,7 @@
 //! `flags` is the one table of what can be set. `command_line`, `environment` and `file` each fill a
 //! `Settings` from their source, and [`Config`] is read out of that and checked as a whole.
 
+mod auth;
 mod command_line;
 mod compaction;
 mod config;
@@ -22,6 +23,7 @@ mod v2;
 mod value;
 mod yaml;
 
+pub use auth::AuthToken;
 pub use compaction::AutoCompaction;
 pub use config::Config;
 pub use error::Error;

@@ -4,6 +4,7 @@
 //! state. A [`Refusal`] is an answer to the client; a `Fault` is this member's own trouble.
 
 mod alarms;
+mod auth;
 mod command;
 mod kv;
 mod leases;
@@ -15,6 +16,9 @@ mod tests;
 pub mod v2;
 
 pub use alarms::Alarms;
+pub use auth::{
+    Auth, AuthChange, AuthCommand, AuthExport, AuthImportError, AuthRefusal, Caller, NewPassword, NewUser,
+};
 pub use command::{
     Admission, Command, Found, Grant, MemberChange, Operation, Origin, Outcome, Publish, Reply,
 };

@@ -9,7 +9,8 @@ use quorate_proto::etcdserverpb::AlarmType;
 use quorate_store::{Checkpoint, KeyRange, LeaseId, Revision, Store, View};
 
 use crate::{
-    Alarms, Leases, Members, Operation, Origin, Outcome, Refusal, Reply, kv::Writer, leases::SavedLeases, v2,
+    Alarms, Auth, Caller, Leases, Members, Operation, Origin, Outcome, Refusal, Reply, auth::SavedAuth,
+    kv::Writer, leases::SavedLeases, v2,
 };
 
 /// Spreads a mass expiry over many entries, with other writes between them.
@@ -19,6 +20,7 @@ pub struct Machine {
     store: Store,
     leases: Leases,
     members: Arc<Members>,
+    auth: Arc<Auth>,
     alarms: Arc<Alarms>,
     v2: Arc<v2::Store>,
     /// The leader's time for the commands being applied.
@@ -30,6 +32,7 @@ pub struct Machine {
 pub struct State {
     pub keys: View,
     pub members: Arc<Members>,
+    pub auth: Arc<Auth>,
     pub alarms: Arc<Alarms>,
     pub v2: Arc<v2::Store>,
     /// How far the lease clock has to move before a lease or a v2 key ends.
@@ -49,6 +52,8 @@ struct Saved {
     alarms: Alarms,
     #[prost(message, required, tag = 6)]
     v2: v2::Saved,
+    #[prost(message, required, tag = 5)]
+    auth: SavedAuth,
 }
 
 impl Machine {
@@ -69,6 +74,7 @@ impl Machine {
                 store,
                 leases,
                 members: Arc::new(saved.members),
+                auth: Arc::new(Auth::restore(saved.auth)),
                 alarms: Arc::new(saved.alarms),
                 v2,
                 unix_ms: 0,
@@ -82,6 +88,7 @@ impl Machine {
             attachment,
             members: Members::clone(&self.members),
             leases: self.leases.save(),
+            auth: self.auth.save(),
             alarms: Alarms::clone(&self.alarms),
             v2: self.v2.save(),
         };
@@ -92,6 +99,7 @@ impl Machine {
         State {
             keys: self.store.view().clone(),
             members: self.members.clone(),
+            auth: self.auth.clone(),
             alarms: self.alarms.clone(),
             v2: self.v2.clone(),
             next_expiry: self
@@ -141,6 +149,21 @@ impl Machine {
         Ok(())
     }
 
+    /// Takes the users and roles of a restored snapshot.
+    pub fn set_auth(&mut self, auth: Auth) {
+        self.auth = Arc::new(auth);
+    }
+
+    /// Applies a client's operation, if the client may still do it.
+    pub fn apply_for(&mut self, caller: Option<&Caller>, operation: Operation) -> Result<Outcome, Fault> {
+        match caller.map(|caller| self.auth.check_operation(caller, &operation, Some(&self.leases))) {
+            Some(Err(refusal)) => {
+                Ok(Outcome { revision: self.store.view().revision(), result: Err(refusal.into()) })
+            }
+            _ => self.apply(operation),
+        }
+    }
+
     pub fn apply(&mut self, operation: Operation) -> Result<Outcome, Fault> {
         let done = |()| Reply::Done;
         if let Err(refusal) = self.alarms.admit(&operation) {
@@ -157,6 +180,11 @@ impl Machine {
                 Err(refusal) => Err(refusal),
             },
             Operation::RenewLease(id) => self.leases.renew(id).map(|seconds| Reply::LeaseTtl { seconds }),
+            Operation::Auth(command) => {
+                let unknown = "the log holds an auth change that only a newer quorate can apply";
+                let change = command.change.ok_or_else(|| self.store.folder().damaged(unknown))?;
+                Arc::make_mut(&mut self.auth).apply(change).map(done).map_err(Refusal::Auth)
+            }
             Operation::Found(found) => {
                 Arc::make_mut(&mut self.members).found(found);
                 Ok(Reply::Done)

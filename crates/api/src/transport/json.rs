@@ -72,7 +72,7 @@ async fn try_respond(api: Arc<Api>, head: &Parts, body: Requests) -> Result<Resp
     if head.method != http::Method::POST {
         return Err(Status::fixed(Code::Unimplemented, "Method Not Allowed"));
     }
-    let metadata = Metadata::read(&head.headers, "grpc-metadata-");
+    let metadata = Metadata::read(&head.headers, "grpc-metadata-", None);
     let requests = json_input::decode(body, descriptor(method, "Request")?, &api.options);
     let requests = match method.handler {
         Handler::BothStreams(_) => requests,

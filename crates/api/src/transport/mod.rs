@@ -25,6 +25,9 @@ pub(crate) type Request = http::Request<Incoming>;
 
 const HEADER_TIME_LIMIT: Duration = Duration::from_secs(30);
 const HEADER_BYTES: u32 = 64 << 10;
+/// APISIX looks for this text.
+const NAMED_AT_GATEWAY: &str =
+    "CommonName of client sending a request against gateway will be ignored and not used as expected\n";
 
 /// What a port serves.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,13 +59,11 @@ pub async fn serve(api: Arc<Api>, connection: Connection, surface: Surface) {
         .keep_alive_timeout(keepalive.map_or(Duration::ZERO, |(_, timeout)| timeout));
 
     let is_tls = connection.is_tls();
-    let common_name = connection.common_name().filter(|_| api.options.v2.is_some()).map(v2::CommonName::new);
-    let service = service_fn(|mut request: Request| {
-        if let Some(name) = &common_name {
-            request.extensions_mut().insert(name.clone());
-        }
-        let api = api.clone();
-        async move { Ok::<_, Infallible>(route(api, request, surface, is_tls).await) }
+    let common_name: Option<Arc<str>> =
+        connection.common_name().filter(|_| api.options.authenticator.trusts_certificates).map(Arc::from);
+    let service = service_fn(|request| {
+        let (api, common_name) = (api.clone(), common_name.clone());
+        async move { Ok::<_, Infallible>(route(api, request, surface, is_tls, common_name).await) }
     });
     let mut serving =
         std::pin::pin!(builder.serve_connection_with_upgrades(TokioIo::new(connection), service));
@@ -79,17 +80,30 @@ pub async fn serve(api: Arc<Api>, connection: Connection, surface: Surface) {
     }
 }
 
-async fn route(api: Arc<Api>, request: Request, surface: Surface, is_tls: bool) -> Response {
+async fn route(
+    api: Arc<Api>,
+    request: Request,
+    surface: Surface,
+    is_tls: bool,
+    common_name: Option<Arc<str>>,
+) -> Response {
     match surface {
-        Surface::Everything | Surface::Grpc if grpc::is_grpc(&request) => grpc::respond(api, request).await,
+        Surface::Everything | Surface::Grpc if grpc::is_grpc(&request) => {
+            grpc::respond(api, request, common_name).await
+        }
         Surface::Grpc => text(StatusCode::UNSUPPORTED_MEDIA_TYPE, "this port serves only gRPC\n"),
         // Boxed, so that gRPC's tasks stay small.
         Surface::Probes => Box::pin(pages::probe(&api, &request.into_parts().0)).await,
-        Surface::Everything | Surface::Http => Box::pin(route_http(api, request, is_tls)).await,
+        Surface::Everything | Surface::Http => Box::pin(route_http(api, request, is_tls, common_name)).await,
     }
 }
 
-async fn route_http(api: Arc<Api>, request: Request, is_tls: bool) -> Response {
+async fn route_http(
+    api: Arc<Api>,
+    mut request: Request,
+    is_tls: bool,
+    common_name: Option<Arc<str>>,
+) -> Response {
     if let Some(refusal) = (!is_tls).then(|| access::check_host(&api.options, &request)).flatten() {
         return refusal;
     }
@@ -97,8 +111,12 @@ async fn route_http(api: Arc<Api>, request: Request, is_tls: bool) -> Response {
     let mut response = if request.method() == http::Method::OPTIONS {
         text(StatusCode::OK, "")
     } else if api.options.json_gateway && json::is_gateway_path(request.uri().path()) {
-        json::respond(api, request).await
-    } else if api.options.v2.is_some() && request.uri().path().starts_with("/v2/") {
+        match common_name.is_some() && api.node.auth().is_enabled() {
+            true => text(StatusCode::BAD_REQUEST, NAMED_AT_GATEWAY),
+            false => json::respond(api, request).await,
+        }
+    } else if api.options.v2 && request.uri().path().starts_with("/v2/") {
+        request.extensions_mut().insert(v2::CommonName(common_name));
         v2::respond(api, request).await
     } else {
         pages::page(&api, &request.into_parts().0).await

@@ -14,15 +14,9 @@ use crate::Api;
 /// etcd's, which `--bcrypt-cost` does not change for v2.
 const BCRYPT_COST: u32 = 10;
 
-/// That of the connection's verified certificate, as an extension of each request.
+/// That of the connection's certificate where that may name a user, as an extension of each request.
 #[derive(Clone)]
-pub(crate) struct CommonName(Arc<str>);
-
-impl CommonName {
-    pub(crate) fn new(name: &str) -> Self {
-        Self(name.into())
-    }
-}
+pub(crate) struct CommonName(pub(crate) Option<Arc<str>>);
 
 /// Keeps bcrypt to half of the cores, so that a flood of passwords leaves room for all else.
 pub(super) struct Passwords(Arc<Semaphore>);
@@ -86,9 +80,8 @@ async fn passes(api: &Api, head: &Parts, auth: &Auth, rule: &impl Fn(&Auth, Opti
     }
     let Some(authorization) = head.headers.get(header::AUTHORIZATION).filter(|value| !value.is_empty())
     else {
-        let counts = api.options.v2.as_ref().is_some_and(|options| options.certificate_users);
-        let name = head.extensions.get::<CommonName>().filter(|_| counts);
-        return rule(auth, name.and_then(|name| auth.users().get(&*name.0)));
+        let name = head.extensions.get::<CommonName>().and_then(|name| name.0.as_deref());
+        return rule(auth, name.and_then(|name| auth.users().get(name)));
     };
     let Some((name, password)) = basic_credentials(authorization.as_bytes()) else { return false };
     let Some(user) = auth.users().get(&name) else { return false };

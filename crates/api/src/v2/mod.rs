@@ -34,11 +34,6 @@ const LONGEST_BODY_BYTES: usize = 10 << 20;
 /// Work on more than this leaves the connection's thread.
 const QUICK_BYTES: usize = 64 << 10;
 
-pub struct V2Options {
-    /// Whether a client certificate's CN names a user.
-    pub certificate_users: bool,
-}
-
 /// What this member keeps beside the replicated store.
 pub(crate) struct Local {
     counts: stats::Counts,

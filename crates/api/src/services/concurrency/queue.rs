@@ -35,7 +35,10 @@ impl Queue {
 
     /// Every call passes here before it learns anything of the queue's keys.
     pub(super) async fn read(&self, call: &Call, serializable: bool) -> Result<View, Status> {
-        Ok(call.state(serializable).await?.keys)
+        Ok(call
+            .read(serializable, |auth, caller| auth.check_read(caller, &self.prefix, &self.end))
+            .await?
+            .keys)
     }
 
     /// The oldest key at `revision`.
