@@ -1,0 +1,58 @@
+//! The Maintenance calls that read a member's whole state. They need no quorum, and show what it has applied.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use quorate_archive::{Blob, Snapshot};
+use quorate_cluster::blocking;
+use quorate_machine::Refusal;
+use quorate_proto::etcdserverpb::{
+    HashKvRequest, HashKvResponse, HashRequest, HashResponse, SnapshotRequest, SnapshotResponse,
+};
+use quorate_store::Revision;
+
+use super::{Call, Responses};
+use crate::{message::Message, status::Status};
+
+pub(super) async fn snapshot(call: Call, _: SnapshotRequest) -> Result<Responses, Status> {
+    let api = call.api;
+    let snapshot = api.node.inspect(Snapshot::of).await?;
+    let (term, applied) = (api.node.leadership().borrow().term, api.node.progress().applied);
+    let blobs =
+        blocking(move || snapshot.into_blobs(term, applied)).await.map_err(|fault| api.halt(fault))?;
+    // A batch is made only when the one before has been sent, so a slow client costs no memory.
+    let batches = stream::try_unfold((blobs, api), async |(mut blobs, api)| {
+        let (batch, blobs) = blocking(move || (blobs.next_batch(), blobs)).await;
+        let batch = batch.map_err(|fault| api.halt(fault))?;
+        Ok::<_, Status>(
+            (!batch.is_empty()).then(|| (stream::iter(batch).map(response).map(Ok), (blobs, api))),
+        )
+    });
+    Ok(batches.try_flatten().boxed())
+}
+
+fn response(Blob { bytes, remaining_bytes }: Blob) -> Message {
+    Message::of(&SnapshotResponse { remaining_bytes, blob: bytes, ..SnapshotResponse::default() })
+}
+
+pub(super) async fn hash(call: &Call, _: HashRequest) -> Result<Message, Status> {
+    let snapshot = call.api.node.inspect(Snapshot::of).await?;
+    let revision = snapshot.revision();
+    let hash = blocking(move || snapshot.checksum()).await.map_err(|fault| call.api.halt(fault))?;
+    Ok(Message::of(&HashResponse { header: Some(call.api.header(revision)), hash }))
+}
+
+pub(super) async fn hash_kv(call: &Call, request: HashKvRequest) -> Result<Message, Status> {
+    let keys = call.api.node.state().keys;
+    let (current, wanted) = (keys.revision(), Revision(request.revision));
+    let hashed =
+        blocking(
+            move || if wanted.0 == 0 { keys.hash_of_remains(current).map(Some) } else { keys.hash(wanted) },
+        );
+    let refusal = if wanted > current { Refusal::FutureRevision } else { Refusal::Compacted };
+    let hashed = hashed.await.map_err(|fault| call.api.halt(fault))?.ok_or(refusal)?;
+    Ok(Message::of(&HashKvResponse {
+        header: Some(call.api.header(current)),
+        hash: hashed.hash,
+        compact_revision: hashed.compacted.0,
+        hash_revision: hashed.revision.0,
+    }))
+}

@@ -1,0 +1,125 @@
+//! A data folder in etcd's layout. Its files are only ever read.
+
+mod beginning;
+mod log;
+
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use beginning::Beginning;
+use log::LogFile;
+use quorate_cluster::{Occupant, Seed, Settings};
+use tracing::{info, warn};
+
+use crate::{Error, database::Database, error::Problem};
+
+struct EtcdFolder<'a> {
+    data_dir: &'a Path,
+    wal_dir: &'a Path,
+}
+
+/// What to start from, if the data folder was made by `etcdutl snapshot restore` and holds no data of ours.
+/// It reads and checks the whole database, and writes nothing.
+pub fn find_seed(settings: &Settings) -> Result<Option<Seed>, Error> {
+    let folder = EtcdFolder { data_dir: settings.data_dir.path(), wal_dir: settings.wal_dir.path() };
+    if !folder.member().exists() {
+        return Ok(None);
+    }
+    match Occupant::of(settings)? {
+        Some(occupant) => folder.check_leftovers(&occupant).map(|()| None),
+        None => {
+            info!(folder = ?folder.member(), "checking etcd's files");
+            folder.seed().map(Some)
+        }
+    }
+}
+
+impl EtcdFolder<'_> {
+    fn member(&self) -> PathBuf {
+        self.data_dir.join("member")
+    }
+
+    fn database(&self) -> PathBuf {
+        self.member().join("snap/db")
+    }
+
+    fn seed(&self) -> Result<Seed, Error> {
+        let has_run = || Error::EtcdHasRun(self.data_dir.into());
+        let [log] = &self.log_files()?[..] else { return Err(has_run()) };
+        let beginning =
+            LogFile::open(log).and_then(Beginning::read).map_err(|problem| problem.in_file(log))?;
+        let Beginning { owner, members } = beginning.ok_or_else(has_run)?;
+        for file in list(&self.member().join("snap"), |name| name.ends_with(".snap"))? {
+            log::check_snapshot_file(&file).map_err(|problem| problem.in_file(&file))?;
+        }
+
+        let path = self.database();
+        let database = File::open(&path).map_err(Problem::from).and_then(Database::open);
+        let database = database.map_err(|problem| problem.in_file(&path))?;
+        Ok(Seed {
+            cluster_id: owner.cluster_id,
+            member_id: owner.member_id,
+            members,
+            digest: database.digest().map_err(|problem| problem.in_file(&path))?,
+            term: database.term.max(term_by_the_clock()),
+            import: Box::new(move |store| {
+                database.import(store).map_err(|problem| problem.in_file(&path).to_string())
+            }),
+        })
+    }
+
+    /// In order, and at least one.
+    fn log_files(&self) -> Result<Vec<PathBuf>, Error> {
+        for dir in [self.wal_dir, &self.member().join("wal")] {
+            let files = list(dir, log::is_log_file)?;
+            if !files.is_empty() {
+                return Ok(files);
+            }
+        }
+        Err(Error::NoLog(self.data_dir.into()))
+    }
+
+    /// Restore guides have operators swap `member` for a new one. Carrying on with our own data would then
+    /// look like a restore that had worked.
+    fn check_leftovers(&self, occupant: &Occupant) -> Result<(), Error> {
+        // Unlike the time of modification, this one does not survive a move or a copy.
+        let changed = |path: &Path| fs::metadata(path).ok().map(|file| (file.ctime(), file.ctime_nsec()));
+        let newest = changed(&self.member()).max(changed(&self.database()));
+        if occupant.restored_from != 0 && newest < changed(&occupant.file) {
+            info!(folder = ?self.member(), "etcd's files were taken in earlier, and can be removed");
+            return Ok(());
+        }
+        match self.seed() {
+            Ok(seed) if occupant.grew_from(&seed) => {
+                warn!(folder = ?self.member(), "ignoring etcd's files, which were taken in earlier; remove them");
+            }
+            Ok(_) | Err(Error::EtcdHasRun(_)) => return Err(Error::TwoHistories(self.data_dir.into())),
+            Err(error) => warn!(%error, "ignoring etcd's files beside this member's own data"),
+        }
+        Ok(())
+    }
+}
+
+/// A restore erases the term from etcd's snapshots, yet clients such as Patroni shun a cluster whose term has
+/// fallen. The hours since 1970 are more than a real cluster has had elections, and members mostly agree on
+/// them; one that is ahead costs a single election.
+fn term_by_the_clock() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or(Duration::ZERO).as_secs() / 3600
+}
+
+/// Sorted, and empty where there is no such folder.
+fn list(dir: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>, Error> {
+    let paths = fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = match paths {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        listed => listed.map_err(|source| Error::Io { path: dir.into(), source })?,
+    };
+    paths.retain(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(&wanted));
+    paths.sort();
+    Ok(paths)
+}

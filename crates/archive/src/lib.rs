@@ -1,0 +1,17 @@
+//! quorate's state leaving and entering in etcd's formats. `docs/snapshots.md` describes both ways.
+//!
+//! A [`Snapshot`] streams a member's state as etcd's database file. [`find_seed`] turns a folder made by
+//! `etcdutl snapshot restore` into the state that a new cluster starts from.
+
+mod bbolt;
+mod database;
+mod error;
+mod folder;
+mod snapshot;
+mod tables;
+#[cfg(test)]
+mod tests;
+
+pub use error::Error;
+pub use folder::find_seed;
+pub use snapshot::{Blob, Blobs, Snapshot};

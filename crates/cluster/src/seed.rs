@@ -1,0 +1,97 @@
+//! Founding a cluster on a restored state instead of an empty one.
+//!
+//! Every founder puts that state into its first checkpoint and starts its log *after* it. So the log alone
+//! can never bring up a member with no data, and the leader sends it a snapshot.
+
+use std::path::PathBuf;
+
+use quorate_disk::Fault;
+use quorate_machine::{Machine, Member};
+use quorate_store::Store;
+use quorate_wal::{Record, Vote, Wal};
+use tracing::info;
+
+use crate::{
+    Error, InitialCluster, Settings,
+    identity::{Identity, store_folder},
+    node::random_id,
+    raft::{Position, Seating},
+    replica::Restored,
+};
+
+/// In term 0, like the entry of an empty founding, since no leader has written it.
+const SEEDED: Position = Position { term: 0, index: 1 };
+
+type Import = Box<dyn Fn(Store) -> Result<Machine, String> + Send + Sync>;
+
+/// A state to found a cluster on, and whose cluster it is. It takes the place of the `--initial-*` flags.
+pub struct Seed {
+    pub cluster_id: u64,
+    pub member_id: u64,
+    /// Sorted by id.
+    pub members: Vec<Member>,
+    /// Equal only for equal states, and never 0. Members whose seeds differ refuse each other.
+    pub digest: u64,
+    /// Leaders' terms will be above this.
+    pub term: u64,
+    /// Makes the state in a new store. It must list no members: founding does that.
+    pub import: Import,
+}
+
+/// The member whose data a folder already holds.
+pub struct Occupant {
+    /// The digest of its cluster's seed, or 0.
+    pub restored_from: u64,
+    /// Written when the folder was set up.
+    pub file: PathBuf,
+    ids: (u64, u64),
+}
+
+impl Occupant {
+    pub fn of(settings: &Settings) -> Result<Option<Self>, Fault> {
+        Ok(Identity::read(settings)?.map(|(identity, file)| Self {
+            restored_from: identity.restored_from,
+            file,
+            ids: (identity.cluster_id, identity.member_id),
+        }))
+    }
+
+    pub fn grew_from(&self, seed: &Seed) -> bool {
+        (self.restored_from, self.ids) == (seed.digest, (seed.cluster_id, seed.member_id))
+    }
+}
+
+impl Seed {
+    /// Who this member is if it founds the cluster, and its own record.
+    pub(crate) fn founder(&self, settings: &Settings) -> Result<(Identity, Member), Error> {
+        let me = self.members.iter().find(|member| member.id == self.member_id);
+        let me = me.ok_or_else(|| Error("the restored cluster does not list this member".into()))?;
+        let flags = settings.initial_cluster.as_ref().ok();
+        let identity = Identity {
+            cluster_id: self.cluster_id,
+            member_id: me.id,
+            raft_id: me.id,
+            disk_id: random_id(),
+            birth: 0,
+            members: self.members.clone(),
+            flags_cluster_id: flags.map_or(0, InitialCluster::cluster_id),
+            token: flags.map(|flags| flags.token.clone()).unwrap_or_default(),
+            has_served: false,
+            restored_from: self.digest,
+        };
+        Ok((identity, me.clone()))
+    }
+
+    /// Writes a founder's store and log.
+    pub(crate) fn plant(&self, identity: &Identity, settings: &Settings) -> Result<(), Error> {
+        let machine = (self.import)(Store::create(&store_folder(settings)?)?).map_err(Error)?;
+        let revision = machine.state().keys.revision();
+        Restored::persist_first(machine, SEEDED, Seating::of_founders(&identity.members))?;
+        // A vote for itself that it never asked others to join, so no leader has this term through it.
+        let vote = Vote { term: self.term, candidate: identity.raft_id, elected: false };
+        Wal::create(&settings.wal_dir, identity.disk_id)?
+            .write(&[Record::Vote(vote), Record::PurgeThrough(SEEDED.into())])?;
+        info!(revision = revision.0, "took in a restored snapshot");
+        Ok(())
+    }
+}

@@ -1,0 +1,176 @@
+//! History as etcd's `key` bucket would hold it, which is what snapshots and hashes are made of.
+//!
+//! The rows follow from the history and its compactions alone. How far sweeps and rewrites have come, which
+//! differs between members, does not show.
+
+use std::ops::ControlFlow;
+
+use prost::encoding::{encoded_len_varint, key_len};
+use quorate_disk::Fault;
+
+use crate::{KeyRange, Revision, View, record, segment::Slot};
+
+const MOD_REVISION_FIELD: u32 = 3;
+
+/// Names one change. Rows are in the order of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RowKey {
+    pub revision: Revision,
+    pub sub_revision: u32,
+    pub is_deletion: bool,
+}
+
+impl RowKey {
+    /// How etcd writes a revision by itself.
+    pub fn of(revision: Revision) -> Self {
+        Self { revision, sub_revision: 0, is_deletion: false }
+    }
+
+    pub fn encode(self) -> Vec<u8> {
+        let (main, sub) = (self.revision.0.to_be_bytes(), u64::from(self.sub_revision).to_be_bytes());
+        [&main[..], b"_", &sub, if self.is_deletion { b"t" } else { b"" }].concat()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let (main, rest) = bytes.split_first_chunk()?;
+        let (sub, mark) = rest.strip_prefix(b"_")?.split_first_chunk()?;
+        let key = Self {
+            revision: Revision(i64::from_be_bytes(*main)),
+            sub_revision: u64::from_be_bytes(*sub).try_into().ok()?,
+            is_deletion: mark == b"t",
+        };
+        (key.is_deletion || mark.is_empty()).then_some(key)
+    }
+}
+
+/// The records that were their keys' values at some revision: a bit for each place in each segment.
+#[derive(Clone)]
+pub(crate) struct Values(Vec<Vec<u8>>);
+
+impl Values {
+    pub(crate) fn at(view: &View, revision: Revision) -> Self {
+        let mut segments = vec![Vec::new(); view.segments.len()];
+        let _: ControlFlow<()> = view.index.scan(&KeyRange::all(), &mut |_, head| {
+            let current = view.chain(head).find(|found| found.slot.summary.revision <= revision);
+            if let Some(found) = current.filter(|found| !found.slot.summary.is_deletion()) {
+                let bits = &mut segments[found.segment];
+                bits.resize(bits.len().max(found.at / 8 + 1), 0);
+                bits[found.at / 8] |= 1 << (found.at % 8);
+            }
+            ControlFlow::Continue(())
+        });
+        Self(segments)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.iter().all(Vec::is_empty)
+    }
+
+    fn contains(&self, segment: usize, at: usize) -> bool {
+        self.0[segment].get(at / 8).is_some_and(|bits| bits >> (at % 8) & 1 == 1)
+    }
+}
+
+/// A cursor over the rows. It keeps their files readable.
+#[derive(Clone)]
+pub struct Rows {
+    view: View,
+    through: Revision,
+    /// Which of the records up to the compaction count.
+    kept: Values,
+    /// Whether deletions at the compaction's own revision count too.
+    keeps_last_deletions: bool,
+    is_outline: bool,
+    /// Until its row has been visited.
+    bump: Option<Revision>,
+    segment: usize,
+    at: usize,
+}
+
+impl View {
+    /// All that etcd would hold once it had finished compacting. This looks at every key, so it is not quick.
+    pub fn rows(&self) -> Rows {
+        Rows {
+            keeps_last_deletions: true,
+            ..Rows::new(self, self.revision, Values::at(self, self.compacted))
+        }
+    }
+}
+
+impl Rows {
+    pub(crate) fn new(view: &View, through: Revision, kept: Values) -> Self {
+        Self {
+            view: view.clone(),
+            through,
+            kept,
+            keeps_last_deletions: false,
+            is_outline: false,
+            bump: view.bumped.filter(|bumped| *bumped <= through),
+            segment: 0,
+            at: 0,
+        }
+    }
+
+    /// Rows of the same sizes, with made-up contents. Visiting them reads no file.
+    pub fn outline(&self) -> Self {
+        Self { is_outline: true, ..self.clone() }
+    }
+
+    /// Visits the keys and values of the next few rows, if any. Returns whether more may follow.
+    pub fn advance(&mut self, mut visit: impl FnMut(&[u8], &[u8])) -> Result<bool, Fault> {
+        let visit_bump = |bump: Option<Revision>, visit: &mut dyn FnMut(&[u8], &[u8])| {
+            bump.into_iter().for_each(|revision| visit(&RowKey::of(revision).encode(), &[]))
+        };
+        let Some(segment) = self.view.segments.get(self.segment) else {
+            visit_bump(self.bump.take(), &mut visit);
+            return Ok(false);
+        };
+        let slots = segment.block_of_slots(self.at, |slot| {
+            slot.id < self.view.next_id && slot.summary.revision <= self.through
+        });
+        let wanted: Vec<&Slot> = (self.at..)
+            .zip(&slots)
+            .filter(|(at, slot)| self.counts(*at, slot))
+            .map(|(_, slot)| slot)
+            .collect();
+        (self.segment, self.at) =
+            if slots.is_empty() { (self.segment + 1, 0) } else { (self.segment, self.at + slots.len()) };
+        let (Some(first), Some(last)) = (wanted.first(), wanted.last()) else { return Ok(true) };
+
+        let (mut buffer, mut blank) = (Vec::new(), Vec::new());
+        let block =
+            (!self.is_outline).then(|| segment.read(first.offset, last.end(), &mut buffer)).transpose()?;
+        for slot in wanted {
+            let (revision, is_deletion) = (slot.summary.revision, slot.summary.is_deletion());
+            visit_bump(self.bump.take_if(|bump| *bump < revision), &mut visit);
+            let (sub_revision, key_value) = match &block {
+                Some(block) => {
+                    let stored = block.record(slot.offset, slot.end())?;
+                    (record::sub_revision(stored.whole), stored.key_value)
+                }
+                None => {
+                    blank.resize(slot.summary.key_value_bytes as usize, 0);
+                    (0, &blank[..])
+                }
+            };
+            // Our deletions end with their revision, and etcd's hold the key alone.
+            let extra = if is_deletion {
+                key_len(MOD_REVISION_FIELD) + encoded_len_varint(revision.0 as u64)
+            } else {
+                0
+            };
+            visit(
+                &RowKey { revision, sub_revision, is_deletion }.encode(),
+                &key_value[..key_value.len() - extra],
+            );
+        }
+        Ok(true)
+    }
+
+    fn counts(&self, at: usize, slot: &Slot) -> bool {
+        let (revision, compacted) = (slot.summary.revision, self.view.compacted);
+        revision > compacted
+            || self.kept.contains(self.segment, at)
+            || (self.keeps_last_deletions && revision == compacted && slot.summary.is_deletion())
+    }
+}
