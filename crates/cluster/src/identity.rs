@@ -1,5 +1,7 @@
 //! Whose data a folder holds, and creating and opening what is in it.
 
+use std::path::PathBuf;
+
 use bytes::Bytes;
 use prost::Message;
 use quorate_disk::{Dir, Fault, Format};
@@ -41,6 +43,9 @@ pub(crate) struct Identity {
     /// It has caught up with the cluster at least once.
     #[prost(bool, tag = 9)]
     pub(crate) has_served: bool,
+    /// The digest of the seed that the cluster was founded on, or 0.
+    #[prost(fixed64, tag = 10)]
+    pub(crate) restored_from: u64,
 }
 
 pub(crate) fn store_folder(settings: &Settings) -> Result<Folder, Fault> {
@@ -56,30 +61,36 @@ impl Identity {
         self.birth == 0
     }
 
+    /// With the path of its file. It changes nothing.
+    pub(crate) fn read(settings: &Settings) -> Result<Option<(Self, PathBuf)>, Fault> {
+        let path = settings.data_dir.path().join(NAME);
+        let Some(body) = settings.data_dir.load(NAME, FORMAT)? else { return Ok(None) };
+        Ok(Some((Self::decode(&body[..]).map_err(|error| Fault::damaged(&path, error))?, path)))
+    }
+
     /// `None` where the folder holds no data.
     pub(crate) fn load(settings: &Settings) -> Result<Option<Self>, Error> {
         let dir = &settings.data_dir;
         let path = dir.path().join(NAME);
-        if let Some(body) = dir.load(NAME, FORMAT)? {
+        if let Some((identity, _)) = Self::read(settings)? {
             dir.remove(UNFINISHED)?;
             dir.sync()?;
-            return Ok(Some(Self::decode(&body[..]).map_err(|error| Fault::damaged(&path, error))?));
+            return Ok(Some(identity));
         }
         let has =
             |dir: &Dir, test: fn(&str) -> bool| Ok::<_, Fault>(dir.list()?.iter().any(|name| test(name)));
-        if has(dir, |name| name == "member")? {
-            return Err(Error(format!(
-                "the folder {:?} holds etcd's data, which quorate cannot read; choose another --data-dir",
-                dir.path()
-            )));
-        }
         if has(dir, |name| name == UNFINISHED)? {
             return Ok(None);
         }
         if has(&dir.child("store")?, |_| true)? {
             return Err(Fault::damaged(&path, "it is missing").into());
         }
-        if has(&settings.wal_dir, |name| name.ends_with(".wal"))? {
+        // The log that came with a seed may be here too. Only etcd's names have a dash.
+        let is_foreign: fn(&str) -> bool = match settings.seed {
+            Some(_) => |name| name.ends_with(".wal") && !name.contains('-'),
+            None => |name| name.ends_with(".wal"),
+        };
+        if has(&settings.wal_dir, is_foreign)? {
             return Err(Error(format!(
                 "the folder {:?} holds a log but {:?} holds no member; correct --data-dir, or move that log aside",
                 settings.wal_dir.path(),
@@ -93,19 +104,27 @@ impl Identity {
         settings.data_dir.save(NAME, FORMAT, &self.encode_to_vec())
     }
 
-    /// Sets up an empty member. The identity is written last, so that a crash leaves a folder with no data.
-    pub(crate) fn create(&self, settings: &Settings) -> Result<(), Fault> {
+    /// Sets up a new member. The identity is written last, so that a crash leaves a folder with no data.
+    pub(crate) fn create(&self, settings: &Settings) -> Result<(), Error> {
         let dir = &settings.data_dir;
         dir.create(UNFINISHED)?;
         dir.sync()?;
+        match settings.seed.as_ref().filter(|_| self.is_founder()) {
+            Some(seed) => seed.plant(self, settings)?,
+            None => self.create_empty(settings)?,
+        }
+        self.save(settings)?;
+        dir.remove(UNFINISHED)?;
+        Ok(dir.sync()?)
+    }
+
+    fn create_empty(&self, settings: &Settings) -> Result<(), Fault> {
         let (mut machine, _) = Machine::restore((Store::create(&store_folder(settings)?)?, Bytes::new()))?;
         machine.checkpoint(Bytes::new())?.persist()?;
         let mut wal = Wal::create(&settings.wal_dir, self.disk_id)?;
         if self.is_founder() {
             wal.write(&[Record::Entry(raft::founding_entry(&self.members))])?;
         }
-        self.save(settings)?;
-        dir.remove(UNFINISHED)?;
-        dir.sync()
+        Ok(())
     }
 }

@@ -9,7 +9,7 @@ use std::{
 
 use openraft::ReadPolicy;
 use quorate_disk::Fault;
-use quorate_machine::{Leases, MemberId, State};
+use quorate_machine::{Leases, Machine, MemberId, State};
 use quorate_net::Listener;
 use quorate_store::{Folder, Store, Verify};
 use quorate_wal::{CommitHint, Record, Wal};
@@ -19,6 +19,7 @@ use tracing::{info, warn};
 use crate::{
     Client, Error, Feed, Leadership, Settings, Unserved, Visitor, auto_compaction, blocking,
     error::Halt,
+    hashing,
     identity::{Identity, store_folder},
     leadership::{self, Contact},
     membership::{self, Applicants},
@@ -61,6 +62,7 @@ impl Local {
             cluster_id: self.identity.cluster_id,
             birth: self.birth(),
             member_id: self.identity.member_id,
+            restored_from: self.identity.restored_from,
             peer_urls: to_strings(&self.settings.peer_urls),
             founded: !self.identity.is_founder() || self.log.last().is_some_and(|last| last.term > 0),
             members: members.list.clone(),
@@ -134,12 +136,15 @@ impl Node {
             Some(identity) => identity,
             None => {
                 let identity = membership::found_or_join(&settings).await?;
-                identity.create(&settings)?;
-                identity
+                let settings = settings.clone();
+                blocking(move || identity.create(&settings).map(|()| identity)).await?
             }
         };
         let node = Self::open(settings, identity).await?;
         host.core.get_or_init(|| node.core.clone());
+        if node.core.settings.verify_everything {
+            hashing::check_at_start(&node.core).await?;
+        }
         Ok(node)
     }
 
@@ -227,8 +232,15 @@ impl Node {
         tokio::spawn(leadership::monitor(core.clone(), leadership_sender));
         tokio::spawn(leadership::campaign(core.clone()));
         tokio::spawn(raft::trim_log(core.clone(), core.log.clone()));
+        tokio::spawn(hashing::hash_compactions(core.clone()));
         tokio::spawn(membership::manage_seats(core.clone()));
         tokio::spawn(membership::arrive(core.clone(), client.clone(), ready_sender));
+        if let Some(interval) = core.settings.history_check_interval {
+            tokio::spawn(hashing::check_regularly(core.clone(), client.clone(), interval, false));
+        }
+        if let Some(interval) = core.settings.compaction_check_interval {
+            tokio::spawn(hashing::check_regularly(core.clone(), client.clone(), interval, true));
+        }
         if let Some(policy) = core.settings.auto_compaction {
             tokio::spawn(auto_compaction::run(core.clone(), client, policy));
         }
@@ -282,6 +294,14 @@ impl Node {
         let applied = self.core.replica.published().applied.map_or(0, |applied| applied.index);
         let committed = raft::metrics(&self.core.raft).local_committed.map_or(0, |id| id.index);
         Progress { committed: committed.max(applied), applied }
+    }
+
+    /// Looks at the whole machine. Writes wait meanwhile, so `look` must be quick.
+    pub async fn inspect<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Machine) -> T + Send + 'static,
+    ) -> Result<T, Unserved> {
+        self.core.replica.inspect(|machine, _| look(machine)).await.ok_or(Unserved::Stopped)
     }
 
     /// Looks at the leases. `look` is also told the age of the lease clock.

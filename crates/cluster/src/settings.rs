@@ -3,6 +3,8 @@ use std::{collections::BTreeMap, time::Duration};
 use quorate_disk::Dir;
 use quorate_net::{Dialer, Endpoint};
 
+use crate::Seed;
+
 pub struct Settings {
     pub name: String,
     pub data_dir: Dir,
@@ -11,6 +13,8 @@ pub struct Settings {
     pub client_urls: Vec<Endpoint>,
     /// An error in these flags matters only to a member that has no data yet.
     pub initial_cluster: Result<InitialCluster, String>,
+    /// For a member with no data, the restored state that its cluster starts from.
+    pub seed: Option<Seed>,
     pub dialer: Dialer,
     pub heartbeat_interval: Duration,
     pub election_timeout: Duration,
@@ -18,8 +22,12 @@ pub struct Settings {
     pub snapshot_count: Option<u64>,
     /// Log entries kept behind a checkpoint, for members that are briefly away.
     pub catch_up_entries: Option<u64>,
-    /// Check every stored record before starting.
+    /// Check every stored record, and compare the history with the peers', before starting.
     pub verify_everything: bool,
+    /// How often the leader compares the members' hashes of their history.
+    pub history_check_interval: Option<Duration>,
+    /// How often it compares their hashes of the last compaction.
+    pub compaction_check_interval: Option<Duration>,
     /// Drop all other members, and go on alone.
     pub force_new_cluster: bool,
     pub auto_compaction: Option<AutoCompaction>,
@@ -42,6 +50,11 @@ pub enum AutoCompaction {
 }
 
 impl Settings {
+    /// 0 without a seed.
+    pub(crate) fn seed_digest(&self) -> u64 {
+        self.seed.as_ref().map_or(0, |seed| seed.digest)
+    }
+
     /// etcd's: time for queues and disks, and for an election.
     pub(crate) fn request_timeout(&self) -> Duration {
         Duration::from_secs(5) + 2 * self.election_timeout

@@ -69,8 +69,6 @@ const TLS_VERSION: Kind = OneOf(&["TLS1.2", "TLS1.3"]);
 const LOG_LEVEL: Kind = OneOf(&["debug", "info", "warn", "warning", "error", "dpanic", "panic", "fatal"]);
 
 const LIST_MEMBERS: &str = "remove it and list the members in --initial-cluster";
-const CHECK_AT_START: &str =
-    "remove it; --feature-gates=InitialCorruptCheck=true verifies checksums at start";
 
 const NO_BBOLT: &str = "it tunes bbolt, which quorate does not use";
 const OWN_FILES: &str = "quorate decides by itself which files to keep";
@@ -102,7 +100,10 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         honoured("auto-compaction-retention", Text, "0", "History to keep: hours, a duration or revisions; 0 keeps it all"),
         honoured("snapshot-count", Count, "0", "Log entries between snapshots; 0 leaves it to the server"),
         honoured("snapshot-catchup-entries experimental-snapshot-catchup-entries", Count, "0", "Log entries kept for slow followers; 0 leaves it to the server"),
-        honoured("InitialCorruptCheck experimental-initial-corrupt-check", Switch, "false", "Verify every checksum in the data before serving"),
+        honoured("InitialCorruptCheck experimental-initial-corrupt-check", Switch, "false", "Before serving, verify every checksum and compare the history with the peers'"),
+        honoured("corrupt-check-time experimental-corrupt-check-time", Interval, "0s", "How often the leader compares the members' histories; 0s never does"),
+        honoured("CompactHashCheck experimental-compact-hash-check-enabled", Switch, "false", "Have the leader compare the members' hashes of each compaction"),
+        honoured("compact-hash-check-time experimental-compact-hash-check-time", Interval, "1m0s", "How often CompactHashCheck does so"),
         honoured("unsafe-no-fsync", Switch, "false", "Never wait for the disk, so that a power cut can lose data"),
         ignored("max-snapshots", Count, OWN_FILES),
         ignored("max-wals", Count, OWN_FILES),
@@ -115,9 +116,6 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         ignored("memory-mlock experimental-memory-mlock", Switch, NO_BBOLT),
         ignored("TxnModeWriteWithSharedBuffer experimental-txn-mode-write-with-shared-buffer", Switch, NO_BBOLT),
         ignored("StopGRPCServiceOnDefrag experimental-stop-grpc-service-on-defrag", Switch, "quorate never pauses to defragment"),
-        ignored("compact-hash-check-time experimental-compact-hash-check-time", Interval, "it matters only with CompactHashCheck, which is not built"),
-        refused("corrupt-check-time experimental-corrupt-check-time", Interval, "0s", CHECK_AT_START),
-        refused("CompactHashCheck experimental-compact-hash-check-enabled", Switch, "false", CHECK_AT_START),
     ]),
     ("Serve clients", &[
         honoured("listen-client-urls", Urls, "http://localhost:2379", "Where to accept clients"),

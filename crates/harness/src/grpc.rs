@@ -53,6 +53,9 @@ methods! {
     "/etcdserverpb.Maintenance/MoveLeader": MoveLeaderRequest => MoveLeaderResponse,
     "/etcdserverpb.Maintenance/Downgrade": DowngradeRequest => DowngradeResponse,
     "/etcdserverpb.Maintenance/Status": StatusRequest => StatusResponse,
+    "/etcdserverpb.Maintenance/Snapshot": SnapshotRequest => SnapshotResponse,
+    "/etcdserverpb.Maintenance/Hash": HashRequest => HashResponse,
+    "/etcdserverpb.Maintenance/HashKV": HashKvRequest => HashKvResponse,
     "/grpc.health.v1.Health/Check": health::HealthCheckRequest => health::HealthCheckResponse,
 }
 

@@ -51,12 +51,11 @@ impl Machine {
     pub fn restore((store, saved): (Store, Bytes)) -> Result<(Self, Bytes), Fault> {
         let saved = Saved::decode(saved).map_err(|error| store.folder().damaged(error))?;
         let mut leases = Leases::restore(saved.leases);
-        if leases.next_expiry().is_some() {
-            let view = store.view();
-            view.for_each(&KeyRange::all(), view.revision(), |key, version| {
-                leases.move_key(key, None, version.lease)
-            });
-        }
+        // Even with no leases: a key from etcd may name one that is gone, and all members must attach alike.
+        let view = store.view();
+        view.for_each(&KeyRange::all(), view.revision(), |key, version| {
+            leases.move_key(key, None, version.lease)
+        });
         Ok((
             Self { store, leases, members: Arc::new(saved.members), alarms: Arc::new(saved.alarms) },
             saved.attachment,

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use quorate_api::{ETCD_VERSION, Options, QUORATE_VERSION, Shared, Surface};
-use quorate_cluster::{AutoCompaction, InitialCluster, Node, Settings};
+use quorate_archive::find_seed;
+use quorate_cluster::{AutoCompaction, InitialCluster, Node, Settings, blocking};
 use quorate_config::Config;
 use quorate_disk::{Dir, Syncs};
 use quorate_net::{Dialer, Endpoint, Listener, Role, Tls};
@@ -44,8 +45,12 @@ pub async fn run(config: Config) -> Result<(), Failure> {
     let probe_ports = bind(&config.listen_metrics_urls, &client_tls)?;
 
     let settings = cluster_settings(&config, data_dir, wal_dir, Dialer::new(peer_tls));
+    let start = async {
+        let seeded = blocking(move || find_seed(&settings).map(|seed| Settings { seed, ..settings }));
+        Ok::<_, Failure>(Node::start(seeded.await?, peer_ports).await?)
+    };
     let node = tokio::select! {
-        started = Node::start(settings, peer_ports) => started?,
+        started = start => started?,
         () = &mut terminated => return Ok(()),
     };
     let shared = Shared::new(node.clone(), api_options(&config));
@@ -108,12 +113,15 @@ fn cluster_settings(config: &Config, data_dir: Dir, wal_dir: Dir, dialer: Dialer
         peer_urls: config.advertise_peer_urls.clone(),
         client_urls: config.advertise_client_urls.clone(),
         initial_cluster: members.map(|members| InitialCluster { members, token, existing }),
+        seed: None,
         dialer,
         heartbeat_interval: config.heartbeat_interval,
         election_timeout: config.election_timeout,
         snapshot_count: config.snapshot_count,
         catch_up_entries: config.snapshot_catchup_entries,
         verify_everything: config.initial_corrupt_check,
+        history_check_interval: config.corrupt_check_time,
+        compaction_check_interval: config.compact_hash_check_time.filter(|_| config.compact_hash_check),
         force_new_cluster: config.force_new_cluster,
         auto_compaction: config.auto_compaction.map(|policy| match policy {
             quorate_config::AutoCompaction::Periodic(retention) => AutoCompaction::Periodic(retention),

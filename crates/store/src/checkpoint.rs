@@ -43,6 +43,7 @@ impl Store {
             swept: self.sweep.finished.0,
             segments: listed,
             attachment,
+            bumped: self.view.bumped.map(|bumped| bumped.0),
         };
         let (folder, segments) = (self.folder.clone(), self.view.segments.clone());
         Ok(Checkpoint { folder, manifest, segments, unsynced, retired: std::mem::take(&mut self.retired) })

@@ -8,12 +8,15 @@
 
 mod checkpoint;
 mod folder;
+mod hash;
 mod hint;
 mod history;
+mod import;
 mod index;
 mod load;
 mod manifest;
 mod record;
+mod rows;
 mod segment;
 mod store;
 #[cfg(test)]
@@ -25,8 +28,10 @@ mod view;
 
 pub use checkpoint::Checkpoint;
 pub use folder::Folder;
+pub use hash::HistoryHash;
 pub use history::Change;
 pub use load::Verify;
+pub use rows::{RowKey, Rows};
 pub use store::{Store, Touched};
 pub use transfer::{Incoming, Outgoing};
 pub use types::{KeyRange, LeaseId, Revision};

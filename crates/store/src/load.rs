@@ -56,6 +56,8 @@ impl Store {
             compacted: Revision(manifest.compacted),
             released: Revision(manifest.compacted),
             size: Size::default(),
+            bumped: manifest.bumped.map(Revision),
+            compactions: Arc::default(),
         };
         let mut store = Self {
             folder: folder.clone(),

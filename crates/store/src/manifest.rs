@@ -24,6 +24,8 @@ pub(crate) struct Manifest {
     /// The caller's own state as of the same instant.
     #[prost(bytes = "bytes", tag = 5)]
     pub(crate) attachment: Bytes,
+    #[prost(int64, optional, tag = 6)]
+    pub(crate) bumped: Option<i64>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -75,6 +75,11 @@ pub(crate) fn checked_key_value(record: &[u8]) -> Option<&[u8]> {
     valid.then(|| &record[HEADER_BYTES..][..rest.get_u32_le() as usize])
 }
 
+/// Of a record that has been checked.
+pub(crate) fn sub_revision(record: &[u8]) -> u32 {
+    (&record[8..]).get_u32_le()
+}
+
 /// The key and summary of `record`, if it is undamaged.
 pub(crate) fn decode(record: &Bytes) -> Option<(Bytes, Summary)> {
     let encoded = checked_key_value(record)?;

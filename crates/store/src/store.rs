@@ -87,6 +87,7 @@ impl Store {
     /// Closes the history before `revision` to new readers.
     pub fn compact(&mut self, revision: Revision) {
         assert!(self.view.compacted < revision && revision <= self.view.revision, "checked by the caller");
+        self.view.remember_compaction(revision);
         self.view.compacted = revision;
     }
 
@@ -107,7 +108,7 @@ impl Store {
         self.view.revision
     }
 
-    fn append(&mut self, key_value: KeyValue) -> Result<(), Fault> {
+    pub(crate) fn append(&mut self, key_value: KeyValue) -> Result<(), Fault> {
         assert!(!key_value.key.is_empty(), "checked by the caller");
         if self.active().bytes() >= segment::FULL_BYTES {
             self.start_segment()?;

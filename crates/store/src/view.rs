@@ -8,6 +8,7 @@ use quorate_proto::mvccpb::KeyValue;
 
 use crate::{
     KeyRange, LeaseId, Revision,
+    hash::Compaction,
     index::{Head, Index},
     record,
     segment::{BLOCK_BYTES, Segment, Slot},
@@ -29,6 +30,10 @@ pub struct View {
     pub(crate) compacted: Revision,
     pub(crate) released: Revision,
     pub(crate) size: Size,
+    /// Where `etcdutl snapshot restore --bump-revision` last moved the revision to.
+    pub(crate) bumped: Option<Revision>,
+    /// The latest since this store was opened, oldest first.
+    pub(crate) compactions: Arc<[Arc<Compaction>]>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! Every call that is served, by its gRPC path and its JSON routes.
 
+mod archive;
 mod cluster;
 mod health;
 mod kv;
@@ -120,6 +121,9 @@ pub(crate) static METHODS: &[Method] = methods! {
         "MemberPromote" "MemberPromote" ["cluster/member/promote"] => unary!(cluster::promote),
     }
     "Maintenance" in "etcdserverpb" {
+        "Snapshot" "Snapshot" ["maintenance/snapshot"] => server_stream!(archive::snapshot),
+        "Hash" "Hash" ["maintenance/hash"] => unary!(archive::hash),
+        "HashKV" "HashKV" ["maintenance/hashkv"] => unary!(archive::hash_kv),
         "Status" "Status" ["maintenance/status"] => unary!(maintenance::status),
         "Alarm" "Alarm" ["maintenance/alarm"] => unary!(maintenance::alarm),
         "Defragment" "Defragment" ["maintenance/defragment"] => unary!(maintenance::defragment),

@@ -102,7 +102,7 @@ async fn halt_among_strangers(core: &Core) {
         if 2 * strangers.len() > others.len() + 1 {
             return core.halt.report(match strangers[0] {
                 Mismatch::Cluster { .. } => of_another_cluster(&core.settings, &core.identity, "the members at its peers' addresses"),
-                Mismatch::Birth => Error(format!(
+                Mismatch::Birth | Mismatch::Seed => Error(format!(
                     "the other members have founded or forced a new cluster without this one, so the folder {:?} may hold \
                      the only copy of the old data: to keep that, stop them, empty their folders and start this member \
                      with --force-new-cluster; to give it up, move this folder aside",

@@ -19,17 +19,22 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// How a member greets before it is running. One that has data must not be taken for one without.
 pub(crate) fn hello_while_starting(settings: &Settings, stored: Option<&Identity>) -> Hello {
-    if let Some(Identity { cluster_id, birth, .. }) = stored {
+    if let Some(Identity { cluster_id, birth, restored_from, .. }) = stored {
         return Hello {
             cluster_id: *cluster_id,
             birth: *birth,
+            restored_from: *restored_from,
             founded: true,
             ..hello_while_starting(settings, None)
         };
     }
     let founding = settings.initial_cluster.as_ref().ok().filter(|flags| !flags.existing);
     Hello {
-        cluster_id: founding.map_or(0, InitialCluster::cluster_id),
+        cluster_id: match &settings.seed {
+            Some(seed) => seed.cluster_id,
+            None => founding.map_or(0, InitialCluster::cluster_id),
+        },
+        restored_from: settings.seed_digest(),
         peer_urls: to_strings(&settings.peer_urls),
         ..Hello::default()
     }
@@ -55,10 +60,13 @@ pub(super) async fn greet_all<'a>(
     join_all(asked).await
 }
 
-/// Waits for as long as it takes.
-pub(crate) async fn found_or_join(settings: &Settings) -> Result<Identity, Error> {
+/// Who this member is if it founds the cluster, and its own record.
+fn founder(settings: &Settings) -> Result<(Identity, Member), Error> {
+    if let Some(seed) = &settings.seed {
+        return seed.founder(settings);
+    }
     let flags = settings.initial_cluster.as_ref().map_err(|problem| Error(problem.clone()))?;
-    let (founders, ours, started) = (flags.founders(), hello_while_starting(settings, None), Instant::now());
+    let founders = flags.founders();
     let missing =
         || Error(format!("couldn't find local name {:?} in --initial-cluster; add it there", settings.name));
     let me = founders.iter().find(|member| member.name == settings.name).ok_or_else(missing)?;
@@ -72,7 +80,19 @@ pub(crate) async fn found_or_join(settings: &Settings) -> Result<Identity, Error
         flags_cluster_id: flags.cluster_id(),
         token: flags.token.clone(),
         has_served: false,
+        restored_from: 0,
     };
+    Ok((as_founder, me.clone()))
+}
+
+/// Waits for as long as it takes.
+pub(crate) async fn found_or_join(settings: &Settings) -> Result<Identity, Error> {
+    let (as_founder, me) = founder(settings)?;
+    if settings.seed.is_some() && settings.force_new_cluster {
+        return Ok(as_founder);
+    }
+    let (founders, ours, started) =
+        (as_founder.members.clone(), hello_while_starting(settings, None), Instant::now());
     let mut next_complaint = started + settings.election_timeout.min(COMPLAINT_INTERVAL);
     let mut pause = Duration::from_millis(10);
     loop {
@@ -102,6 +122,7 @@ pub(crate) async fn found_or_join(settings: &Settings) -> Result<Identity, Error
                 raft_id: random_id(),
                 birth,
                 members,
+                restored_from: theirs.restored_from,
                 ..as_founder
             });
         }
@@ -112,14 +133,21 @@ pub(crate) async fn found_or_join(settings: &Settings) -> Result<Identity, Error
                 me.peer_urls
             )));
         }
-        let willing = 1 + ours_too.iter().filter(|theirs| theirs.cluster_id != 0).count();
+        // Only those who start from the same state count, and an empty one gives way to a restored one.
+        let is_alike = |theirs: &Hello| theirs.restored_from == ours.restored_from;
+        let willing = 1 + ours_too.iter().filter(|theirs| theirs.cluster_id != 0 && is_alike(theirs)).count();
+        let comes_first = |theirs: &Hello| theirs.founded || (theirs.restored_from != 0 && !is_alike(theirs));
         // A process that is there but says nothing may be a survivor that is paused or overloaded.
-        let may_exist = any_silent || ours_too.iter().any(|theirs| theirs.founded);
-        if !flags.existing && willing > founders.len() / 2 && !may_exist {
+        let may_exist = any_silent || ours_too.iter().any(comes_first);
+        if ours.cluster_id != 0 && willing > founders.len() / 2 && !may_exist {
             info!(members = founders.len(), "founding a new cluster");
             return Ok(as_founder);
         }
         if Instant::now() >= next_complaint {
+            let unlike = ours_too.iter().filter(|theirs| !is_alike(theirs));
+            obstacles.extend(unlike.map(|theirs| {
+                format!("{:?}: only one of it and this member was restored", theirs.peer_urls)
+            }));
             warn!(?obstacles, "waiting for the other members of --initial-cluster");
             next_complaint += COMPLAINT_INTERVAL;
         }

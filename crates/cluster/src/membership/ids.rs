@@ -22,7 +22,7 @@ impl InitialCluster {
         founders
     }
 
-    pub(super) fn cluster_id(&self) -> u64 {
+    pub(crate) fn cluster_id(&self) -> u64 {
         hash(&self.founders().iter().flat_map(|member| member.id.to_be_bytes()).collect::<Vec<u8>>())
     }
 }

@@ -38,6 +38,7 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
             None
         }
         Body::IsInSync(member) => core.is_in_sync(MemberId(member)).then_some(Body::Done(())),
+        Body::HashQuery(query) => query.answer(core).await.map(Body::Hashed),
         Body::Ping(()) => Some(Body::Done(())),
         _ => None,
     }

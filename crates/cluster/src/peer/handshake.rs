@@ -25,6 +25,8 @@ pub(crate) enum Mismatch {
     Cluster { ours: u64, theirs: u64 },
     #[error("it belongs to another cluster that was founded with the same flags")]
     Birth,
+    #[error("it and this member were not restored from the same snapshot with the same options")]
+    Seed,
 }
 
 impl Hello {
@@ -32,6 +34,10 @@ impl Hello {
         let differ = |ours: u64, theirs: u64| ours != 0 && theirs != 0 && ours != theirs;
         if differ(self.cluster_id, theirs.cluster_id) {
             return Some(Mismatch::Cluster { ours: self.cluster_id, theirs: theirs.cluster_id });
+        }
+        let is_blank = |hello: &Self| hello.member_id == 0 && !hello.founded && hello.restored_from == 0;
+        if self.restored_from != theirs.restored_from && !is_blank(self) && !is_blank(theirs) {
+            return Some(Mismatch::Seed);
         }
         differ(self.birth, theirs.birth).then_some(Mismatch::Birth)
     }

@@ -6,12 +6,14 @@
 mod answer;
 mod framing;
 mod handshake;
+mod hashes;
 mod link;
 mod server;
 mod snapshot;
 pub(crate) mod wire;
 
 pub(crate) use handshake::{Mismatch, SILENT, greet};
+pub(crate) use hashes::{HashQuery, Hashed};
 pub(crate) use link::{Link, Links};
 pub use server::Visitor;
 pub(crate) use server::{Host, serve};

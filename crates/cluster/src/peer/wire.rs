@@ -4,6 +4,7 @@ use bytes::Bytes;
 use prost::{Message, Oneof};
 use quorate_machine::Member;
 
+use super::{HashQuery, Hashed};
 use crate::raft::{Position, Vote};
 
 #[derive(Clone, PartialEq, Message)]
@@ -15,7 +16,7 @@ pub(crate) struct Frame {
     #[prost(fixed64, tag = 100)]
     pub(crate) birth: u64,
     /// `None` refuses a call, or is a call of a newer release.
-    #[prost(oneof = "Body", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18")]
+    #[prost(oneof = "Body", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 22, 23")]
     pub(crate) body: Option<Body>,
 }
 
@@ -66,6 +67,11 @@ pub(crate) enum Body {
     /// Answered by `Done` if the leader finds this member caught up.
     #[prost(fixed64, tag = 18)]
     IsInSync(u64),
+    /// Answered by `Hashed`.
+    #[prost(message, tag = 22)]
+    HashQuery(HashQuery),
+    #[prost(message, tag = 23)]
+    Hashed(Hashed),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -81,6 +87,9 @@ pub(crate) struct Hello {
     pub(crate) member_id: u64,
     #[prost(string, repeated, tag = 4)]
     pub(crate) peer_urls: Vec<String>,
+    /// The digest of the seed that its cluster starts from, or 0.
+    #[prost(fixed64, tag = 8)]
+    pub(crate) restored_from: u64,
     /// A leader has been elected in this cluster.
     #[prost(bool, tag = 5)]
     pub(crate) founded: bool,

@@ -111,6 +111,13 @@ impl From<&Membership> for Seating {
 }
 
 impl Seating {
+    pub(crate) fn of_founders(members: &[Member]) -> Self {
+        Self {
+            voter_sets: vec![VoterSet { raft_ids: members.iter().map(|member| member.id).collect() }],
+            seats: members.iter().map(|member| (member.id, Seat::of(member))).collect(),
+        }
+    }
+
     pub(crate) fn into_membership(self) -> Option<Membership> {
         let sets = self.voter_sets.into_iter().map(|set| set.raft_ids.into_iter().collect()).collect();
         Membership::new(sets, self.seats).ok()
@@ -163,13 +170,9 @@ impl Payload {
 
 /// The entry that every founder starts its log with. They all compute the same one from their flags.
 pub(crate) fn founding_entry(members: &[Member]) -> quorate_wal::Entry {
-    let seating = Seating {
-        voter_sets: vec![VoterSet { raft_ids: members.iter().map(|member| member.id).collect() }],
-        seats: members.iter().map(|member| (member.id, Seat::of(member))).collect(),
-    };
     quorate_wal::Entry {
         position: quorate_wal::Position { term: 0, index: 0 },
-        payload: encode_seating(&seating),
+        payload: encode_seating(&Seating::of_founders(members)),
     }
 }
 

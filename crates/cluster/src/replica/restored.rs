@@ -51,6 +51,12 @@ impl Restored {
         Ok(Self { machine, applied: saved.applied, membership, batch_numbers: saved.batch_numbers })
     }
 
+    /// Makes `machine` the first checkpoint of a member whose log starts after `at`.
+    pub(crate) fn persist_first(mut machine: Machine, at: Position, seating: Seating) -> Result<(), Fault> {
+        let saved = Saved { applied: Some(at), seated_at: Some(at), seating, ..Saved::default() };
+        machine.checkpoint(saved.encode_to_vec().into())?.persist()
+    }
+
     pub(crate) fn meta(&self) -> SnapshotMetaOf<Types> {
         SnapshotMeta { last_log_id: self.applied.map(Into::into), last_membership: self.membership.clone() }
     }

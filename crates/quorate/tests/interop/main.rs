@@ -5,3 +5,4 @@ mod etcdctl;
 mod identity;
 mod kubernetes;
 mod programs;
+mod snapshots;

@@ -16,6 +16,10 @@ pub fn etcdctl() -> PathBuf {
     peer("etcd-3.5/etcdctl")
 }
 
+pub fn etcdutl() -> PathBuf {
+    peer("etcd-3.5/etcdutl")
+}
+
 pub fn kubernetes(program: &str) -> PathBuf {
     peer(&format!("kube/bin/{program}"))
 }

@@ -4,6 +4,7 @@ mod bad_input;
 mod catching_up;
 mod command_line;
 mod compaction;
+mod corruption;
 mod crashes;
 mod dev_cluster;
 mod etcd_bugs;
