@@ -76,6 +76,9 @@ methods! {
     "/v3electionpb.Election/Proclaim": ProclaimRequest => ProclaimResponse,
     "/v3electionpb.Election/Leader": LeaderRequest => LeaderResponse,
     "/v3electionpb.Election/Resign": ResignRequest => ResignResponse,
+    "/etcdserverpb.Maintenance/Snapshot": SnapshotRequest => SnapshotResponse,
+    "/etcdserverpb.Maintenance/Hash": HashRequest => HashResponse,
+    "/etcdserverpb.Maintenance/HashKV": HashKvRequest => HashKvResponse,
     "/grpc.health.v1.Health/Check": health::HealthCheckRequest => health::HealthCheckResponse,
 }
 

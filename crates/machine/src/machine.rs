@@ -62,12 +62,11 @@ impl Machine {
     pub fn restore((store, saved): (Store, Bytes)) -> Result<(Self, Bytes), Fault> {
         let saved = Saved::decode(saved).map_err(|error| store.folder().damaged(error))?;
         let mut leases = Leases::restore(saved.leases);
-        if leases.next_expiry().is_some() {
-            let view = store.view();
-            view.for_each(&KeyRange::all(), view.revision(), |key, version| {
-                leases.move_key(key, None, version.lease)
-            });
-        }
+        // Even with no leases: a key from etcd may name one that is gone, and all members must attach alike.
+        let view = store.view();
+        view.for_each(&KeyRange::all(), view.revision(), |key, version| {
+            leases.move_key(key, None, version.lease)
+        });
         let v2 = Arc::new(v2::Store::restore(saved.v2));
         Ok((
             Self {
@@ -123,6 +122,11 @@ impl Machine {
     /// Takes the place of `old` on disk, as of the next checkpoint.
     pub fn supersede(&mut self, old: Self) {
         self.store.supersede(old.store);
+    }
+
+    /// Only for a new machine that is being filled from a snapshot, outside the log.
+    pub fn import_auth(&mut self, auth: Auth) {
+        self.auth = Arc::new(auth);
     }
 
     /// Sets the origin of the commands that follow.

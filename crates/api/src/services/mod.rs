@@ -1,5 +1,6 @@
 //! Every call that is served, by its gRPC path and its JSON routes.
 
+mod archive;
 mod auth;
 pub(crate) mod cluster;
 mod concurrency;
@@ -149,6 +150,9 @@ pub(crate) static METHODS: &[Method] = methods! {
     "Maintenance" in "etcdserverpb" {
         "Status" "Status" ["maintenance/status"] User => unary!(maintenance::status),
         "Alarm" "Alarm" ["maintenance/alarm"] User => unary!(maintenance::alarm),
+        "Snapshot" "Snapshot" ["maintenance/snapshot"] Root => server_stream!(archive::snapshot),
+        "Hash" "Hash" ["maintenance/hash"] Root => unary!(archive::hash),
+        "HashKV" "HashKV" ["maintenance/hashkv"] Root => unary!(archive::hash_kv),
         "Defragment" "Defragment" ["maintenance/defragment"] Root => unary!(maintenance::defragment),
         "MoveLeader" "MoveLeader" ["maintenance/transfer-leadership"] Root => unary!(maintenance::move_leader),
         "Downgrade" "Downgrade" ["maintenance/downgrade"] Root => unary!(maintenance::downgrade),

@@ -9,4 +9,5 @@ mod kubernetes;
 mod networking;
 mod patroni;
 mod programs;
+mod snapshots;
 mod v2;
