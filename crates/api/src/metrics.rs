@@ -97,6 +97,10 @@ fn labels(method: &Method) -> [&'static str; 3] {
 pub(crate) struct ClientVersion(usize);
 
 impl ClientVersion {
+    pub(crate) fn is_before_3_6(self) -> bool {
+        ("3.0".."3.6").contains(&CLIENT_VERSIONS[self.0])
+    }
+
     pub(crate) fn new(claimed: Option<&[u8]>) -> Self {
         Self(CLIENT_VERSIONS.iter().position(|known| Some(known.as_bytes()) == claimed).unwrap_or(0))
     }

@@ -72,7 +72,7 @@ impl Tables {
         for Lease { id, ttl_seconds } in self.leases {
             apply(machine, Operation::GrantLease(Grant { id, ttl_seconds }))??;
         }
-        machine.import_auth(self.auth.decode()?);
+        machine.set_auth(self.auth.decode()?);
         // Last, since an alarm refuses grants.
         self.alarms.into_iter().try_for_each(|alarm| apply(machine, Operation::RaiseAlarm(alarm))?)
     }
@@ -112,7 +112,7 @@ impl Tables {
         if !auth.is_empty() {
             return Err(damage("its auth settings are not valid"));
         }
-        Ok(Self {
+        let tables = Self {
             leases: read_bucket(file, "lease")?.into_iter().map(lease).collect::<Result<_, _>>()?,
             alarms: read_bucket(file, "alarm")?.into_keys().map(alarm).collect::<Result<_, _>>()?,
             auth: Auth {
@@ -121,7 +121,9 @@ impl Tables {
                 users: read_bucket(file, "authUsers")?.into_iter().collect(),
                 roles: read_bucket(file, "authRoles")?.into_iter().collect(),
             },
-        })
+        };
+        // Now, so that a bad user or role is refused before anything is written.
+        tables.auth.decode().map(|_| tables)
     }
 }
 

@@ -132,7 +132,10 @@ fn a_damaged_name_does_not_drop_a_bucket() {
 
 #[test]
 fn tables_read_back() {
-    let entry = |name: &'static str| vec![(name.into(), format!("encoded {name}").into())];
+    // Users and roles alike have their name as field 1.
+    let entry = |name: &'static str| {
+        vec![(name.into(), [&[0x0a, name.len() as u8], name.as_bytes()].concat().into())]
+    };
     let tables = Tables {
         leases: vec![Lease { id: 5, ttl_seconds: 10 }, Lease { id: -5, ttl_seconds: 20 }],
         alarms: vec![AlarmMember { member_id: u64::MAX, alarm: 1 }],

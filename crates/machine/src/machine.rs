@@ -124,11 +124,6 @@ impl Machine {
         self.store.supersede(old.store);
     }
 
-    /// Only for a new machine that is being filled from a snapshot, outside the log.
-    pub fn import_auth(&mut self, auth: Auth) {
-        self.auth = Arc::new(auth);
-    }
-
     /// Sets the origin of the commands that follow.
     pub fn set_origin(&mut self, origin: Origin) {
         self.unix_ms = origin.unix_ms;

@@ -57,6 +57,7 @@ pub(super) async fn invoke(
     requests: Requests,
 ) -> Result<Answer, Status> {
     let (meter, requires_leader) = (Meter::start(method, metadata.client_version), metadata.requires_leader);
+    let is_old_client = metadata.client_version.is_before_3_6();
     match dispatch(api.clone(), method, metadata, requests).await {
         Ok(Answer::One(message)) => {
             meter.sent(message.len());
@@ -66,7 +67,11 @@ pub(super) async fn invoke(
         Ok(Answer::Many(responses)) => {
             Ok(Answer::Many(until(responses, interruption(api, requires_leader), meter)))
         }
-        Err(status) => {
+        Err(mut status) => {
+            // etcd changed this code in 3.6, and a client moves on to another member only on the one it knows.
+            if is_old_client && status.message == Status::NOT_FOR_LEARNER.message {
+                status.code = Code::Unavailable;
+            }
             meter.end(Some(status.code));
             Err(status)
         }
