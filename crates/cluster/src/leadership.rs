@@ -159,6 +159,7 @@ pub(crate) async fn hand_over(core: &Core, eligible: impl Fn(MemberId) -> bool) 
     let (seats, mut leadership) = (metrics.membership_config.membership(), core.leadership.clone());
     let can_lead = |raft_id: &u64| {
         seats.voter_ids().any(|voter| voter == *raft_id)
+            && raft::is_live(&metrics, *raft_id, core.settings.election_timeout)
             && seats
                 .get_node(raft_id)
                 .is_some_and(|seat| eligible(seat.member()) && core.links.is_connected(seat.member()))

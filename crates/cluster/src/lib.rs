@@ -16,6 +16,7 @@ mod metrics;
 mod node;
 mod peer;
 mod raft;
+mod reachability;
 mod replica;
 mod seed;
 mod sequencer;

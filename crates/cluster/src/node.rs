@@ -26,6 +26,7 @@ use crate::{
     metrics::METRICS,
     peer::{self, Host, Links, wire::Hello},
     raft::{self, Log, Network, Raft, StateMachine},
+    reachability,
     replica::{Replica, Restored},
     sequencer::{self, Sequencer},
     settings::to_strings,
@@ -132,6 +133,11 @@ impl Node {
         for listener in listeners {
             tokio::spawn(peer::serve(listener, host.clone()));
         }
+        // An empty member that left its cluster would serve an empty store under that cluster's id.
+        let force = settings.force_new_cluster && (stored.is_some() || settings.seed.is_some());
+        if settings.force_new_cluster && !force {
+            warn!("ignoring --force-new-cluster, since the data folder is empty");
+        }
         let identity = match stored {
             Some(identity) => identity,
             None => {
@@ -140,7 +146,7 @@ impl Node {
                 blocking(move || identity.create(&settings).map(|()| identity)).await?
             }
         };
-        let node = Self::open(settings, identity).await?;
+        let node = Self::open(settings, identity, force).await?;
         host.core.get_or_init(|| node.core.clone());
         if node.core.settings.verify_everything {
             hashing::check_at_start(&node.core).await?;
@@ -148,7 +154,7 @@ impl Node {
         Ok(node)
     }
 
-    async fn open(settings: Arc<Settings>, mut identity: Identity) -> Result<Self, Error> {
+    async fn open(settings: Arc<Settings>, mut identity: Identity, force: bool) -> Result<Self, Error> {
         let (halt, folder) = (Halt::default(), store_folder(&settings)?);
         let verify = if settings.verify_everything { Verify::Everything } else { Verify::Summaries };
         let (store_files, wal_dir, disk_id) = (folder.clone(), settings.wal_dir.clone(), identity.disk_id);
@@ -168,7 +174,10 @@ impl Node {
             wal.write(&[Record::PurgeThrough(applied.into())])?;
         }
         let (hint, mut hinted) = CommitHint::open(&settings.wal_dir, disk_id)?;
-        if settings.force_new_cluster {
+        if force {
+            if log.last().is_none() {
+                return Err(Error("--force-new-cluster needs data, and this member has received none yet; use it on another member".into()));
+            }
             hinted = Some(membership::force_new_cluster(&settings, &mut identity, &mut wal)?);
         }
         let committed = hinted.and_then(|hinted| log.last_committed(hinted));
@@ -231,6 +240,7 @@ impl Node {
         tokio::spawn(sequencer::run(core.clone(), proposals));
         tokio::spawn(leadership::monitor(core.clone(), leadership_sender));
         tokio::spawn(leadership::campaign(core.clone()));
+        tokio::spawn(reachability::resign_when_unreachable(core.clone()));
         tokio::spawn(raft::trim_log(core.clone(), core.log.clone()));
         tokio::spawn(hashing::hash_compactions(core.clone()));
         tokio::spawn(membership::manage_seats(core.clone()));

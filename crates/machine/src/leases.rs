@@ -25,7 +25,9 @@ pub const STEPS_IN_FLIGHT: usize = 2;
 pub struct Leases {
     clock_ms: u64,
     terms: BTreeMap<LeaseId, Term>,
-    by_deadline: BTreeSet<(u64, LeaseId)>,
+    /// By deadline and serial number.
+    by_deadline: BTreeMap<(u64, u64), LeaseId>,
+    last_serial: u64,
     keys: BTreeSet<(LeaseId, Box<[u8]>)>,
     /// The leases whose time started in each of the last steps, newest first.
     fresh: [Vec<LeaseId>; STEPS_IN_FLIGHT],
@@ -35,6 +37,8 @@ pub struct Leases {
 struct Term {
     ttl_seconds: i64,
     deadline_ms: u64,
+    /// Orders the leases whose time started in the same millisecond.
+    serial: u64,
 }
 
 pub struct LeaseInfo {
@@ -71,7 +75,7 @@ struct SavedLease {
 
 impl Leases {
     pub fn info(&self, id: LeaseId) -> Option<LeaseInfo> {
-        let Term { ttl_seconds, deadline_ms } = *self.terms.get(&id)?;
+        let Term { ttl_seconds, deadline_ms, .. } = *self.terms.get(&id)?;
         Some(LeaseInfo {
             ttl_seconds,
             remaining: Duration::from_millis(deadline_ms.saturating_sub(self.clock_ms)),
@@ -80,7 +84,7 @@ impl Leases {
 
     /// The soonest to end first.
     pub fn ids(&self) -> impl Iterator<Item = LeaseId> {
-        self.by_deadline.iter().map(|(_, id)| *id)
+        self.by_deadline.values().copied()
     }
 
     /// In key order.
@@ -94,17 +98,18 @@ impl Leases {
 
     /// The lease that ends next, and how far the clock has to move until then.
     pub(crate) fn next_expiry(&self) -> Option<(LeaseId, Duration)> {
-        let (deadline_ms, id) = self.by_deadline.first()?;
+        let ((deadline_ms, _), id) = self.by_deadline.first_key_value()?;
         Some((*id, Duration::from_millis((deadline_ms + GRACE_MS).saturating_sub(self.clock_ms))))
     }
 
     pub(crate) fn advance_clock(&mut self, step_ms: u64, commit_ms: u64) {
         self.clock_ms += step_ms;
-        let fresh: BTreeSet<LeaseId> =
-            self.fresh.iter().flatten().copied().filter(|_| commit_ms > 0).collect();
+        let mut seen = BTreeSet::new();
+        let oldest_first = self.fresh.iter().rev().flatten().copied();
+        let fresh: Vec<LeaseId> = oldest_first.filter(|id| commit_ms > 0 && seen.insert(*id)).collect();
         for id in fresh {
             if let Some(term) = self.take(id) {
-                self.insert(id, Term { deadline_ms: term.deadline_ms + commit_ms, ..term });
+                self.insert(id, term.ttl_seconds, term.deadline_ms + commit_ms);
             }
         }
         self.fresh.rotate_right(1);
@@ -144,7 +149,7 @@ impl Leases {
 
     fn take(&mut self, id: LeaseId) -> Option<Term> {
         let term = self.terms.remove(&id)?;
-        self.by_deadline.remove(&(term.deadline_ms, id));
+        self.by_deadline.remove(&(term.deadline_ms, term.serial));
         Some(term)
     }
 
@@ -162,20 +167,20 @@ impl Leases {
 
     fn start_term(&mut self, id: LeaseId, ttl_seconds: i64) {
         self.fresh[0].push(id);
-        self.insert(id, Term { ttl_seconds, deadline_ms: self.clock_ms + ttl_seconds.max(0) as u64 * 1000 });
+        self.insert(id, ttl_seconds, self.clock_ms + ttl_seconds.max(0) as u64 * 1000);
     }
 
-    fn insert(&mut self, id: LeaseId, term: Term) {
-        self.terms.insert(id, term);
-        self.by_deadline.insert((term.deadline_ms, id));
+    fn insert(&mut self, id: LeaseId, ttl_seconds: i64, deadline_ms: u64) {
+        self.last_serial += 1;
+        self.terms.insert(id, Term { ttl_seconds, deadline_ms, serial: self.last_serial });
+        self.by_deadline.insert((deadline_ms, self.last_serial), id);
     }
 
-    /// Leaves out the attached keys, which the store knows.
+    /// Leaves out the attached keys, which the store knows. The order stands in for the serial numbers.
     pub(crate) fn save(&self) -> SavedLeases {
-        let saved = |(id, term): (&LeaseId, &Term)| SavedLease {
-            id: LeaseId::to_wire(*id),
-            ttl_seconds: term.ttl_seconds,
-            deadline_ms: term.deadline_ms,
+        let saved = |id: LeaseId| {
+            let Term { ttl_seconds, deadline_ms, .. } = self.terms[&id];
+            SavedLease { id: LeaseId::to_wire(id), ttl_seconds, deadline_ms }
         };
         let fresh = self
             .fresh
@@ -183,7 +188,7 @@ impl Leases {
             .map(|ids| SavedIds { ids: ids.iter().map(|id| LeaseId::to_wire(*id)).collect() });
         SavedLeases {
             clock_ms: self.clock_ms,
-            leases: self.terms.iter().map(saved).collect(),
+            leases: self.ids().map(saved).collect(),
             fresh: fresh.collect(),
         }
     }
@@ -195,7 +200,7 @@ impl Leases {
         }
         for SavedLease { id, ttl_seconds, deadline_ms } in saved.leases {
             if let Some(id) = LeaseId::from_wire(id) {
-                leases.insert(id, Term { ttl_seconds, deadline_ms });
+                leases.insert(id, ttl_seconds, deadline_ms);
             }
         }
         leases

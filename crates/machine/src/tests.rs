@@ -183,3 +183,18 @@ fn the_time_that_a_renewal_took_to_commit_is_not_charged_to_its_lease() {
     pass_time(&mut machine, 3000);
     assert_eq!(keys(&machine, RangeRequest::default()), ["k2"]);
 }
+
+#[test]
+fn leases_with_one_deadline_keep_their_order_across_a_checkpoint() {
+    let mut machine = machine();
+    [9, 3, 7].into_iter().for_each(|id| leased_key(&mut machine, id, 5));
+    machine.checkpoint(Bytes::new()).unwrap().persist().unwrap();
+    let (restored, _) =
+        Machine::restore(Store::open(machine.store().folder(), Verify::Everything).unwrap()).unwrap();
+    for machine in [machine, restored] {
+        assert_eq!(
+            machine.leases().ids().map(quorate_store::LeaseId::to_wire).collect::<Vec<_>>(),
+            [9, 3, 7]
+        );
+    }
+}

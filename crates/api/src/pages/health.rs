@@ -45,7 +45,10 @@ impl Check {
             }
             // Goes through the applier, so that a stuck one is noticed.
             Self::SerializableRead => api.node.inspect_leases(|_, _| ()).await.map_err(reason),
-            Self::LinearizableRead => api.client.linearize().await.map(drop).map_err(reason),
+            Self::LinearizableRead => {
+                api.client.linearize().await.map_err(reason)?;
+                fail_if(!api.node.can_be_called().await, "no other member can reach this leader")
+            }
             Self::NonLearner => {
                 fail_if(api.node.is_learner() || !api.node.is_ready(), "not supported for learner")
             }

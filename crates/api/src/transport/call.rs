@@ -91,14 +91,27 @@ async fn dispatch(
         return Err(Status::NOT_FOR_LEARNER);
     }
     let call = Call { api, credentials: metadata.credentials };
-    call.admit(method.access).await?;
-    let missing = Status::fixed(Code::Internal, "grpc: the call has no request message");
+    // After the message, which a client could hold back until long after it has lost its rights.
+    let mut admitted_request = async || {
+        let request = requests
+            .next()
+            .await
+            .ok_or(Status::fixed(Code::Internal, "grpc: the call has no request message"))??;
+        call.admit(method.access).await.map(|()| request)
+    };
     let responses = match method.handler {
         Handler::Unary(handle) => {
-            return handle(call, requests.next().await.ok_or(missing)??).await.map(Answer::One);
+            let request = admitted_request().await?;
+            return handle(call, request).await.map(Answer::One);
         }
-        Handler::ServerStream(handle) => handle(call, requests.next().await.ok_or(missing)??).await?,
-        Handler::BothStreams(handle) => handle(call, requests),
+        Handler::ServerStream(handle) => {
+            let request = admitted_request().await?;
+            handle(call, request).await?
+        }
+        Handler::BothStreams(handle) => {
+            call.admit(method.access).await?;
+            handle(call, requests)
+        }
     };
     Ok(Answer::Many(responses))
 }

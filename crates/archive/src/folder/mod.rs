@@ -94,6 +94,15 @@ impl EtcdFolder<'_> {
             info!(folder = ?self.member(), "etcd's files were taken in earlier, and can be removed");
             return Ok(());
         }
+        // Restoring the same snapshot again, or a damaged one, writes the file anew. Changing its owner does not.
+        let written = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
+        if written(&self.database()) > written(&occupant.file) {
+            return Err(self
+                .seed()
+                .err()
+                .filter(|error| !matches!(error, Error::EtcdHasRun(_)))
+                .unwrap_or(Error::TwoHistories(self.data_dir.into())));
+        }
         match self.seed() {
             Ok(seed) if occupant.grew_from(&seed) => {
                 warn!(folder = ?self.member(), "ignoring etcd's files, which were taken in earlier; remove them");

@@ -40,6 +40,7 @@ impl Applicants {
 pub(super) fn is_caught_up(core: &Core, metrics: &Metrics, raft_id: u64, seat: &Seat) -> bool {
     let matching = metrics.replication.as_ref().and_then(|all| *all.get(&raft_id)?);
     core.links.is_connected(seat.member())
+        && raft::is_live(metrics, raft_id, core.settings.election_timeout)
         && matching.map(|id| id.index + CAUGHT_UP_ENTRIES) >= metrics.last_log_index
 }
 
@@ -54,7 +55,8 @@ pub(crate) async fn manage_seats(core: Arc<Core>) {
             && published.applied.is_some_and(|applied| applied.term == metrics.current_term)
             && members.birth != 0;
         let is_ready = |raft_id: u64, seat: &Seat| is_caught_up(&core, &metrics, raft_id, seat);
-        let change = in_charge.then(|| next_change(seats, members, &applicants, is_ready)).flatten();
+        let is_live = |raft_id: u64| raft::is_live(&metrics, raft_id, core.settings.election_timeout);
+        let change = in_charge.then(|| next_change(seats, members, &applicants, is_ready, is_live)).flatten();
         if let Some(ChangeMembers::RemoveVoters(leaving)) = &change
             && leaving.contains(&metrics.id)
         {
@@ -86,6 +88,7 @@ fn next_change(
     members: &Members,
     applicants: &BTreeMap<MemberId, u64>,
     is_caught_up: impl Fn(u64, &Seat) -> bool,
+    is_live: impl Fn(u64) -> bool,
 ) -> Option<ChangeMembers<u64, Seat>> {
     let voters = match &seats.get_joint_config()[..] {
         [voters] => voters,
@@ -118,7 +121,39 @@ fn next_change(
         wanted.insert(*raft_id);
         return Some(ChangeMembers::ReplaceAllVoters(wanted));
     }
-    // The last voter stays until one of those who remain has its vote.
+    // A change takes effect before it commits, and none can follow one that cannot commit. So a voter keeps
+    // its seat until most of those who remain are there.
     let leaving = voters_where(&|seat| members.get(seat.member()).is_none());
-    (!leaving.is_empty() && leaving != *voters).then_some(ChangeMembers::RemoveVoters(leaving))
+    let live = voters.difference(&leaving).filter(|raft_id| is_live(**raft_id)).count();
+    (!leaving.is_empty() && live > (voters.len() - leaving.len()) / 2)
+        .then_some(ChangeMembers::RemoveVoters(leaving))
+}
+
+#[cfg(test)]
+mod tests {
+    use quorate_machine::Member;
+
+    use super::*;
+
+    #[test]
+    fn a_removed_voter_keeps_its_seat_until_a_lost_disk_has_been_replaced() {
+        let member = |id| Member { id, ..Member::default() };
+        // Member 3 votes from its lost disk 30, and is catching up on disk 31. Member 2 has been removed.
+        let members = Members { list: vec![member(1), member(3)], ..Members::default() };
+        let next = |voters: &[u64], learners: &[u64], caught_up: bool| {
+            let seats: BTreeMap<u64, Seat> = voters
+                .iter()
+                .chain(learners)
+                .map(|raft_id| (*raft_id, Seat::of(&member(raft_id / 10))))
+                .collect();
+            let seats = Membership::new(vec![voters.iter().copied().collect()], seats).unwrap();
+            next_change(&seats, &members, &BTreeMap::new(), |_, _| caught_up, |raft_id| raft_id != 30)
+        };
+        assert_eq!(next(&[10, 20, 30], &[31], false), None);
+        assert_eq!(
+            next(&[10, 20, 30], &[31], true),
+            Some(ChangeMembers::ReplaceAllVoters([10, 20, 31].into()))
+        );
+        assert_eq!(next(&[10, 20, 31], &[], true), Some(ChangeMembers::RemoveVoters([20].into())));
+    }
 }

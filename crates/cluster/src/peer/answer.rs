@@ -39,6 +39,7 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
         }
         Body::IsInSync(member) => core.is_in_sync(MemberId(member)).then_some(Body::Done(())),
         Body::HashQuery(query) => query.answer(core).await.map(Body::Hashed),
+        Body::CallBack(()) => core.links.to(caller).call(Body::Ping(())).await,
         Body::Ping(()) => Some(Body::Done(())),
         _ => None,
     }

@@ -16,7 +16,7 @@ pub(crate) struct Frame {
     #[prost(fixed64, tag = 100)]
     pub(crate) birth: u64,
     /// `None` refuses a call, or is a call of a newer release.
-    #[prost(oneof = "Body", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 22, 23")]
+    #[prost(oneof = "Body", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23")]
     pub(crate) body: Option<Body>,
 }
 
@@ -67,6 +67,9 @@ pub(crate) enum Body {
     /// Answered by `Done` if the leader finds this member caught up.
     #[prost(fixed64, tag = 18)]
     IsInSync(u64),
+    /// Answered by `Done` once the callee has pinged the caller over its own connection.
+    #[prost(message, tag = 19)]
+    CallBack(()),
     /// Answered by `Hashed`.
     #[prost(message, tag = 22)]
     HashQuery(HashQuery),

@@ -6,7 +6,7 @@ mod network;
 mod state_machine;
 mod trim;
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 pub(crate) use format::{
@@ -72,6 +72,20 @@ impl fmt::Debug for Payload {
 
 pub(crate) fn metrics(raft: &Raft) -> Metrics {
     raft.metrics().borrow_watched().clone()
+}
+
+/// Whether the disk behind a seat has lately answered this leader. The member's process may answer while that
+/// disk is gone, which a newer seat of the same member gives away.
+pub(crate) fn is_live(metrics: &Metrics, raft_id: u64, within: Duration) -> bool {
+    let seats = metrics.membership_config.membership();
+    let member = seats.get_node(&raft_id).map(Seat::member);
+    let is_superseded = seats
+        .learner_ids()
+        .any(|other| other != raft_id && seats.get_node(&other).map(Seat::member) == member);
+    let answered = metrics.heartbeat.as_ref().and_then(|all| *all.get(&raft_id)?);
+    raft_id == metrics.id
+        || (!is_superseded
+            && answered.is_some_and(|at| openraft::Instant::elapsed(&at.into_inner()) < within))
 }
 
 pub(crate) fn config(settings: &Settings) -> Result<Arc<openraft::Config>, Error> {

@@ -6,6 +6,8 @@ use prost::Message;
 
 const ROOT: &str = "root";
 const GUEST: &str = "guest";
+/// Users and roles are outside the quota, and every checkpoint holds them all.
+const MOST_BYTES: usize = 16 << 20;
 
 /// Optional wherever it is used, because clients are shown `null` for a list that was never given.
 #[derive(Clone, PartialEq, Message)]
@@ -188,6 +190,10 @@ impl Auth {
             None => (User { password_hash: change.password_hash, roles: change.roles }, !only_creates),
         };
         let user = user.named(name);
+        self.check_room(
+            name.len() + user.encoded_len(),
+            self.users.get(name).map_or(0, |old| name.len() + old.encoded_len()),
+        )?;
         let roles = user.roles.clone();
         self.users.insert(change.name, user);
         Ok(AuthReply::User { roles, created })
@@ -221,8 +227,22 @@ impl Auth {
             }
             new
         };
+        self.check_room(
+            name.len() + permissions.encoded_len(),
+            self.roles.get(&name).map_or(0, |old| name.len() + old.encoded_len()),
+        )?;
         self.roles.insert(name, permissions.clone());
         Ok(AuthReply::Role { permissions, created })
+    }
+
+    fn check_room(&self, added_bytes: usize, replaced_bytes: usize) -> Result<(), AuthRefusal> {
+        if self.encoded_len() + added_bytes > MOST_BYTES + replaced_bytes {
+            return Err(Forbidden(format!(
+                "Users and roles hold at most {} MiB; delete some.",
+                MOST_BYTES >> 20
+            )));
+        }
+        Ok(())
     }
 
     pub(super) fn delete_role(&mut self, name: String) -> Changed {

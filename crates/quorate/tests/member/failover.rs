@@ -63,3 +63,16 @@ async fn a_leader_hands_over_on_sigterm() {
     assert_ne!(cluster.leader().await, leader);
     load.finish().await.assert_exactly_once(&survivors[0]).await;
 }
+
+#[tokio::test]
+async fn a_leader_whose_peer_port_is_blocked_is_not_ready_and_resigns() {
+    let mut cluster = plan(3).peer_proxies().start().await;
+    let [leader, follower, _] = cluster.roles().await;
+    cluster[leader].peer_proxy().cut();
+    assert_eq!(cluster[leader].probes.get("/readyz").await.status, 503);
+    let client = cluster[follower].client();
+    quorate_harness::eventually("a new leader", async || {
+        client.try_call(quorate_harness::request::put("key", "value")).await
+    })
+    .await;
+}

@@ -67,3 +67,14 @@ async fn the_survivor_of_a_cluster_that_was_founded_anew_keeps_its_data_and_says
     cluster[2].start().await;
     assert_eq!(cluster[2].client().value("key").await.as_deref(), Some("old"));
 }
+
+#[tokio::test]
+async fn a_forgotten_force_flag_does_not_split_off_a_wiped_member() {
+    let mut cluster = plan(3).start().await;
+    cluster[1].client().put("key", "value").await;
+    cluster[0].kill();
+    cluster[0].wipe();
+    cluster[0].set_flag("force-new-cluster", true);
+    cluster[0].start().await;
+    assert_eq!(cluster[0].client().value("key").await.as_deref(), Some("value"));
+}

@@ -84,7 +84,7 @@ impl Contender {
             Ok(Some(reached)) => Ok(Turn { place, joined, reached }),
             Ok(None) => Err(self.lost.clone()),
             Err(status) => {
-                if let Err(Status { message, .. }) = place.leave(call).await {
+                if let Err(Status { message, .. }) = place.abandon(call).await {
                     let key = String::from_utf8_lossy(&place.key);
                     tracing::warn!(?key, error = %message, "a waiter's key may stay until its lease ends");
                 }
@@ -144,8 +144,21 @@ impl Place {
     }
 
     pub(super) async fn leave(&self, call: &Call) -> Result<Revision, Status> {
-        let delete = DeleteRangeRequest { key: self.key.clone(), ..DeleteRangeRequest::default() };
-        Ok(self.if_unchanged(call, Request::RequestDeleteRange(delete), None).await?.0)
+        Ok(self.if_unchanged(call, self.delete(), None).await?.0)
+    }
+
+    /// In the member's own name: the caller was allowed to make this key, but its token may have died while
+    /// it waited, and the key would then hold up everyone behind it.
+    async fn abandon(&self, call: &Call) -> Result<(), Status> {
+        call.api.client.write(Operation::Txn(self.guarded(self.delete(), None))).await?.result?;
+        Ok(())
+    }
+
+    fn delete(&self) -> Request {
+        Request::RequestDeleteRange(DeleteRangeRequest {
+            key: self.key.clone(),
+            ..DeleteRangeRequest::default()
+        })
     }
 
     fn put(&self, value: Bytes) -> Request {
@@ -158,14 +171,9 @@ impl Place {
     }
 
     /// A txn on whether the key was created at `self.created`, where 0 means that it is absent.
-    async fn if_unchanged(
-        &self,
-        call: &Call,
-        then: Request,
-        otherwise: Option<Request>,
-    ) -> Result<(Revision, bool, Vec<OpReply>), Status> {
+    fn guarded(&self, then: Request, otherwise: Option<Request>) -> TxnRequest {
         let operation = |request| RequestOp { request: Some(request) };
-        let txn = TxnRequest {
+        TxnRequest {
             compare: vec![Compare {
                 key: self.key.clone(),
                 target: CompareTarget::Create.into(),
@@ -174,7 +182,16 @@ impl Place {
             }],
             success: vec![operation(then)],
             failure: otherwise.map(operation).into_iter().collect(),
-        };
+        }
+    }
+
+    async fn if_unchanged(
+        &self,
+        call: &Call,
+        then: Request,
+        otherwise: Option<Request>,
+    ) -> Result<(Revision, bool, Vec<OpReply>), Status> {
+        let txn = self.guarded(then, otherwise);
         check_txn(&txn, call.api.options.max_txn_ops)?;
         match call.write(Operation::Txn(txn)).await? {
             (revision, Reply::Kv(OpReply::Txn { succeeded, replies })) => Ok((revision, succeeded, replies)),

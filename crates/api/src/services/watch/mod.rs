@@ -32,7 +32,7 @@ const NO_WATCH: i64 = -1;
 const WATCHES_SERVED_AT_ONCE: usize = 128;
 /// As in etcd, where it takes up to 100 ms, history follows `created` after a pause. A reconnecting client
 /// creates its watches one by one, and would otherwise wait for each behind the history of the one before.
-const HISTORY_PAUSE: Duration = Duration::from_millis(25);
+const HISTORY_PAUSE: Duration = Duration::from_millis(50);
 
 struct Watch {
     interest: Arc<Interest>,
