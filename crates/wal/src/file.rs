@@ -134,9 +134,7 @@ impl Spare {
 }
 
 pub(crate) fn write_zeroes(file: &File, from: u64, to: u64) -> Result<(), Fault> {
-    // One page a write: a longer one makes the kernel cache the file in large folios, and each later
-    // sync of a small frame then costs as much as a large one.
-    const ZEROES: [u8; 4096] = [0; 4096];
+    static ZEROES: [u8; 64 << 10] = [0; _];
     for offset in (from..to).step_by(ZEROES.len()) {
         file.write_at(offset, &ZEROES[..ZEROES.len().min((to - offset) as usize)])?;
     }

@@ -2,6 +2,7 @@
 
 mod auth;
 mod bad_input;
+mod browsers;
 mod catching_up;
 mod command_line;
 mod compaction;
@@ -22,6 +23,7 @@ mod membership;
 mod mishaps;
 mod monitoring;
 mod no_quorum;
+mod old_formats;
 mod probes;
 mod replication;
 mod start_failures;
