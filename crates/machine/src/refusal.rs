@@ -46,3 +46,7 @@ pub enum Refusal {
     #[error("etcdserver: corrupt cluster")]
     Corrupt,
 }
+
+pub(crate) fn require<R>(condition: bool, otherwise: R) -> Result<(), R> {
+    if condition { Ok(()) } else { Err(otherwise) }
+}

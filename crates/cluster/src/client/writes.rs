@@ -158,7 +158,7 @@ impl Session {
                 }
                 self.term = term;
             }
-            // From before this session read its first term.
+            // Stale: from before the term that `Session::new` was given.
             Fate::NewTerm(_) | Fate::Skipped { .. } => {}
         }
     }

@@ -12,8 +12,8 @@ use quorate_proto::{
     },
 };
 
-use super::{Auth, AuthRefusal, AuthRefusal::*, ROOT, has_no_password, has_role, require};
-use crate::Operation;
+use super::{Auth, AuthRefusal, AuthRefusal::*, ROOT, has_no_password, has_role};
+use crate::{Operation, refusal::require};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct AuthCommand {

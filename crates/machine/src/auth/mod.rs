@@ -114,7 +114,3 @@ fn has_role(user: &User, role: &str) -> bool {
 fn has_no_password(user: &User) -> bool {
     user.options.is_some_and(|options| options.no_password)
 }
-
-fn require(condition: bool, otherwise: AuthRefusal) -> Result<(), AuthRefusal> {
-    if condition { Ok(()) } else { Err(otherwise) }
-}

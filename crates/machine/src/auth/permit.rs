@@ -4,8 +4,8 @@ use prost::Message;
 use quorate_proto::etcdserverpb::{DeleteRangeRequest, PutRequest, TxnRequest, request_op::Request};
 use quorate_store::LeaseId;
 
-use super::{Auth, AuthRefusal, AuthRefusal::*, grants::Grants, require};
-use crate::{Leases, Operation};
+use super::{Auth, AuthRefusal, AuthRefusal::*, grants::Grants};
+use crate::{Leases, Operation, refusal::require};
 
 type Verdict = Result<(), AuthRefusal>;
 

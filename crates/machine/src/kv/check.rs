@@ -6,14 +6,10 @@ use quorate_proto::etcdserverpb::{
     request_op::Request,
 };
 
-use crate::Refusal;
+use crate::refusal::{Refusal, require};
 
 /// Keeps a logged command well within the depth that the decoder accepts when it is applied.
 const DEEPEST_TXN: usize = 40;
-
-fn require(condition: bool, otherwise: Refusal) -> Result<(), Refusal> {
-    if condition { Ok(()) } else { Err(otherwise) }
-}
 
 pub fn check_range(request: &RangeRequest) -> Result<(), Refusal> {
     require(!request.key.is_empty(), Refusal::EmptyKey)?;

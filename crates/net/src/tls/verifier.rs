@@ -137,7 +137,7 @@ impl ClientCertVerifier for Verifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Verdict<HandshakeSignatureValid> {
-        verify_tls13_signature_with_raw_key(message, &parse(leaf)?.public_key, signed, &ALGORITHMS)
+        verify_tls13_signature(message, leaf, signed)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -181,7 +181,7 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Verdict<HandshakeSignatureValid> {
-        verify_tls13_signature_with_raw_key(message, &parse(leaf)?.public_key, signed, &ALGORITHMS)
+        verify_tls13_signature(message, leaf, signed)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -202,6 +202,14 @@ fn verify_tls12_signature(
         }
         _ => Err(CertificateError::BadSignature.into()),
     }
+}
+
+fn verify_tls13_signature(
+    message: &[u8],
+    leaf: &CertificateDer<'_>,
+    signed: &DigitallySignedStruct,
+) -> Verdict<HandshakeSignatureValid> {
+    verify_tls13_signature_with_raw_key(message, &parse(leaf)?.public_key, signed, &ALGORITHMS)
 }
 
 fn parse(der: &CertificateDer<'_>) -> Verdict<Certificate> {
