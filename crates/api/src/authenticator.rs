@@ -1,18 +1,15 @@
 //! Tells who a client is: checks passwords, and issues and verifies tokens.
 
-use std::{
-    num::NonZero,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{num::NonZero, sync::Arc};
 
 use bytes::Bytes;
 use http::HeaderValue;
-use quorate_cluster::{Unserved, blocking};
+use quorate_cluster::Unserved;
 use quorate_credentials::{
     Claims, LONGEST_PASSWORD_BYTES, SimpleTokens, Tokens, hash_password, password_matches,
 };
 use quorate_machine::{Auth, AuthChange, AuthRefusal, Caller, Operation};
+use quorate_runtime::{blocking, unix_time};
 use tokio::sync::Semaphore;
 
 use crate::{
@@ -38,10 +35,6 @@ pub struct Authenticator {
     pub(crate) trusts_certificates: bool,
     waiting: Semaphore,
     hashing: Arc<Semaphore>,
-}
-
-fn now() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 impl Authenticator {
@@ -70,9 +63,9 @@ impl Authenticator {
         let token = token.strip_prefix(b"Bearer ").unwrap_or(token);
         let (claims, is_jwt) = match &*self.tokens {
             Tokens::Simple(simple) => {
-                (auth.token_key().and_then(|key| simple.verify(key, token, now())), false)
+                (auth.token_key().and_then(|key| simple.verify(key, token, unix_time())), false)
             }
-            Tokens::Jwt(jwt) => (jwt.verify(token, now()), true),
+            Tokens::Jwt(jwt) => (jwt.verify(token, unix_time()), true),
         };
         let Claims { user, revision } = claims.ok_or(AuthRefusal::InvalidToken)?;
         Ok(Caller { user, token_revision: Some(revision), is_jwt })
@@ -102,11 +95,11 @@ impl Authenticator {
         }
         let claims = Claims { user: user.into(), revision: auth.revision() };
         if let Tokens::Simple(simple) = &*self.tokens {
-            return Ok(simple.issue(&token_key(api).await?, &claims, now()));
+            return Ok(simple.issue(&token_key(api).await?, &claims, unix_time()));
         }
         let tokens = self.tokens.clone();
         let token = blocking(move || match &*tokens {
-            Tokens::Jwt(jwt) => jwt.issue(&claims, now()),
+            Tokens::Jwt(jwt) => jwt.issue(&claims, unix_time()),
             Tokens::Simple(_) => None,
         });
         token.await.ok_or(Status::fixed(Code::Unknown, "auth: token signing attempted with verify-only key"))

@@ -7,9 +7,9 @@ use std::{collections::VecDeque, sync::Arc};
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, key_len};
-use quorate_cluster::blocking;
 use quorate_disk::Fault;
 use quorate_machine::Selection;
+use quorate_runtime::blocking;
 
 use crate::{Api, status::Status};
 

@@ -39,6 +39,19 @@ impl Halt {
         });
     }
 
+    /// Gives `work` a thread of its own. A fault in it halts the member.
+    pub(crate) fn supervise(
+        &self,
+        name: &str,
+        work: impl Future<Output = Result<(), Fault>> + Send + 'static,
+    ) {
+        let halt = self.clone();
+        let work = async move { work.await.unwrap_or_else(|fault| halt.report(fault)) };
+        if let Err(error) = quorate_runtime::dedicated(name, work) {
+            self.report(Error(format!("cannot start the {name} thread: {error}")));
+        }
+    }
+
     pub(crate) fn is_reported(&self) -> bool {
         self.0.borrow().is_some()
     }

@@ -5,10 +5,11 @@ use std::{sync::Arc, time::Duration};
 use futures_util::future::join_all;
 use quorate_machine::{MemberId, Operation};
 use quorate_proto::etcdserverpb::{AlarmMember, AlarmType};
+use quorate_runtime::blocking;
 use tracing::error;
 
 use crate::{
-    Client, Error, blocking,
+    Client, Error,
     node::Core,
     peer::{HashQuery, Hashed},
 };

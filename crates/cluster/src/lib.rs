@@ -21,7 +21,6 @@ mod replica;
 mod seed;
 mod sequencer;
 mod settings;
-mod threads;
 
 pub use appends::{AppendStats, Flow, RoundTrips};
 pub use client::{Client, Unserved};
@@ -32,4 +31,3 @@ pub use node::{Node, Progress};
 pub use peer::Visitor;
 pub use seed::{Occupant, Seed};
 pub use settings::{AutoCompaction, InitialCluster, Settings};
-pub use threads::blocking;

@@ -1,7 +1,6 @@
 //! Starting a member, and what it offers to the API.
 
 use std::{
-    hash::{BuildHasher, RandomState},
     ops::Deref,
     sync::{Arc, LazyLock, OnceLock},
     time::Duration,
@@ -11,13 +10,14 @@ use openraft::ReadPolicy;
 use quorate_disk::Fault;
 use quorate_machine::{Leases, Machine, MemberId, State};
 use quorate_net::Listener;
+use quorate_runtime::{blocking, spawn};
 use quorate_store::{Folder, Store, Verify};
 use quorate_wal::{CommitHint, Record, Wal};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
 use crate::{
-    AppendStats, Client, Error, Feed, Leadership, Settings, Unserved, Visitor, auto_compaction, blocking,
+    AppendStats, Client, Error, Feed, Leadership, Settings, Unserved, Visitor, auto_compaction,
     error::Halt,
     hashing,
     identity::{Identity, store_folder},
@@ -31,11 +31,6 @@ use crate::{
     sequencer::{self, Sequencer},
     settings::to_strings,
 };
-
-/// Not zero, and not to be drawn twice by any member: std keys it from the operating system's randomness.
-pub(crate) fn random_id() -> u64 {
-    RandomState::new().hash_one(0).max(1)
-}
 
 /// What a member is before it has a Raft.
 pub(crate) struct Local {
@@ -102,7 +97,7 @@ impl Core {
 
     pub(crate) fn connection_ended(self: &Arc<Self>, caller: MemberId) {
         if self.leadership.borrow().leader == Some(caller) {
-            tokio::spawn(leadership::check_on_leader(self.clone(), caller));
+            spawn(leadership::check_on_leader(self.clone(), caller));
         }
     }
 }
@@ -131,7 +126,7 @@ impl Node {
         let hello_while_starting = membership::hello_while_starting(&settings, stored.as_ref());
         let host = Arc::new(Host { hello_while_starting, core: OnceLock::new() });
         for listener in listeners {
-            tokio::spawn(peer::serve(listener, host.clone()));
+            spawn(peer::serve(listener, host.clone()));
         }
         // An empty member that left its cluster would serve an empty store under that cluster's id.
         let force = settings.force_new_cluster && (stored.is_some() || settings.seed.is_some());
@@ -237,22 +232,22 @@ impl Node {
             receive_visitor,
         });
         let client = Client::start(&core);
-        tokio::spawn(sequencer::run(core.clone(), proposals));
-        tokio::spawn(leadership::monitor(core.clone(), leadership_sender));
-        tokio::spawn(leadership::campaign(core.clone()));
-        tokio::spawn(reachability::resign_when_unreachable(core.clone()));
-        tokio::spawn(raft::trim_log(core.clone(), core.log.clone()));
-        tokio::spawn(hashing::hash_compactions(core.clone()));
-        tokio::spawn(membership::manage_seats(core.clone()));
-        tokio::spawn(membership::arrive(core.clone(), client.clone(), ready_sender));
+        spawn(sequencer::run(core.clone(), proposals));
+        spawn(leadership::monitor(core.clone(), leadership_sender));
+        spawn(leadership::campaign(core.clone()));
+        spawn(reachability::resign_when_unreachable(core.clone()));
+        spawn(raft::trim_log(core.clone(), core.log.clone()));
+        spawn(hashing::hash_compactions(core.clone()));
+        spawn(membership::manage_seats(core.clone()));
+        spawn(membership::arrive(core.clone(), client.clone(), ready_sender));
         if let Some(interval) = core.settings.history_check_interval {
-            tokio::spawn(hashing::check_regularly(core.clone(), client.clone(), interval, false));
+            spawn(hashing::check_regularly(core.clone(), client.clone(), interval, false));
         }
         if let Some(interval) = core.settings.compaction_check_interval {
-            tokio::spawn(hashing::check_regularly(core.clone(), client.clone(), interval, true));
+            spawn(hashing::check_regularly(core.clone(), client.clone(), interval, true));
         }
         if let Some(policy) = core.settings.auto_compaction {
-            tokio::spawn(auto_compaction::run(core.clone(), client, policy));
+            spawn(auto_compaction::run(core.clone(), client, policy));
         }
         Ok(Self { core, ready })
     }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use quorate_disk::Fault;
 use quorate_machine::{Machine, Member};
+use quorate_runtime::random_id;
 use quorate_store::Store;
 use quorate_wal::{Record, Vote, Wal};
 use tracing::info;
@@ -14,7 +15,6 @@ use tracing::info;
 use crate::{
     Error, InitialCluster, Settings,
     identity::{Identity, store_folder},
-    node::random_id,
     raft::{Position, Seating},
     replica::Restored,
 };

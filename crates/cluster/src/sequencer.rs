@@ -1,10 +1,6 @@
 //! The leader's funnel: it gathers every member's waiting batches into one log entry, and times leases.
 
-use std::{
-    collections::VecDeque,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
@@ -147,7 +143,7 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
                 bytes += proposal.batch.len();
                 batches.push(proposal.batch);
             }
-            let unix_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+            let unix_ms = quorate_runtime::unix_time().as_millis() as u64;
             let round = Round {
                 lease_step_ms: clock.take_step_ms(term),
                 unix_ms,

@@ -1,12 +1,16 @@
 //! A gRPC client that never retries, so that tests see every error. It shares no transport code with the server.
 
-use std::marker::PhantomData;
+use std::{io, marker::PhantomData};
 
 use bytes::{Buf, BufMut, Bytes};
 use http::uri::PathAndQuery;
+use hyper_util::rt::TokioIo;
 use prost::Message;
 use quorate_proto::{etcdserverpb::*, health, mvccpb::Event, v3electionpb::*, v3lockpb::*};
-use tokio::sync::mpsc;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::mpsc,
+};
 use tonic::{
     Request, Status, Streaming,
     client::Grpc,
@@ -92,10 +96,18 @@ pub struct Client {
 
 impl Client {
     pub fn new(endpoint: &Endpoint) -> Self {
-        let origin = Channel::from_shared(format!("http://{}", loopback(endpoint.port))).unwrap();
         let endpoint = endpoint.clone();
-        let channel =
-            origin.connect_with_connector_lazy(tower::service_fn(move |_| endpoint.clone().dial("h2")));
+        Self::over(endpoint.port, move || endpoint.clone().dial("h2"))
+    }
+
+    /// A client of whatever `dial` connects to. `port` only names it in requests.
+    pub fn over<S, F>(port: u16, dial: impl Fn() -> F + Send + 'static) -> Self
+    where
+        S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        F: Future<Output = io::Result<TokioIo<S>>> + Send + 'static,
+    {
+        let origin = Channel::from_shared(format!("http://{}", loopback(port))).unwrap();
+        let channel = origin.connect_with_connector_lazy(tower::service_fn(move |_| dial()));
         Self { channel, requires_leader: false, token: None }
     }
 

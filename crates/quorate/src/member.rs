@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use quorate_api::{Authenticator, ETCD_VERSION, Options, QUORATE_VERSION, Shared, Surface};
 use quorate_archive::find_seed;
-use quorate_cluster::{AutoCompaction, InitialCluster, Node, Settings, blocking};
+use quorate_cluster::{AutoCompaction, InitialCluster, Node, Settings};
 use quorate_config::{Config, V2};
 use quorate_disk::{Dir, Syncs};
 use quorate_net::{Dialer, Endpoint, Listener, Role, Tls};
+use quorate_runtime::blocking;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};

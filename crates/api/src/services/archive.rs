@@ -2,11 +2,11 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use quorate_archive::{Blob, Snapshot};
-use quorate_cluster::blocking;
 use quorate_machine::Refusal;
 use quorate_proto::etcdserverpb::{
     HashKvRequest, HashKvResponse, HashRequest, HashResponse, SnapshotRequest, SnapshotResponse,
 };
+use quorate_runtime::blocking;
 use quorate_store::Revision;
 
 use super::{Call, Responses};

@@ -1,7 +1,6 @@
 //! The KV service.
 
 use futures_util::{StreamExt, stream};
-use quorate_cluster::blocking;
 use quorate_disk::Fault;
 use quorate_machine::{
     OpReply, Operation, Read, Reply, check_delete, check_put, check_range, check_txn, is_read_only, read_txn,
@@ -10,6 +9,7 @@ use quorate_proto::etcdserverpb::{
     CompactionRequest, CompactionResponse, DeleteRangeRequest, DeleteRangeResponse, PutRequest, PutResponse,
     RangeRequest, RangeResponse, ResponseHeader, TxnRequest, TxnResponse, request_op::Request,
 };
+use quorate_runtime::blocking;
 use quorate_store::Revision;
 
 use super::{Call, Responses};

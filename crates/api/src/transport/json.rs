@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{StatusCode, request::Parts};
 use http_body_util::BodyExt;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
-use quorate_cluster::blocking;
+use quorate_runtime::blocking;
 use serde_json::json;
 
 use super::{

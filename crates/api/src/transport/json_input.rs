@@ -7,7 +7,7 @@ use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use prost::Message as _;
 use prost_reflect::{DeserializeOptions, DynamicMessage, Kind, MessageDescriptor};
-use quorate_cluster::blocking;
+use quorate_runtime::blocking;
 use serde_json::Value;
 
 use crate::{

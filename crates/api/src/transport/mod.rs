@@ -14,7 +14,7 @@ pub(crate) use body::{Body, Response, text};
 use http::StatusCode;
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
-    rt::{TokioExecutor, TokioIo, TokioTimer},
+    rt::{TokioIo, TokioTimer},
     server::conn::auto::Builder,
 };
 use quorate_net::Connection;
@@ -39,9 +39,18 @@ pub enum Surface {
     Probes,
 }
 
+#[derive(Clone)]
+struct Executor;
+
+impl<F: Future<Output: Send + 'static> + Send + 'static> hyper::rt::Executor<F> for Executor {
+    fn execute(&self, task: F) {
+        quorate_runtime::spawn(task);
+    }
+}
+
 /// Returns when the connection has closed.
 pub async fn serve(api: Arc<Api>, connection: Connection, surface: Surface) {
-    let mut builder = Builder::new(TokioExecutor::new());
+    let mut builder = Builder::new(Executor);
     builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIME_LIMIT);
     let keepalive = api.options.keepalive;
     builder

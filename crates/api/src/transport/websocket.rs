@@ -10,6 +10,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version, header, requ
 use http_body_util::BodyExt;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
+use quorate_runtime::spawn;
 use tokio::sync::mpsc;
 use tokio_tungstenite::{
     WebSocketStream,
@@ -63,7 +64,7 @@ pub(super) fn accept(api: Arc<Api>, mut request: Request) -> Response {
     headers.extend(adopt_token(&mut head.headers).map(|chosen| (header::SEC_WEBSOCKET_PROTOCOL, chosen)));
     head.method = http::Method::POST;
 
-    tokio::spawn(async move {
+    spawn(async move {
         let Ok(connection) = upgrade.await else { return };
         let longest = Some(json_input::longest_text(&api.options));
         let limits = WebSocketConfig::default()

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{StatusCode, header, request::Parts};
-use quorate_cluster::blocking;
 use quorate_machine::v2::{Access, Auth, User};
+use quorate_runtime::blocking;
 use tokio::sync::Semaphore;
 
 use super::error::Error;

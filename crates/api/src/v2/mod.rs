@@ -18,8 +18,8 @@ use http::{HeaderValue, Method, StatusCode, request::Parts};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
-use quorate_cluster::blocking;
 use quorate_machine::{Operation, Reply, v2};
+use quorate_runtime::blocking;
 use serde_json::Value;
 
 use self::error::Error;

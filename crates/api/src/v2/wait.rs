@@ -7,6 +7,7 @@ use futures_util::{StreamExt, stream};
 use http::StatusCode;
 use quorate_cluster::Node;
 use quorate_machine::v2::Interest;
+use quorate_runtime::spawn;
 use tokio::sync::watch;
 
 use super::{error::Error, render, sized, stats::Waiting};
@@ -23,7 +24,7 @@ impl Changes {
     fn follow(&self, node: &Node) -> watch::Receiver<u64> {
         let start = || {
             let (node, (sender, receiver)) = (node.clone(), watch::channel(0));
-            tokio::spawn(async move {
+            spawn(async move {
                 while let Some(state) = node.state_when(|state| state.v2.index() != *sender.borrow()).await {
                     sender.send_replace(state.v2.index());
                 }

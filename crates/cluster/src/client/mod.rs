@@ -7,6 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use prost::Message;
 use quorate_machine::{Command, Outcome, State};
+use quorate_runtime::spawn;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::{
@@ -43,8 +44,8 @@ impl Client {
     pub(crate) fn start(core: &Arc<Core>) -> Self {
         let (writes, write_queue) = mpsc::unbounded_channel();
         let (reads, read_queue) = mpsc::unbounded_channel();
-        tokio::spawn(writes::run(core.clone(), write_queue));
-        tokio::spawn(reads::run(core.clone(), read_queue));
+        spawn(writes::run(core.clone(), write_queue));
+        spawn(reads::run(core.clone(), read_queue));
         Self {
             writes,
             reads,

@@ -49,7 +49,7 @@ struct Session {
 }
 
 pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Write>) {
-    let id = crate::node::random_id();
+    let id = quorate_runtime::random_id();
     let mut fates = core.replica.sessions.register(id);
     let term = core.replica.published().applied.map_or(0, |applied| applied.term);
     let mut session = Session::new(id, core.identity.member(), term);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use quorate_machine::{Found, Member, MemberId, Operation, Publish};
+use quorate_runtime::{blocking, random_id};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until, timeout_at},
@@ -11,9 +12,9 @@ use tokio::{
 
 use super::founding::{greet_all, of_another_cluster};
 use crate::{
-    Client, Error, blocking,
+    Client, Error,
     identity::Identity,
-    node::{Core, random_id},
+    node::Core,
     peer::{Mismatch, wire::Body},
     raft,
     settings::to_strings,

@@ -3,13 +3,13 @@
 use prost::Message;
 use quorate_disk::Fault;
 use quorate_machine::{Command, Found, Member, Operation};
+use quorate_runtime::random_id;
 use quorate_wal::{Entry, Position, Record, Vote, Wal};
 use tracing::warn;
 
 use crate::{
     Settings,
     identity::Identity,
-    node::random_id,
     raft::{Payload, sole_seating},
     sequencer::{Batch, Round},
     settings::to_strings,

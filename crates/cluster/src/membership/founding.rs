@@ -4,13 +4,13 @@ use std::{io, time::Duration};
 
 use futures_util::future::join_all;
 use quorate_machine::Member;
+use quorate_runtime::random_id;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use crate::{
     Error, InitialCluster, Settings,
     identity::Identity,
-    node::random_id,
     peer::{SILENT, greet, wire::Hello},
     settings::to_strings,
 };

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use prost::Message;
+use quorate_runtime::blocking;
 use quorate_store::{HistoryHash, Revision};
 use tokio::time::timeout;
 
@@ -10,7 +11,7 @@ use super::{
     Link,
     wire::{Body, Frame},
 };
-use crate::{blocking, node::Core};
+use crate::node::Core;
 
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(crate) struct HashQuery {

@@ -13,8 +13,8 @@ use std::{
 
 use parking_lot::Mutex;
 use quorate_machine::MemberId;
+use quorate_runtime::Spawner;
 use tokio::{
-    runtime::Handle,
     sync::{mpsc, oneshot},
     time::Instant,
 };
@@ -37,7 +37,7 @@ const WRITE_BYTES: usize = 256 << 10;
 
 pub(crate) struct Links {
     local: Arc<Local>,
-    runtime: Handle,
+    runtime: Spawner,
     pub(crate) appends: Arc<Appends>,
     links: Mutex<BTreeMap<MemberId, Arc<Link>>>,
 }
@@ -62,7 +62,7 @@ impl Links {
     /// The links run on the calling runtime, whichever thread uses them.
     pub(crate) fn new(local: Arc<Local>) -> Self {
         let links =
-            Self { local, runtime: Handle::current(), appends: Arc::default(), links: Mutex::default() };
+            Self { local, runtime: Spawner::current(), appends: Arc::default(), links: Mutex::default() };
         let others =
             links.local.identity.members.iter().filter(|member| member.id != links.local.identity.member_id);
         others.for_each(|member| links.suggest(MemberId(member.id), &member.peer_urls));

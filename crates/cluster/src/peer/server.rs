@@ -8,6 +8,7 @@ use std::{
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use quorate_machine::MemberId;
 use quorate_net::{Connection, Incoming, Listener};
+use quorate_runtime::spawn;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     time::timeout,
@@ -37,7 +38,7 @@ pub(crate) struct Host {
 pub(crate) async fn serve(mut listener: Listener, host: Arc<Host>) {
     loop {
         let (incoming, host) = (listener.accept().await, host.clone());
-        tokio::spawn(async move {
+        spawn(async move {
             if let Err(error) = attend(incoming, &host).await {
                 debug!(%error, "a peer's connection ended");
             }

@@ -4,6 +4,7 @@ use std::{io, sync::Arc, time::Duration};
 
 use openraft::Snapshot;
 use quorate_disk::Fault;
+use quorate_runtime::blocking;
 use quorate_store::{Checkpoint, Incoming, Outgoing};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
@@ -14,7 +15,6 @@ use super::{
     wire::{self, Body},
 };
 use crate::{
-    blocking,
     node::Core,
     raft::{SnapshotData, Vote},
     replica::Restored,

@@ -14,11 +14,12 @@ use openraft::{
 };
 use parking_lot::Mutex;
 use quorate_disk::Fault;
+use quorate_runtime::{blocking, spawn};
 use quorate_wal::{Reader, Record, Wal};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Entry, LogId, Position, RaftVote, Types, Vote, from_stored, to_stored};
-use crate::{blocking, error::Halt, metrics::METRICS, threads};
+use crate::{error::Halt, metrics::METRICS};
 
 const CACHE_BYTES: usize = 2 << 20;
 /// About the most that one append to a follower carries.
@@ -80,7 +81,7 @@ impl Log {
             bytes: 0,
         };
         let (writes, queue) = mpsc::unbounded_channel();
-        threads::dedicated("wal", halt, write_frames(wal, queue));
+        halt.supervise("wal", write_frames(wal, queue));
         Self {
             recent: Arc::new(Mutex::new(recent)),
             synced,
@@ -175,7 +176,7 @@ async fn write_frames(mut wal: Wal, mut queue: mpsc::UnboundedReceiver<Write>) -
         }
         if let Some(prepare) = wal.order_spare() {
             let spare_ready = spare_ready.clone();
-            tokio::spawn(async move { spare_ready.send(blocking(prepare).await).is_ok() });
+            spawn(async move { spare_ready.send(blocking(prepare).await).is_ok() });
         }
     }
     Ok(())

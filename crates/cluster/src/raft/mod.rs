@@ -3,6 +3,7 @@
 mod format;
 mod log;
 mod network;
+mod runtime;
 mod state_machine;
 mod trim;
 
@@ -40,7 +41,7 @@ impl openraft::RaftTypeConfig for Types {
     type Vote = openraft::Vote<Self::LeaderId>;
     type Payload = openraft::EntryPayload<Payload, u64, Seat>;
     type Entry = openraft::Entry<CommittedLeaderId<u64>, Self::Payload>;
-    type AsyncRuntime = openraft::TokioRuntime;
+    type AsyncRuntime = runtime::Runtime;
     type Responder<T: Send + 'static> = OneshotResponder<Self, T>;
     type Batch<T: Send + 'static> = InlineBatch<T>;
     type ErrorSource = BoxedErrorSource;

@@ -20,7 +20,6 @@ use crate::{
     Feed, Settings,
     error::Halt,
     raft::{Entry, Position, Types},
-    threads,
 };
 
 /// In batches of entries. When it is full, Raft waits.
@@ -90,7 +89,7 @@ impl Replica {
             sessions: replica.sessions.clone(),
             members_changed: replica.members_changed.clone(),
         };
-        threads::dedicated("apply", halt, applier::run(restored, queue, upkeep, outlets));
+        halt.supervise("apply", applier::run(restored, queue, upkeep, outlets));
         Ok(replica)
     }
 

@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::{Durable, Restored};
-use crate::{error::Halt, metrics::METRICS, threads};
+use crate::{error::Halt, metrics::METRICS};
 
 /// These bound what a start has to replay.
 const BYTES_BETWEEN_CHECKPOINTS: usize = 16 << 20;
@@ -54,7 +54,7 @@ impl Upkeep {
     pub(super) fn start(durable: watch::Sender<Durable>, snapshot_count: Option<u64>, halt: &Halt) -> Self {
         let (jobs, mut queue) = mpsc::unbounded_channel();
         let (report, finished) = mpsc::unbounded_channel();
-        threads::dedicated("upkeep", halt, async move {
+        halt.supervise("upkeep", async move {
             while let Some(job) = queue.recv().await {
                 let finished = match job {
                     Job::Chore(chore) => Finished::Chore(Box::new(chore.run()?)),

@@ -2,8 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use quorate_cluster::{Subscription, Woken, blocking};
+use quorate_cluster::{Subscription, Woken};
 use quorate_proto::v3electionpb::LeaderResponse;
+use quorate_runtime::blocking;
 use quorate_store::{Revision, View};
 
 use super::{Call, queue::Queue};

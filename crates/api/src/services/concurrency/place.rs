@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use prost::Message as _;
-use quorate_cluster::{Woken, blocking};
+use quorate_cluster::Woken;
 use quorate_machine::{OpReply, Operation, Read, Reply, check_txn};
 use quorate_proto::{
     etcdserverpb::{
@@ -12,6 +12,7 @@ use quorate_proto::{
     },
     mvccpb::KeyValue,
 };
+use quorate_runtime::{blocking, spawn};
 use quorate_store::{KeyRange, Revision};
 use tokio::sync::oneshot;
 
@@ -53,7 +54,7 @@ impl Contender {
     pub(super) async fn take_turn(self, call: &Call) -> Result<Turn, Status> {
         let (call, (mut answer, answered)) = (call.clone(), oneshot::channel());
         // A task outlives the call, so that it can take the key away when the caller has gone.
-        tokio::spawn(async move {
+        spawn(async move {
             let turn = self.contend(&call, answer.closed()).await;
             answer.send(turn).ok();
         });

@@ -1,8 +1,8 @@
 //! The keys below `NAME/`, in the order of their creation. The oldest holds the lock, or leads.
 
 use bytes::Bytes;
-use quorate_cluster::blocking;
 use quorate_proto::mvccpb::KeyValue;
+use quorate_runtime::blocking;
 use quorate_store::{KeyRange, Revision, Version, View};
 
 use super::Call;

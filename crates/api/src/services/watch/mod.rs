@@ -15,12 +15,13 @@ use std::{
 use bytes::Bytes;
 use events::{Delivery, Interest};
 use futures_util::{StreamExt, stream, stream::BoxStream};
-use quorate_cluster::{Subscription, Woken, blocking};
+use quorate_cluster::{Subscription, Woken};
 use quorate_machine::Refusal;
 use quorate_proto::etcdserverpb::{
     WatchCreateRequest, WatchRequest, WatchResponse, watch_create_request::FilterType,
     watch_request::RequestUnion,
 };
+use quorate_runtime::blocking;
 use quorate_store::{KeyRange, Revision, View};
 use tokio::time::{Instant, Interval, MissedTickBehavior, sleep_until};
 

@@ -1,0 +1,87 @@
+//! quorate's only door to tasks, threads, the wall clock and ids that must not repeat.
+//!
+//! Code that goes through here can run inside a simulated process, which a seed schedules, pauses and kills.
+//! tokio's timers and `fastrand` need no door: the simulation controls those as they are.
+
+#[cfg(feature = "simulated")]
+mod simulated;
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    io,
+    time::{Duration, SystemTime},
+};
+
+#[cfg(feature = "simulated")]
+pub use simulated::Process;
+use tokio::{runtime::Handle, task::JoinHandle};
+
+/// Starts a task on the calling runtime.
+pub fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    #[cfg(feature = "simulated")]
+    if let Some(process) = Process::current() {
+        return process.spawn(task);
+    }
+    tokio::spawn(task)
+}
+
+/// Starts tasks on one runtime from any thread.
+pub struct Spawner(Handle);
+
+impl Spawner {
+    pub fn current() -> Self {
+        Self(Handle::current())
+    }
+
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let _entered = self.0.enter();
+        spawn(task);
+    }
+}
+
+/// Gives a thread of its own to a loop that waits on channels and blocks on the disk.
+pub fn dedicated(name: &str, work: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
+    #[cfg(feature = "simulated")]
+    if let Some(process) = Process::current() {
+        process.spawn_on_disk(work);
+        return Ok(());
+    }
+    let runtime = Handle::current();
+    std::thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(work)).map(drop)
+}
+
+/// Runs one piece of work on the runtime's bounded pool, where it cannot delay a heartbeat.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and this task with it.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+fn spawn_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    #[cfg(feature = "simulated")]
+    if let Some(process) = Process::current() {
+        return process.spawn_on_disk(async { work() });
+    }
+    tokio::task::spawn_blocking(work)
+}
+
+/// Since 1970, by a clock that may jump. Measure spans with tokio's `Instant` instead.
+pub fn unix_time() -> Duration {
+    #[cfg(feature = "simulated")]
+    if let Some(process) = Process::current() {
+        return process.unix_time();
+    }
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// Not zero, and not to be drawn twice by any member: std keys it from the operating system's randomness.
+pub fn random_id() -> u64 {
+    #[cfg(feature = "simulated")]
+    if Process::current().is_some() {
+        return fastrand::u64(1..);
+    }
+    RandomState::new().hash_one(0).max(1)
+}
