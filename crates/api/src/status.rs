@@ -6,6 +6,8 @@ use http::StatusCode;
 use quorate_cluster::Unserved;
 use quorate_machine::Refusal;
 
+pub(crate) const STALLED: &str = "this member's disk has stalled";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Code {
     Canceled = 1,

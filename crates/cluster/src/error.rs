@@ -3,28 +3,57 @@ use std::sync::Arc;
 use quorate_disk::Fault;
 use tokio::sync::watch;
 
+use crate::peer::wire::Hello;
+
 /// Why a member cannot start, or cannot go on: one sentence for the operator.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub(crate) String);
+#[error("{message}")]
+pub struct Error {
+    message: String,
+    pub(crate) kind: Kind,
+}
 
-const REMOVED: &str = "this member has been permanently removed from the cluster; to return, it needs \
-                       `etcdctl member add` and an empty data folder";
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Final,
+    Removal,
+    /// This member's data is damaged or wrong, and the message has no remedy yet.
+    BadData,
+    /// It founded a cluster by itself, and the one that it belongs to has now called.
+    Twin(Box<Hello>),
+    Restart,
+}
 
 impl Error {
+    pub(crate) fn new(message: String) -> Self {
+        Self::of_kind(Kind::Final, message)
+    }
+
+    pub(crate) fn of_kind(kind: Kind, message: String) -> Self {
+        Self { message, kind }
+    }
+
     pub(crate) fn removed() -> Self {
-        Self(REMOVED.into())
+        let message = "this member has been permanently removed from the cluster; to return, it needs \
+                       `etcdctl member add` and an empty data folder";
+        Self::of_kind(Kind::Removal, message.into())
     }
 
     /// The one reason to stop that is no failure.
     pub fn is_removal(&self) -> bool {
-        self.0 == REMOVED
+        self.kind == Kind::Removal
+    }
+
+    /// Whether the member will repair itself if its process starts afresh.
+    pub fn wants_restart(&self) -> bool {
+        self.kind == Kind::Restart
     }
 }
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        Self(fault.to_string())
+        let kind = if matches!(fault, Fault::Damaged { .. }) { Kind::BadData } else { Kind::Final };
+        Self::of_kind(kind, fault.to_string())
     }
 }
 
@@ -48,7 +77,7 @@ impl Halt {
         let halt = self.clone();
         let work = async move { work.await.unwrap_or_else(|fault| halt.report(fault)) };
         if let Err(error) = quorate_runtime::dedicated(name, work) {
-            self.report(Error(format!("cannot start the {name} thread: {error}")));
+            self.report(Error::new(format!("cannot start the {name} thread: {error}")));
         }
     }
 

@@ -15,8 +15,8 @@ use crate::{
 };
 
 /// Stands for the member at fault where no majority agrees, as in etcd.
-const UNKNOWN: MemberId = MemberId(0);
-const LONGEST_HASHING: Duration = Duration::from_secs(600);
+pub(crate) const UNKNOWN: MemberId = MemberId(0);
+pub(crate) const LONGEST_HASHING: Duration = Duration::from_secs(600);
 
 /// Compacted history is kept for about this long anyway, and looking now and then costs writes nothing.
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -44,7 +44,7 @@ pub(crate) async fn check_at_start(core: &Core) -> Result<(), Error> {
     let query = HashQuery { revision, of_compaction: false };
     let suspects = find_suspects(core, query, core.settings.request_timeout()).await;
     if suspects.contains(&core.identity.member()) || suspects.contains(&UNKNOWN) {
-        return Err(Error(format!(
+        return Err(Error::new(format!(
             "member {} found data inconsistency with peers at revision {revision}; move the folder {:?} aside \
              and start again to take their data",
             core.identity.member(),
@@ -80,7 +80,7 @@ pub(crate) async fn check_regularly(
     }
 }
 
-async fn find_suspects(core: &Core, query: HashQuery, patience: Duration) -> Vec<MemberId> {
+pub(crate) async fn find_suspects(core: &Core, query: HashQuery, patience: Duration) -> Vec<MemberId> {
     let members = core.replica.published().state.members.clone();
     let ids = members.list.iter().map(|member| MemberId(member.id));
     let ask = async |id: MemberId| match id == core.identity.member() {
@@ -101,7 +101,7 @@ async fn find_suspects(core: &Core, query: HashQuery, patience: Duration) -> Vec
 }
 
 /// Hashes that were made under different compactions say nothing about each other.
-fn suspects(answers: &[(MemberId, Hashed)], members: usize) -> Vec<MemberId> {
+pub(crate) fn suspects(answers: &[(MemberId, Hashed)], members: usize) -> Vec<MemberId> {
     let differ = |one: &Hashed, other: &Hashed| one.compacted == other.compacted && one.hash != other.hash;
     let hashes = || answers.iter().map(|(_, hashed)| hashed);
     match hashes().find(|one| hashes().filter(|other| other == one).count() > members / 2) {

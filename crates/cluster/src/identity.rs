@@ -11,12 +11,14 @@ use quorate_wal::{Record, Wal};
 
 use crate::{Error, Settings, raft};
 
-const NAME: &str = "identity";
+pub(crate) const NAME: &str = "identity";
+pub(crate) const STORE: &str = "store";
 const FORMAT: Format = Format { magic: *b"QRT-IDN\n", version: 1 };
 /// Exists while a folder is being set up. Without it, files with no identity are somebody's data.
-const UNFINISHED: &str = "unfinished";
+pub(crate) const UNFINISHED: &str = "unfinished";
 
-/// Written when the folder is set up, when the member first becomes ready, and by `--force-new-cluster`.
+/// Written when the folder is set up, when the member first becomes ready, when the members change, and by
+/// `--force-new-cluster`.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Identity {
     #[prost(fixed64, tag = 1)]
@@ -46,10 +48,16 @@ pub(crate) struct Identity {
     /// The digest of the seed that the cluster was founded on, or 0.
     #[prost(fixed64, tag = 10)]
     pub(crate) restored_from: u64,
+    /// Whom to ask for a new copy if the rest of the folder is damaged.
+    #[prost(message, repeated, tag = 11)]
+    pub(crate) latest_members: Vec<Member>,
+    /// It began empty on flags that named nobody else, as a wiped first member would too.
+    #[prost(bool, tag = 12)]
+    pub(crate) founded_alone: bool,
 }
 
 pub(crate) fn store_folder(settings: &Settings) -> Result<Folder, Fault> {
-    Folder::new(settings.data_dir.child("store")?)
+    Folder::new(settings.data_dir.child(STORE)?)
 }
 
 impl Identity {
@@ -59,6 +67,10 @@ impl Identity {
 
     pub(crate) fn is_founder(&self) -> bool {
         self.birth == 0
+    }
+
+    pub(crate) fn known_members(&self) -> &[Member] {
+        if self.latest_members.is_empty() { &self.members } else { &self.latest_members }
     }
 
     /// With the path of its file. It changes nothing.
@@ -82,7 +94,7 @@ impl Identity {
         if has(dir, |name| name == UNFINISHED)? {
             return Ok(None);
         }
-        if has(&dir.child("store")?, |_| true)? {
+        if has(&dir.child(STORE)?, |_| true)? {
             return Err(Fault::damaged(&path, "it is missing").into());
         }
         // The log that came with a seed may be here too. Only etcd's names have a dash.
@@ -91,7 +103,7 @@ impl Identity {
             None => |name| name.ends_with(".wal"),
         };
         if has(&settings.wal_dir, is_foreign)? {
-            return Err(Error(format!(
+            return Err(Error::new(format!(
                 "the folder {:?} holds a log but {:?} holds no member; correct --data-dir, or move that log aside",
                 settings.wal_dir.path(),
                 dir.path()

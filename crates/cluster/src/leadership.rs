@@ -1,7 +1,8 @@
 //! Who leads, as far as this member can tell, and getting a new leader without waiting for the timer.
 //!
 //! Raft goes on naming a leader that has died or lost its majority. Here a leader counts only while it has
-//! been heard from, or has heard from a majority, within the election timeout.
+//! been heard from, or has heard from a majority, within the election timeout. A member whose
+//! disk has stalled is as good as cut off, and knows of none.
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -79,7 +80,9 @@ pub(crate) async fn monitor(core: Arc<Core>, published: watch::Sender<Leadership
         }
         let metrics = raft::metrics(&core.raft);
         let term = metrics.current_term;
-        let leader = if metrics.state.is_leader() {
+        let leader = if core.fitness.is_stalled() {
+            None
+        } else if metrics.state.is_leader() {
             if elected.0 != term {
                 elected = (term, Instant::now());
             }
@@ -107,7 +110,7 @@ pub(crate) async fn monitor(core: Arc<Core>, published: watch::Sender<Leadership
         published.send_replace(now);
     }
     if let Err(fatal) = raft::metrics(&core.raft).running_state {
-        core.halt.report(crate::Error(format!("Raft has stopped: {fatal}")));
+        core.halt.report(crate::Error::new(format!("Raft has stopped: {fatal}")));
     }
 }
 
@@ -126,7 +129,7 @@ pub(crate) async fn campaign(core: Arc<Core>) {
         }
         // A vote that has just changed means that somebody's election is under way.
         let vote = raft::metrics(&core.raft).vote;
-        if std::mem::replace(&mut seen, vote) == vote {
+        if std::mem::replace(&mut seen, vote) == vote && core.fitness.may_stand() {
             core.raft.trigger().elect(true).await.ok();
         }
         sleep(pause).await;
@@ -134,14 +137,17 @@ pub(crate) async fn campaign(core: Arc<Core>) {
     }
 }
 
-/// A leader whose connection has ended and whose port refuses a new one is dead, not slow.
+/// A leader whose connection has ended and whose port refuses a new one, or is held by a process that is
+/// still starting, is dead and not slow.
 pub(crate) async fn check_on_leader(core: Arc<Core>, leader: MemberId) {
     let (vote, link) = (raft::metrics(&core.raft).vote, core.links.to(leader));
     // A dying process may still accept a connection, and then drop it.
     for _ in 0..3 {
         match link.connect().await.map_err(|error| error.kind()) {
             Ok(_) => return,
-            Err(io::ErrorKind::ConnectionRefused) if core.leadership.borrow().leader == Some(leader) => {
+            Err(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotConnected)
+                if core.leadership.borrow().leader == Some(leader) =>
+            {
                 core.contact.forget();
                 // A handover from the dead leader to itself ends its lease here, so that this member votes.
                 let end_lease = TransferLeaderRequest::new(vote, vote.leader_id.voted_for, None);

@@ -4,10 +4,12 @@
 //! openraft stays inside this crate, and none of its types is ever stored or sent.
 
 mod appends;
+mod audit;
 mod auto_compaction;
 mod client;
 mod error;
 mod feed;
+mod fitness;
 mod hashing;
 mod identity;
 mod leadership;
@@ -17,10 +19,12 @@ mod node;
 mod peer;
 mod raft;
 mod reachability;
+mod repair;
 mod replica;
 mod seed;
 mod sequencer;
 mod settings;
+mod start;
 
 pub use appends::{AppendStats, Flow, RoundTrips};
 pub use client::{Client, Unserved};

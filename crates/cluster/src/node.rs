@@ -1,34 +1,31 @@
-//! Starting a member, and what it offers to the API.
+//! What a running member's tasks share, and what it offers to the API.
 
 use std::{
     ops::Deref,
-    sync::{Arc, LazyLock, OnceLock},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use openraft::ReadPolicy;
 use quorate_disk::Fault;
 use quorate_machine::{Leases, Machine, MemberId, State};
-use quorate_net::Listener;
-use quorate_runtime::{blocking, spawn};
-use quorate_store::{Folder, Store, Verify};
-use quorate_wal::{CommitHint, Record, Wal};
+use quorate_planted::planted;
+use quorate_runtime::spawn;
+use quorate_store::Folder;
 use tokio::sync::watch;
-use tracing::{info, warn};
 
 use crate::{
-    AppendStats, Client, Error, Feed, Leadership, Settings, Unserved, Visitor, auto_compaction,
+    AppendStats, Client, Error, Feed, Leadership, Settings, Unserved, Visitor,
     error::Halt,
-    hashing,
-    identity::{Identity, store_folder},
+    fitness::{Fitness, Space},
+    identity::Identity,
     leadership::{self, Contact},
-    membership::{self, Applicants},
-    metrics::METRICS,
-    peer::{self, Host, Links, wire::Hello},
-    raft::{self, Log, Network, Raft, StateMachine},
-    reachability,
-    replica::{Replica, Restored},
-    sequencer::{self, Sequencer},
+    membership::Applicants,
+    peer::{Links, wire::Hello},
+    raft::{self, Raft},
+    repair,
+    replica::Replica,
+    sequencer::Sequencer,
     settings::to_strings,
 };
 
@@ -38,7 +35,8 @@ pub(crate) struct Local {
     pub(crate) identity: Identity,
     pub(crate) replica: Replica,
     pub(crate) halt: Halt,
-    log: quorate_wal::Reader,
+    pub(crate) space: Space,
+    pub(crate) log: quorate_wal::Reader,
 }
 
 impl Local {
@@ -69,11 +67,12 @@ impl Local {
 
 /// What the member's tasks share.
 pub(crate) struct Core {
-    local: Arc<Local>,
+    pub(crate) local: Arc<Local>,
     pub(crate) raft: Raft,
     pub(crate) links: Arc<Links>,
     pub(crate) sequencer: Sequencer,
     pub(crate) contact: Contact,
+    pub(crate) fitness: Fitness,
     pub(crate) leadership: watch::Receiver<Leadership>,
     pub(crate) applicants: Applicants,
     pub(crate) folder: Folder,
@@ -92,6 +91,9 @@ impl Deref for Core {
 impl Core {
     /// The index that a read must wait for, if a majority confirms that this member leads.
     pub(crate) async fn confirm_read(&self) -> Option<u64> {
+        if planted!("leader-reads-without-a-majority") && self.raft.is_leader() {
+            return self.replica.published().applied.map(|applied| applied.index);
+        }
         Some(self.raft.get_read_linearizer(ReadPolicy::ReadIndex).await.ok()?.read_log_id().index())
     }
 
@@ -112,146 +114,10 @@ pub struct Progress {
 #[derive(Clone)]
 pub struct Node {
     pub(crate) core: Arc<Core>,
-    ready: watch::Receiver<bool>,
+    pub(crate) ready: watch::Receiver<bool>,
 }
 
 impl Node {
-    /// Returns once the member's own data is readable. One with no data first waits for its peers.
-    ///
-    /// Give it a runtime that serves no clients, so that a flood of requests cannot delay a heartbeat.
-    pub async fn start(settings: Settings, listeners: Vec<Listener>) -> Result<Self, Error> {
-        LazyLock::force(&METRICS);
-        let settings = Arc::new(settings);
-        let stored = Identity::load(&settings)?;
-        let hello_while_starting = membership::hello_while_starting(&settings, stored.as_ref());
-        let host = Arc::new(Host { hello_while_starting, core: OnceLock::new() });
-        for listener in listeners {
-            spawn(peer::serve(listener, host.clone()));
-        }
-        // An empty member that left its cluster would serve an empty store under that cluster's id.
-        let force = settings.force_new_cluster && (stored.is_some() || settings.seed.is_some());
-        if settings.force_new_cluster && !force {
-            warn!("ignoring --force-new-cluster, since the data folder is empty");
-        }
-        let identity = match stored {
-            Some(identity) => identity,
-            None => {
-                let identity = membership::found_or_join(&settings).await?;
-                let settings = settings.clone();
-                blocking(move || identity.create(&settings).map(|()| identity)).await?
-            }
-        };
-        let node = Self::open(settings, identity, force).await?;
-        host.core.get_or_init(|| node.core.clone());
-        if node.core.settings.verify_everything {
-            hashing::check_at_start(&node.core).await?;
-        }
-        Ok(node)
-    }
-
-    async fn open(settings: Arc<Settings>, mut identity: Identity, force: bool) -> Result<Self, Error> {
-        let (halt, folder) = (Halt::default(), store_folder(&settings)?);
-        let verify = if settings.verify_everything { Verify::Everything } else { Verify::Summaries };
-        let (store_files, wal_dir, disk_id) = (folder.clone(), settings.wal_dir.clone(), identity.disk_id);
-        let (restored, wal) = tokio::join!(
-            blocking(move || Restored::new(Store::open(&store_files, verify)?)),
-            blocking(move || Wal::open(&wal_dir, disk_id)),
-        );
-        let (restored, mut wal) = (restored?, wal?);
-        if wal.cut_torn_frame() {
-            warn!("the last write to the log was not whole, and has been cut off");
-        }
-        // A crash can fall between installing a snapshot and purging the log that it replaces.
-        let (log, applied) = (wal.reader(), restored.meta().last_log_id.map(raft::Position::from));
-        if let Some(applied) =
-            applied.filter(|applied| log.last().is_none_or(|last| last.index < applied.index))
-        {
-            wal.write(&[Record::PurgeThrough(applied.into())])?;
-        }
-        let (hint, mut hinted) = CommitHint::open(&settings.wal_dir, disk_id)?;
-        if force {
-            if log.last().is_none() {
-                return Err(Error("--force-new-cluster needs data, and this member has received none yet; use it on another member".into()));
-            }
-            hinted = Some(membership::force_new_cluster(&settings, &mut identity, &mut wal)?);
-        }
-        let committed = hinted.and_then(|hinted| log.last_committed(hinted));
-        let replica = Replica::start(restored, hint, &settings, &halt)?;
-        let local = Arc::new(Local { settings, identity, replica, halt, log });
-
-        let links = Arc::new(Links::new(local.clone()));
-        let (log, machine) =
-            (Log::start(wal, committed, &local.halt), StateMachine::new(local.replica.clone()));
-        let replay = async {
-            let config = raft::config(&local.settings)?;
-            let built =
-                Raft::build(local.identity.raft_id, config, Network(links.clone()), log, machine).await;
-            let raft = built.map_err(|fatal| Error(format!("cannot start Raft: {fatal}")))?;
-            match local.replica.inspect(|machine, _| machine.state()).await {
-                Some(state) => Ok((raft, state)),
-                None => Err(local.halt.reported().await),
-            }
-        };
-        let (raft, state) = tokio::select! {
-            biased;
-            error = local.halt.reported() => Err(error),
-            replayed = replay => replayed,
-        }?;
-        membership::check_folder(&local.settings, &local.identity, &state.members.list)?;
-        // A lone voter applies only what it has synced itself.
-        let is_alone = state.members.list.len() == 1;
-        if is_alone
-            && local.identity.has_served
-            && hinted.map(|hinted| hinted.index) > local.log.last().map(|last| last.index)
-        {
-            return Err(Fault::damaged(local.settings.wal_dir.path(), "the end of the log is missing").into());
-        }
-        raft.run();
-        info!(
-            member = %local.identity.member(),
-            cluster = format!("{:x}", local.identity.cluster_id),
-            revision = state.keys.revision().0,
-            "opened the data folder"
-        );
-
-        let (sequencer, proposals) = Sequencer::new();
-        let term = local.log.vote().map_or(0, |vote| vote.term);
-        let (leadership_sender, leadership) = watch::channel(Leadership { term, leader: None });
-        let (ready_sender, ready) = watch::channel(false);
-        let (contact, applicants, receiving_snapshot, receive_visitor) = Default::default();
-        let core = Arc::new(Core {
-            local,
-            raft,
-            links,
-            sequencer,
-            contact,
-            leadership,
-            applicants,
-            folder,
-            receiving_snapshot,
-            receive_visitor,
-        });
-        let client = Client::start(&core);
-        spawn(sequencer::run(core.clone(), proposals));
-        spawn(leadership::monitor(core.clone(), leadership_sender));
-        spawn(leadership::campaign(core.clone()));
-        spawn(reachability::resign_when_unreachable(core.clone()));
-        spawn(raft::trim_log(core.clone(), core.log.clone()));
-        spawn(hashing::hash_compactions(core.clone()));
-        spawn(membership::manage_seats(core.clone()));
-        spawn(membership::arrive(core.clone(), client.clone(), ready_sender));
-        if let Some(interval) = core.settings.history_check_interval {
-            spawn(hashing::check_regularly(core.clone(), client.clone(), interval, false));
-        }
-        if let Some(interval) = core.settings.compaction_check_interval {
-            spawn(hashing::check_regularly(core.clone(), client.clone(), interval, true));
-        }
-        if let Some(policy) = core.settings.auto_compaction {
-            spawn(auto_compaction::run(core.clone(), client, policy));
-        }
-        Ok(Self { core, ready })
-    }
-
     /// Make one for each thread that takes requests, on that thread's runtime.
     pub fn client(&self) -> Client {
         Client::start(&self.core)
@@ -270,7 +136,7 @@ impl Node {
     }
 
     pub fn free_disk_bytes(&self) -> Result<u64, Fault> {
-        self.core.settings.data_dir.free_bytes()
+        Ok(self.core.settings.data_dir.space()?.free_bytes)
     }
 
     /// Sets, once, who takes the connections to the peer port that come from tools rather than members.
@@ -352,9 +218,21 @@ impl Node {
         }
     }
 
-    /// Returns when the member cannot go on. The process must then end.
+    /// Returns when the member cannot go on. The process must then end, or start afresh.
     pub async fn halted(&self) -> Error {
-        self.core.halt.reported().await
+        let error = self.core.halt.reported().await;
+        let identity = Identity { birth: self.core.birth(), ..self.core.identity.clone() };
+        repair::conclude(&self.core.settings, identity, Some(self.state()), error).await
+    }
+
+    /// Whether it has found a reason to stop. It must then answer no more requests.
+    pub fn is_halted(&self) -> bool {
+        self.core.halt.is_reported()
+    }
+
+    /// Whether its disk has kept it waiting for seconds.
+    pub fn is_stalled(&self) -> bool {
+        self.core.fitness.is_stalled()
     }
 
     /// Halts the member over a fault that a reader met.

@@ -65,7 +65,7 @@ impl Seed {
     /// Who this member is if it founds the cluster, and its own record.
     pub(crate) fn founder(&self, settings: &Settings) -> Result<(Identity, Member), Error> {
         let me = self.members.iter().find(|member| member.id == self.member_id);
-        let me = me.ok_or_else(|| Error("the restored cluster does not list this member".into()))?;
+        let me = me.ok_or_else(|| Error::new("the restored cluster does not list this member".into()))?;
         let flags = settings.initial_cluster.as_ref().ok();
         let identity = Identity {
             cluster_id: self.cluster_id,
@@ -76,15 +76,15 @@ impl Seed {
             members: self.members.clone(),
             flags_cluster_id: flags.map_or(0, InitialCluster::cluster_id),
             token: flags.map(|flags| flags.token.clone()).unwrap_or_default(),
-            has_served: false,
             restored_from: self.digest,
+            ..Identity::default()
         };
         Ok((identity, me.clone()))
     }
 
     /// Writes a founder's store and log.
     pub(crate) fn plant(&self, identity: &Identity, settings: &Settings) -> Result<(), Error> {
-        let machine = (self.import)(Store::create(&store_folder(settings)?)?).map_err(Error)?;
+        let machine = (self.import)(Store::create(&store_folder(settings)?)?).map_err(Error::new)?;
         let revision = machine.state().keys.revision();
         Restored::persist_first(machine, SEEDED, Seating::of_founders(&identity.members))?;
         // A vote for itself that it never asked others to join, so no leader has this term through it.

@@ -28,6 +28,8 @@ pub struct Settings {
     pub history_check_interval: Option<Duration>,
     /// How often it compares their hashes of the last compaction.
     pub compaction_check_interval: Option<Duration>,
+    /// The rest between two readings of all files.
+    pub scrub_interval: Duration,
     /// Drop all other members, and go on alone.
     pub force_new_cluster: bool,
     pub auto_compaction: Option<AutoCompaction>,
@@ -58,6 +60,11 @@ impl Settings {
     /// etcd's: time for queues and disks, and for an election.
     pub(crate) fn request_timeout(&self) -> Duration {
         Duration::from_secs(5) + 2 * self.election_timeout
+    }
+
+    /// How long a member without usable data waits to be called. Running members call several times in this.
+    pub(crate) fn listening_time(&self) -> Duration {
+        self.election_timeout.min(Duration::from_secs(1))
     }
 
     /// The pause between tries of something that waits for a peer.

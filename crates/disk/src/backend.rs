@@ -2,6 +2,8 @@
 
 use std::{io, path::Path};
 
+use crate::Space;
+
 pub(crate) trait Backend: Send + Sync {
     /// Creates the folder and its parents, durably.
     fn create_dir(&self, path: &Path) -> io::Result<()>;
@@ -12,10 +14,16 @@ pub(crate) trait Backend: Send + Sync {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Open handles go on reading a removed file.
     fn remove(&self, path: &Path) -> io::Result<()>;
+    /// With all that is in it.
+    fn remove_dir(&self, dir: &Path) -> io::Result<()>;
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
-    fn free_bytes(&self, dir: &Path) -> io::Result<u64>;
+    fn space(&self, dir: &Path) -> io::Result<Space>;
     /// `None` where another process holds the lock.
     fn lock(&self, dir: &Path) -> io::Result<Option<Box<dyn Send + Sync>>>;
+
+    fn wants_small_files(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) trait Handle: Send + Sync {
@@ -24,4 +32,8 @@ pub(crate) trait Handle: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     fn truncate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+
+    fn read_uncached(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.read_at(offset, buffer)
+    }
 }

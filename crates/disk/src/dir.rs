@@ -24,6 +24,12 @@ pub struct Lock {
     _held: Box<dyn Send + Sync>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Space {
+    pub free_bytes: u64,
+    pub total_bytes: u64,
+}
+
 impl Dir {
     /// A folder on the real disk, created if it is missing.
     pub fn real(path: &Path, syncs: Syncs) -> Result<Self, Fault> {
@@ -49,8 +55,13 @@ impl Dir {
         held.map(|_held| Lock { _held }).ok_or_else(|| Fault::Locked { path: self.path.clone() })
     }
 
-    pub fn free_bytes(&self) -> Result<u64, Fault> {
-        attempt("measure", &self.path, self.backend.free_bytes(&self.path))
+    pub fn space(&self) -> Result<Space, Fault> {
+        attempt("measure", &self.path, self.backend.space(&self.path))
+    }
+
+    /// True on a simulated disk, where a short run must get through many files.
+    pub fn wants_small_files(&self) -> bool {
+        self.backend.wants_small_files()
     }
 
     /// The names in this folder, sorted.
@@ -86,12 +97,31 @@ impl Dir {
         Ok(())
     }
 
+    /// Moves a file, if it exists, to another folder of the same file system.
+    pub fn move_to(&self, name: &str, other: &Self) -> Result<(), Fault> {
+        self.if_present("move", name, |path| self.backend.rename(path, &other.path.join(name)))
+    }
+
     /// Removes a file if it exists. Those who have it open can still read it.
     pub fn remove(&self, name: &str) -> Result<(), Fault> {
+        self.if_present("remove", name, |path| self.backend.remove(path))
+    }
+
+    /// Removes a subfolder if it exists, with all that is in it.
+    pub fn remove_child(&self, name: &str) -> Result<(), Fault> {
+        self.if_present("remove", name, |path| self.backend.remove_dir(path))
+    }
+
+    fn if_present(
+        &self,
+        action: &'static str,
+        name: &str,
+        act: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> Result<(), Fault> {
         let path = self.path.join(name);
-        match self.backend.remove(&path) {
+        match act(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            removed => attempt("remove", &path, removed),
+            done => attempt(action, &path, done),
         }
     }
 
@@ -137,6 +167,11 @@ impl File {
     /// Fills all of `buffer`.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Fault> {
         attempt("read", &self.path, self.handle.read_at(offset, buffer))
+    }
+
+    /// Reads what the disk holds rather than what the page cache remembers, and evicts nothing from that.
+    pub fn read_uncached(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Fault> {
+        attempt("read", &self.path, self.handle.read_uncached(offset, buffer))
     }
 
     pub fn read_all(&self) -> Result<Vec<u8>, Fault> {
@@ -186,6 +221,21 @@ mod tests {
             assert!(matches!(dir.load("f", FORMAT), Err(Fault::Damaged { .. })), "byte {offset}");
             file.write_at(offset, &[byte]).unwrap();
         }
+    }
+
+    #[test]
+    fn an_uncached_read_gives_the_same_bytes_at_any_offset() {
+        let (_temp, dir) = scratch();
+        let (file, bytes) =
+            (dir.create("f").unwrap(), Vec::from_iter((0..10_000).map(|at| (at % 251) as u8)));
+        file.write_at(0, &bytes).unwrap();
+        dir.remove("f").unwrap();
+        for range in [0..1, 0..4096, 4095..4097, 17..10_000] {
+            let mut read = vec![0; range.len()];
+            file.read_uncached(range.start as u64, &mut read).unwrap();
+            assert_eq!(read, bytes[range]);
+        }
+        assert!(matches!(file.read_uncached(9_999, &mut [0; 2]), Err(Fault::Damaged { .. })));
     }
 
     #[test]

@@ -3,22 +3,27 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// This member's own trouble with its files. It must not carry on after one: a sync that is tried again
-/// can report success for data that is gone.
+use rustix::io::Errno;
+
+/// This member's own trouble with its files. It must not carry on after any but [`Fault::Full`]: a sync that
+/// is tried again can report success for data that is gone.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("cannot {action} {path:?}: {source}")]
     Io { action: &'static str, path: PathBuf, source: io::Error },
-    #[error(
-        "{path:?} is damaged ({problem}); move the data folder aside and start again to rejoin the other \
-         members, or restore it from a backup"
-    )]
+    /// Only from creating and writing, which can safely be tried again.
+    #[error("cannot write {path:?}: the disk is full; free some space on it")]
+    Full { path: PathBuf },
+    #[error("{path:?} is damaged ({problem})")]
     Damaged { path: PathBuf, problem: String },
     #[error(
         "{path:?} has format version {found} and this quorate reads up to {supported}; run the newer \
          quorate that wrote it"
     )]
     TooNew { path: PathBuf, found: u32, supported: u32 },
+    /// Skipping it would split this member from those who understood it.
+    #[error("the log holds {0} that only a newer quorate can apply; run that release")]
+    Unknown(&'static str),
     #[error("the folder {path:?} is locked by another running member; stop it or choose another --data-dir")]
     Locked { path: PathBuf },
 }
@@ -29,9 +34,25 @@ impl Fault {
     }
 }
 
+/// Turns a full disk into `None`.
+pub fn unless_full<T>(result: Result<T, Fault>) -> Result<Option<T>, Fault> {
+    match result {
+        Err(Fault::Full { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// What a read reports for a sector that is lost, or that fails the file system's own checksum.
+pub(crate) fn is_bad_sector(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::IO | Errno::BADMSG))
+}
+
 pub(crate) fn attempt<T>(action: &'static str, path: &Path, result: io::Result<T>) -> Result<T, Fault> {
-    result.map_err(|source| match source.kind() {
-        io::ErrorKind::UnexpectedEof => Fault::damaged(path, "it is shorter than it should be"),
+    use io::ErrorKind::{QuotaExceeded, StorageFull, UnexpectedEof};
+    result.map_err(|source| match (action, source.kind()) {
+        (_, UnexpectedEof) => Fault::damaged(path, "it is shorter than it should be"),
+        ("read", _) if is_bad_sector(&source) => Fault::damaged(path, source),
+        ("create" | "write", StorageFull | QuotaExceeded) => Fault::Full { path: path.into() },
         _ => Fault::Io { action, path: path.into(), source },
     })
 }

@@ -11,8 +11,8 @@ mod real;
 #[cfg(feature = "simulated")]
 mod simulated;
 
-pub use dir::{Dir, File, Lock};
-pub use fault::Fault;
+pub use dir::{Dir, File, Lock, Space};
+pub use fault::{Fault, unless_full};
 pub use format::Format;
 pub use real::Syncs;
 #[cfg(feature = "simulated")]

@@ -3,11 +3,20 @@
 use std::{
     fs::{self, DirBuilder, OpenOptions, TryLockError},
     io,
+    os::fd::AsRawFd,
     os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
     path::Path,
 };
 
-use crate::backend::{Backend, Handle};
+use rustix::fs::OFlags;
+
+use crate::{
+    Space,
+    backend::{Backend, Handle},
+};
+
+/// What offsets, lengths and addresses must be multiples of, to go round the page cache.
+const DIRECT_ALIGNMENT: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Syncs {
@@ -58,6 +67,10 @@ impl Backend for RealDisk {
         fs::remove_file(path)
     }
 
+    fn remove_dir(&self, dir: &Path) -> io::Result<()> {
+        fs::remove_dir_all(dir)
+    }
+
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         match self.syncs {
             Syncs::On => fs::File::open(dir)?.sync_all(),
@@ -65,9 +78,10 @@ impl Backend for RealDisk {
         }
     }
 
-    fn free_bytes(&self, dir: &Path) -> io::Result<u64> {
+    fn space(&self, dir: &Path) -> io::Result<Space> {
         let usage = rustix::fs::statvfs(dir)?;
-        Ok(usage.f_bavail.saturating_mul(usage.f_frsize))
+        let bytes = |blocks: u64| blocks.saturating_mul(usage.f_frsize);
+        Ok(Space { free_bytes: bytes(usage.f_bavail), total_bytes: bytes(usage.f_blocks) })
     }
 
     fn lock(&self, dir: &Path) -> io::Result<Option<Box<dyn Send + Sync>>> {
@@ -85,7 +99,31 @@ struct RealFile {
     syncs: Syncs,
 }
 
+impl RealFile {
+    fn read_directly(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        // By descriptor, since the file may have lost its name.
+        let path = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        let direct = OpenOptions::new().read(true).custom_flags(OFlags::DIRECT.bits() as i32).open(path)?;
+        let skipped = offset as usize % DIRECT_ALIGNMENT;
+        let length = (skipped + buffer.len()).next_multiple_of(DIRECT_ALIGNMENT);
+        let mut memory = vec![0; length + DIRECT_ALIGNMENT];
+        let start = memory.as_ptr().addr().wrapping_neg() % DIRECT_ALIGNMENT;
+        let read = direct.read_at(&mut memory[start..][..length], offset - skipped as u64)?;
+        let wanted = memory[start..][..read].get(skipped..skipped + buffer.len());
+        buffer.copy_from_slice(wanted.ok_or(io::ErrorKind::UnexpectedEof)?);
+        Ok(())
+    }
+}
+
 impl Handle for RealFile {
+    /// Where the file system cannot go round the cache, it reads as usual.
+    fn read_uncached(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        match self.read_directly(offset, buffer) {
+            Err(error) if !crate::fault::is_bad_sector(&error) => self.read_at(offset, buffer),
+            read => read,
+        }
+    }
+
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.file.read_exact_at(buffer, offset)
     }

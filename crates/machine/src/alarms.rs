@@ -5,7 +5,7 @@ use quorate_proto::etcdserverpb::{
     AlarmMember, AlarmType, PutRequest, RequestOp, TxnRequest, request_op::Request,
 };
 
-use crate::{Operation, Refusal};
+use crate::{DiskReport, Operation, Refusal};
 
 /// What etcd charges against its quota, beyond a put's key and value.
 const PUT_OVERHEAD_BYTES: u64 = 256;
@@ -16,6 +16,9 @@ pub struct Alarms {
     /// In the order they were raised.
     #[prost(message, repeated, tag = 1)]
     pub raised: Vec<AlarmMember>,
+    /// The members whose NOSPACE alarm only their full disk has raised.
+    #[prost(fixed64, repeated, tag = 2)]
+    pub full_disks: Vec<u64>,
 }
 
 impl Alarms {
@@ -23,7 +26,9 @@ impl Alarms {
         self.raised.iter().any(|alarm| alarm.alarm() == kind)
     }
 
+    /// It then stays until it is disarmed, even if a full disk had raised it first.
     pub(crate) fn raise(&mut self, alarm: AlarmMember) {
+        self.full_disks.retain(|member| no_space(*member) != alarm);
         if !self.raised.contains(&alarm) {
             self.raised.push(alarm);
         }
@@ -31,7 +36,20 @@ impl Alarms {
 
     /// Returns whether it was raised.
     pub(crate) fn disarm(&mut self, alarm: AlarmMember) -> bool {
+        self.full_disks.retain(|member| no_space(*member) != alarm);
         self.raised.extract_if(.., |raised| *raised == alarm).count() > 0
+    }
+
+    /// Whether logging `report` would change anything.
+    pub fn is_news(&self, DiskReport { member, is_full }: DiskReport) -> bool {
+        if is_full { !self.raised.contains(&no_space(member)) } else { self.full_disks.contains(&member) }
+    }
+
+    pub(crate) fn report_disk(&mut self, report: DiskReport) {
+        if self.is_news(report) && !self.disarm(no_space(report.member)) {
+            self.raise(no_space(report.member));
+            self.full_disks.push(report.member);
+        }
     }
 
     pub(crate) fn admit(&self, operation: &Operation) -> Result<(), Refusal> {
@@ -46,6 +64,10 @@ impl Alarms {
         }
         Ok(())
     }
+}
+
+fn no_space(member_id: u64) -> AlarmMember {
+    AlarmMember { member_id, alarm: AlarmType::Nospace.into() }
 }
 
 impl Operation {

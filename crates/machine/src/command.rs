@@ -9,7 +9,7 @@ use crate::{AuthCommand, Caller, Member, OpReply, Refusal, v2};
 #[derive(Clone, PartialEq, Message)]
 pub struct Command {
     /// `None` where a newer release wrote an operation that this one does not know.
-    #[prost(oneof = "Operation", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 20, 21")]
+    #[prost(oneof = "Operation", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 20, 21")]
     pub operation: Option<Operation>,
     /// `None` for what a member does of its own accord, which needs no permission.
     #[prost(message, optional, tag = 100)]
@@ -59,6 +59,8 @@ pub enum Operation {
     RaiseAlarm(AlarmMember),
     #[prost(message, tag = 16)]
     DisarmAlarm(AlarmMember),
+    #[prost(message, tag = 17)]
+    ReportDisk(DiskReport),
     #[prost(message, boxed, tag = 21)]
     V2(Box<v2::Request>),
     #[prost(message, tag = 20)]
@@ -101,6 +103,15 @@ pub struct MemberChange {
     /// Refuse unless a majority of the voters after it have started.
     #[prost(bool, tag = 2)]
     pub strict: bool,
+}
+
+/// Raises a member's NOSPACE alarm, or clears one that such a report raised.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct DiskReport {
+    #[prost(fixed64, tag = 1)]
+    pub member: u64,
+    #[prost(bool, tag = 2)]
+    pub is_full: bool,
 }
 
 /// What a member says of itself once it runs.

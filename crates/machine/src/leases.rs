@@ -10,6 +10,7 @@ use std::{
 
 use bytes::Bytes;
 use prost::Message;
+use quorate_planted::planted;
 use quorate_store::LeaseId;
 
 use crate::Refusal;
@@ -102,6 +103,12 @@ impl Leases {
         Some((*id, Duration::from_millis((deadline_ms + GRACE_MS).saturating_sub(self.clock_ms))))
     }
 
+    /// Numbers that differ sooner or later where any lease does.
+    pub(crate) fn outline(&self) -> [u64; 4] {
+        let soonest = self.by_deadline.first_key_value().map_or(0, |((deadline_ms, _), _)| *deadline_ms);
+        [self.clock_ms, self.terms.len() as u64, self.keys.len() as u64, soonest]
+    }
+
     pub(crate) fn advance_clock(&mut self, step_ms: u64, commit_ms: u64) {
         self.clock_ms += step_ms;
         let mut seen = BTreeSet::new();
@@ -137,8 +144,10 @@ impl Leases {
     pub(crate) fn renew(&mut self, id: i64) -> Result<i64, Refusal> {
         let id = self.find(id)?;
         let ttl_seconds = self.terms[&id].ttl_seconds;
-        self.remove(id);
-        self.start_term(id, ttl_seconds);
+        if !planted!("ignore-renewal") {
+            self.remove(id);
+            self.start_term(id, ttl_seconds);
+        }
         Ok(ttl_seconds)
     }
 

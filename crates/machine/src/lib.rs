@@ -20,7 +20,7 @@ pub use auth::{
     Auth, AuthChange, AuthCommand, AuthExport, AuthImportError, AuthRefusal, Caller, NewPassword, NewUser,
 };
 pub use command::{
-    Admission, Command, Found, Grant, MemberChange, Operation, Origin, Outcome, Publish, Reply,
+    Admission, Command, DiskReport, Found, Grant, MemberChange, Operation, Origin, Outcome, Publish, Reply,
 };
 pub use kv::{
     OpReply, Read, Selection, check_delete, check_put, check_range, check_txn, is_read_only, read_txn,

@@ -124,6 +124,26 @@ impl Machine {
         self.store.supersede(old.store);
     }
 
+    /// Folds into `fingerprint` every record written since the last call, and an outline of all else. It takes
+    /// constant time. Members compare the result, so changing how it is made changes the peer protocol.
+    pub fn extend_fingerprint(&mut self, fingerprint: u32) -> u32 {
+        let (changes, keys) = (self.store.take_changes_checksum(), self.store.view());
+        let numbers = [
+            changes.into(),
+            keys.revision().0 as u64,
+            keys.compacted().0 as u64,
+            keys.live_keys(),
+            self.members.list.len() as u64,
+            self.members.voters().count() as u64,
+            self.alarms.raised.len() as u64,
+            self.auth.is_enabled().into(),
+            self.auth.revision(),
+            self.v2.index(),
+        ];
+        let numbers = numbers.into_iter().chain(self.leases.outline());
+        numbers.fold(fingerprint, |sum, number| crc32c::crc32c_append(sum, &number.to_le_bytes()))
+    }
+
     /// Sets the origin of the commands that follow.
     pub fn set_origin(&mut self, origin: Origin) {
         self.unix_ms = origin.unix_ms;
@@ -180,8 +200,7 @@ impl Machine {
             },
             Operation::RenewLease(id) => self.leases.renew(id).map(|seconds| Reply::LeaseTtl { seconds }),
             Operation::Auth(command) => {
-                let unknown = "the log holds an auth change that only a newer quorate can apply";
-                let change = command.change.ok_or_else(|| self.store.folder().damaged(unknown))?;
+                let change = command.change.ok_or(Fault::Unknown("an auth change"))?;
                 Arc::make_mut(&mut self.auth).apply(change).map(done).map_err(Refusal::Auth)
             }
             Operation::Found(found) => {
@@ -206,9 +225,12 @@ impl Machine {
             Operation::DisarmAlarm(alarm) => {
                 Ok(if Arc::make_mut(&mut self.alarms).disarm(alarm) { Reply::Disarmed } else { Reply::Done })
             }
+            Operation::ReportDisk(report) => {
+                Arc::make_mut(&mut self.alarms).report_disk(report);
+                Ok(Reply::Done)
+            }
             Operation::V2(request) => {
-                let unknown = || self.store.folder().damaged("the log holds a v2 change of a newer quorate");
-                let change = request.change.ok_or_else(unknown)?;
+                let change = request.change.ok_or(Fault::Unknown("a v2 change"))?;
                 Ok(Reply::V2(Box::new(Arc::make_mut(&mut self.v2).apply(change, self.unix_ms))))
             }
         };

@@ -145,7 +145,7 @@ impl Members {
 
 impl Member {
     /// One that was added has no name until it runs.
-    fn has_started(&self) -> bool {
+    pub fn has_started(&self) -> bool {
         !self.name.is_empty()
     }
 }

@@ -42,6 +42,11 @@ impl Connection {
         self.is_tls
     }
 
+    #[cfg(feature = "simulated")]
+    pub fn simulated(stream: impl AsyncRead + AsyncWrite + Unpin + Send + Sync + 'static) -> Self {
+        Self::plain(stream, None)
+    }
+
     pub(crate) fn plain(stream: impl Stream + 'static, remote_address: Option<SocketAddr>) -> Self {
         Self { stream: Box::new(stream), remote_address, common_name: None, is_tls: false }
     }

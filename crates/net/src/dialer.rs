@@ -9,19 +9,37 @@ use crate::connection::{SETUP_LIMIT, within};
 use crate::{Connection, Endpoint, Tls, tls};
 
 /// Connects to peers.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Dialer {
     tls: Option<Tls>,
+    #[cfg(feature = "simulated")]
+    network: Option<SimulatedDial>,
 }
+
+#[cfg(feature = "simulated")]
+type SimulatedDial = std::sync::Arc<dyn Fn(&Endpoint) -> crate::Handshake + Send + Sync>;
 
 impl Dialer {
     /// Without `tls`, an https endpoint is checked against the system's roots and shown no certificate.
     pub fn new(tls: Option<Tls>) -> Self {
-        Self { tls }
+        Self {
+            tls,
+            #[cfg(feature = "simulated")]
+            network: None,
+        }
+    }
+
+    #[cfg(feature = "simulated")]
+    pub fn simulated(dial: SimulatedDial) -> Self {
+        Self { tls: None, network: Some(dial) }
     }
 
     /// Under TLS 1.3 a server judges our certificate after this returns, so its refusal fails the first read.
     pub async fn connect(&self, endpoint: &Endpoint) -> io::Result<Connection> {
+        #[cfg(feature = "simulated")]
+        if let Some(dial) = &self.network {
+            return dial(endpoint).await;
+        }
         let host = if endpoint.host().is_empty() { "localhost" } else { endpoint.host() };
         let connection = match endpoint.socket_path() {
             Some(path) => Connection::plain(UnixStream::connect(path).await?, None),

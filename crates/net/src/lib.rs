@@ -10,6 +10,7 @@ mod endpoint;
 mod incoming;
 mod listener;
 mod options;
+mod port;
 mod readiness;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ pub use endpoint::{Endpoint, InvalidEndpoint};
 pub use incoming::Incoming;
 pub use listener::Listener;
 pub use options::{SocketOptions, TlsOptions, TlsVersion};
+pub use port::{Handshake, Port};
 pub use tls::{Role, Tls};
 
 /// A setting that cannot work, as one sentence for the operator: what, why, and the remedy.

@@ -8,7 +8,12 @@ mod signals;
 mod systemd;
 mod workers;
 
-use std::{env, io::Write, process::ExitCode};
+use std::{
+    env,
+    io::Write,
+    os::unix::process::CommandExt,
+    process::{self, ExitCode},
+};
 
 use clap::Parser;
 use quorate_api::{ETCD_VERSION, QUORATE_VERSION};
@@ -57,7 +62,22 @@ fn run(work: impl Future<Output = Result<(), Failure>>) -> ExitCode {
         std::mem::forget(runtime);
         outcome
     });
-    outcome.map_or_else(|failure| fail(failure, 1), |()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) if failure.downcast_ref().is_some_and(quorate_cluster::Error::wants_restart) => {
+            tracing::error!("{failure}");
+            fail(format!("cannot start afresh: {}; start this member again", start_afresh()), 1)
+        }
+        Err(failure) => fail(failure, 1),
+    }
+}
+
+/// Under the same process id, so that it needs no supervisor and troubles none. Returns only on failure.
+fn start_afresh() -> std::io::Error {
+    // The second names this very program even where an upgrade has replaced its file.
+    let program = env::current_exe().ok().filter(|path| path.exists()).unwrap_or("/proc/self/exe".into());
+    let mut args = env::args_os();
+    process::Command::new(program).arg0(args.next().unwrap_or_default()).args(args).exec()
 }
 
 /// A closed pipe, as in `quorate --help | head`, is no reason to panic.

@@ -18,6 +18,7 @@ use crate::{Failure, auth, logging, signals, systemd, workers::Workers};
 /// Clients wait this long, at most, for a starting member to find its leader. Otherwise those that require
 /// a leader would be turned away at every restart.
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
+const SCRUB_INTERVAL: Duration = Duration::from_secs(6 * 60 * 60);
 const HANDOVER_TIME: Duration = Duration::from_millis(600);
 const STOP_TIME: Duration = Duration::from_millis(800);
 
@@ -134,6 +135,7 @@ fn cluster_settings(config: &Config, data_dir: Dir, wal_dir: Dir, dialer: Dialer
         verify_everything: config.initial_corrupt_check,
         history_check_interval: config.corrupt_check_time,
         compaction_check_interval: config.compact_hash_check_time.filter(|_| config.compact_hash_check),
+        scrub_interval: SCRUB_INTERVAL,
         force_new_cluster: config.force_new_cluster,
         auto_compaction: config.auto_compaction.map(|policy| match policy {
             quorate_config::AutoCompaction::Periodic(retention) => AutoCompaction::Periodic(retention),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use quorate_disk::Fault;
+use quorate_planted::planted;
 
 use crate::{
     Folder, Store,
@@ -14,7 +15,7 @@ use crate::{
 
 /// An instant of the store, with the caller's attachment. It keeps its files readable.
 pub struct Checkpoint {
-    folder: Folder,
+    pub(crate) folder: Folder,
     pub(crate) manifest: Manifest,
     pub(crate) segments: Arc<[Arc<Segment>]>,
     unsynced: Vec<Arc<Segment>>,
@@ -23,6 +24,7 @@ pub struct Checkpoint {
 
 impl Store {
     /// Quick: the slow part is [`Checkpoint::persist`]. Every checkpoint must be persisted, in order.
+    /// A full disk changes nothing, here or there, and the step can be tried again.
     pub fn checkpoint(&mut self, attachment: Bytes) -> Result<Checkpoint, Fault> {
         assert_eq!(self.changes_in_revision, 0, "a checkpoint falls between revisions");
         self.active().flush()?;
@@ -35,7 +37,8 @@ impl Store {
             if std::mem::replace(&mut ledger.checkpointed_bytes, bytes) != bytes {
                 unsynced.push(segment.clone());
             }
-            listed.push(ListedSegment { number: segment.number.0, bytes, dead: ledger.dead.clone() });
+            let dead = if planted!("forget-dead-records") { Vec::new() } else { ledger.dead.clone() };
+            listed.push(ListedSegment { number: segment.number.0, bytes, dead });
         }
         let manifest = Manifest {
             revision: self.view.revision.0,
@@ -58,7 +61,9 @@ impl Store {
 impl Checkpoint {
     /// After this the store opens at this instant, and files that only earlier instants needed are gone.
     pub fn persist(&self) -> Result<(), Fault> {
-        self.unsynced.iter().try_for_each(|segment| segment.file.sync())?;
+        if !planted!("checkpoint-unsynced-segments") {
+            self.unsynced.iter().try_for_each(|segment| segment.file.sync())?;
+        }
         // The names of new segments must be durable before a manifest that lists them.
         self.folder.dir.sync()?;
         self.manifest.save(&self.folder)?;

@@ -7,6 +7,8 @@ use std::sync::{
 
 use quorate_disk::{Dir, Fault};
 
+use crate::segment::FULL_BYTES;
+
 /// Names a segment file and its hint. Numbers mean nothing outside their folder and say nothing of order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct FileNumber(pub(crate) u64);
@@ -40,6 +42,11 @@ impl Folder {
     /// For a fault that concerns the store as a whole.
     pub fn damaged(&self, problem: impl ToString) -> Fault {
         Fault::damaged(self.dir.path(), problem)
+    }
+
+    /// The size at which a segment is sealed.
+    pub(crate) fn full_bytes(&self) -> u32 {
+        if self.dir.wants_small_files() { 8 << 10 } else { FULL_BYTES }
     }
 
     pub(crate) fn new_number(&self) -> FileNumber {

@@ -17,6 +17,7 @@ mod load;
 mod manifest;
 mod record;
 mod rows;
+mod scrub;
 mod segment;
 mod store;
 #[cfg(test)]
@@ -32,6 +33,7 @@ pub use hash::HistoryHash;
 pub use history::Change;
 pub use load::Verify;
 pub use rows::{RowKey, Rows};
+pub use scrub::Scrubbed;
 pub use store::{Store, Touched};
 pub use transfer::{Incoming, Outgoing};
 pub use types::{KeyRange, LeaseId, Revision};

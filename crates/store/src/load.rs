@@ -70,6 +70,7 @@ impl Store {
             changes_in_revision: 0,
             note: Vec::new(),
             touched: Vec::new(),
+            changes_checksum: 0,
         };
         match store.ledgers.last_mut() {
             // It grows again from the checkpoint, even if it had been sealed since.

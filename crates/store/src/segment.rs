@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
-use quorate_disk::{Fault, File, Format};
+use quorate_disk::{Fault, File, Format, unless_full};
 use quorate_proto::mvccpb::KeyValue;
 
 use crate::{
@@ -96,24 +96,26 @@ impl Segment {
         offset >= self.contents.read().tail_offset
     }
 
-    /// Returns the record's size.
+    /// Returns the record's size and checksum. What a full disk does not take stays in memory.
     pub(crate) fn append(
         &self,
         [id, previous]: [RecordId; 2],
         key_value: &KeyValue,
         sub_revision: u32,
         note: &[u8],
-    ) -> Result<u32, Fault> {
+    ) -> Result<(u32, [u8; 4]), Fault> {
         let mut contents = self.contents.write();
         let offset = contents.end();
+        let start = contents.tail.len();
         let summary = record::encode(key_value, sub_revision, note, &mut contents.tail);
+        let checksum = std::array::from_fn(|at| contents.tail[start + at]);
         contents.slots.push(Slot { id, previous, offset, summary });
         let unwritten = contents.end() - contents.written;
         drop(contents);
         if unwritten >= BLOCK_BYTES {
-            self.flush()?;
+            unless_full(self.flush())?;
         }
-        Ok(summary.record_bytes())
+        Ok((summary.record_bytes(), checksum))
     }
 
     /// Hands everything to the file, without syncing it.
@@ -180,6 +182,22 @@ impl Segment {
             .take_while(|slot| slot.offset - rest[0].offset < BLOCK_BYTES && wanted(slot))
             .copied()
             .collect()
+    }
+
+    /// Checks on the disk itself about a block of records from place `at` on, short of byte `end`. Returns how
+    /// many there were, and their bytes.
+    pub(crate) fn scrub(&self, at: usize, end: u32) -> Result<(usize, usize), Fault> {
+        let slots = self.block_of_slots(at, |slot| slot.offset < end);
+        let (Some(first), Some(last)) = (slots.first(), slots.last()) else { return Ok((0, 0)) };
+        let start = if at == 0 { 0 } else { first.offset };
+        let mut bytes = vec![0; (last.end() - start) as usize];
+        self.file.read_uncached(start.into(), &mut bytes)?;
+        if at == 0 {
+            FORMAT.check(&bytes, self.file.path())?;
+        }
+        let block = Block { segment: self, start, bytes: &bytes };
+        slots.iter().try_for_each(|slot| block.record(slot.offset, slot.end()).map(drop))?;
+        Ok((slots.len(), bytes.len()))
     }
 
     /// Visits each record of a sealed segment with its place, after checking it.

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use quorate_disk::Fault;
+use quorate_disk::{Fault, unless_full};
 use quorate_proto::mvccpb::KeyValue;
 
 use crate::{
     Folder, LeaseId, Revision, Version, View,
     folder::{FileNumber, Unadopted},
     index::Head,
-    segment::{self, Segment},
+    segment::Segment,
     types::RecordId,
     upkeep::{Ledger, Sweep},
 };
@@ -37,6 +37,7 @@ pub struct Store {
     pub(crate) changes_in_revision: u32,
     pub(crate) note: Vec<u8>,
     pub(crate) touched: Vec<Touched>,
+    pub(crate) changes_checksum: u32,
 }
 
 impl Store {
@@ -101,6 +102,11 @@ impl Store {
         std::mem::take(&mut self.touched)
     }
 
+    /// A checksum of the records written since the last call.
+    pub fn take_changes_checksum(&mut self) -> u32 {
+        std::mem::take(&mut self.changes_checksum)
+    }
+
     fn open_revision(&mut self) -> Revision {
         if self.changes_in_revision == 0 {
             self.view.revision = self.view.revision.next();
@@ -110,14 +116,17 @@ impl Store {
 
     pub(crate) fn append(&mut self, key_value: KeyValue) -> Result<(), Fault> {
         assert!(!key_value.key.is_empty(), "checked by the caller");
-        if self.active().bytes() >= segment::FULL_BYTES {
-            self.start_segment()?;
+        if self.active().bytes() >= self.folder.full_bytes() {
+            // On a full disk the segment grows on in memory, by no more than the log has room for.
+            unless_full(self.start_segment())?;
         }
         let (record, revision) = (self.view.next_id, self.view.revision);
         let replaced =
             self.view.index.set(&key_value.key, Head { record, revision, live: key_value.version != 0 });
         let ids = [record, replaced.map_or(RecordId::NONE, |head| head.record)];
-        let bytes = self.active().append(ids, &key_value, self.changes_in_revision, &self.note)?;
+        let (bytes, checksum) =
+            self.active().append(ids, &key_value, self.changes_in_revision, &self.note)?;
+        self.changes_checksum = crc32c::crc32c_append(self.changes_checksum, &checksum);
         self.view.size.stored_bytes += u64::from(bytes);
         self.view.next_id = record.next();
         self.changes_in_revision += 1;
@@ -133,7 +142,9 @@ impl Store {
         if let Some(active) = self.view.segments.last() {
             active.seal()?;
         }
-        let next = Segment::create(&self.folder, self.folder.new_number(), self.view.next_id)?;
+        let mut file = Unadopted::new(&self.folder);
+        let next = Segment::create(&self.folder, file.new_number(), self.view.next_id)?;
+        file.numbers.clear();
         self.view.segments = self.view.segments.iter().cloned().chain([Arc::new(next)]).collect();
         self.ledgers.push(Ledger::default());
         self.measure();

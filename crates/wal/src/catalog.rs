@@ -14,6 +14,12 @@ pub(crate) struct FramePlace {
     pub(crate) bytes: usize,
 }
 
+impl FramePlace {
+    fn is(&self, other: &Self) -> bool {
+        self.offset == other.offset && Arc::ptr_eq(&self.file, &other.file)
+    }
+}
+
 #[derive(Clone)]
 struct Listed {
     position: Position,
@@ -110,6 +116,22 @@ impl Reader {
         beyond.map(|listed| listed.position.index)
     }
 
+    /// Checks on the disk itself the frame of the first entry from `index` on. Returns the next entry that is
+    /// in another frame and the bytes read, or `None` at the end of the log.
+    pub fn scrub(&self, index: u64) -> Result<Option<(u64, usize)>, Fault> {
+        let (FramePlace { file, offset, bytes }, next) = {
+            let catalog = self.0.lock();
+            let mut rest = catalog.entries.range(catalog.count_before(index)..);
+            let Some(first) = rest.next() else { return Ok(None) };
+            let last = rest.take_while(|listed| listed.frame.is(&first.frame)).last().unwrap_or(first);
+            (first.frame.clone(), last.position.index + 1)
+        };
+        let mut buffer = vec![0; bytes];
+        file.file.read_uncached(offset, &mut buffer)?;
+        file.header.decode_frame(offset, &buffer.into()).ok_or_else(|| file.bad_frame(offset))?;
+        Ok(Some((next, bytes)))
+    }
+
     /// The entries of `range` that the log holds, stopping once their payloads reach `budget` bytes.
     pub fn read(&self, range: Range<u64>, budget: usize) -> Result<Vec<Entry>, Fault> {
         let wanted: Vec<Listed> = {
@@ -125,10 +147,7 @@ impl Reader {
             in_range.take_while(within_budget).cloned().collect()
         };
         let mut entries = Vec::with_capacity(wanted.len());
-        let same_frame = |a: &Listed, b: &Listed| {
-            a.frame.offset == b.frame.offset && Arc::ptr_eq(&a.frame.file, &b.frame.file)
-        };
-        for run in wanted.chunk_by(same_frame) {
+        for run in wanted.chunk_by(|one, other| one.frame.is(&other.frame)) {
             let FramePlace { file, offset, bytes } = &run[0].frame;
             let mut buffer = vec![0; *bytes];
             file.file.read_at(*offset, &mut buffer)?;

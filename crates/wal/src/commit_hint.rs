@@ -1,10 +1,10 @@
 //! How far the log is known to be committed.
 
-use quorate_disk::{Dir, Fault, File, Format};
+use quorate_disk::{Dir, Fault, File, Format, unless_full};
 
 use crate::Position;
 
-const NAME: &str = "committed";
+pub(crate) const NAME: &str = "committed";
 const FORMAT: Format = Format { magic: *b"QRT-CMT\n", version: 1 };
 
 /// Lets a restarted member show what it showed before, without waiting for a leader.
@@ -31,7 +31,7 @@ impl CommitHint {
     }
 
     pub fn write(&self, committed: Position) -> Result<(), Fault> {
-        self.file.write_at(0, &self.encode(committed))
+        unless_full(self.file.write_at(0, &self.encode(committed))).map(drop)
     }
 
     fn encode(&self, position: Position) -> Vec<u8> {

@@ -128,7 +128,8 @@ pub struct Spare {
 impl Spare {
     pub(crate) fn prepare(dir: &Dir, name: &str, bytes: u64) -> Result<Self, Fault> {
         let file = dir.create(name)?;
-        write_zeroes(&file, 0, bytes)?;
+        // Half a spare would only take the last of a full disk.
+        write_zeroes(&file, 0, bytes).inspect_err(|_| drop(dir.remove(name)))?;
         Ok(Self { file, bytes })
     }
 }

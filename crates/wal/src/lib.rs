@@ -10,10 +10,12 @@ mod record;
 mod recovery;
 #[cfg(test)]
 mod tests;
+mod torn;
 mod writer;
 
 pub use catalog::Reader;
 pub use commit_hint::CommitHint;
 pub use file::Spare;
 pub use record::{Entry, Position, Record, Vote};
+pub use torn::forget_torn_frame;
 pub use writer::Wal;

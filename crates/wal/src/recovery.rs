@@ -10,6 +10,7 @@ use crate::{
     file::{
         ALIGNMENT, FRAME_HEADER_BYTES, HEADER_BYTES, Header, LogFile, file_name, file_number, write_zeroes,
     },
+    torn,
 };
 
 const SECTOR_BYTES: usize = 512;
@@ -51,11 +52,14 @@ pub(crate) fn recover(dir: &Dir, owner: u64) -> Result<Recovered, Fault> {
     if !catalog.starts_where_purged() {
         return Err(Fault::damaged(dir.path(), "the start of the log is missing"));
     }
+    if debris_end > end {
+        torn::note(dir)?;
+    }
     // The last frame may be only in the page cache, even marked clean there if its sync failed.
     last.file.write_at(last_frame as u64, &bytes[last_frame..end])?;
     write_zeroes(&last.file, end as u64, debris_end as u64)?;
     dir.sync()?;
-    Ok(Recovered { catalog, files, end: end as u64, cut_torn_frame: debris_end > end })
+    Ok(Recovered { catalog, files, end: end as u64, cut_torn_frame: torn::is_noted(dir)? })
 }
 
 fn open_files(dir: &Dir, owner: u64) -> Result<VecDeque<Arc<LogFile>>, Fault> {

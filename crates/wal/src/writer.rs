@@ -4,6 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
 use quorate_disk::{Dir, Fault, File};
+use quorate_planted::planted;
 
 use crate::{
     Reader, Record, Spare,
@@ -13,8 +14,9 @@ use crate::{
 };
 
 /// Files start small, so that a new member starts at once, and grow with use.
-const FIRST_FILE_BYTES: u64 = if cfg!(test) { 2 << 10 } else { 512 << 10 };
-const LARGEST_FILE_BYTES: u64 = 32 * FIRST_FILE_BYTES;
+fn first_file_bytes(dir: &Dir) -> u64 {
+    if cfg!(test) || dir.wants_small_files() { 2 << 10 } else { 512 << 10 }
+}
 
 pub struct Wal {
     dir: Dir,
@@ -35,7 +37,7 @@ impl Wal {
         for name in dir.list()?.iter().filter(|name| file_number(name).is_some()) {
             dir.remove(name)?;
         }
-        let spare = Spare::prepare(dir, "next", FIRST_FILE_BYTES)?;
+        let spare = Spare::prepare(dir, "next", first_file_bytes(dir))?;
         start_file(dir, spare.file, Header { owner, number: 0, previous_end: 0 }, &[])?;
         Self::open(dir, owner)
     }
@@ -55,16 +57,23 @@ impl Wal {
         })
     }
 
-    /// Whether opening erased a last frame that was not whole.
+    /// Whether a last frame that was not whole has been erased since [`forget_torn_frame`](crate::forget_torn_frame).
     pub fn cut_torn_frame(&self) -> bool {
         self.cut_torn_frame
+    }
+
+    /// Whether a file of this name in the log's folder is part of the log.
+    pub fn owns(name: &str) -> bool {
+        file_number(name).is_some()
+            || ["next", "spare", crate::torn::NAME, crate::commit_hint::NAME].contains(&name)
     }
 
     pub fn reader(&self) -> Reader {
         Reader(self.catalog.clone())
     }
 
-    /// Makes `records` durable, all or none. After a fault the log must be opened again.
+    /// Makes `records` durable, all or none. After a full disk, write the same records again. After any
+    /// other fault the log must be opened again.
     pub fn write(&mut self, records: &[Record]) -> Result<(), Fault> {
         if records.is_empty() {
             return Ok(());
@@ -86,7 +95,7 @@ impl Wal {
 
     /// Once the current file is half full, returns the slow job of preparing the next. Run it on another
     /// thread and pass its result to [`Wal::accept_spare`]. Without a spare the log is only slower.
-    pub fn order_spare(&mut self) -> Option<impl FnOnce() -> Result<Spare, Fault> + use<>> {
+    pub fn order_spare(&mut self) -> Option<impl Fn() -> Result<Spare, Fault> + Clone + use<>> {
         if self.spare_ordered || self.end < self.capacity / 2 {
             return None;
         }
@@ -100,14 +109,17 @@ impl Wal {
     }
 
     fn next_capacity(&self) -> u64 {
-        (self.capacity * 4).clamp(FIRST_FILE_BYTES, LARGEST_FILE_BYTES)
+        let first = first_file_bytes(&self.dir);
+        (self.capacity * 4).clamp(first, 32 * first)
     }
 
     fn write_frame(&mut self, records: &[Record]) -> Result<FramePlace, Fault> {
         let file = self.files[self.files.len() - 1].clone();
         file.header.encode_frame(self.end, records, &mut self.frame);
         file.file.write_at(self.end, &self.frame)?;
-        file.file.sync()?;
+        if !planted!("acknowledge-before-sync") || records.is_empty() {
+            file.file.sync()?;
+        }
         let place = FramePlace { file, offset: self.end, bytes: self.frame.len() };
         self.end += place.bytes as u64;
         Ok(place)

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::{
     Api,
-    status::Status,
+    status::{STALLED, Status},
     transport::{Body, Response, text},
 };
 
@@ -40,6 +40,8 @@ impl Check {
     async fn run(self, api: &Api) -> Result<(), String> {
         let fail_if = |failed: bool, reason: &str| if failed { Err(reason.to_owned()) } else { Ok(()) };
         match self {
+            // At once: the reads would only keep the prober waiting.
+            Self::SerializableRead | Self::LinearizableRead if api.node.is_stalled() => Err(STALLED.into()),
             Self::DataCorruption => {
                 fail_if(api.node.state().alarms.has(AlarmType::Corrupt), "alarm activated: CORRUPT")
             }

@@ -2,9 +2,11 @@
 
 use futures_util::{StreamExt, stream};
 use quorate_proto::health::{HealthCheckRequest, HealthCheckResponse, health_check_response::ServingStatus};
+use tokio::time::{sleep, timeout};
 
 use super::{Call, Responses};
 use crate::{
+    Api,
     message::Message,
     status::{Code, Status},
 };
@@ -13,15 +15,36 @@ fn response(status: ServingStatus) -> Message {
     Message::of(&HealthCheckResponse { status: status.into() })
 }
 
-pub(super) async fn check(_: &Call, request: HealthCheckRequest) -> Result<Message, Status> {
+/// The time allowed covers an election, which is no reason for clients to leave a member.
+async fn serving_status(api: &Api) -> ServingStatus {
+    let read = timeout(3 * api.node.election_timeout(), api.client.linearize());
+    match !api.node.is_stalled() && matches!(read.await, Ok(Ok(_))) {
+        true => ServingStatus::Serving,
+        false => ServingStatus::NotServing,
+    }
+}
+
+pub(super) async fn check(call: &Call, request: HealthCheckRequest) -> Result<Message, Status> {
     match request.service.is_empty() {
-        true => Ok(response(ServingStatus::Serving)),
+        true => Ok(response(serving_status(&call.api).await)),
         false => Err(Status::fixed(Code::NotFound, "unknown service")),
     }
 }
 
-pub(super) async fn watch(_: Call, request: HealthCheckRequest) -> Result<Responses, Status> {
-    let status =
-        if request.service.is_empty() { ServingStatus::Serving } else { ServingStatus::ServiceUnknown };
-    Ok(stream::iter([Ok(response(status))]).chain(stream::pending()).boxed())
+pub(super) async fn watch(call: Call, request: HealthCheckRequest) -> Result<Responses, Status> {
+    if !request.service.is_empty() {
+        return Ok(stream::iter([Ok(response(ServingStatus::ServiceUnknown))])
+            .chain(stream::pending())
+            .boxed());
+    }
+    let changes = stream::unfold((call, None), async |(call, told)| {
+        loop {
+            let status = serving_status(&call.api).await;
+            if told != Some(status) {
+                return Some((Ok(response(status)), (call, Some(status))));
+            }
+            sleep(call.api.node.election_timeout()).await;
+        }
+    });
+    Ok(changes.boxed())
 }

@@ -11,7 +11,7 @@ use super::Call;
 use crate::{
     Api, ETCD_VERSION,
     message::Message,
-    status::{Code, Status},
+    status::{Code, STALLED, Status},
 };
 
 /// Needs no quorum.
@@ -21,6 +21,9 @@ pub(super) async fn status(call: &Call, _: StatusRequest) -> Result<Message, Sta
     let no_leader = leadership.leader.is_none().then(|| Status::NO_LEADER.message.into());
     let describe =
         |alarm: &AlarmMember| format!("memberID:{} alarm:{} ", alarm.member_id, alarm.alarm().as_str_name());
+    let full_disks =
+        state.alarms.full_disks.iter().map(|member| format!("the disk of member {member:x} is full"));
+    let stalled = node.is_stalled().then(|| STALLED.into());
     Ok(Message::of(&StatusResponse {
         header: Some(call.api.header(state.keys.revision())),
         version: ETCD_VERSION.into(),
@@ -30,7 +33,12 @@ pub(super) async fn status(call: &Call, _: StatusRequest) -> Result<Message, Sta
         raft_index: progress.committed,
         raft_term: leadership.term,
         raft_applied_index: progress.applied,
-        errors: no_leader.into_iter().chain(state.alarms.raised.iter().map(describe)).collect(),
+        errors: no_leader
+            .into_iter()
+            .chain(state.alarms.raised.iter().map(describe))
+            .chain(full_disks)
+            .chain(stalled)
+            .collect(),
         is_learner: node.is_learner(),
         storage_version: ETCD_VERSION.into(),
         db_size_quota: call.api.capacity_bytes() as i64,
@@ -97,15 +105,18 @@ pub(super) async fn downgrade(_: &Call, request: DowngradeRequest) -> Result<Mes
     })
 }
 
-/// Refuses what would take the store past `--quota-backend-bytes`, and raises the alarm for it.
+/// Refuses what would add to a full disk, or take the store past `--quota-backend-bytes`, which raises the alarm.
 pub(super) async fn check_quota(api: &Api, operation: &Operation) -> Result<(), Status> {
+    if api.node.lacks_space() && operation.growth_bytes() > 0 {
+        return Err(Refusal::NoSpace.into());
+    }
     let Some(quota) = api.options.quota_bytes else { return Ok(()) };
     let (state, growth) = (api.node.state(), operation.growth_bytes());
     if growth == 0 || state.keys.size().stored_bytes + growth < quota {
         return Ok(());
     }
     let alarm = AlarmMember { member_id: api.node.member_id().0, alarm: AlarmType::Nospace.into() };
-    if !state.alarms.raised.contains(&alarm) {
+    if !state.alarms.raised.contains(&alarm) || state.alarms.full_disks.contains(&alarm.member_id) {
         tracing::warn!(
             quota,
             "the store has reached --quota-backend-bytes; compact it, then run `etcdctl alarm disarm`"

@@ -84,6 +84,9 @@ async fn dispatch(
     metadata: Metadata,
     mut requests: Requests,
 ) -> Result<Answer, Status> {
+    if api.node.is_halted() {
+        return Err(Status::STOPPED);
+    }
     if metadata.requires_leader && !api.has_leader() {
         return Err(Status::NO_LEADER);
     }

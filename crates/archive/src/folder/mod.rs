@@ -14,6 +14,7 @@ use std::{
 use beginning::Beginning;
 use log::LogFile;
 use quorate_cluster::{Occupant, Seed, Settings};
+use quorate_disk::Fault;
 use tracing::{info, warn};
 
 use crate::{Error, database::Database, error::Problem};
@@ -30,9 +31,12 @@ pub fn find_seed(settings: &Settings) -> Result<Option<Seed>, Error> {
     if !folder.member().exists() {
         return Ok(None);
     }
-    match Occupant::of(settings)? {
-        Some(occupant) => folder.check_leftovers(&occupant).map(|()| None),
-        None => {
+    match Occupant::of(settings) {
+        Ok(Some(occupant)) => folder.check_leftovers(&occupant).map(|()| None),
+        // The member deals with that itself, and must not fall back on these older files.
+        Err(Fault::Damaged { .. }) => Ok(None),
+        Err(fault) => Err(fault.into()),
+        Ok(None) => {
             info!(folder = ?folder.member(), "checking etcd's files");
             folder.seed().map(Some)
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use quorate_planted::planted;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{node::Core, peer::wire::Body, replica::Published};
@@ -17,16 +18,17 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Read
             }
         };
         let round = async {
-            let index = read_index(&core).await;
-            core.replica
-                .published_when(|published| published.applied.is_some_and(|applied| applied.index >= index))
-                .await
+            let index = if planted!("skip-read-index") { 0 } else { read_index(&core).await };
+            core.replica.published_when(|published| published.has_applied(index)).await
         };
         let published = tokio::select! {
             biased;
             published = round => published,
             () = all_gave_up => None,
         };
+        if planted!("join-a-read-round-in-flight") {
+            readers.extend(std::iter::from_fn(|| queue.try_recv().ok()));
+        }
         for reader in readers.drain(..) {
             published.as_ref().map(|published| reader.send(published.clone()));
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use quorate_disk::{Fault, unless_full};
 use quorate_machine::{Found, Member, MemberId, Operation, Publish};
 use quorate_runtime::{blocking, random_id};
 use tokio::{
@@ -10,7 +11,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout_at},
 };
 
-use super::founding::{greet_all, of_another_cluster};
+use super::{census::greet_all, founding::of_another_cluster};
 use crate::{
     Client, Error,
     identity::Identity,
@@ -20,7 +21,7 @@ use crate::{
     settings::to_strings,
 };
 
-/// Sets `ready` once this member has a seat, is listed truly, and has caught up.
+/// Sets `ready` once this member has a seat, is listed truly, and has caught up. Then keeps its identity current.
 pub(crate) async fn arrive(core: Arc<Core>, client: Client, ready: watch::Sender<bool>) {
     let become_ready = async {
         let mut leadership = core.leadership.clone();
@@ -31,23 +32,38 @@ pub(crate) async fn arrive(core: Arc<Core>, client: Client, ready: watch::Sender
         while !announce(&core, &client).await {
             sleep(core.settings.retry_interval() / 5).await;
         }
-        if !core.identity.has_served {
-            let (served, settings) = (
-                Identity { birth: core.birth(), has_served: true, ..core.identity.clone() },
-                core.settings.clone(),
-            );
-            if let Err(fault) = blocking(move || served.save(&settings)).await {
-                return core.halt.report(fault);
+        let mut saved = core.identity.clone();
+        loop {
+            match update_identity(&core, &saved).await {
+                Ok(updated) => saved = updated.unwrap_or(saved),
+                Err(fault) => return core.halt.report(fault),
             }
+            ready.send_if_modified(|ready| !std::mem::replace(ready, true));
+            sleep(core.settings.listening_time() / 4).await;
         }
-        ready.send_replace(true);
     };
     tokio::join!(ask_for_seat(&core), become_ready);
 }
 
+/// Returns what it saved, if anything.
+async fn update_identity(core: &Core, saved: &Identity) -> Result<Option<Identity>, Fault> {
+    let members = core.replica.published().state.members.clone();
+    if saved.has_served && saved.latest_members == members.list {
+        return Ok(None);
+    }
+    let updated = Identity {
+        birth: core.birth(),
+        has_served: true,
+        latest_members: members.list.clone(),
+        ..saved.clone()
+    };
+    let settings = core.settings.clone();
+    blocking(move || unless_full(updated.save(&settings).map(|()| updated))).await
+}
+
 fn others(core: &Core) -> Vec<Member> {
     let applied = core.replica.published().state.members.clone();
-    let known = if applied.list.is_empty() { &core.identity.members } else { &applied.list };
+    let known = if applied.list.is_empty() { core.identity.known_members() } else { &applied.list };
     known.iter().filter(|member| member.id != core.identity.member_id).cloned().collect()
 }
 
@@ -103,7 +119,7 @@ async fn halt_among_strangers(core: &Core) {
         if 2 * strangers.len() > others.len() + 1 {
             return core.halt.report(match strangers[0] {
                 Mismatch::Cluster { .. } => of_another_cluster(&core.settings, &core.identity, "the members at its peers' addresses"),
-                Mismatch::Birth | Mismatch::Seed => Error(format!(
+                Mismatch::Birth | Mismatch::Seed => Error::new(format!(
                     "the other members have founded or forced a new cluster without this one, so the folder {:?} may hold \
                      the only copy of the old data: to keep that, stop them, empty their folders and start this member \
                      with --force-new-cluster; to give it up, move this folder aside",

@@ -32,6 +32,7 @@ pub(crate) fn force_new_cluster(
         ..Member::default()
     };
     (identity.birth, identity.members) = (random_id(), vec![me.clone()]);
+    (identity.latest_members, identity.founded_alone) = (Vec::new(), false);
     identity.save(settings)?;
 
     let log = wal.reader();

@@ -5,6 +5,7 @@
 //! late and a member that lost its disk take the same path: in as a learner, then swapped for its old seat.
 
 mod arrival;
+mod census;
 mod changes;
 mod force;
 mod founding;
@@ -12,6 +13,7 @@ mod ids;
 mod seats;
 
 pub(crate) use arrival::arrive;
+pub(crate) use census::Census;
 pub(crate) use force::force_new_cluster;
-pub(crate) use founding::{check_folder, found_or_join, hello_while_starting};
+pub(crate) use founding::{COMPLAINT_INTERVAL, check_folder, found_or_join, founder, hello_while_starting};
 pub(crate) use seats::{Applicants, manage_seats};

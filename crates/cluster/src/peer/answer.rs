@@ -4,7 +4,7 @@ use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, TransferLeader
 use quorate_machine::MemberId;
 
 use super::wire::{Append, Appended, Ballot, Body};
-use crate::{node::Core, raft};
+use crate::{audit, node::Core, raft};
 
 /// `None` refuses the call.
 pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) -> Option<Body> {
@@ -17,13 +17,24 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
                 last_log_id: canvass.last.map(Into::into),
                 leadership_transfer: canvass.handover,
             };
-            let ballot =
-                if canvass.trial { core.raft.pre_vote(request).await } else { core.raft.vote(request).await };
+            let may_vote = core.fitness.may_vote_for(&canvass);
+            // A pre-vote binds nobody, and still tells the caller this member's term and log.
+            let ballot = if canvass.trial || !may_vote {
+                core.raft.pre_vote(request).await
+            } else {
+                core.raft.vote(request).await
+            };
             let ballot = ballot.ok()?;
             let last = ballot.last_log_id.map(Into::into);
-            Some(Body::Ballot(Ballot { vote: ballot.vote.into(), last, granted: ballot.vote_granted }))
+            Some(Body::Ballot(Ballot {
+                vote: ballot.vote.into(),
+                last,
+                granted: ballot.vote_granted && may_vote,
+            }))
         }
-        Body::Handover(handover) if handover.to == raft_id => {
+        Body::Handover(handover)
+            if handover.to == raft_id && (handover.successor != raft_id || core.fitness.may_stand()) =>
+        {
             let request = TransferLeaderRequest::new(
                 handover.vote.into(),
                 handover.successor,
@@ -39,6 +50,7 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
         }
         Body::IsInSync(member) => core.is_in_sync(MemberId(member)).then_some(Body::Done(())),
         Body::HashQuery(query) => query.answer(core).await.map(Body::Hashed),
+        Body::FingerprintAt(index) => audit::fingerprint_at(core, index).await.map(Body::Fingerprint),
         Body::CallBack(()) => core.links.to(caller).call(Body::Ping(())).await,
         Body::Ping(()) => Some(Body::Done(())),
         _ => None,

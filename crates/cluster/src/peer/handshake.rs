@@ -35,7 +35,10 @@ impl Hello {
         if differ(self.cluster_id, theirs.cluster_id) {
             return Some(Mismatch::Cluster { ours: self.cluster_id, theirs: theirs.cluster_id });
         }
-        let is_blank = |hello: &Self| hello.member_id == 0 && !hello.founded && hello.restored_from == 0;
+        // One that has data but no cluster id cannot read whose data that is.
+        let is_blank = |hello: &Self| {
+            hello.member_id == 0 && hello.restored_from == 0 && (!hello.founded || hello.cluster_id == 0)
+        };
         if self.restored_from != theirs.restored_from && !is_blank(self) && !is_blank(theirs) {
             return Some(Mismatch::Seed);
         }

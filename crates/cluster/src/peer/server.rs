@@ -1,13 +1,15 @@
 //! Accepting other members' connections.
 
 use std::{
+    collections::BTreeMap,
     io,
     sync::{Arc, OnceLock},
 };
 
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
 use quorate_machine::MemberId;
-use quorate_net::{Connection, Incoming, Listener};
+use quorate_net::{Connection, Port};
 use quorate_runtime::spawn;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -18,13 +20,14 @@ use tracing::{debug, warn};
 use super::{
     answer::answer,
     framing::Channel,
-    handshake::{MAGIC, TIME_LIMIT, exchange},
+    handshake::{MAGIC, Mismatch, TIME_LIMIT, exchange},
     snapshot::receive_snapshot,
     wire::{Body, Frame, Hello},
 };
-use crate::node::Core;
+use crate::{node::Core, repair};
 
 const MOST_CALLS_AT_ONCE: usize = 256;
+const MOST_CALLERS: usize = 64;
 
 /// A connection to the peer port that does not speak the peer protocol, with none of its bytes consumed.
 pub type Visitor = BufReader<Connection>;
@@ -33,11 +36,30 @@ pub type Visitor = BufReader<Connection>;
 pub(crate) struct Host {
     pub(crate) hello_while_starting: Hello,
     pub(crate) core: OnceLock<Arc<Core>>,
+    /// The latest greeting of each running member that called before then.
+    callers: Mutex<BTreeMap<u64, Hello>>,
 }
 
-pub(crate) async fn serve(mut listener: Listener, host: Arc<Host>) {
+impl Host {
+    pub(crate) fn new(hello_while_starting: Hello) -> Self {
+        Self { hello_while_starting, core: OnceLock::new(), callers: Mutex::default() }
+    }
+
+    pub(crate) fn take_callers(&self) -> Vec<Hello> {
+        std::mem::take(&mut *self.callers.lock()).into_values().collect()
+    }
+
+    fn note_caller(&self, theirs: Hello) {
+        let mut callers = self.callers.lock();
+        if callers.len() < MOST_CALLERS {
+            callers.insert(theirs.member_id, theirs);
+        }
+    }
+}
+
+pub(crate) async fn serve(mut port: impl Port, host: Arc<Host>) {
     loop {
-        let (incoming, host) = (listener.accept().await, host.clone());
+        let (incoming, host) = (port.next_caller().await, host.clone());
         spawn(async move {
             if let Err(error) = attend(incoming, &host).await {
                 debug!(%error, "a peer's connection ended");
@@ -46,8 +68,8 @@ pub(crate) async fn serve(mut listener: Listener, host: Arc<Host>) {
     }
 }
 
-async fn attend(incoming: Incoming, host: &Host) -> io::Result<()> {
-    let mut connection = BufReader::with_capacity(1, incoming.establish().await?);
+async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &Host) -> io::Result<()> {
+    let mut connection = BufReader::with_capacity(1, incoming.await?);
     let is_peer = timeout(TIME_LIMIT, connection.fill_buf()).await?? == &MAGIC[..1];
     let (address, core) = (connection.get_ref().remote_address(), host.core.get());
     if !is_peer {
@@ -60,9 +82,22 @@ async fn attend(incoming: Incoming, host: &Host) -> io::Result<()> {
     let (mut channel, theirs) = exchange(connection, ours.clone()).await?;
     if let Some(mismatch) = ours.mismatch(&theirs) {
         warn!(?address, peer_urls = ?theirs.peer_urls, reason = %mismatch, "refused a peer");
+        if let (Mismatch::Birth, Some(core)) = (mismatch, core) {
+            repair::halt_if_twin(core, theirs);
+        }
         return Ok(());
     }
-    let Some(core) = core.filter(|_| theirs.member_id != 0 && theirs.cluster_id != 0) else { return Ok(()) };
+    if theirs.member_id == 0 || theirs.cluster_id == 0 {
+        return Ok(());
+    }
+    let Some(core) = core else {
+        host.note_caller(theirs);
+        return Ok(());
+    };
+    // Until a lone founder has its birth id, whoever calls is of an earlier cluster with the same Raft ids.
+    if core.identity.founded_alone && ours.birth == 0 {
+        return Ok(());
+    }
     let caller = MemberId(theirs.member_id);
     if caller == core.identity.member() {
         warn!(
@@ -82,27 +117,33 @@ async fn answer_calls(mut channel: Channel, core: &Arc<Core>, caller: MemberId) 
     // Polled first in the order they are pushed, which keeps pipelined appends in order.
     let mut answers = FuturesUnordered::new();
     loop {
-        tokio::select! {
-                    biased;
-                    Some(first) = answers.next() => {
-                        let mut ready: Option<Frame> = Some(first);
-                        while let Some(frame) = ready {
-                            channel.writer.push(&frame);
-                            ready = answers.next().now_or_never().flatten();
-                        }
-                        channel.writer.flush().await?;
-                    }
-                    frame = channel.reader.next(), if answers.len() < MOST_CALLS_AT_ONCE => match frame? {
-                        frame if is_foreign(&frame, core.birth()) => {
-         channel.writer.push(&Frame { body: None, ..frame });
-         channel.writer.flush().await?;
-        }
-                        Frame { body: Some(Body::Snapshot(offer)), .. } => return receive_snapshot(channel, core, offer).await,
-                        Frame { body: Some(Body::Propose(proposal)), .. } => core.sequencer.propose(proposal),
-                        Frame { call: 0, .. } => {}
-                        Frame { call, body, .. } => answers.push(answer(core, caller, body).map(move |body| Frame { call, birth: 0, body })),
-                    },
+        let frame = tokio::select! {
+            biased;
+            Some(first) = answers.next() => {
+                let mut ready: Option<Frame> = Some(first);
+                while let Some(frame) = ready {
+                    channel.writer.push(&frame);
+                    ready = answers.next().now_or_never().flatten();
                 }
+                channel.writer.flush().await?;
+                continue;
+            }
+            frame = channel.reader.next(), if answers.len() < MOST_CALLS_AT_ONCE => frame?,
+        };
+        match frame {
+            frame if is_foreign(&frame, core.birth()) => {
+                channel.writer.push(&Frame { body: None, ..frame });
+                channel.writer.flush().await?;
+            }
+            Frame { body: Some(Body::Snapshot(offer)), .. } => {
+                return receive_snapshot(channel, core, offer).await;
+            }
+            Frame { body: Some(Body::Propose(proposal)), .. } => core.sequencer.propose(proposal),
+            Frame { call: 0, .. } => {}
+            Frame { call, body, .. } => {
+                answers.push(answer(core, caller, body).map(move |body| Frame { call, birth: 0, body }))
+            }
+        }
     }
 }
 

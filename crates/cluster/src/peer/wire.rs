@@ -16,7 +16,10 @@ pub(crate) struct Frame {
     #[prost(fixed64, tag = 100)]
     pub(crate) birth: u64,
     /// `None` refuses a call, or is a call of a newer release.
-    #[prost(oneof = "Body", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23")]
+    #[prost(
+        oneof = "Body",
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23, 24, 25"
+    )]
     pub(crate) body: Option<Body>,
 }
 
@@ -75,6 +78,11 @@ pub(crate) enum Body {
     HashQuery(HashQuery),
     #[prost(message, tag = 23)]
     Hashed(Hashed),
+    /// Answered by `Fingerprint`, if the callee has that of this log index.
+    #[prost(uint64, tag = 24)]
+    FingerprintAt(u64),
+    #[prost(fixed32, tag = 25)]
+    Fingerprint(u32),
 }
 
 #[derive(Clone, PartialEq, Message)]

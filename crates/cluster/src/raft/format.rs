@@ -9,7 +9,8 @@ use quorate_machine::{Member, MemberId};
 
 use super::{Entry, LogId, Membership, Payload, RaftVote};
 
-#[derive(Clone, Copy, PartialEq, Eq, Message)]
+/// Ordered as Raft orders logs: by term, then by index.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Message)]
 pub(crate) struct Position {
     #[prost(uint64, tag = 1)]
     pub(crate) term: u64,

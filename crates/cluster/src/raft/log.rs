@@ -19,7 +19,7 @@ use quorate_wal::{Reader, Record, Wal};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Entry, LogId, Position, RaftVote, Types, Vote, from_stored, to_stored};
-use crate::{error::Halt, metrics::METRICS};
+use crate::{error::Halt, fitness::Space, metrics::METRICS};
 
 const CACHE_BYTES: usize = 2 << 20;
 /// About the most that one append to a follower carries.
@@ -66,7 +66,12 @@ fn log_id(position: quorate_wal::Position) -> LogId {
 }
 
 impl Log {
-    pub(crate) fn start(wal: Wal, committed: Option<quorate_wal::Position>, halt: &Halt) -> Self {
+    pub(crate) fn start(
+        wal: Wal,
+        committed: Option<quorate_wal::Position>,
+        halt: &Halt,
+        space: Space,
+    ) -> Self {
         let synced = wal.reader();
         let vote = synced.vote().map(|quorate_wal::Vote { term, candidate, elected }| Vote {
             term,
@@ -81,7 +86,7 @@ impl Log {
             bytes: 0,
         };
         let (writes, queue) = mpsc::unbounded_channel();
-        halt.supervise("wal", write_frames(wal, queue));
+        halt.supervise("wal", write_frames(wal, queue, space));
         Self {
             recent: Arc::new(Mutex::new(recent)),
             synced,
@@ -95,9 +100,14 @@ impl Log {
         self.writes.send(Write { records, done }).map_err(|_| stopped())
     }
 
-    async fn write_and_wait(&self, record: Record) -> io::Result<()> {
+    /// Returns once all that was waiting has been synced, or the log has stopped.
+    pub(crate) async fn drained(&self) {
+        self.write_and_wait(None).await.ok();
+    }
+
+    async fn write_and_wait(&self, record: impl Into<Option<Record>>) -> io::Result<()> {
         let (done, synced) = oneshot::channel();
-        self.submit(vec![record], Done::Awaited(done))?;
+        self.submit(Vec::from_iter(record.into()), Done::Awaited(done))?;
         synced.await.map_err(|_| stopped())
     }
 
@@ -147,7 +157,11 @@ impl Recent {
     }
 }
 
-async fn write_frames(mut wal: Wal, mut queue: mpsc::UnboundedReceiver<Write>) -> Result<(), Fault> {
+async fn write_frames(
+    mut wal: Wal,
+    mut queue: mpsc::UnboundedReceiver<Write>,
+    space: Space,
+) -> Result<(), Fault> {
     let (spare_ready, mut spares) = mpsc::unbounded_channel();
     while let Some(first) = queue.recv().await {
         let (mut records, mut bytes, mut appended, mut awaited) = (Vec::new(), 0, None, Vec::new());
@@ -167,7 +181,11 @@ async fn write_frames(mut wal: Wal, mut queue: mpsc::UnboundedReceiver<Write>) -
         if let Ok(spare) = spares.try_recv() {
             wal.accept_spare(spare?);
         }
-        METRICS.wal_sync_seconds.observe_closure_duration(|| wal.write(&records))?;
+        if !records.is_empty() {
+            space
+                .insist(|| METRICS.wal_sync_seconds.observe_closure_duration(|| wal.write(&records)))
+                .await?;
+        }
         if let Some(callback) = appended {
             callback.io_completed(Ok(()));
         }
@@ -175,8 +193,16 @@ async fn write_frames(mut wal: Wal, mut queue: mpsc::UnboundedReceiver<Write>) -
             done.send(()).ok();
         }
         if let Some(prepare) = wal.order_spare() {
-            let spare_ready = spare_ready.clone();
-            spawn(async move { spare_ready.send(blocking(prepare).await).is_ok() });
+            let (spare_ready, space) = (spare_ready.clone(), space.clone());
+            spawn(async move {
+                let spare = loop {
+                    match blocking(prepare.clone()).await {
+                        Err(Fault::Full { .. }) => space.wait_after_refusal().await,
+                        prepared => break prepared,
+                    }
+                };
+                spare_ready.send(spare).ok();
+            });
         }
     }
     Ok(())

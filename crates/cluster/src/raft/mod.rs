@@ -112,6 +112,6 @@ pub(crate) fn config(settings: &Settings) -> Result<Arc<openraft::Config>, Error
         ..Default::default()
     };
     Ok(Arc::new(
-        config.validate().map_err(|error| Error(format!("--election-timeout is unusable: {error}")))?,
+        config.validate().map_err(|error| Error::new(format!("--election-timeout is unusable: {error}")))?,
     ))
 }

@@ -7,6 +7,7 @@ use openraft::EntryPayload;
 use prost::Message;
 use quorate_disk::Fault;
 use quorate_machine::{Command, Origin, Outcome};
+use quorate_planted::planted;
 use quorate_wal::CommitHint;
 use tokio::{
     sync::{Notify, mpsc, watch},
@@ -14,7 +15,7 @@ use tokio::{
 };
 use tracing::info;
 
-use super::{Fate, Published, Restored, Sessions, Task, upkeep::Upkeep};
+use super::{Fate, Fingerprints, Published, Restored, Sessions, Task, upkeep::Upkeep};
 use crate::{
     Feed,
     metrics::METRICS,
@@ -22,12 +23,15 @@ use crate::{
     sequencer::{Batch, LONGEST_LEASE_STEP, Round},
 };
 
+const UNKNOWN: Fault = Fault::Unknown("a command");
+
 /// Where the results go.
 pub(super) struct Outlets {
     pub(super) hint: CommitHint,
     pub(super) published: watch::Sender<Arc<Published>>,
     pub(super) feed: Arc<Feed>,
     pub(super) sessions: Arc<Sessions>,
+    pub(super) fingerprints: Arc<Fingerprints>,
     pub(super) members_changed: Arc<Notify>,
 }
 
@@ -51,6 +55,7 @@ pub(super) async fn run(
     outlets: Outlets,
 ) -> Result<(), Fault> {
     let mut applier = Applier { state, upkeep, outlets, lease_clock_moved: Instant::now() };
+    applier.record_fingerprint();
     loop {
         if applier.upkeep.step(&mut applier.state)? {
             applier.publish(false);
@@ -79,6 +84,7 @@ impl Applier {
                 let old = std::mem::replace(&mut self.state, *received);
                 self.state.machine.supersede(old.machine);
                 self.upkeep.checkpoint(&mut self.state, Some(done))?;
+                self.record_fingerprint();
                 self.publish(true);
                 let (term, numbers) = (self.state.term(), &self.state.batch_numbers);
                 let skipped =
@@ -114,6 +120,9 @@ impl Applier {
                 }
             }
             self.state.applied = Some(position);
+            self.state.fingerprint =
+                self.state.fingerprint.map(|before| self.state.machine.extend_fingerprint(before));
+            self.record_fingerprint();
         }
         if let Some(applied) = self.state.applied {
             self.outlets.hint.write(applied.into())?;
@@ -137,14 +146,14 @@ impl Applier {
         news: &mut Vec<News>,
     ) -> Result<(), Fault> {
         let (bytes, mut commands) = (encoded.len(), 0);
-        let round: Round = self.decode(encoded)?;
+        let round: Round = decode(encoded)?;
         let origin = Origin { unix_ms: round.unix_ms, member: 0, leader: round.leader };
         self.state.machine.advance_lease_clock(round.lease_step_ms, round.slow_commit_ms);
         self.lease_clock_moved = Instant::now();
         for encoded in round.batches {
-            let Batch { session, number, member, commands: encoded } = self.decode(encoded)?;
+            let Batch { session, number, member, commands: encoded } = decode(encoded)?;
             let highest = self.state.batch_numbers.entry(session).or_default();
-            if number <= *highest {
+            if number <= *highest && !planted!("apply-a-resent-write-twice") {
                 continue;
             }
             *highest = number;
@@ -152,8 +161,8 @@ impl Applier {
             self.state.machine.set_origin(Origin { member, ..origin });
             let (is_local, mut outcomes) = (local_sessions.contains(&session), Vec::new());
             for encoded in encoded {
-                let Command { operation, caller } = self.decode(encoded)?;
-                let operation = operation.ok_or_else(|| self.unreadable())?;
+                let Command { operation, caller } = decode(encoded)?;
+                let operation = operation.ok_or(UNKNOWN)?;
                 let outcome = self.state.machine.apply_for(caller.as_ref(), operation)?;
                 outcomes.extend(is_local.then_some(outcome));
             }
@@ -163,17 +172,10 @@ impl Applier {
         self.state.machine.expire_leases(origin)
     }
 
-    fn decode<M: Message + Default>(&mut self, encoded: Bytes) -> Result<M, Fault> {
-        M::decode(encoded).map_err(|_| self.unreadable())
-    }
-
-    /// Skipping the command would split this member from those who understood it.
-    fn unreadable(&mut self) -> Fault {
-        self.state
-            .machine
-            .store()
-            .folder()
-            .damaged("the log holds a command that only a newer quorate can apply")
+    fn record_fingerprint(&self) {
+        if let (Some(applied), Some(fingerprint)) = (self.state.applied, self.state.fingerprint) {
+            self.outlets.fingerprints.record(applied.index, fingerprint);
+        }
     }
 
     fn publish(&mut self, replaced: bool) {
@@ -192,4 +194,8 @@ impl Applier {
             members_changed.notify_one();
         }
     }
+}
+
+fn decode<M: Message + Default>(encoded: Bytes) -> Result<M, Fault> {
+    M::decode(encoded).map_err(|_| UNKNOWN)
 }

@@ -1,12 +1,14 @@
 //! This member's copy of the state, and the two threads that own it: one applies, one persists.
 
 mod applier;
+mod fingerprints;
 mod restored;
 mod sessions;
 mod upkeep;
 
 use std::{sync::Arc, time::Duration};
 
+use fingerprints::Fingerprints;
 use openraft::type_config::alias::SnapshotMetaOf;
 use quorate_disk::Fault;
 use quorate_machine::{Machine, State};
@@ -19,6 +21,7 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use crate::{
     Feed, Settings,
     error::Halt,
+    fitness::Space,
     raft::{Entry, Position, Types},
 };
 
@@ -29,6 +32,12 @@ const QUEUE_LENGTH: usize = 32;
 pub(crate) struct Published {
     pub(crate) state: State,
     pub(crate) applied: Option<Position>,
+}
+
+impl Published {
+    pub(crate) fn has_applied(&self, index: u64) -> bool {
+        self.applied.is_some_and(|applied| applied.index >= index)
+    }
 }
 
 /// A checkpoint that is on disk.
@@ -55,6 +64,7 @@ pub(crate) struct Replica {
     durable: watch::Receiver<Durable>,
     pub(crate) feed: Arc<Feed>,
     pub(crate) sessions: Arc<Sessions>,
+    pub(crate) fingerprints: Arc<Fingerprints>,
     /// For one listener.
     pub(crate) members_changed: Arc<Notify>,
 }
@@ -65,6 +75,7 @@ impl Replica {
         hint: CommitHint,
         settings: &Settings,
         halt: &Halt,
+        space: Space,
     ) -> Result<Self, Fault> {
         // It equals the checkpoint that was just opened, and so needs no persisting.
         let (durable_sender, durable) = watch::channel(restored.checkpoint()?);
@@ -78,15 +89,17 @@ impl Replica {
             durable,
             feed,
             sessions: Arc::default(),
+            fingerprints: Arc::default(),
             members_changed: Arc::default(),
         };
 
-        let upkeep = upkeep::Upkeep::start(durable_sender, settings.snapshot_count, halt);
+        let upkeep = upkeep::Upkeep::start(durable_sender, settings.snapshot_count, halt, space);
         let outlets = applier::Outlets {
             hint,
             published: published_sender,
             feed: replica.feed.clone(),
             sessions: replica.sessions.clone(),
+            fingerprints: replica.fingerprints.clone(),
             members_changed: replica.members_changed.clone(),
         };
         halt.supervise("apply", applier::run(restored, queue, upkeep, outlets));

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use quorate_disk::Fault;
+use quorate_disk::{Fault, unless_full};
 use quorate_store::{Chore, ChoreDone, Revision};
 use tokio::{
     sync::{mpsc, oneshot, watch},
-    time::{Instant, sleep_until},
+    time::{Instant, sleep, sleep_until},
 };
 
 use super::{Durable, Restored};
-use crate::{error::Halt, metrics::METRICS};
+use crate::{error::Halt, fitness::Space, metrics::METRICS};
 
 /// These bound what a start has to replay.
 const BYTES_BETWEEN_CHECKPOINTS: usize = 16 << 20;
@@ -18,6 +18,7 @@ const ENTRIES_BETWEEN_CHECKPOINTS: u64 = 20_000;
 /// Compacted history stays this long, so that a watcher which is only a moment behind is not cut off.
 const WATCHERS_GRACE: Duration = Duration::from_secs(1);
 const HURRIED_WATCHERS_GRACE: Duration = Duration::from_millis(50);
+const PAUSE_WHEN_FULL: Duration = Duration::from_secs(1);
 
 enum Job {
     Persist(Durable, Option<oneshot::Sender<()>>),
@@ -28,6 +29,7 @@ pub(super) enum Finished {
     Persisted,
     Grace(Revision),
     Chore(Box<ChoreDone>),
+    Abandoned(Chore),
 }
 
 #[derive(Default)]
@@ -51,17 +53,28 @@ pub(super) struct Upkeep {
 }
 
 impl Upkeep {
-    pub(super) fn start(durable: watch::Sender<Durable>, snapshot_count: Option<u64>, halt: &Halt) -> Self {
+    pub(super) fn start(
+        durable: watch::Sender<Durable>,
+        snapshot_count: Option<u64>,
+        halt: &Halt,
+        space: Space,
+    ) -> Self {
         let (jobs, mut queue) = mpsc::unbounded_channel();
         let (report, finished) = mpsc::unbounded_channel();
         halt.supervise("upkeep", async move {
             while let Some(job) = queue.recv().await {
                 let finished = match job {
-                    Job::Chore(chore) => Finished::Chore(Box::new(chore.run()?)),
+                    Job::Chore(chore) => match unless_full(chore.run())? {
+                        Some(done) => Finished::Chore(Box::new(done)),
+                        // Not insisted on: a checkpoint that waits behind it may free the space.
+                        None => {
+                            sleep(PAUSE_WHEN_FULL).await;
+                            Finished::Abandoned(chore)
+                        }
+                    },
                     Job::Persist(checkpoint, done) => {
-                        METRICS
-                            .checkpoint_seconds
-                            .observe_closure_duration(|| checkpoint.checkpoint.persist())?;
+                        let persist = || checkpoint.checkpoint.persist();
+                        space.insist(|| METRICS.checkpoint_seconds.observe_closure_duration(persist)).await?;
                         // Dropped outside the lock: closing a removed file is slow.
                         drop(durable.send_replace(checkpoint));
                         done.map(|done| done.send(()));
@@ -118,7 +131,7 @@ impl Upkeep {
             || self.since.commands >= self.commands_between_checkpoints
             || store.has_retired_files();
         if due && self.persisting == 0 {
-            self.checkpoint(state, None)?;
+            unless_full(self.checkpoint(state, None))?;
         }
 
         let store = state.machine.store();
@@ -150,6 +163,7 @@ impl Upkeep {
                 state.machine.store().release(revision);
             }
             Finished::Chore(done) => state.machine.store().finish_chore(*done),
+            Finished::Abandoned(chore) => state.machine.store().abandon_chore(&chore),
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use std::{ops::Range, sync::Arc};
 
-use quorate_disk::Fault;
+use quorate_disk::{Fault, unless_full};
 
 use super::Ledger;
 use crate::{
     Folder, Store,
     folder::Unadopted,
     hint,
-    segment::{self, BLOCK_BYTES, FULL_BYTES, Segment, Slot},
+    segment::{self, BLOCK_BYTES, Segment, Slot},
 };
 
 pub struct Chore {
@@ -51,7 +51,7 @@ impl Store {
         }
         let active = self.ledgers.len() - 1;
         if self.is_wasteful(active, thorough) {
-            self.start_segment()?;
+            unless_full(self.start_segment())?;
         }
         let sealed = 0..self.ledgers.len() - 1;
         let task = if let Some(wasteful) = sealed.clone().find(|at| self.is_wasteful(*at, thorough)) {
@@ -66,6 +66,15 @@ impl Store {
         };
         self.chore_running = true;
         Ok(Some(Chore { folder: self.folder.clone(), task }))
+    }
+
+    /// For a chore that a full disk has stopped. It will be due again.
+    pub fn abandon_chore(&mut self, chore: &Chore) {
+        let first = match &chore.task {
+            Task::Hint(first) => first,
+            Task::Rewrite(inputs) => &inputs[0].0,
+        };
+        self.chore_running &= !self.view.segments.iter().any(|segment| Arc::ptr_eq(segment, first));
     }
 
     /// Ignores the work of a store that this one has superseded.
@@ -98,10 +107,10 @@ impl Store {
     /// Takes in small and wasteful neighbours, so that the files stay few.
     fn with_small_neighbours(&self, wasteful: usize, thorough: bool) -> Range<usize> {
         let live = |at: usize| self.view.segments[at].bytes() - self.ledgers[at].dead_bytes;
-        let mut total = live(wasteful);
+        let (mut total, full) = (live(wasteful), self.folder.full_bytes());
         let mut joins = |at: &usize| {
-            let joins = (live(*at) < FULL_BYTES / 4 || self.is_wasteful(*at, thorough))
-                && total + live(*at) <= FULL_BYTES;
+            let joins =
+                (live(*at) < full / 4 || self.is_wasteful(*at, thorough)) && total + live(*at) <= full;
             total += if joins { live(*at) } else { 0 };
             joins
         };
@@ -112,10 +121,10 @@ impl Store {
 }
 
 impl Chore {
-    pub fn run(self) -> Result<ChoreDone, Fault> {
-        match self.task {
+    pub fn run(&self) -> Result<ChoreDone, Fault> {
+        match &self.task {
             Task::Hint(first) => {
-                hint::write(&self.folder, &first).map(|()| ChoreDone { first, rewritten: None })
+                hint::write(&self.folder, first).map(|()| ChoreDone { first: first.clone(), rewritten: None })
             }
             Task::Rewrite(inputs) => {
                 let mut file = Unadopted::new(&self.folder);

@@ -5,6 +5,7 @@
 //! Records *at* the compaction revision stay, since a watch may start there.
 
 use quorate_disk::Fault;
+use quorate_planted::planted;
 
 use crate::{Revision, Store, View, types::RecordId, view::Found};
 
@@ -57,7 +58,9 @@ impl Store {
             {
                 self.mark_dead(replaced);
             }
-            if slot.summary.is_deletion() && slot.summary.revision < target {
+            if slot.summary.is_deletion()
+                && (slot.summary.revision < target || planted!("drop-delete-at-compaction"))
+            {
                 self.mark_dead(Found { segment: first.segment, at, slot });
                 let key =
                     segment.read(slot.offset, slot.end(), &mut buffer)?.record(slot.offset, slot.end())?.key;

@@ -1,0 +1,68 @@
+//! What a member does once its own data cannot be trusted.
+//!
+//! It leaves a [`Notice`] in its folder and starts afresh, which is the one sure way to serve none of that
+//! data again. The new process waits for a cluster that can do without it, sets the files aside, and joins as
+//! a wiped member would. A member that is alone has nobody to ask, and stops.
+
+mod notice;
+mod rejoin;
+mod scrub;
+
+use std::sync::Arc;
+
+pub(crate) use notice::Notice;
+use quorate_machine::{MemberId, State};
+use quorate_runtime::blocking;
+pub(crate) use rejoin::rejoin;
+pub(crate) use scrub::scrub;
+
+use crate::{Error, Settings, error::Kind, identity::Identity, node::Core, peer::wire::Hello};
+
+/// Records a reason to stop that concerns the data, and returns it with what happens next.
+pub(crate) async fn conclude(
+    settings: &Arc<Settings>,
+    mut identity: Identity,
+    state: Option<State>,
+    error: Error,
+) -> Error {
+    let mut notice = Notice { problem: error.to_string(), ..Notice::default() };
+    if let Some(state) = state.as_ref().filter(|state| !state.members.list.is_empty()) {
+        identity.latest_members.clone_from(&state.members.list);
+    }
+    match error.kind {
+        Kind::BadData => {}
+        Kind::Twin(elder) => {
+            (identity.birth, identity.latest_members) = (elder.birth, elder.members);
+            notice.needs_operator = state.is_some_and(|state| has_taken_writes(&state));
+        }
+        Kind::Final | Kind::Removal | Kind::Restart => return error,
+    }
+    notice.identity = Some(identity);
+    let (verdict, settings) = (notice.verdict(settings), settings.clone());
+    let problem = notice.problem.clone();
+    match blocking(move || notice.save(&settings)).await {
+        Err(fault) if verdict.wants_restart() => Error::new(format!(
+            "{problem}, and the repair cannot begin: {fault}; start this member with an empty data folder"
+        )),
+        _ => verdict,
+    }
+}
+
+fn has_taken_writes(state: &State) -> bool {
+    state.keys.revision().0 > 1
+        || state.next_expiry.is_some()
+        || state.auth.revision() > 1
+        || state.v2.has_content()
+}
+
+/// A wiped member whose flags name only itself founds a twin of its cluster, unless that calls in time.
+pub(crate) fn halt_if_twin(core: &Core, theirs: Hello) {
+    let is_lone = core.identity.founded_alone && core.replica.published().state.members.list.len() == 1;
+    if is_lone && theirs.members.iter().any(|member| MemberId(member.id) == core.identity.member()) {
+        let problem = format!(
+            "this member founded a new cluster on an empty folder, but belongs to an older one that still runs at {:?}",
+            theirs.peer_urls
+        );
+        core.halt.report(Error::of_kind(Kind::Twin(Box::new(theirs)), problem));
+    }
+}

@@ -1,0 +1,82 @@
+//! Trading a folder's bad data for an empty place in the cluster.
+
+use std::sync::Arc;
+
+use quorate_machine::Member;
+use quorate_runtime::blocking;
+use tokio::time::{Instant, sleep};
+use tracing::warn;
+
+use super::Notice;
+use crate::{
+    Error, Settings,
+    identity::Identity,
+    membership::{COMPLAINT_INTERVAL, Census, founder},
+    peer::{Host, wire::Hello},
+    settings::to_strings,
+};
+
+/// Returns the identity of the new, empty disk. It never founds a cluster, and waits as long as it takes.
+pub(crate) async fn rejoin(settings: &Arc<Settings>, host: &Host, notice: Notice) -> Result<Identity, Error> {
+    warn!(problem = notice.problem, "this member's data cannot be trusted, and is not served");
+    let identity = await_cluster(settings, host, &notice).await?;
+    let settings = settings.clone();
+    blocking(move || {
+        let aside = notice.set_files_aside(&settings)?;
+        warn!(folder = ?aside.path(), "set the old files aside; they can be removed once this member is ready");
+        identity.create(&settings)?;
+        Notice::remove(&settings)?;
+        Ok(identity)
+    })
+    .await
+}
+
+/// The files stay where they are until a majority runs without them: they may yet be the best that is left.
+async fn await_cluster(settings: &Settings, host: &Host, notice: &Notice) -> Result<Identity, Error> {
+    let old = match &notice.identity {
+        Some(identity) => identity.clone(),
+        None => founder(settings).map(|(by_the_flags, _)| by_the_flags).unwrap_or_default(),
+    };
+    let peer_urls = to_strings(&settings.peer_urls);
+    let is_me = |member: &Member| match notice.identity {
+        Some(_) => member.id == old.member_id,
+        None => member.peer_urls == peer_urls,
+    };
+    let others_of =
+        |members: &[Member]| members.iter().filter(|member| !is_me(member)).cloned().collect::<Vec<_>>();
+    let (mut others, started) = (others_of(old.known_members()), Instant::now());
+    let mut next_complaint = started + settings.election_timeout.min(COMPLAINT_INTERVAL);
+    loop {
+        let census = Census::take(settings, host, old.cluster_id, &others).await;
+        if let Some(theirs) = census.newest() {
+            others = others_of(&theirs.members);
+            match theirs.members.iter().find(|member| is_me(member)) {
+                Some(me) if has_majority(&census, theirs) => return Ok(theirs.admit(me.id, &old)),
+                None if has_majority(&census, theirs) && started.elapsed() > settings.request_timeout() => {
+                    return Err(Error::removed());
+                }
+                _ => {}
+            }
+        } else if others.is_empty() && started.elapsed() > settings.listening_time() {
+            return Err(notice.without_peers(settings));
+        }
+        if Instant::now() >= next_complaint {
+            warn!(
+                problem = notice.problem,
+                obstacles = ?census.obstacles,
+                "waiting for a majority of sound members to repair this one from; if there can be none, start a \
+                 sound one with --force-new-cluster, or restore a backup"
+            );
+            next_complaint += COMPLAINT_INTERVAL;
+        }
+        sleep(settings.retry_interval().max(started.elapsed().min(COMPLAINT_INTERVAL) / 10)).await;
+    }
+}
+
+fn has_majority(census: &Census, newest: &Hello) -> bool {
+    let voters = || newest.members.iter().filter(|member| !member.is_learner && member.has_started());
+    let runs = |voter: &&Member| {
+        census.all().any(|theirs| theirs.member_id == voter.id && !theirs.members.is_empty())
+    };
+    2 * voters().filter(runs).count() > voters().count()
+}

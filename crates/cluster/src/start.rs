@@ -1,0 +1,222 @@
+//! From a folder, in whatever state, to a running member.
+
+use std::sync::{Arc, LazyLock};
+
+use quorate_disk::Fault;
+use quorate_machine::State;
+use quorate_net::Port;
+use quorate_planted::planted;
+use quorate_runtime::{blocking, spawn};
+use quorate_store::{Store, Verify};
+use quorate_wal::{CommitHint, Record, Wal};
+use tokio::sync::watch;
+use tracing::{info, warn};
+
+use crate::{
+    Client, Error, Leadership, Node, Settings,
+    audit::{self, Evidence},
+    auto_compaction,
+    error::Halt,
+    fitness::{self, Doubt, Fitness, Space},
+    hashing,
+    identity::{Identity, store_folder},
+    leadership, membership,
+    metrics::METRICS,
+    node::{Core, Local},
+    peer::{self, Host, Links, wire::Hello},
+    raft::{self, Log, Network, Position, Raft, StateMachine},
+    reachability,
+    repair::{self, Notice},
+    replica::{Replica, Restored},
+    sequencer::{self, Sequencer},
+};
+
+impl Node {
+    /// Returns once the member's own data is readable. One with no data, or bad data, first waits for its peers.
+    ///
+    /// Give it a runtime that serves no clients, so that a flood of requests cannot delay a heartbeat.
+    pub async fn start(settings: Settings, ports: Vec<impl Port>) -> Result<Self, Error> {
+        LazyLock::force(&METRICS);
+        let settings = Arc::new(settings);
+        let (stored, notice) = Notice::inspect(&settings)?;
+        let host = Arc::new(Host::new(match notice.as_ref().map(|notice| &notice.identity) {
+            None => membership::hello_while_starting(&settings, stored.as_ref()),
+            Some(Some(identity)) => membership::hello_while_starting(&settings, Some(identity)),
+            Some(None) => Hello { founded: true, ..Hello::default() },
+        }));
+        for port in ports {
+            spawn(peer::serve(port, host.clone()));
+        }
+
+        let mut opening = Opening {
+            force: settings.force_new_cluster,
+            verify: settings.verify_everything,
+            on_probation: false,
+        };
+        let identity = match (stored, notice) {
+            (Some(identity), None) => identity,
+            // With nobody to take a copy from, the files get another chance: they may have been put right.
+            (Some(identity), Some(notice)) if !notice.is_moving && (opening.force || notice.is_alone()) => {
+                (opening.verify, opening.on_probation) = (true, true);
+                identity
+            }
+            (Some(_), Some(notice)) if notice.needs_operator => return Err(notice.verdict(&settings)),
+            (_, Some(notice)) => {
+                opening.force = false;
+                repair::rejoin(&settings, &host, notice).await?
+            }
+            (None, None) => {
+                // An empty member that left its cluster would serve an empty store under that cluster's id.
+                if opening.force && settings.seed.is_none() {
+                    warn!("ignoring --force-new-cluster, since the data folder is empty");
+                    opening.force = false;
+                }
+                let (identity, settings) =
+                    (membership::found_or_join(&settings, &host).await?, settings.clone());
+                blocking(move || identity.create(&settings).map(|()| identity)).await?
+            }
+        };
+        let node = match opening.open(settings.clone(), identity.clone()).await {
+            Ok(node) => node,
+            Err(error) => return Err(repair::conclude(&settings, identity, None, error).await),
+        };
+        host.core.get_or_init(|| node.core.clone());
+        if settings.verify_everything {
+            hashing::check_at_start(&node.core).await?;
+        }
+        Ok(node)
+    }
+}
+
+struct Opening {
+    force: bool,
+    verify: bool,
+    /// A notice stands against the files, and goes if they open.
+    on_probation: bool,
+}
+
+impl Opening {
+    async fn open(self, settings: Arc<Settings>, mut identity: Identity) -> Result<Node, Error> {
+        let (halt, space, folder) = (Halt::default(), Space::default(), store_folder(&settings)?);
+        let verify = if self.verify { Verify::Everything } else { Verify::Summaries };
+        let (store_files, wal_dir, disk_id) = (folder.clone(), settings.wal_dir.clone(), identity.disk_id);
+        let (restored, wal) = tokio::join!(
+            blocking(move || Restored::new(Store::open(&store_files, verify)?)),
+            blocking(move || Wal::open(&wal_dir, disk_id)),
+        );
+        let (restored, mut wal) = (restored?, wal?);
+        let torn = wal.cut_torn_frame() && !planted!("vote-with-a-torn-log");
+        if torn {
+            warn!("the last write to the log was not whole, and has been cut off");
+        }
+        // A crash can fall between installing a snapshot and purging the log that it replaces.
+        let (log, applied) = (wal.reader(), restored.meta().last_log_id.map(Position::from));
+        if let Some(applied) =
+            applied.filter(|applied| log.last().is_none_or(|last| last.index < applied.index))
+        {
+            wal.write(&[Record::PurgeThrough(applied.into())])?;
+        }
+        let (hint, mut hinted) = CommitHint::open(&settings.wal_dir, disk_id)?;
+        if self.force {
+            if log.last().is_none() {
+                return Err(Error::new("--force-new-cluster needs data, and this member has received none yet; use it on another member".into()));
+            }
+            hinted = Some(membership::force_new_cluster(&settings, &mut identity, &mut wal)?);
+        }
+        let committed = hinted.and_then(|hinted| log.last_committed(hinted));
+        let replica = Replica::start(restored, hint, &settings, &halt, space.clone())?;
+        let local = Arc::new(Local { settings, identity, replica, halt, space, log });
+        let links = Arc::new(Links::new(local.clone()));
+        let log = Log::start(wal, committed, &local.halt, local.space.clone());
+        let (raft, state) = tokio::select! {
+            biased;
+            error = local.halt.reported() => Err(error),
+            replayed = replay(&local, &links, log.clone()) => replayed,
+        }?;
+
+        membership::check_folder(&local.settings, &local.identity, &state.members.list)?;
+        let (last, hinted) = (local.log.last().map(Position::from), hinted.map(Position::from));
+        // A lone voter applies only what it has synced itself.
+        if state.members.list.len() == 1 && local.identity.has_served && hinted > last {
+            return Err(Fault::damaged(local.settings.wal_dir.path(), "the end of the log is missing").into());
+        }
+        if self.on_probation {
+            Notice::remove(&local.settings)?;
+        }
+        let doubt = Doubt::at_start(torn, last, hinted);
+        let fitness = Fitness::new(raft.clone(), doubt);
+        raft.run();
+        info!(
+            member = %local.identity.member(),
+            cluster = format!("{:x}", local.identity.cluster_id),
+            revision = state.keys.revision().0,
+            "opened the data folder"
+        );
+
+        let (sequencer, proposals) = Sequencer::new();
+        let term = local.log.vote().map_or(0, |vote| vote.term);
+        let (leadership_sender, leadership) = watch::channel(Leadership { term, leader: None });
+        let (contact, applicants, receiving_snapshot, receive_visitor) = Default::default();
+        let core = Arc::new(Core {
+            local,
+            raft,
+            links,
+            sequencer,
+            contact,
+            fitness,
+            leadership,
+            applicants,
+            folder,
+            receiving_snapshot,
+            receive_visitor,
+        });
+        spawn(sequencer::run(core.clone(), proposals));
+        spawn(leadership::monitor(core.clone(), leadership_sender));
+        match doubt {
+            Some(doubt) => spawn(fitness::resolve_doubt(core.clone(), doubt, hinted)),
+            None => spawn(leadership::campaign(core.clone())),
+        };
+        spawn(fitness::watch_for_stalls(core.clone(), log));
+        Ok(start_duties(core))
+    }
+}
+
+/// Returns once all that is known to be committed has been applied.
+async fn replay(local: &Local, links: &Arc<Links>, log: Log) -> Result<(Raft, State), Error> {
+    let (config, machine) = (raft::config(&local.settings)?, StateMachine::new(local.replica.clone()));
+    let built = Raft::build(local.identity.raft_id, config, Network(links.clone()), log, machine).await;
+    let raft = match built {
+        Ok(raft) => raft,
+        // The fault behind it says more, and may be one that can be repaired.
+        Err(_) if local.halt.is_reported() => return Err(local.halt.reported().await),
+        Err(fatal) => return Err(Error::new(format!("cannot start Raft: {fatal}"))),
+    };
+    match local.replica.inspect(|machine, _| machine.state()).await {
+        Some(state) => Ok((raft, state)),
+        None => Err(local.halt.reported().await),
+    }
+}
+
+fn start_duties(core: Arc<Core>) -> Node {
+    let (client, (ready_sender, ready)) = (Client::start(&core), watch::channel(false));
+    spawn(reachability::resign_when_unreachable(core.clone()));
+    spawn(raft::trim_log(core.clone(), core.log.clone()));
+    spawn(hashing::hash_compactions(core.clone()));
+    spawn(membership::manage_seats(core.clone()));
+    spawn(membership::arrive(core.clone(), client.clone(), ready_sender));
+    spawn(fitness::watch_space(core.clone(), client.clone()));
+    spawn(audit::audit(core.clone(), client.clone(), Evidence::Fingerprints));
+    spawn(repair::scrub(core.clone()));
+    if let Some(interval) = core.settings.history_check_interval {
+        spawn(hashing::check_regularly(core.clone(), client.clone(), interval, false));
+    }
+    match core.settings.compaction_check_interval {
+        // The operator has asked for etcd's alarm.
+        Some(interval) => spawn(hashing::check_regularly(core.clone(), client.clone(), interval, true)),
+        None => spawn(audit::audit(core.clone(), client.clone(), Evidence::CompactionHashes)),
+    };
+    if let Some(policy) = core.settings.auto_compaction {
+        spawn(auto_compaction::run(core.clone(), client, policy));
+    }
+    Node { core, ready }
+}
