@@ -239,8 +239,13 @@ pub type Watch = Stream<WatchRequest, WatchResponse>;
 
 impl<In: Message, Out: Message + Default> Stream<In, Out> {
     pub fn send(&self, request: In) {
+        assert!(self.try_send(request), "the stream has ended");
+    }
+
+    /// Returns whether the stream was still open.
+    pub fn try_send(&self, request: In) -> bool {
         let requests = self.requests.as_ref().expect("a stream that is not half-closed");
-        requests.send(request.encode_to_vec().into()).expect("an open stream");
+        requests.send(request.encode_to_vec().into()).is_ok()
     }
 
     pub fn half_close(&mut self) {

@@ -12,6 +12,7 @@ mod dev_cluster;
 mod elections;
 mod etcd_bugs;
 mod failover;
+mod faults;
 mod gateway;
 mod gateway_limits;
 mod large_reads;
