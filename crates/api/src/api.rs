@@ -8,7 +8,7 @@ use quorate_proto::etcdserverpb::ResponseHeader;
 use quorate_store::Revision;
 use tokio::sync::{Semaphore, watch};
 
-use crate::{Authenticator, status::Status, v2};
+use crate::{Authenticator, Limits, status::Status, v2};
 
 pub struct Options {
     pub max_request_bytes: usize,
@@ -18,6 +18,7 @@ pub struct Options {
     pub strict_reconfig: bool,
     pub max_learners: usize,
     pub max_concurrent_streams: u32,
+    pub limits: Limits,
     /// How often to ping an idle connection, and how long to wait for the answer.
     pub keepalive: Option<(Duration, Duration)>,
     pub progress_notify_interval: Duration,

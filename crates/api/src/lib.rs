@@ -5,6 +5,7 @@
 
 mod api;
 mod authenticator;
+mod limits;
 mod message;
 mod metrics;
 mod pages;
@@ -15,6 +16,7 @@ mod v2;
 
 pub use api::{Api, Options, Shared};
 pub use authenticator::Authenticator;
+pub use limits::Limits;
 pub use pages::serve_peer_pages;
 pub use transport::{Surface, serve};
 

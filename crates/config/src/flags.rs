@@ -139,6 +139,13 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         ignored("LeaseCheckpoint experimental-enable-lease-checkpoint", Switch, OWN_LEASES),
         ignored("LeaseCheckpointPersist experimental-enable-lease-checkpoint-persist", Switch, OWN_LEASES),
     ]),
+    ("Limit clients, with flags that etcd lacks", &[
+        honoured("max-client-connections", Count, "200000", "Most connections of clients; fewer if the limit on open files is low"),
+        honoured("max-client-calls", Count, "250000", "Most calls and streams in progress, on all connections together"),
+        honoured("max-watchers", Count, "1000000", "Most watches, election observers and v2 waits"),
+        honoured("max-buffer-bytes", Count, "268435456", "Size of each buffer that clients share, such as that of queued writes"),
+        honoured("client-timeout", Interval, "30s", "How long a client may take over a request's headers, and over its body"),
+    ]),
     ("Form a cluster", &[
         honoured("listen-peer-urls", Urls, "http://localhost:2380", "Where to accept other members"),
         honoured("initial-advertise-peer-urls", Urls, "http://localhost:2380", "Where other members are told to find this one"),

@@ -5,6 +5,8 @@ use std::net::Ipv6Addr;
 use std::path::Path;
 use std::str::FromStr;
 
+use percent_encoding::percent_decode_str;
+
 /// A URL such as `https://10.0.0.1:2380`, `unix://localhost:1234` or `unix:///run/etcd.sock`.
 ///
 /// It prints and sorts as it does in etcd, because member ids are hashes of the sorted text.
@@ -30,6 +32,7 @@ const BAD_SCHEME: &str = "URL scheme must be http, https, unix, or unixs";
 const NOT_HOST_PORT: &str = "URL address does not have the form \"host:port\"";
 const HAS_PATH: &str = "URL must not contain a path";
 const BAD_PORT: &str = "URL port must be a number from 0 to 65535";
+const BAD_ESCAPE: &str = "URL escapes must be % and two hex digits, and spell UTF-8";
 const NO_SOCKET: &str = "URL must name a socket file";
 
 impl Endpoint {
@@ -70,7 +73,7 @@ impl Endpoint {
         let (host, port) = split_authority(authority)?;
         let socket_path = match is_unix {
             true if rest.is_empty() => return Err(NO_SOCKET),
-            true => Some(unescape(rest).ok_or(NO_SOCKET)?),
+            true => Some(unescape(rest).ok_or(BAD_ESCAPE)?),
             false if port.is_none() => return Err(NOT_HOST_PORT),
             false if !path.is_empty() => return Err(HAS_PATH),
             false => None,
@@ -127,15 +130,11 @@ fn escape(path: &str) -> String {
         .collect()
 }
 
+/// The library lets a bad escape through as it is, where etcd refuses it.
 fn unescape(path: &str) -> Option<String> {
-    let mut pieces = path.split('%');
-    let mut bytes = pieces.next()?.as_bytes().to_vec();
-    for piece in pieces {
-        let (digits, rest) = piece.split_at_checked(2)?;
-        bytes.push(u8::from_str_radix(digits, 16).ok()?);
-        bytes.extend(rest.as_bytes());
-    }
-    String::from_utf8(bytes).ok()
+    let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
+    let decoded = percent_decode_str(path).decode_utf8().ok()?;
+    path.split('%').skip(1).all(is_escape).then(|| decoded.into_owned())
 }
 
 #[cfg(test)]
@@ -157,6 +156,7 @@ mod tests {
                 Some("localhost:1234"),
             ),
             ("unix://m0", "unix://m0", "m0", None, Some("m0")),
+            ("unix:///%c3%A9+%2541", "unix:///%c3%A9+%2541", "", None, Some("/é+%41")),
             ("unixs:///run/a b", "unixs:///run/a%20b", "", None, Some("/run/a b")),
         ] {
             let endpoint: Endpoint = url.parse().unwrap();
@@ -179,7 +179,11 @@ mod tests {
             ("http://a:1/", HAS_PATH),
             ("http://a:65536", BAD_PORT),
             ("unix://", NO_SOCKET),
-            ("unix:///a%", NO_SOCKET),
+            ("unix:///a%", BAD_ESCAPE),
+            ("unix:///a%4", BAD_ESCAPE),
+            ("unix:///a%+1", BAD_ESCAPE),
+            ("unix:///a%%41", BAD_ESCAPE),
+            ("unix:///a%ff", BAD_ESCAPE),
         ] {
             assert_eq!(url.parse::<Endpoint>().unwrap_err().to_string(), format!("{problem}: {url}"));
         }

@@ -153,6 +153,13 @@ fn api_options(config: &Config, authenticator: Authenticator) -> Options {
         strict_reconfig: config.strict_reconfig_check,
         max_learners: config.max_learners,
         max_concurrent_streams: config.max_concurrent_streams,
+        limits: quorate_api::Limits {
+            connections: config.max_client_connections,
+            calls: config.max_client_calls,
+            watchers: config.max_watchers,
+            buffer_bytes: config.max_buffer_bytes,
+            timeout: config.client_timeout,
+        },
         keepalive: Some(keepalive).filter(|(interval, timeout)| !interval.is_zero() && !timeout.is_zero()),
         progress_notify_interval: config.watch_progress_notify_interval,
         json_gateway: config.enable_grpc_gateway,
