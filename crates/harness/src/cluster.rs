@@ -5,7 +5,7 @@ use std::{
     env,
     fmt::Display,
     ops::{Index, IndexMut},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use tempfile::TempDir;
@@ -73,7 +73,7 @@ impl Plan {
         for member in &mut members {
             member.set_flag("initial-cluster", founders.join(","));
         }
-        Cluster { members, _ports: ports, _folder: folder }
+        Cluster { members, _ports: ports, folder }
     }
 
     fn member(&self, index: u16, ports: &Ports, folder: &TempDir) -> Member {
@@ -119,7 +119,7 @@ pub struct Cluster {
     // Dropped in this order: processes end, and show their logs, before their ports and files go.
     pub members: Vec<Member>,
     _ports: Ports,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Cluster {
@@ -137,10 +137,24 @@ impl Cluster {
         }
     }
 
-    /// kill -9 of every member, too quickly for any to react to another's death.
     pub fn kill_all(&mut self) {
-        self.members.iter_mut().for_each(|member| member.process().send_kill());
-        self.members.iter_mut().for_each(|member| member.process().reap());
+        self.kill(0..self.members.len());
+    }
+
+    /// kill -9 of these members, too quickly for any to react to another's death.
+    pub fn kill(&mut self, indexes: impl IntoIterator<Item = usize> + Clone) {
+        indexes.clone().into_iter().for_each(|index| self[index].process().send_kill());
+        indexes.into_iter().for_each(|index| self[index].process().reap());
+    }
+
+    /// Holds the members' logs and data.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Whether the folder outlives the cluster.
+    pub fn keep_folder(&mut self, keep: bool) {
+        self.folder.disable_cleanup(keep);
     }
 
     pub fn clients(&self) -> Vec<Client> {

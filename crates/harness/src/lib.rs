@@ -25,7 +25,7 @@ pub use http::{Lines, Reply};
 pub use member::{Member, READY_LINE};
 pub use ports::Ports;
 pub use process::{Finished, Process};
-pub use proxy::Proxy;
+pub use proxy::{Passage, Proxy};
 pub use tonic::{Code, Status};
 pub use v2::V2Reply;
 pub use wait::{PATIENCE, eventually, eventually_within, patiently};

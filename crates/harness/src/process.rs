@@ -70,6 +70,11 @@ impl Process {
         self.stderr.this_run()
     }
 
+    /// Of this process and of all that had the same logs before it.
+    pub fn stderr_of_all_runs(&self) -> String {
+        self.stderr.since(0)
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }
@@ -94,15 +99,28 @@ impl Process {
 
     /// Sends SIGTERM and waits for the end.
     pub async fn terminate(&mut self) -> Finished {
-        assert!(self.is_running(), "{} had already ended", self.stderr.path.display());
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
         self.finish().await
     }
 
-    /// Sends SIGKILL without waiting. A process that had already died by itself fails the test.
-    pub(crate) fn send_kill(&mut self) {
+    /// SIGSTOP.
+    pub fn pause(&mut self) {
+        self.signal(Signal::STOP);
+    }
+
+    pub fn resume(&mut self) {
+        self.signal(Signal::CONT);
+    }
+
+    /// A process that had already died by itself fails the test.
+    fn signal(&mut self, signal: Signal) {
         assert!(self.is_running(), "{} had already ended", self.stderr.path.display());
-        self.child.kill().unwrap();
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Sends SIGKILL without waiting.
+    pub(crate) fn send_kill(&mut self) {
+        self.signal(Signal::KILL);
     }
 
     pub(crate) fn reap(&mut self) {
@@ -139,7 +157,11 @@ impl Capture {
     }
 
     fn this_run(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.path).unwrap()[self.run_starts_at..]).into_owned()
+        self.since(self.run_starts_at)
+    }
+
+    fn since(&self, offset: usize) -> String {
+        String::from_utf8_lossy(&fs::read(&self.path).unwrap()[offset..]).into_owned()
     }
 
     fn show_tail(&self, state: &str) {

@@ -133,7 +133,7 @@ impl Journal {
         self.pages.lock().history.unfinished.push(what);
     }
 
-    pub(super) fn take(&self) -> History {
-        std::mem::take(&mut self.pages.lock().history)
+    pub(super) fn copy(&self) -> History {
+        self.pages.lock().history.clone()
     }
 }

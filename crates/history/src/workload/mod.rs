@@ -73,6 +73,11 @@ impl Workload {
         self.journal.known().acknowledged_writes
     }
 
+    /// What has been recorded so far, to read after a failure of another kind. It will not pass the check.
+    pub fn abandon(self) -> History {
+        self.journal.copy()
+    }
+
     /// Call it once all faults are healed. It lets the leases run out, reads each member's final state and lets
     /// the watchers catch up. What does not happen in time is recorded, and fails the check.
     pub async fn finish(mut self, healthy_members: &[Client]) -> History {
@@ -84,6 +89,6 @@ impl Workload {
         // Last, since a write that was given up on may land even now, and be seen by a watcher.
         self.journal.enter(Phase::Closing);
         self.recorder.join_all().await;
-        self.journal.take()
+        self.journal.copy()
     }
 }

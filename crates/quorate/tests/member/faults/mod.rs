@@ -1,24 +1,73 @@
-use std::{sync::Arc, time::Duration};
+//! Clients' histories stay sound while real members are killed, paused, cut off and wiped.
 
-use quorate_harness::Client;
-use quorate_history::{Options, Workload};
+mod fault;
+mod nemesis;
+mod partition;
+mod round;
 
-use crate::support::plan;
+use std::{env, sync::Mutex, thread, time::Instant};
 
-#[tokio::test]
-async fn a_history_across_the_leaders_death_is_sound() {
-    let mut cluster = plan(3).start().await;
-    let endpoints: Vec<_> = cluster.members.iter().map(|member| member.endpoint.clone()).collect();
-    let options = Options { seed: 1, clients: 5, pause: Duration::from_millis(30), largest_value: 4096 };
-    let workload = Workload::start(options, Arc::new(move |rng| Client::new(&endpoints[rng.usize(..3)])));
-    tokio::time::sleep(Duration::from_secs(4)).await;
-    let leader = cluster.leader().await;
-    cluster[leader].kill();
-    tokio::time::sleep(Duration::from_secs(4)).await;
-    cluster[leader].start().await;
-    let history = workload.finish(&cluster.clients()).await;
-    let start = std::time::Instant::now();
-    let summary = history.check().unwrap_or_else(|violation| panic!("{violation}"));
-    println!("{summary:?} {:?}", start.elapsed());
-    assert!(summary.acknowledged_writes > 0);
+use fault::Fault;
+use quorate_history::Summary;
+use round::{FAULTS_PER_ROUND, Tally};
+
+/// One round for each size of cluster.
+const USUAL_FAULTS: u64 = 3 * FAULTS_PER_ROUND;
+const USUAL_CLUSTERS: u64 = 3;
+
+fn setting(name: &str) -> Option<u64> {
+    Some(env::var(name).ok()?.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+/// All but those that `QUORATE_TEST_SPARE` names, for a server that cannot take them.
+fn chosen_faults() -> Vec<Fault> {
+    let (mut faults, spared) = (Fault::ALL.to_vec(), env::var("QUORATE_TEST_SPARE").unwrap_or_default());
+    for name in spared.split_terminator(',') {
+        let place = faults.iter().position(|fault| format!("{fault:?}") == name);
+        faults.remove(
+            place.unwrap_or_else(|| panic!("QUORATE_TEST_SPARE names {name}, which is not in {faults:?}")),
+        );
+    }
+    faults
+}
+
+#[test]
+fn histories_are_sound_under_faults() {
+    let first_seed = setting("QUORATE_TEST_SEED").unwrap_or(0);
+    let rounds = setting("QUORATE_TEST_FAULTS").unwrap_or(USUAL_FAULTS).div_ceil(FAULTS_PER_ROUND);
+    let (faults, start) = (chosen_faults(), Instant::now());
+    let (seeds, total) = (Mutex::new(first_seed..first_seed + rounds), Mutex::new(Tally::default()));
+    let next_seed = || seeds.lock().unwrap().next();
+    let run_rounds = || {
+        while let Some(seed) = next_seed() {
+            let tally = round::run(seed, &faults).inspect_err(|_| *seeds.lock().unwrap() = 0..0)?;
+            let mut total = total.lock().unwrap();
+            total.add(&tally);
+            let (done, all, writes) = (
+                total.faults.values().sum::<u64>(),
+                rounds * FAULTS_PER_ROUND,
+                tally.seen.acknowledged_writes,
+            );
+            println!(
+                "{:.0?}: {done} of {all} faults; seed {seed} is sound, with {writes} writes",
+                start.elapsed()
+            );
+        }
+        Ok(())
+    };
+    let failures: Vec<String> = thread::scope(|scope| {
+        let clusters = setting("QUORATE_TEST_CLUSTERS").unwrap_or(USUAL_CLUSTERS);
+        let lanes: Vec<_> = (0..clusters).map(|_| scope.spawn(run_rounds)).collect();
+        lanes.into_iter().filter_map(|lane| lane.join().unwrap().err()).collect()
+    });
+    let total = total.into_inner().unwrap();
+    println!("{total:#?}");
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+
+    let Summary {
+        acknowledged_writes, unknown_writes, reads, events, notices, compactions, expiries, ..
+    } = total.seen;
+    let counts = [acknowledged_writes, unknown_writes, reads, events, notices, compactions, expiries];
+    assert!(!counts.contains(&0), "the run showed too little: {total:?}");
+    assert!(total.snapshots > 0 || !total.faults.contains_key(&Fault::Wipe), "no snapshot was sent");
 }
