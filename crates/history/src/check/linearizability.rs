@@ -36,8 +36,10 @@ struct Op<'a> {
 /// Where the revision of an operation puts it. This spares the search orders that are bound to fail.
 #[derive(Clone, Copy, Debug)]
 enum Place {
+    /// The reads of one revision commute, so they may as well go in the order in which they were sent.
     Read {
         at: Revision,
+        after_reads: usize,
     },
     /// It follows all the reads of the revision before.
     Write {
@@ -64,7 +66,9 @@ impl<'a> Model for Keys<'a> {
 impl Op<'_> {
     fn run(&self, State { store, reads }: &State) -> Option<State> {
         let reads = match self.place {
-            Place::Read { at } => (at == store.revision).then_some(reads + 1)?,
+            Place::Read { at, after_reads } => {
+                (at == store.revision && after_reads == *reads).then_some(reads + 1)?
+            }
             Place::Write { makes, after_reads } => {
                 (makes == store.revision + 1 && after_reads == *reads).then_some(0)?
             }
@@ -89,7 +93,7 @@ impl Op<'_> {
     fn describe(&self, log: &Log) -> String {
         let (Cause::Call(call), place) = (self.cause, self.place) else { return format!("{:?}", self.cause) };
         let store = match place {
-            Place::Read { at } => log.store(at),
+            Place::Read { at, .. } => log.store(at),
             Place::Write { makes, .. } => log.store(makes - 1),
             Place::Refusal => None,
         };
@@ -124,11 +128,15 @@ fn operations<'a>(
     unacknowledged: &[(Revision, Cause<'a>)],
 ) -> Vec<Operation<Keys<'a>>> {
     let calls = history.calls.iter().filter(|call| call.txn().is_some() && call.is_linearizable());
-    let mut reads = BTreeMap::new();
-    for reply in calls.clone().filter_map(|call| call.reply()).filter(|reply| !reply.made_revision()) {
-        *reads.entry(reply.revision).or_default() += 1;
+    let mut reads: BTreeMap<Revision, Vec<Moment>> = BTreeMap::new();
+    for call in calls.clone() {
+        if let Some(reply) = call.reply().filter(|reply| !reply.made_revision()) {
+            reads.entry(reply.revision).or_default().push(call.sent);
+        }
     }
-    let write = |makes| Place::Write { makes, after_reads: reads.get(&(makes - 1)).copied().unwrap_or(0) };
+    let read =
+        |at, sent| Place::Read { at, after_reads: reads[&at].iter().filter(|other| **other < sent).count() };
+    let write = |makes| Place::Write { makes, after_reads: reads.get(&(makes - 1)).map_or(0, Vec::len) };
     let operation = |cause, place, sent: Moment, ended: Moment| Operation {
         client_id: None,
         call_time: sent.tick,
@@ -139,7 +147,7 @@ fn operations<'a>(
     let answered = calls.filter_map(|call| {
         let place = match &call.outcome {
             Outcome::Answered { reply, .. } if reply.made_revision() => write(reply.revision),
-            Outcome::Answered { reply, .. } => Place::Read { at: reply.revision },
+            Outcome::Answered { reply, .. } => read(reply.revision, call.sent),
             Outcome::Refused(Refusal::FutureRevision) => Place::Refusal,
             _ => return None,
         };
@@ -162,7 +170,13 @@ fn explain(operations: &[Operation<Keys>], log: &Log) -> String {
     let all = info.partition_ops.iter().flatten().enumerate();
     let mut left: Vec<_> =
         all.filter(|(index, _)| longest.binary_search(index).is_err()).map(|(_, left)| left).collect();
-    left.sort_by_key(|operation| operation.call_time);
+    left.sort_by_key(|operation| match operation.op.place {
+        Place::Refusal => (0, operation.call_time as usize),
+        Place::Read { at, after_reads } => (at, after_reads),
+        Place::Write { makes, after_reads } => (makes - 1, after_reads),
+    });
+    // Refusals have no revision to sort by, and only the first can be in the way.
+    left.dedup_by(|next, first| matches!((next.op.place, first.op.place), (Place::Refusal, Place::Refusal)));
     left.retain(|operation| matches!(operation.op.cause, Cause::Call(_)));
     let shown: Vec<_> = left.iter().take(CALLS_SHOWN).map(|operation| operation.op.describe(log)).collect();
     format!("after {} calls, none of these can come next\n{}", longest.len(), shown.join("\n"))

@@ -22,6 +22,8 @@ mod linearizability;
 mod log;
 mod reads;
 mod sightings;
+#[cfg(test)]
+mod tests;
 mod watches;
 mod writes;
 

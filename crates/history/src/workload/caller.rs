@@ -33,6 +33,11 @@ impl Caller {
         Self { id, connection: connect(&mut rng), rng, options, journal, connect }
     }
 
+    /// The same client on a new connection, drawing apart from this one.
+    pub(super) fn fork(&mut self) -> Self {
+        Self::new(self.id, self.rng.fork(), self.options, self.connect.clone(), self.journal.clone())
+    }
+
     /// Moves to a new connection, and returns the old one.
     pub(super) fn reconnect(&mut self) -> Client {
         std::mem::replace(&mut self.connection, (self.connect)(&mut self.rng))

@@ -1,9 +1,12 @@
 //! A client that reads and writes keys.
 
-use std::time::Duration;
+use std::{iter, time::Duration};
 
 use quorate_harness::Client;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep, timeout},
+};
 
 use super::Caller;
 use crate::{
@@ -11,28 +14,60 @@ use crate::{
     keys::Span,
 };
 
+/// Beyond this many bursts that hang, a client waits.
+const MOST_BURSTS: usize = 4;
+
+struct User {
+    caller: Caller,
+    elsewhere: Client,
+    /// Of the last write in a race.
+    write_time: Duration,
+}
+
+/// A burst that hangs goes on in the background. Otherwise one member in trouble would soon hold every client,
+/// and nothing would happen on the others for it to miss.
 pub(super) async fn run(mut caller: Caller) {
-    let mut elsewhere = caller.reconnect();
-    let mut write_time = Duration::ZERO;
+    let (mut bursts, mut idle) = (JoinSet::new(), None);
     loop {
-        let burst = if caller.one_in(6) { caller.rng.u32(2..10) } else { 1 };
-        let pause = caller.options.pause.mul_f64(2.0 * caller.rng.f64()) * burst;
+        let length = if caller.one_in(6) { caller.rng.u32(2..10) } else { 1 };
+        let pause = caller.options.pause.mul_f64(2.0 * caller.rng.f64()) * length;
         if !caller.journal.rest(pause).await {
-            return;
+            break;
         }
-        for _ in 0..burst {
+        bursts.spawn(idle.take().unwrap_or_else(|| User::new(caller.fork())).burst(length));
+        let done = match bursts.len() < MOST_BURSTS {
+            true => timeout(caller.millis(50..300), bursts.join_next()).await.ok().flatten(),
+            false => bursts.join_next().await,
+        };
+        for user in done.into_iter().chain(iter::from_fn(|| bursts.try_join_next())) {
+            idle = Some(user.expect("a burst that does not panic"));
+        }
+    }
+    bursts.join_all().await;
+}
+
+impl User {
+    fn new(mut caller: Caller) -> Self {
+        Self { elsewhere: caller.reconnect(), caller, write_time: Duration::ZERO }
+    }
+
+    async fn burst(mut self, length: u32) -> Self {
+        let Self { caller, elsewhere, write_time } = &mut self;
+        for _ in 0..length {
             if caller.one_in(8) {
-                if !race(&mut caller, &elsewhere, &mut write_time).await || caller.one_in(10) {
-                    elsewhere = caller.reconnect();
+                if !race(caller, elsewhere, write_time).await || caller.one_in(10) {
                     caller.reconnect();
+                    *elsewhere = caller.reconnect();
+                    break;
                 }
             } else {
-                let txn = draw(&mut caller);
+                let txn = draw(caller);
                 if let Outcome::Unknown(_) = caller.call(Request::Keys(txn)).await {
                     break;
                 }
             }
         }
+        self
     }
 }
 
