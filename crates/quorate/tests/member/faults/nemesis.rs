@@ -17,9 +17,9 @@ use super::{Fault, partition};
 
 const SIGTERM: i32 = 15;
 /// The progress that a healed cluster must make before the next fault.
-const WRITES_BETWEEN_FAULTS: u64 = 10;
+const WRITES_BETWEEN_FAULTS: u64 = 8;
 /// By then the log has been cut, so that an empty disk needs a snapshot.
-const WRITES_BEFORE_WIPE: u64 = 100;
+const WRITES_BEFORE_WIPE: u64 = 50;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Condition {

@@ -11,6 +11,8 @@ use super::{Fault, nemesis::Nemesis};
 use crate::support::{KIB, server};
 
 pub const FAULTS_PER_ROUND: u64 = Fault::ALL.len() as u64;
+/// Clients must leave processor time for the members' recovery, of which a debug build needs far more.
+const PAUSE: Duration = Duration::from_millis(if cfg!(debug_assertions) { 100 } else { 30 });
 /// By seed.
 const SIZES: [u16; 8] = [3, 5, 1, 3, 5, 3, 5, 3];
 
@@ -61,7 +63,7 @@ async fn try_out(cluster: &mut Cluster, seed: u64, kinds: &[Fault]) -> Result<Ta
     cluster.start_all().await;
     let endpoints: Vec<_> = cluster.members.iter().map(|member| member.endpoint.clone()).collect();
     let workload = Workload::start(
-        Options { seed, clients: 5, pause: Duration::from_millis(40), largest_value: 16 * KIB },
+        Options { seed, clients: 5, pause: PAUSE, largest_value: 16 * KIB },
         Arc::new(move |rng| Client::new(&endpoints[rng.usize(..endpoints.len())])),
     );
     let mut nemesis = Nemesis::new(cluster, &workload, rng);
