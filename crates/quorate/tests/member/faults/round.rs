@@ -11,8 +11,9 @@ use super::{Fault, nemesis::Nemesis};
 use crate::support::{KIB, server};
 
 pub const FAULTS_PER_ROUND: u64 = Fault::ALL.len() as u64;
-/// Clients must leave processor time for the members' recovery, of which a debug build needs far more.
-const PAUSE: Duration = Duration::from_millis(if cfg!(debug_assertions) { 100 } else { 30 });
+/// A debug build needs far more processor time, so it gets less to do and longer to do it.
+const SLOWNESS: u64 = if cfg!(debug_assertions) { 2 } else { 1 };
+const PAUSE: Duration = Duration::from_millis(50 * SLOWNESS);
 /// By seed.
 const SIZES: [u16; 8] = [3, 5, 1, 3, 5, 3, 5, 3];
 
@@ -37,8 +38,8 @@ impl Tally {
 pub async fn run(seed: u64, kinds: &[Fault]) -> Result<Tally, String> {
     let size = SIZES[seed as usize % SIZES.len()];
     let mut cluster = Plan::new(server(), size)
-        .flag("heartbeat-interval", 50)
-        .flag("election-timeout", 300)
+        .flag("heartbeat-interval", 50 * SLOWNESS)
+        .flag("election-timeout", 250 * SLOWNESS)
         .flag("snapshot-count", 20)
         .flag("experimental-snapshot-catchup-entries", 5)
         .flag("experimental-watch-progress-notify-interval", "200ms")
