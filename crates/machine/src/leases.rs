@@ -110,7 +110,7 @@ impl Leases {
     }
 
     pub(crate) fn advance_clock(&mut self, step_ms: u64, commit_ms: u64) {
-        self.clock_ms += step_ms;
+        self.clock_ms += if planted!("leases-never-end") { 0 } else { step_ms };
         let mut seen = BTreeSet::new();
         let oldest_first = self.fresh.iter().rev().flatten().copied();
         let fresh: Vec<LeaseId> = oldest_first.filter(|id| commit_ms > 0 && seen.insert(*id)).collect();
@@ -197,7 +197,7 @@ impl Leases {
             .map(|ids| SavedIds { ids: ids.iter().map(|id| LeaseId::to_wire(*id)).collect() });
         SavedLeases {
             clock_ms: self.clock_ms,
-            leases: self.ids().map(saved).collect(),
+            leases: self.ids().skip(planted!("checkpoint-drops-a-lease").into()).map(saved).collect(),
             fresh: fresh.collect(),
         }
     }

@@ -27,6 +27,7 @@ thread_local! {
 pub struct Process(Arc<Mutex<State>>);
 
 struct State {
+    name: String,
     tasks: BTreeMap<u64, AbortHandle>,
     spawned: u64,
     held_back: Vec<Waker>,
@@ -40,8 +41,9 @@ struct State {
 }
 
 impl Process {
-    pub fn new(unix_time: Duration, longest_disk_delay: Duration) -> Self {
+    pub fn new(name: &str, unix_time: Duration, longest_disk_delay: Duration) -> Self {
         Self(Arc::new(Mutex::new(State {
+            name: name.into(),
             tasks: BTreeMap::new(),
             spawned: 0,
             held_back: Vec::new(),
@@ -55,7 +57,12 @@ impl Process {
         })))
     }
 
-    pub(crate) fn current() -> Option<Self> {
+    pub fn name(&self) -> String {
+        self.0.lock().name.clone()
+    }
+
+    /// The one whose task is running.
+    pub fn current() -> Option<Self> {
         CURRENT.with_borrow(Clone::clone)
     }
 

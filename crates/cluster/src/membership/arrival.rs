@@ -73,10 +73,7 @@ fn is_seated(core: &Core) -> bool {
     match members.get(core.identity.member()) {
         None => false,
         Some(me) if me.is_learner => seats.membership().get_node(&raft_id).is_some(),
-        _ => {
-            seats.membership().get_joint_config().len() == 1
-                && seats.voter_ids().any(|voter| voter == raft_id)
-        }
+        Some(_) => core.votes(),
     }
 }
 

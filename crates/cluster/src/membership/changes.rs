@@ -19,6 +19,11 @@ impl Node {
         join_all(asked).await.into_iter().flatten().collect()
     }
 
+    /// Whether this disk is a voter, with no change of voters under way.
+    pub fn votes(&self) -> bool {
+        self.core.votes()
+    }
+
     /// Asks the leader whether `member` is connected and has nearly all of the log.
     pub async fn is_in_sync(&self, member: MemberId) -> bool {
         let leader = self.core.leadership.borrow().leader;
@@ -63,6 +68,11 @@ impl Node {
 }
 
 impl Core {
+    pub(super) fn votes(&self) -> bool {
+        let committed = raft::metrics(&self.raft).committed_membership_config;
+        matches!(&committed.membership().get_joint_config()[..], [voters] if voters.contains(&self.identity.raft_id))
+    }
+
     /// Only a leader knows.
     pub(crate) fn is_in_sync(&self, member: MemberId) -> bool {
         let metrics = raft::metrics(&self.raft);

@@ -27,6 +27,7 @@ struct State {
     random: fastrand::Rng,
     names: BTreeMap<PathBuf, Shared>,
     durable_names: BTreeMap<PathBuf, Shared>,
+    changes: u64,
     changes_left: Option<u64>,
     /// Called at the first change that fails.
     crash: Option<Box<dyn FnOnce() + Send>>,
@@ -53,6 +54,7 @@ impl State {
             self.crash.take().into_iter().for_each(|crash| crash());
             return Err(io::Error::other("simulated failure"));
         }
+        self.changes += 1;
         self.changes_left = self.changes_left.map(|left| left - 1);
         Ok(())
     }
@@ -64,6 +66,7 @@ impl SimulatedDisk {
             random: fastrand::Rng::with_seed(seed),
             names: BTreeMap::new(),
             durable_names: BTreeMap::new(),
+            changes: 0,
             changes_left: None,
             crash: None,
             syncs_before_failure: None,
@@ -85,6 +88,11 @@ impl SimulatedDisk {
     fn mount(&self, boot: Option<u64>) -> Dir {
         Dir::on(Arc::new(Mount { disk: self.clone(), boot }), "/simulated".into())
             .expect("simulated folders always exist")
+    }
+
+    /// How many writes, syncs, renames and removals there have been.
+    pub fn changes(&self) -> u64 {
+        self.0.lock().changes
     }
 
     /// Lets this many more writes, syncs, renames and removals succeed, and fails all later ones.

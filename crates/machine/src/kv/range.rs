@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use bytes::Bytes;
 use prost::Message;
 use quorate_disk::Fault;
+use quorate_planted::planted;
 use quorate_proto::{
     etcdserverpb::{
         RangeRequest,
@@ -29,7 +30,9 @@ pub(super) fn check_revision(view: &View, request: &RangeRequest) -> Result<(), 
     match Revision(request.revision) {
         Revision(..=0) => Ok(()),
         revision if revision > view.revision() => Err(Refusal::FutureRevision),
-        revision if revision < view.compacted() => Err(Refusal::Compacted),
+        revision if revision < view.compacted() && !planted!("read-a-compacted-revision") => {
+            Err(Refusal::Compacted)
+        }
         _ => Ok(()),
     }
 }

@@ -3,6 +3,7 @@
 mod auth;
 mod differential;
 mod etcdctl;
+mod full_disk;
 mod gateway;
 mod identity;
 mod kubernetes;

@@ -3,6 +3,7 @@
 use quorate_harness::{Cluster, Member, Plan, eventually, request};
 use quorate_proto::etcdserverpb::{LeaseRevokeRequest, MemberListRequest, RangeRequest};
 
+use crate::support::{assert_votes_as, listed_id};
 use crate::support::{describe, plan, text};
 
 const INSTALLED: &str = "installed a snapshot";
@@ -77,27 +78,4 @@ async fn a_wiped_member_becomes_a_voter_again() {
     cluster[2].start().await;
     assert_votes_as(&mut cluster, 2, id).await;
     assert_eq!(cluster[2].client().value("history/key").await.as_deref(), Some("299"));
-}
-
-async fn listed_id(cluster: &Cluster, index: usize) -> u64 {
-    let members = cluster[0].client().call(MemberListRequest { linearizable: true }).await.members;
-    members.iter().find(|member| member.peer_ur_ls.contains(&cluster[index].peer_url)).unwrap().id
-}
-
-/// Kills another member, after which there is a quorum only if this one votes.
-async fn assert_votes_as(cluster: &mut Cluster, index: usize, id: u64) {
-    let member = &cluster[index];
-    eventually("the member to be promoted", async || {
-        let (status, ready) = (member.status().await, member.probes.get("/readyz").await);
-        (!status.is_learner && ready.status == 200).then_some(()).ok_or((status, ready))
-    })
-    .await;
-    let list = member.client().call(MemberListRequest { linearizable: true }).await;
-    assert_eq!(list.header.unwrap().member_id, id);
-    assert_eq!(list.members.iter().map(|member| member.is_learner).collect::<Vec<_>>(), [false; 3]);
-    assert_eq!(list.members.iter().find(|listed| listed.id == id).unwrap().name, member.name);
-
-    cluster[(index + 1) % 3].kill();
-    cluster.leader().await;
-    cluster[index].client().put("needs", "this vote").await;
 }

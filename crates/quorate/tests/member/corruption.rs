@@ -2,10 +2,14 @@
 
 use std::fs;
 
-use quorate_harness::{Cluster, Plan, eventually, request::compact};
+use quorate_harness::{
+    Cluster, Plan, eventually,
+    request::{self, compact},
+};
+use quorate_proto::etcdserverpb::PutRequest;
 use serde_json::json;
 
-use crate::support::plan;
+use crate::support::{assert_votes_as, plan};
 
 const FILE_HEADER_BYTES: usize = 16;
 const RECORD_HEADER_BYTES: usize = 14;
@@ -69,4 +73,42 @@ async fn the_initial_check_keeps_it_from_starting_until_it_is_wiped() {
     cluster[0].kill();
     cluster[0].start().await;
     assert_eq!(cluster[0].client().value("key").await.as_deref(), Some("right"));
+}
+
+async fn expect_repair(cluster: &mut Cluster, id: u64) {
+    cluster[0].process().wait_for("differs from that of a majority").await;
+    cluster[0].process().wait_for("set the old files aside").await;
+    assert_votes_as(cluster, 0, id).await;
+    assert_eq!(cluster[0].client().value("key").await.as_deref(), Some("right"));
+}
+
+#[tokio::test]
+async fn with_no_flag_it_repairs_itself_once_it_applies_a_write_differently() {
+    let (mut cluster, id) = with_one_altered(plan(3)).await;
+    cluster[0].start().await;
+    cluster[1].client().call(PutRequest { ignore_value: true, ..request::put("key", "") }).await;
+    expect_repair(&mut cluster, id).await;
+}
+
+#[tokio::test]
+async fn with_no_flag_it_repairs_itself_after_a_compaction() {
+    let (mut cluster, id) = with_one_altered(plan(3)).await;
+    cluster[0].start().await;
+    cluster[1].client().call(compact(3)).await;
+    expect_repair(&mut cluster, id).await;
+}
+
+#[tokio::test]
+async fn two_that_differ_with_no_third_to_ask_stop_all_writes() {
+    let (mut cluster, _) = with_one_altered(plan(3)).await;
+    cluster[0].start().await;
+    cluster[2].kill();
+    cluster[1].client().call(PutRequest { ignore_value: true, ..request::put("key", "") }).await;
+    eventually("writes to stop", async || {
+        match cluster[1].client().try_call(request::put("other", "")).await {
+            Err(status) if status.message() == "etcdserver: corrupt cluster" => Ok(()),
+            other => Err(other),
+        }
+    })
+    .await;
 }

@@ -9,7 +9,7 @@ use quorate_proto::etcdserverpb::{
     MemberUpdateRequest, RangeRequest,
 };
 
-use crate::support::{assert_refused, plan, single_member};
+use crate::support::{assert_refused, plan, seed_of, single_member};
 
 const NOT_FOR_LEARNER: &str = "etcdserver: rpc not supported for learner";
 const NOT_ENOUGH_STARTED: &str = "etcdserver: re-configuration failed due to not enough started members";
@@ -24,16 +24,6 @@ async fn members(client: &Client) -> Vec<Member> {
 
 async fn id_of(cluster: &Cluster, index: usize) -> u64 {
     cluster[index].status().await.header.unwrap().member_id
-}
-
-/// A running cluster of one, whose other members are laid out to join it, as kubeadm does.
-async fn seed_of(size: u16) -> Cluster {
-    let mut cluster = plan(size).flag("initial-cluster-state", "existing").lay_out();
-    let alone = format!("{}={}", cluster[0].name, cluster[0].peer_url);
-    cluster[0].set_flag("initial-cluster", alone);
-    cluster[0].set_flag("initial-cluster-state", "new");
-    cluster[0].start().await;
-    cluster
 }
 
 #[tokio::test]

@@ -2,8 +2,11 @@
 
 use std::{fmt::Debug, path::PathBuf};
 
-use quorate_harness::{Client, Cluster, Code, Member, Plan, READY_LINE, Status, server_or};
-use quorate_proto::mvccpb::{Event, KeyValue};
+use quorate_harness::{Client, Cluster, Code, Member, Plan, READY_LINE, Status, eventually, server_or};
+use quorate_proto::{
+    etcdserverpb::MemberListRequest,
+    mvccpb::{Event, KeyValue},
+};
 
 pub const KIB: usize = 1024;
 pub const MIB: usize = 1024 * KIB;
@@ -63,4 +66,37 @@ pub fn noise(seed: usize, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     fastrand::Rng::with_seed(seed as u64).fill(&mut bytes);
     bytes
+}
+
+/// A running cluster of one, whose other members are laid out to join it, as kubeadm does.
+pub async fn seed_of(size: u16) -> Cluster {
+    let mut cluster = plan(size).flag("initial-cluster-state", "existing").lay_out();
+    let alone = format!("{}={}", cluster[0].name, cluster[0].peer_url);
+    cluster[0].set_flag("initial-cluster", alone);
+    cluster[0].set_flag("initial-cluster-state", "new");
+    cluster[0].start().await;
+    cluster
+}
+
+pub async fn listed_id(cluster: &Cluster, index: usize) -> u64 {
+    let members = cluster[0].client().call(MemberListRequest { linearizable: true }).await.members;
+    members.iter().find(|member| member.peer_ur_ls.contains(&cluster[index].peer_url)).unwrap().id
+}
+
+/// Kills another member, after which there is a quorum only if this one votes.
+pub async fn assert_votes_as(cluster: &mut Cluster, index: usize, id: u64) {
+    let member = &cluster[index];
+    eventually("the member to be promoted", async || {
+        let ready = member.probes.request("GET", "/readyz", "").await;
+        if ready.as_ref().is_ok_and(|ready| ready.status == 200) { Ok(()) } else { Err(ready) }
+    })
+    .await;
+    let list = member.client().call(MemberListRequest { linearizable: true }).await;
+    assert_eq!(list.header.unwrap().member_id, id);
+    assert_eq!(list.members.iter().map(|member| member.is_learner).collect::<Vec<_>>(), [false; 3]);
+    assert_eq!(list.members.iter().find(|listed| listed.id == id).unwrap().name, member.name);
+
+    cluster[(index + 1) % 3].kill();
+    cluster.leader().await;
+    cluster[index].client().put("needs", "this vote").await;
 }

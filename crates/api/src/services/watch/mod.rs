@@ -17,6 +17,7 @@ use events::{Delivery, Interest};
 use futures_util::{StreamExt, stream, stream::BoxStream};
 use quorate_cluster::{Subscription, Woken};
 use quorate_machine::Refusal;
+use quorate_planted::planted;
 use quorate_proto::etcdserverpb::{
     WatchCreateRequest, WatchRequest, WatchResponse, watch_create_request::FilterType,
     watch_request::RequestUnion,
@@ -206,7 +207,9 @@ impl WatchStream {
     async fn advance(&mut self) -> Result<(), Status> {
         let Woken { view, unread_from } = self.subscription.take();
         for (id, from) in unread_from {
-            let from = self.watches.get(&id).map(|watch| from.max(watch.start));
+            let from = self.watches.get(&id).map(|watch| {
+                if planted!("future-watch-gets-old-events") { from } else { from.max(watch.start) }
+            });
             if let Some(from) = from.filter(|from| *from <= view.revision() && !self.paused.contains_key(&id))
             {
                 self.behind.entry(id).or_insert(from);
@@ -260,7 +263,9 @@ impl WatchStream {
                 }
             }
         }
-        if self.progress_requests > 0 && self.behind.is_empty() && self.paused.is_empty() {
+        if self.progress_requests > 0
+            && (self.behind.is_empty() && self.paused.is_empty() || planted!("progress-ahead-of-events"))
+        {
             // Bounded, however many were asked for while a watch was catching up.
             let requests = std::mem::take(&mut self.progress_requests).min(WATCHES_SERVED_AT_ONCE);
             if !self.watches.is_empty() && self.watches.values().all(can_promise) {

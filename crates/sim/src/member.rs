@@ -1,0 +1,131 @@
+//! The real member and its real API, wired to a simulated disk and network instead of to flags and sockets.
+
+use std::{sync::Arc, time::Duration};
+
+use quorate_api::{Api, Authenticator, Limits, Options, Shared, Surface};
+use quorate_cluster::{Error, InitialCluster, Node, Settings};
+use quorate_credentials::{SimpleTokens, Tokens};
+use quorate_disk::Dir;
+use quorate_net::{Endpoint, Port};
+use quorate_runtime::spawn;
+use tokio::time::sleep;
+
+use crate::network::{Address, CLIENT_PORT, Network, PEER_PORT, url};
+
+/// What all members of a run share.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    pub election_timeout: Duration,
+    pub snapshot_count: u64,
+    pub catch_up_entries: u64,
+    pub scrub_interval: Duration,
+    pub longest_network_delay: Duration,
+    pub longest_disk_delay: Duration,
+}
+
+/// A member's `--initial-*` flags.
+#[derive(Clone)]
+pub struct Flags {
+    pub initial_cluster: Vec<Address>,
+    pub existing: bool,
+}
+
+pub struct Member {
+    pub host: Address,
+    pub flags: Flags,
+    pub tuning: Tuning,
+    pub network: Network,
+    pub data_dir: Dir,
+}
+
+impl Member {
+    /// Returns why it stopped. `started` is given the node, for checks that look inside.
+    pub async fn run(self, started: impl FnOnce(Node)) -> Error {
+        let (peers, mut clients) =
+            (self.network.listen(self.host, PEER_PORT), self.network.listen(self.host, CLIENT_PORT));
+        let node = match Node::start(self.settings(), vec![peers]).await {
+            Ok(node) => node,
+            Err(error) => return error,
+        };
+        started(node.clone());
+        let api = Api::new(Shared::new(node.clone(), api_options()));
+        let serve = async {
+            tokio::select! {
+                () = node.ready() => {}
+                () = sleep(3 * self.tuning.election_timeout), if node.has_served_before() => {}
+            }
+            loop {
+                let connection = clients.next_caller().await.await.expect("no handshake to fail");
+                spawn(quorate_api::serve(Arc::clone(&api), connection, Surface::Everything));
+            }
+        };
+        tokio::select! {
+            never = serve => never,
+            error = node.halted() => error,
+        }
+    }
+
+    fn settings(&self) -> Settings {
+        let urls = |host: Address, port: u16| vec![url(host, port).parse::<Endpoint>().expect("a valid URL")];
+        let members = self
+            .flags
+            .initial_cluster
+            .iter()
+            .map(|host| (format!("m{host}"), urls(*host, PEER_PORT)))
+            .collect();
+        Settings {
+            name: format!("m{}", self.host),
+            data_dir: self.data_dir.clone(),
+            wal_dir: self.data_dir.child("wal").expect("simulated folders always exist"),
+            peer_urls: urls(self.host, PEER_PORT),
+            client_urls: urls(self.host, CLIENT_PORT),
+            initial_cluster: Ok(InitialCluster {
+                members,
+                token: "simulated".into(),
+                existing: self.flags.existing,
+            }),
+            seed: None,
+            dialer: self.network.dialer(self.host),
+            heartbeat_interval: self.tuning.election_timeout / 10,
+            election_timeout: self.tuning.election_timeout,
+            snapshot_count: Some(self.tuning.snapshot_count),
+            catch_up_entries: Some(self.tuning.catch_up_entries),
+            verify_everything: false,
+            history_check_interval: None,
+            compaction_check_interval: None,
+            scrub_interval: self.tuning.scrub_interval,
+            force_new_cluster: false,
+            auto_compaction: None,
+        }
+    }
+}
+
+fn api_options() -> Options {
+    const CHEAPEST_BCRYPT: u32 = 4;
+    Options {
+        max_request_bytes: 1536 << 10,
+        max_txn_ops: 128,
+        quota_bytes: None,
+        limits: Limits {
+            connections: 1000,
+            calls: 10_000,
+            watchers: 1000,
+            buffer_bytes: 256 << 20,
+            timeout: Duration::from_secs(30),
+        },
+        strict_reconfig: true,
+        max_learners: 1,
+        max_concurrent_streams: u32::MAX,
+        keepalive: None,
+        progress_notify_interval: Duration::from_millis(700),
+        json_gateway: false,
+        v2: false,
+        allowed_origins: Vec::new(),
+        allowed_hosts: Vec::new(),
+        authenticator: Authenticator::new(
+            Tokens::Simple(SimpleTokens::new(Duration::from_secs(300))),
+            CHEAPEST_BCRYPT,
+            false,
+        ),
+    }
+}

@@ -1,0 +1,197 @@
+//! Disks that stall, fill up, rot and lose what they had synced.
+
+use quorate_harness::{Client, Code, request};
+use quorate_proto::etcdserverpb::{AlarmMember, AlarmRequest, AlarmType, alarm_request::AlarmAction};
+use tokio::time::{sleep, timeout};
+
+use super::{SECOND, TUNING, partitions::Dependant, scenario, try_scenario};
+use crate::{
+    faults::is_log,
+    host::{Death, Exit},
+    member::Tuning,
+    world::{World, until},
+};
+
+/// No checkpoint holds what the log loses.
+pub(super) const LONG_LOG: Tuning = Tuning { snapshot_count: 10_000, ..TUNING };
+
+async fn alarms(client: &Client) -> Vec<AlarmMember> {
+    client.call(AlarmRequest::default()).await.alarms
+}
+
+#[test]
+fn a_member_whose_disk_stalls_steps_aside() {
+    scenario(3, 10, async |world, seed| {
+        let victim = world.roles().await[seed as usize % 2];
+        let dependant = Dependant::of(world, victim).await;
+        world.host(victim).process().unwrap().set_disk_stalled(true);
+        sleep(3 * SECOND).await;
+        assert!(world.leader().is_some_and(|leader| leader != victim));
+        dependant.is_turned_away_until_healed(world, (victim + 1) % 3).await;
+    });
+}
+
+#[test]
+fn a_disk_without_a_byte_left_stops_only_writes_and_only_while_it_is_full() {
+    for size in [1, 3] {
+        scenario(size, 10, async |world, _| {
+            let client = world.client(0);
+            client.put("k", "before").await;
+            world.hosts().iter().for_each(|host| host.disk().leave_free(Some(0)));
+            let refusal = loop {
+                match client.try_call(request::put("k1", "small")).await {
+                    Ok(_) => sleep(SECOND / 20).await,
+                    Err(refusal) => break refusal,
+                }
+            };
+            assert_eq!(refusal.code(), Code::ResourceExhausted, "{refusal:?}");
+            sleep(20 * SECOND).await;
+            assert_eq!(client.value("k").await.as_deref(), Some("before"));
+            assert_eq!(alarms(&client).await.len(), size);
+
+            world.heal();
+            sleep(2 * SECOND).await;
+            assert_eq!(alarms(&client).await, []);
+            assert_eq!(client.put("k", "after").await, world.agreed_revision().await);
+            assert!(world.hosts().iter().all(|host| host.exits().is_empty()));
+        });
+    }
+}
+
+#[test]
+fn an_alarm_that_was_asked_for_outlasts_a_full_disk() {
+    scenario(1, 2, async |world, seed| {
+        let (client, member_id) = (world.client(0), world.host(0).node().unwrap().member_id().0);
+        let alarm = AlarmType::Nospace.into();
+        for step in 0..2 {
+            match step == seed {
+                true => drop(
+                    client
+                        .call(AlarmRequest { action: AlarmAction::Activate.into(), member_id, alarm })
+                        .await,
+                ),
+                false => world.host(0).disk().leave_free(Some(1 << 20)),
+            }
+            sleep(SECOND).await;
+        }
+        world.heal();
+        sleep(10 * SECOND).await;
+        assert_eq!(alarms(&client).await, [AlarmMember { member_id, alarm }]);
+    });
+}
+
+#[test]
+fn the_alarm_of_a_full_member_that_dies_does_not_hold_up_the_others() {
+    scenario(3, 3, async |world, _| {
+        world.host(0).disk().leave_free(Some(1 << 20));
+        sleep(SECOND).await;
+        assert_eq!(
+            world.client(1).try_call(request::put("k", "")).await.unwrap_err().code(),
+            Code::ResourceExhausted
+        );
+        world.host(0).stop(Death::Kill);
+        sleep(10 * SECOND).await;
+        world.client(1).put("k", "").await;
+    });
+}
+
+#[test]
+fn the_scrub_finds_rot_that_nobody_reads_and_a_crash_anywhere_in_the_repair_is_harmless() {
+    let script = async |world: &World, seed: u64| {
+        let (client, host) = (world.client(1), world.host(0));
+        for number in 0..10 {
+            client.put(&format!("k{number}"), [number; 2000]).await;
+        }
+        sleep(SECOND).await;
+        host.disk().rot(|path| path.ends_with("0000000000000000.seg")).unwrap();
+        until("the damage is found", || !host.exits().is_empty()).await;
+        until("it has started afresh", || host.process().is_some()).await;
+        host.stop_at_disk_operation(seed / 2, [Death::Kill, Death::PowerCut][seed as usize % 2]);
+        sleep(SECOND).await;
+        assert_eq!(world.agreed_revision().await, 11);
+        assert!(matches!(&host.exits()[0], Exit::Repair(text) if text.contains(".seg")));
+        // Only if it votes again.
+        world.host(1).stop(Death::Kill);
+        world.client(0).put("k", "").await;
+    };
+    try_scenario(Tuning { scrub_interval: SECOND, ..TUNING }, 3, 100, None, script).unwrap();
+}
+
+/// A write is on two disks of three. One loses it as `lose` says, and the other is away for a while.
+async fn lose_one_of_two_copies(world: &World, lose: impl AsyncFn(&crate::host::Host)) {
+    let [leader, holder, laggard] = world.roles().await;
+    world.isolate(laggard);
+    world.host(laggard).stop(Death::Kill);
+    // The holder is to hear of no commit, so that only its log knows of the write.
+    let (client, host) = (world.client(leader), world.host(holder));
+    let (changes, acknowledged) = (host.disk().changes(), client.put("k", [1; 1000]));
+    let freeze = async {
+        while host.disk().changes() < changes + 2 {
+            sleep(SECOND / 1000).await;
+        }
+        world.network.cut(leader, holder);
+    };
+    let (revision, ()) = tokio::join!(acknowledged, freeze);
+    world.host(leader).stop(Death::PowerCut);
+    lose(&host).await;
+    world.addresses().into_iter().for_each(|other| world.network.reset(leader, other));
+    world.network.heal();
+    [holder, laggard].into_iter().for_each(|address| world.host(address).start());
+    let read = timeout(8 * SECOND, world.client(laggard).try_call(request::get("k"))).await;
+    assert!(
+        !matches!(&read, Ok(Ok(found)) if found.kvs.is_empty()),
+        "LostWrite: a leader was elected without it"
+    );
+    assert_eq!(world.agreed_revision().await, revision);
+}
+
+pub(super) async fn a_synced_frame_looks_torn(world: &World, _: u64) {
+    lose_one_of_two_copies(world, async |host| {
+        host.stop(Death::PowerCut);
+        assert!(host.disk().lose_end_of_last_write(is_log));
+        // A start erases the evidence, which must not end the doubt.
+        host.start();
+        until("it has opened its log", || host.node().is_some()).await;
+        host.stop(Death::PowerCut);
+    })
+    .await;
+}
+
+pub(super) async fn a_holder_is_wiped(world: &World, _: u64) {
+    lose_one_of_two_copies(world, async |host| host.wipe()).await;
+}
+
+#[test]
+fn a_member_whose_last_frame_looks_torn_helps_elect_nobody_who_lacks_it() {
+    try_scenario(LONG_LOG, 3, 20, None, a_synced_frame_looks_torn).unwrap();
+}
+
+#[test]
+fn a_wiped_member_helps_elect_nobody() {
+    try_scenario(LONG_LOG, 3, 20, None, a_holder_is_wiped).unwrap();
+}
+
+#[test]
+fn torn_logs_on_all_members_need_no_operator_even_if_one_stays_down() {
+    let script = async |world: &World, seed: u64| {
+        let [leader, ..] = world.roles().await;
+        let client = world.client(leader);
+        let revision = client.put("k", "").await;
+        sleep(SECOND).await;
+        // No acknowledgement reaches the leader, so the frame is written everywhere and committed nowhere.
+        world.addresses().into_iter().for_each(|from| world.network.cut(from, leader));
+        timeout(SECOND / 2, client.try_call(request::put("k1", [1; 1000]))).await.unwrap_err();
+        for host in world.hosts() {
+            host.stop(Death::PowerCut);
+            assert!(host.disk().lose_end_of_last_write(is_log));
+            world.network.reset(leader, host.address);
+        }
+        world.network.heal();
+        let running = 2 + seed as usize % 2;
+        world.hosts()[..running].iter().for_each(|host| host.start());
+        sleep(if running == 3 { 2 * SECOND } else { 13 * SECOND }).await;
+        assert!(world.leader().is_some());
+        assert_eq!(world.client(0).revision().await, revision);
+    };
+    try_scenario(LONG_LOG, 3, 10, None, script).unwrap();
+}

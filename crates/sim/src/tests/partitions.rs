@@ -1,0 +1,93 @@
+//! Bad networks: who stays in office, and what a member that is cut off still does.
+
+use quorate_harness::{Client, Watch, request};
+use quorate_proto::{
+    etcdserverpb::RangeRequest,
+    health::{HealthCheckRequest, health_check_response::ServingStatus},
+};
+use tokio::time::sleep;
+
+use super::{SECOND, revisions, scenario};
+use crate::{host::Death, network::Address, world::World};
+
+/// What a client has open on a member before that loses touch.
+pub(super) struct Dependant {
+    client: Client,
+    strict: Watch,
+    patient: Watch,
+}
+
+impl Dependant {
+    pub(super) async fn of(world: &World, address: Address) -> Self {
+        let client = world.client(address);
+        client.put("k", "before").await;
+        assert_eq!(client.call(HealthCheckRequest::default()).await.status(), ServingStatus::Serving);
+        let (strict, patient) = (
+            client.requiring_leader().watch(request::watch_prefix("k")).await,
+            client.watch(request::watch_prefix("k")).await,
+        );
+        Self { client, strict, patient }
+    }
+
+    /// The member must have lost touch, and `other` be with the majority.
+    pub(super) async fn is_turned_away_until_healed(mut self, world: &World, other: Address) {
+        assert_eq!(self.strict.try_next().await.unwrap_err().message(), "etcdserver: no leader");
+        assert_eq!(self.client.call(HealthCheckRequest::default()).await.status(), ServingStatus::NotServing);
+        let revision = world.client(other).put("k", "after").await;
+        assert_eq!(
+            self.client.call(RangeRequest { serializable: true, ..request::get("k") }).await.kvs[0].value,
+            "before"
+        );
+        world.agreed_revision().await;
+        assert_eq!(revisions(&self.patient.events(1).await), [revision]);
+        assert_eq!(self.client.call(HealthCheckRequest::default()).await.status(), ServingStatus::Serving);
+    }
+}
+
+#[test]
+fn a_member_that_is_cut_off_ends_only_what_needs_a_leader() {
+    scenario(3, 6, async |world, seed| {
+        let victim = world.roles().await[seed as usize % 2];
+        let dependant = Dependant::of(world, victim).await;
+        world.isolate(victim);
+        dependant.is_turned_away_until_healed(world, (victim + 1) % 3).await;
+    });
+}
+
+#[test]
+fn no_trouble_of_one_follower_causes_an_election() {
+    const TROUBLES: u64 = 9;
+    scenario(3, 3 * TROUBLES, async |world, seed| {
+        let [leader, follower, other] = world.roles().await;
+        let (term, network, host) = (world.term(leader), &world.network, world.host(follower));
+        match seed % TROUBLES {
+            0 => network.cut(leader, follower),
+            1 => network.cut(follower, leader),
+            2 => network.refuse(leader, follower),
+            3 => network.refuse(follower, leader),
+            4 => [leader, other].into_iter().for_each(|from| network.cut(from, follower)),
+            5 => world.isolate(follower),
+            6 => host.process().unwrap().set_paused(true),
+            7 => host.stop(Death::PowerCut),
+            _ => host.wipe(),
+        }
+        // With no writes the follower's log stays good enough to win with.
+        for _ in 0..seed / TROUBLES {
+            world.client(other).put("k", "").await;
+        }
+        sleep(20 * SECOND).await;
+        world.agreed_revision().await;
+        sleep(3 * SECOND).await;
+        assert_eq!([leader, follower, other].map(|address| world.term(address)), [term; 3]);
+    });
+}
+
+#[test]
+fn a_leader_that_can_speak_but_not_hear_is_replaced() {
+    scenario(3, 5, async |world, _| {
+        let [leader, one, other] = world.roles().await;
+        [one, other].into_iter().for_each(|from| world.network.cut(from, leader));
+        crate::world::until("another leads", || world.leader().is_some_and(|now| now != leader)).await;
+        world.client(one).put("k", "").await;
+    });
+}
