@@ -19,6 +19,8 @@ pub use authenticator::Authenticator;
 pub use limits::Limits;
 pub use pages::serve_peer_pages;
 pub use transport::{Surface, serve};
+#[cfg(feature = "fuzzing")]
+pub use v2::fuzz;
 
 /// What clients take this server for. They parse it, so it carries no suffix.
 pub const ETCD_VERSION: &str = "3.7.0";

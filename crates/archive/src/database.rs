@@ -18,7 +18,7 @@ pub(crate) const FINISHED_COMPACTION: &[u8] = b"finishedCompactRev";
 pub(crate) const TERM: &[u8] = b"term";
 /// Our own copy of the term, since a restore resets etcd's.
 pub(crate) const LASTING_TERM: &[u8] = b"quorateTerm";
-const BUCKETS: [&str; 10] = [
+pub(crate) const BUCKETS: [&str; 10] = [
     "alarm",
     "auth",
     "authRoles",

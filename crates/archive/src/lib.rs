@@ -7,6 +7,8 @@ mod bbolt;
 mod database;
 mod error;
 mod folder;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod snapshot;
 mod tables;
 #[cfg(test)]

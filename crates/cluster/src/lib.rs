@@ -10,6 +10,8 @@ mod client;
 mod error;
 mod feed;
 mod fitness;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod hashing;
 mod identity;
 mod leadership;

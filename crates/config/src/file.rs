@@ -22,7 +22,12 @@ const SECTIONS: [&str; 5] = [
 ];
 
 pub(crate) fn read(path: &Path) -> Result<Settings, Error> {
-    let text = read_text(path)
+    read_from(File::open(path), path)
+}
+
+pub(crate) fn read_from(opened: io::Result<impl Read>, path: &Path) -> Result<Settings, Error> {
+    let text = opened
+        .and_then(read_text)
         .map_err(|error| Error::new(format!("cannot read the configuration file {path:?}: {error}")))?;
     let entries = yaml::parse(&text).map_err(|error| {
         Error::new(format!("invalid YAML on line {} of {path:?}: {}", error.line, error.problem))
@@ -32,9 +37,9 @@ pub(crate) fn read(path: &Path) -> Result<Settings, Error> {
     Ok(settings)
 }
 
-fn read_text(path: &Path) -> io::Result<String> {
+fn read_text(file: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    file.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_BYTES {
         return Err(io::Error::other("it is larger than 1 MiB; check the path"));
     }

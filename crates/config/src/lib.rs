@@ -11,6 +11,8 @@ mod environment;
 mod error;
 mod file;
 mod flags;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod go_syntax;
 mod help;
 mod initial_cluster;

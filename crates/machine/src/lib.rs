@@ -6,6 +6,8 @@
 mod alarms;
 mod auth;
 mod command;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod kv;
 mod leases;
 mod machine;

@@ -12,7 +12,7 @@ use crate::{
     segment::{self, Segment},
 };
 
-const FORMAT: Format = Format { magic: *b"QRT-HNT\n", version: 1 };
+pub(crate) const FORMAT: Format = Format { magic: *b"QRT-HNT\n", version: 1 };
 
 pub(crate) fn write(folder: &Folder, segment: &Segment) -> Result<(), Fault> {
     let mut rows = Vec::new();
@@ -48,7 +48,7 @@ impl Hint {
             Ok(None) | Err(Fault::Damaged { .. } | Fault::TooNew { .. }) => return Ok(None),
             Err(fault) => return Err(fault),
         };
-        let described: u64 = hint.rows().map(|(_, summary)| u64::from(summary.record_bytes())).sum();
+        let described: u64 = hint.rows().map(|(_, summary)| summary.unchecked_record_bytes()).sum();
         Ok((described + u64::from(segment::HEADER_BYTES) == u64::from(segment_bytes)).then_some(hint))
     }
 

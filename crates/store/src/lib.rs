@@ -8,6 +8,8 @@
 
 mod checkpoint;
 mod folder;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod hash;
 mod hint;
 mod history;

@@ -1,6 +1,6 @@
 //! Building a store from its files.
 
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use bytes::Bytes;
 use quorate_disk::{Fault, Format};
@@ -44,10 +44,18 @@ impl Store {
     }
 
     pub(crate) fn load(folder: &Folder, manifest: &Manifest, verify: Verify) -> Result<Self, Fault> {
-        let mut loader = Loader { folder, verify, index: Index::default(), next_id: RecordId::FIRST };
+        if !manifest.has_revisions_in_order() {
+            return Err(folder.damaged("its manifest's revisions are out of order"));
+        }
+        let revisions = Revision(1)..=Revision(manifest.revision);
+        let mut loader =
+            Loader { folder, verify, index: Index::default(), next_id: RecordId::FIRST, revisions };
         let loaded: Vec<_> =
             manifest.segments.iter().map(|listed| loader.segment(listed)).collect::<Result<_, _>>()?;
         let (segments, ledgers): (Vec<_>, Vec<_>) = loaded.into_iter().unzip();
+        if segments.iter().rev().skip(1).any(|sealed| sealed.slots().is_empty()) {
+            return Err(folder.damaged("its manifest lists an empty segment before the last"));
+        }
         let view = View {
             index: loader.index,
             segments: segments.into(),
@@ -103,6 +111,8 @@ struct Loader<'a> {
     verify: Verify,
     index: Index,
     next_id: RecordId,
+    /// Those that the next record may have.
+    revisions: RangeInclusive<Revision>,
 }
 
 impl Loader<'_> {
@@ -125,7 +135,10 @@ impl Loader<'_> {
         };
         let mut slots: Vec<Slot> = Vec::new();
         let hint = hint.filter(|_| self.verify == Verify::Summaries);
+        let mut all_fit = true;
         let mut add = |key: &[u8], summary: Summary| {
+            all_fit &= summary.is_plausible(key) && self.revisions.contains(&summary.revision);
+            self.revisions = summary.revision..=*self.revisions.end();
             let (id, mut previous) = (self.next_id, RecordId::NONE);
             if ledger.is_dead(slots.len()) {
                 ledger.dead_bytes += summary.record_bytes();
@@ -144,6 +157,9 @@ impl Loader<'_> {
         match hint {
             Some(hint) => hint.rows().for_each(|(key, summary)| add(key, summary)),
             None => segment::scan_file(&file, listed.bytes, add)?,
+        }
+        if !all_fit {
+            return Err(Fault::damaged(file.path(), "its records do not fit the store's history"));
         }
         slots.shrink_to_fit();
         Ok((Arc::new(Segment::existing(number, first_id, file, slots)), ledger))

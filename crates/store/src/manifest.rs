@@ -4,7 +4,7 @@ use bytes::Bytes;
 use prost::Message;
 use quorate_disk::{Fault, Format};
 
-use crate::Folder;
+use crate::{Folder, record::HIGHEST_COUNT};
 
 const NAME: &str = "manifest";
 const FORMAT: Format = Format { magic: *b"QRT-MAN\n", version: 1 };
@@ -42,6 +42,11 @@ pub(crate) struct ListedSegment {
 }
 
 impl Manifest {
+    pub(crate) fn has_revisions_in_order(&self) -> bool {
+        [-1, self.swept, self.compacted, self.revision, HIGHEST_COUNT].is_sorted()
+            && [1, self.bumped.unwrap_or(1), self.revision].is_sorted()
+    }
+
     pub(crate) fn save(&self, folder: &Folder) -> Result<(), Fault> {
         folder.dir.save(NAME, FORMAT, &self.encode_to_vec())
     }

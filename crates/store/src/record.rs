@@ -4,12 +4,14 @@
 //! decoded. A deletion is a `KeyValue` with version 0, which is also how a watch reports it.
 
 use bytes::{Buf, BufMut, Bytes};
-use prost::Message;
+use prost::{Message, encoding::encoded_len_varint};
 use quorate_proto::mvccpb::KeyValue;
 
 use crate::{LeaseId, Revision};
 
 pub(crate) const HEADER_BYTES: usize = 14;
+/// No revision or version comes near this, imported ones included, and it leaves room to count on.
+pub(crate) const HIGHEST_COUNT: i64 = i64::MAX / 8 * 7;
 
 /// What the index needs to know of a record, apart from its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +38,19 @@ impl Summary {
 
     pub(crate) fn is_deletion(&self) -> bool {
         self.version == 0
+    }
+
+    /// Whether the store could have written this. Reads and later writes rely on it.
+    pub(crate) fn is_plausible(&self, key: &[u8]) -> bool {
+        let least_bytes = key.len() + 3 + encoded_len_varint(self.revision.0 as u64);
+        !key.is_empty()
+            && (0..HIGHEST_COUNT).contains(&self.version)
+            && self.key_value_bytes as usize >= least_bytes
+    }
+
+    /// For a summary that is not known yet to fit a segment.
+    pub(crate) fn unchecked_record_bytes(&self) -> u64 {
+        HEADER_BYTES as u64 + u64::from(self.key_value_bytes) + u64::from(self.note_bytes)
     }
 
     pub(crate) fn record_bytes(&self) -> u32 {

@@ -67,7 +67,7 @@ impl Header {
     }
 
     /// Covers the frame's place too, so that a frame is valid only where it was meant to go.
-    fn frame_checksum(self, offset: u64, length: u32, body_checksum: u32) -> u32 {
+    pub(crate) fn frame_checksum(self, offset: u64, length: u32, body_checksum: u32) -> u32 {
         let sizes = u64::from(length) << 32 | u64::from(body_checksum);
         crc32c::crc32c([self.owner, self.number, offset, sizes].map(u64::to_le_bytes).as_flattened())
     }

@@ -6,6 +6,8 @@
 mod catalog;
 mod commit_hint;
 mod file;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod record;
 mod recovery;
 #[cfg(test)]

@@ -45,7 +45,9 @@ impl Position {
     }
 
     pub(crate) fn decode(bytes: &mut impl Buf) -> Option<Self> {
-        Some(Self { term: bytes.try_get_u64_le().ok()?, index: bytes.try_get_u64_le().ok()? })
+        let position = Self { term: bytes.try_get_u64_le().ok()?, index: bytes.try_get_u64_le().ok()? };
+        // Every index needs a next one.
+        (position.index < u64::MAX).then_some(position)
     }
 }
 

@@ -1,6 +1,8 @@
+use fastrand::Rng;
 use quorate_disk::{Dir, Fault, SimulatedDisk};
+use quorate_fuzz::for_each_seed;
 
-use crate::{CommitHint, Entry, Position, Record, Vote, Wal, file::HEADER_BYTES};
+use crate::{CommitHint, Entry, Position, Reader, Record, Vote, Wal, file::HEADER_BYTES};
 
 const OWNER: u64 = 7;
 
@@ -21,7 +23,33 @@ impl Model {
         }
     }
 
-    fn random_record(&mut self, random: &mut fastrand::Rng) -> Record {
+    fn check(&self, reader: &Reader, random: &mut Rng) {
+        let last = self.entries.last().map(|entry| entry.position).or(self.purged);
+        assert_eq!((reader.vote(), reader.purged(), reader.last()), (self.vote, self.purged, last));
+        let near = self.purged.map_or(0, |purged| purged.index.saturating_sub(2))
+            ..last.map_or(0, |last| last.index) + 3;
+        let (range, budget) = (random.u64(near.clone())..random.u64(near), random.usize(1..6000));
+        let position = |index| self.entries.iter().map(|entry| entry.position).find(|at| at.index == index);
+        assert_eq!(reader.position(range.start), position(range.start));
+
+        let (mut expected, mut spent) = (Vec::new(), 0);
+        for entry in &self.entries {
+            if range.contains(&entry.position.index) && spent < budget {
+                spent += entry.payload.len();
+                expected.push(entry.clone());
+            }
+        }
+        assert!(reader.read(range, budget).unwrap() == expected);
+
+        // Entries count for somewhat more than their payloads, by their place in memory.
+        let beyond = reader.last_index_beyond(budget);
+        let kept = self.entries.iter().filter(|entry| Some(entry.position.index) > beyond);
+        let sizes: Vec<usize> = kept.map(|entry| entry.payload.len()).collect();
+        assert!(sizes.iter().skip(1).sum::<usize>() < budget);
+        assert!(beyond.is_none() || sizes.iter().sum::<usize>() + 128 * sizes.len() >= budget);
+    }
+
+    fn random_record(&mut self, random: &mut Rng) -> Record {
         let term = self.vote.map_or(0, |vote| vote.term);
         let next =
             self.entries.last().map(|entry| entry.position).or(self.purged).map_or(0, |last| last.index + 1);
@@ -39,7 +67,9 @@ impl Model {
                 Record::PurgeThrough(*self.purged.insert(purged))
             }
             _ => {
-                let payload = vec![random.u8(..); random.usize(..1500)].into();
+                // Zeroes are what recovery takes for unwritten space.
+                let byte = if random.u8(..8) == 0 { 0 } else { random.u8(..) };
+                let payload = vec![byte; random.usize(..1500)].into();
                 self.entries.push(Entry { position: Position { term, index: next }, payload });
                 Record::Entry(self.entries[self.entries.len() - 1].clone())
             }
@@ -62,40 +92,71 @@ fn wal_files(dir: &Dir) -> Vec<String> {
     dir.list().unwrap().into_iter().filter(|name| name.ends_with(".wal")).collect()
 }
 
+/// Writes until the disk fails, and returns what the log would hold had the last write succeeded.
+fn write_until_failure(mut wal: Wal, synced: &mut Model, random: &mut Rng) -> Model {
+    let (reader, mut ordered) = (wal.reader(), None);
+    loop {
+        let mut attempted = synced.clone();
+        let records: Vec<_> = (0..random.usize(..4)).map(|_| attempted.random_record(random)).collect();
+        if let Err(fault) = wal.write(&records) {
+            assert!(matches!(fault, Fault::Io { .. }), "{fault}");
+            return attempted;
+        }
+        *synced = attempted;
+        synced.check(&reader, random);
+        // A spare may be ready at once, or only after the log has moved on without it.
+        ordered = ordered.or_else(|| wal.order_spare());
+        if let Some(Ok(spare)) = ordered.take_if(|_| random.u8(..4) == 0).map(|job| job()) {
+            wal.accept_spare(spare);
+        }
+    }
+}
+
+/// Recovery may be cut short too, any number of times.
+fn crash_and_open(disk: &SimulatedDisk, random: &mut Rng) -> Wal {
+    loop {
+        if random.bool() {
+            disk.cut_power()
+        } else {
+            disk.kill_process()
+        }
+        if random.u8(..3) == 0 {
+            disk.fail_after(random.u64(..8));
+        }
+        match Wal::open(&disk.dir(), OWNER) {
+            Ok(wal) if random.u8(..8) > 0 => return wal,
+            Ok(_) | Err(Fault::Io { .. }) => {}
+            Err(fault) => panic!("{fault}"),
+        }
+    }
+}
+
 #[test]
 fn a_crash_at_any_moment_keeps_every_synced_frame_and_no_half_of_one() {
     let mut torn = 0;
-    for seed in 0..150 {
-        let (disk, mut random) = (SimulatedDisk::new(seed), fastrand::Rng::with_seed(seed));
+    let seeds = for_each_seed(150, |seed| {
+        let (disk, mut random) = (SimulatedDisk::new(seed), Rng::with_seed(seed));
         let mut wal = Wal::create(&disk.dir(), OWNER).unwrap();
         let mut synced = Model::default();
         for _ in 0..8 {
             disk.fail_after(random.u64(..80));
-            let attempted = loop {
-                let mut attempted = synced.clone();
-                let records: Vec<_> =
-                    (0..random.usize(1..4)).map(|_| attempted.random_record(&mut random)).collect();
-                if wal.write(&records).is_err() {
-                    break attempted;
-                }
-                synced = attempted;
-                if let Some(Ok(spare)) = random.bool().then(|| wal.order_spare()).flatten().map(|job| job()) {
-                    wal.accept_spare(spare);
-                }
-            };
-            if random.bool() {
-                disk.cut_power()
-            } else {
-                disk.kill_process()
-            }
-            wal = Wal::open(&disk.dir(), OWNER).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
-            torn += usize::from(wal.cut_torn_frame());
+            let attempted = write_until_failure(wal, &mut synced, &mut random);
+            wal = crash_and_open(&disk, &mut random);
+            torn += u64::from(wal.cut_torn_frame());
             let found = Model::of(&wal);
-            assert!(found == synced || found == attempted, "seed {seed}");
+            assert!(found == synced || found == attempted);
             synced = found;
+            synced.check(&wal.reader(), &mut random);
         }
-    }
-    assert!(torn > 20, "only {torn} torn frames were met");
+    });
+    assert!(torn >= seeds / 20, "only {torn} torn frames were met");
+}
+
+#[test]
+fn an_index_with_no_next_one_is_damage() {
+    let (dir, mut wal) = log_of(1);
+    wal.write(&[Record::PurgeThrough(Position { term: 1, index: u64::MAX })]).unwrap();
+    assert!(matches!(Wal::open(&dir, OWNER), Err(Fault::Damaged { .. })));
 }
 
 #[test]

@@ -4,6 +4,8 @@ mod access;
 mod auth;
 mod error;
 mod form;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod keys;
 mod members;
 mod render;

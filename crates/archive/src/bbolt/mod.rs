@@ -7,6 +7,8 @@
 //! | Leaf element | flags u32, distance to its key u32, key size u32, value size u32 |
 //! | Bucket value | root page u64, sequence u64, and if the root is 0, a leaf page |
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzz;
 mod reader;
 #[cfg(test)]
 mod tests;

@@ -31,7 +31,7 @@ impl Source for File {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzzing"))]
 impl Source for &[u8] {
     fn size(&self) -> io::Result<u64> {
         Ok(self.len() as u64)

@@ -1,5 +1,7 @@
 //! What a restore writes to etcd's log: whose it is, an entry for each member, and a snapshot after those.
 
+use std::io::Read;
+
 use prost::Message;
 use quorate_machine::Member;
 use serde_json::Value;
@@ -7,8 +9,9 @@ use serde_json::Value;
 use super::log::{Entry, LogFile, Owner, Record};
 use crate::error::{Problem, damage};
 
-const MEMBERSHIP_CHANGE: i32 = 1;
+pub(super) const MEMBERSHIP_CHANGE: i32 = 1;
 
+#[derive(PartialEq)]
 pub(super) struct Beginning {
     pub(super) owner: Owner,
     /// Sorted by id.
@@ -16,19 +19,19 @@ pub(super) struct Beginning {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct MembershipChange {
+pub(super) struct MembershipChange {
     /// 0 adds a voter.
     #[prost(int32, tag = 2)]
-    kind: i32,
+    pub(super) kind: i32,
     #[prost(uint64, tag = 3)]
-    member_id: u64,
+    pub(super) member_id: u64,
     #[prost(bytes = "vec", tag = 4)]
-    member_json: Vec<u8>,
+    pub(super) member_json: Vec<u8>,
 }
 
 impl Beginning {
     /// `None` where the log goes on from there, so that the database alone is not the whole state.
-    pub(super) fn read(mut log: LogFile) -> Result<Option<Self>, Problem> {
+    pub(super) fn read(mut log: LogFile<impl Read>) -> Result<Option<Self>, Problem> {
         let (mut owner, mut members, mut snapshot) = (None, Vec::<Member>::new(), 0);
         while let Some(record) = log.next()? {
             match record {

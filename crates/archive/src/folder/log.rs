@@ -41,20 +41,20 @@ pub(super) struct Entry {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct Framed {
+pub(super) struct Framed {
     #[prost(int64, tag = 1)]
-    kind: i64,
+    pub(super) kind: i64,
     /// Of the data of all records up to this one.
     #[prost(uint32, tag = 2)]
-    checksum: u32,
+    pub(super) checksum: u32,
     #[prost(bytes = "bytes", tag = 3)]
-    data: Bytes,
+    pub(super) data: Bytes,
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct SnapshotMark {
+pub(super) struct SnapshotMark {
     #[prost(uint64, tag = 1)]
-    index: u64,
+    pub(super) index: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -65,11 +65,11 @@ struct SnapshotFile {
     data: Vec<u8>,
 }
 
-const OWNER: i64 = 1;
-const ENTRY: i64 = 2;
-const STATE: i64 = 3;
-const CHECKSUM: i64 = 4;
-const SNAPSHOT: i64 = 5;
+pub(super) const OWNER: i64 = 1;
+pub(super) const ENTRY: i64 = 2;
+pub(super) const STATE: i64 = 3;
+pub(super) const CHECKSUM: i64 = 4;
+pub(super) const SNAPSHOT: i64 = 5;
 /// Far above the largest request that etcd recommends allowing.
 const LONGEST_RECORD_BYTES: u64 = 128 << 20;
 
@@ -79,14 +79,20 @@ pub(super) fn is_log_file(name: &str) -> bool {
     numbers.is_some_and(|(file, index)| [file, index].iter().all(|hex| u64::from_str_radix(hex, 16).is_ok()))
 }
 
-pub(super) struct LogFile {
-    file: BufReader<File>,
+pub(super) struct LogFile<R = File> {
+    file: BufReader<R>,
     checksum: u32,
 }
 
 impl LogFile {
     pub(super) fn open(path: &Path) -> Result<Self, Problem> {
-        Ok(Self { file: BufReader::new(File::open(path)?), checksum: 0 })
+        Ok(Self::new(File::open(path)?))
+    }
+}
+
+impl<R: Read> LogFile<R> {
+    pub(super) fn new(file: R) -> Self {
+        Self { file: BufReader::new(file), checksum: 0 }
     }
 
     pub(super) fn next(&mut self) -> Result<Option<Record>, Problem> {
@@ -102,8 +108,11 @@ impl LogFile {
             length if length > LONGEST_RECORD_BYTES => return Err(invalid()),
             length => length as usize,
         };
-        let mut bytes = vec![0; length.next_multiple_of(8)];
-        self.file.read_exact(&mut bytes)?;
+        // Grown by what the file holds, not by what the record claims.
+        let (mut bytes, padded) = (Vec::new(), length.next_multiple_of(8));
+        if self.file.by_ref().take(padded as u64).read_to_end(&mut bytes)? < padded {
+            return Err(damage("it is cut off"));
+        }
         let Framed { kind, checksum, data } = Framed::decode(&bytes[..length]).map_err(|_| invalid())?;
         self.checksum = if kind == CHECKSUM { checksum } else { crc32c::crc32c_append(self.checksum, &data) };
         if self.checksum != checksum {

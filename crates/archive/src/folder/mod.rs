@@ -1,6 +1,8 @@
 //! A data folder in etcd's layout. Its files are only ever read.
 
 mod beginning;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzz;
 mod log;
 
 use std::{

@@ -7,7 +7,7 @@ use prometheus::IntCounter;
 use prost::Message;
 use quorate_machine::MemberId;
 use quorate_net::Connection;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, ReadHalf, WriteHalf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, ReadHalf, WriteHalf};
 
 use super::wire::{Body, Frame};
 use crate::metrics::METRICS;
@@ -27,9 +27,7 @@ pub(crate) struct Channel {
 impl Channel {
     pub(super) fn new(connection: BufReader<Connection>) -> Self {
         let (read, write) = tokio::io::split(connection);
-        // Until the handshake has shown who is there.
-        let reader = Reader { half: read, buffer: BytesMut::new(), longest_frame: 1 << 20, bytes: None };
-        Self { reader, writer: Writer { half: write, buffer: Vec::new(), bytes: None } }
+        Self { reader: Reader::new(read), writer: Writer { half: write, buffer: Vec::new(), bytes: None } }
     }
 
     pub(super) fn count_bytes_of(&mut self, peer: MemberId) {
@@ -38,14 +36,19 @@ impl Channel {
     }
 }
 
-pub(super) struct Reader {
-    half: ReadHalf<BufReader<Connection>>,
+pub(super) struct Reader<R = ReadHalf<BufReader<Connection>>> {
+    half: R,
     buffer: BytesMut,
     pub(super) longest_frame: usize,
     bytes: Option<IntCounter>,
 }
 
-impl Reader {
+impl<R: AsyncRead + Unpin> Reader<R> {
+    pub(super) fn new(half: R) -> Self {
+        // Until the handshake has shown who is there.
+        Self { half, buffer: BytesMut::new(), longest_frame: 1 << 20, bytes: None }
+    }
+
     pub(super) async fn bytes<const N: usize>(&mut self) -> io::Result<[u8; N]> {
         self.fill(N).await?;
         let mut bytes = [0; N];
@@ -84,6 +87,16 @@ impl Reader {
     }
 }
 
+/// Adds the message that `encode` writes, with its header.
+pub(super) fn put_frame(out: &mut Vec<u8>, encode: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.put_bytes(0, HEADER_BYTES);
+    encode(out);
+    let (mut header, message) = out[start..].split_at_mut(HEADER_BYTES);
+    header.put_u32_le(message.len() as u32);
+    header.put_u32_le(crc32c::crc32c(message));
+}
+
 pub(super) struct Writer {
     half: WriteHalf<BufReader<Connection>>,
     pub(super) buffer: Vec<u8>,
@@ -93,12 +106,7 @@ pub(super) struct Writer {
 impl Writer {
     /// Frames wait for [`Writer::flush`], so that those ready together share one write.
     pub(super) fn push(&mut self, frame: &Frame) {
-        let start = self.buffer.len();
-        self.buffer.put_bytes(0, HEADER_BYTES);
-        frame.encode_raw(&mut self.buffer);
-        let (mut header, message) = self.buffer[start..].split_at_mut(HEADER_BYTES);
-        header.put_u32_le(message.len() as u32);
-        header.put_u32_le(crc32c::crc32c(message));
+        put_frame(&mut self.buffer, |out| frame.encode_raw(out));
     }
 
     pub(super) async fn flush(&mut self) -> io::Result<()> {

@@ -5,6 +5,8 @@
 
 mod answer;
 mod framing;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzz;
 mod handshake;
 mod hashes;
 mod link;

@@ -2,6 +2,8 @@
 
 mod applier;
 mod fingerprints;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzz;
 mod restored;
 mod sessions;
 mod upkeep;

@@ -1,0 +1,3 @@
+//! This crate's fuzz targets.
+
+pub use crate::{bbolt::fuzz::BBOLT, folder::fuzz::ETCD_LOG};
