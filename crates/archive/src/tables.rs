@@ -99,7 +99,11 @@ impl Tables {
             };
             Lease::decode(value).ok().filter(is_valid).ok_or_else(|| damage("a lease is not valid"))
         };
-        let alarm = |key: Bytes| AlarmMember::decode(key).map_err(|_| damage("an alarm is not valid"));
+        let alarm = |key: Bytes| {
+            // A blank one would have an empty key in our own snapshots, which bbolt does not allow.
+            let alarm = AlarmMember::decode(key).ok().filter(|alarm| *alarm != AlarmMember::default());
+            alarm.ok_or_else(|| damage("an alarm is not valid"))
+        };
         let mut auth = read_bucket(file, "auth")?;
         let enabled = match auth.remove(AUTH_ENABLED).as_deref() {
             None | Some([0]) => false,

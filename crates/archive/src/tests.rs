@@ -151,6 +151,16 @@ fn tables_read_back() {
 }
 
 #[test]
+fn an_alarm_that_says_nothing_is_damage() {
+    let mut writer = Writer::new();
+    let unknown_field = [0x18, 1];
+    writer.put(&unknown_field, &[]);
+    writer.close_bucket("alarm");
+    let file = [writer.finish().head(), writer.out].concat();
+    assert!(matches!(Tables::read(&Reader::open(&file[..]).unwrap()), Err(Problem::Damage(_))));
+}
+
+#[test]
 fn a_damaged_file_is_refused_or_makes_a_machine_that_works() {
     let (file, mut random, mut refused) =
         (file_of(&machine_with_history(3, 15)), fastrand::Rng::with_seed(0), 0);

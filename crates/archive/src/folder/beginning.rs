@@ -40,7 +40,9 @@ impl Beginning {
                 Record::Entry(entry)
                     if snapshot == 0 && (entry.kind, entry.term) == (MEMBERSHIP_CHANGE, 1) =>
                 {
-                    let member = added_member(&entry).filter(|_| entry.index == members.len() as u64 + 1);
+                    let is_new = |new: &Member| new.id != 0 && members.iter().all(|old| old.id != new.id);
+                    let member = added_member(&entry)
+                        .filter(|new| entry.index == members.len() as u64 + 1 && is_new(new));
                     members.push(member.ok_or_else(|| damage("a member is not valid"))?);
                 }
                 Record::Entry(_) => return Ok(None),

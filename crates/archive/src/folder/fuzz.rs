@@ -1,7 +1,5 @@
 //! The fuzz target for etcd's log.
 
-use std::sync::LazyLock;
-
 use prost::Message;
 use quorate_fuzz::{Choices, Outcome, Target, damage, damage_message};
 
@@ -17,25 +15,18 @@ pub const ETCD_LOG: Target = Target::of_samples("etcd_log", run);
 type Records = Vec<(i64, Vec<u8>)>;
 
 /// What a restore writes. quorate never writes this format; the interop tests read real etcd's.
-static SAMPLE: LazyLock<Records> = LazyLock::new(|| {
+fn restore_of(member_ids: [u64; 2]) -> Records {
     let mark = |index| (SNAPSHOT, SnapshotMark { index }.encode_to_vec());
-    let addition = |index: u64| {
+    let addition = |index: u64, member_id| {
         let json =
-            format!(r#"{{"id":{index},"peerURLs":["http://127.0.0.{index}:2380"],"name":"m{index}"}}"#);
-        let data = MembershipChange { kind: 0, member_id: index, member_json: json.into() }.encode_to_vec();
+            format!(r#"{{"id":{member_id},"peerURLs":["http://127.0.0.{index}:2380"],"name":"m{index}"}}"#);
+        let data = MembershipChange { kind: 0, member_id, member_json: json.into() }.encode_to_vec();
         (ENTRY, Entry { kind: MEMBERSHIP_CHANGE, term: 1, index, data: data.into() }.encode_to_vec())
     };
-    let owner = Owner { member_id: 2, cluster_id: 0xc1d };
-    vec![
-        (CHECKSUM, vec![]),
-        (OWNER, owner.encode_to_vec()),
-        mark(0),
-        addition(1),
-        addition(2),
-        (STATE, vec![]),
-        mark(2),
-    ]
-});
+    let owner = (OWNER, Owner { member_id: member_ids[1], cluster_id: 0xc1d }.encode_to_vec());
+    let (first, second) = (addition(1, member_ids[0]), addition(2, member_ids[1]));
+    vec![(CHECKSUM, vec![]), owner, mark(0), first, second, (STATE, vec![]), mark(2)]
+}
 
 fn file_of(records: &Records) -> Vec<u8> {
     let (mut file, mut checksum) = (Vec::new(), 0);
@@ -56,7 +47,8 @@ fn read(file: &[u8]) -> Result<Option<Beginning>, Problem> {
 
 fn run(input: &[u8]) -> Outcome {
     let choices = &mut Choices::new(input);
-    let (mut records, mut file, is_forged) = (SAMPLE.clone(), file_of(&SAMPLE), choices.flag());
+    let mut records = restore_of([1, 2]);
+    let (mut file, is_forged) = (file_of(&records), choices.flag());
     let original = read(&file).unwrap().unwrap();
     choices.edits(|choices| {
         if !is_forged {
@@ -79,5 +71,12 @@ fn run(input: &[u8]) -> Outcome {
         }
         Ok(None) | Err(Problem::Damage(_)) => Outcome::Refused,
         Err(other) => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_member_with_no_id_of_its_own_is_damage() {
+    for member_ids in [[0, 2], [2, 2]] {
+        assert!(matches!(read(&file_of(&restore_of(member_ids))), Err(Problem::Damage(_))));
     }
 }
