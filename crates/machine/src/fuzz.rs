@@ -14,8 +14,8 @@ use quorate_proto::{
 use quorate_store::{Folder, Store};
 
 use crate::{
-    Admission, AuthChange, Caller, Command, Found, Grant, Machine, Member, MemberChange, NewUser, Operation,
-    Publish, check_delete, check_put, check_txn, v2,
+    Admission, AuthChange, Caller, Command, DiskReport, Found, Grant, Machine, Member, MemberChange, NewUser,
+    Operation, Publish, check_delete, check_put, check_txn, v2,
 };
 
 const LEASE: i64 = 7;
@@ -104,6 +104,7 @@ pub fn commands() -> Vec<Command> {
         .into(),
         AuthChange::Enable(()).into(),
         Operation::RaiseAlarm(AlarmMember { member_id: 1, alarm: AlarmType::Nospace.into() }),
+        Operation::ReportDisk(DiskReport { member: 3, is_full: true }),
     ];
     let root = Caller { user: "root".into(), token_revision: None, is_jwt: false };
     let command = |operation: Operation| Command {

@@ -39,6 +39,11 @@ impl Model {
                 expected.push(entry.clone());
             }
         }
+        let has_more = self.entries.iter().any(|entry| entry.position.index >= range.start);
+        assert_eq!(
+            reader.scrub(range.start).unwrap().map(|(next, _)| next > range.start),
+            has_more.then_some(true)
+        );
         assert!(reader.read(range, budget).unwrap() == expected);
 
         // Entries count for somewhat more than their payloads, by their place in memory.
@@ -93,12 +98,21 @@ fn wal_files(dir: &Dir) -> Vec<String> {
 }
 
 /// Writes until the disk fails, and returns what the log would hold had the last write succeeded.
-fn write_until_failure(mut wal: Wal, synced: &mut Model, random: &mut Rng) -> Model {
+fn write_until_failure(disk: &SimulatedDisk, mut wal: Wal, synced: &mut Model, random: &mut Rng) -> Model {
     let (reader, mut ordered) = (wal.reader(), None);
     loop {
         let mut attempted = synced.clone();
         let records: Vec<_> = (0..random.usize(..4)).map(|_| attempted.random_record(random)).collect();
-        if let Err(fault) = wal.write(&records) {
+        if random.u8(..8) == 0 {
+            disk.leave_free(Some(random.u64(..1000)));
+        }
+        let mut written = wal.write(&records);
+        disk.leave_free(None);
+        if let Err(Fault::Full { .. }) = written {
+            synced.check(&reader, random);
+            written = wal.write(&records);
+        }
+        if let Err(fault) = written {
             assert!(matches!(fault, Fault::Io { .. }), "{fault}");
             return attempted;
         }
@@ -140,7 +154,7 @@ fn a_crash_at_any_moment_keeps_every_synced_frame_and_no_half_of_one() {
         let mut synced = Model::default();
         for _ in 0..8 {
             disk.fail_after(random.u64(..80));
-            let attempted = write_until_failure(wal, &mut synced, &mut random);
+            let attempted = write_until_failure(&disk, wal, &mut synced, &mut random);
             wal = crash_and_open(&disk, &mut random);
             torn += u64::from(wal.cut_torn_frame());
             let found = Model::of(&wal);

@@ -105,6 +105,12 @@ impl Model {
             watch(self, store.view(), random);
         }
         store.close_revision();
+        let checksum = self.changes[first..].iter().fold(0, |checksum, change| {
+            let mut stored = Vec::new();
+            record::encode(&change.key_value, change.sub_revision, &vec![b'n'; note_bytes], &mut stored);
+            crc32c::crc32c_append(checksum, &stored[..4])
+        });
+        assert_eq!(store.take_changes_checksum(), checksum);
         let touched = store.take_touched().into_iter().map(|one| (one.key, one.revision.0, one.deleted));
         let written = self.changes[first..].iter();
         assert!(touched.eq(written.map(|one| (
@@ -144,6 +150,7 @@ impl Model {
         bump.into_iter().for_each(|bump| store.import_bump(Revision(bump)));
         store.import_compaction(Revision(self.compacted));
         store.release(Revision(self.compacted));
+        store.take_changes_checksum();
         *self = self.reopened();
         Ok(())
     }

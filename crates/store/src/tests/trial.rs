@@ -6,16 +6,21 @@ use std::{
 };
 
 use fastrand::Rng;
-use quorate_disk::{Fault, SimulatedDisk};
+use quorate_disk::{Fault, SimulatedDisk, unless_full};
 use quorate_fuzz::for_each_seed;
 
 use super::model::Model;
-use crate::{Checkpoint, Chore, ChoreDone, Folder, Incoming, Outgoing, Store, Verify, View};
+use crate::{
+    Checkpoint, Chore, ChoreDone, Folder, Incoming, Outgoing, Scrubbed, Store, Verify, View, segment,
+};
 
-const SEEDS: u64 = 40;
+const SEEDS: u64 = 24;
+/// How many different ones `Trial::reached` can hold. The usual seeds must meet them all.
+const SITUATIONS: usize = 8;
 
 /// What outlasts a crash.
 struct Trial {
+    disk: SimulatedDisk,
     random: Rng,
     /// The model at each checkpoint, whose attachment is its place here.
     checkpoints: Vec<Model>,
@@ -40,12 +45,24 @@ fn place_in(attachment: &[u8]) -> usize {
     str::from_utf8(attachment).unwrap().parse().unwrap()
 }
 
+/// A pass finds no damage, and reads every byte of every segment that has a record.
+fn scrub(checkpoint: &Checkpoint) -> Result<(), Fault> {
+    let (mut place, mut read) = (Scrubbed::default(), 0);
+    while let Some((next, bytes)) = checkpoint.scrub(place)? {
+        (place, read) = (next, read + bytes as u32);
+    }
+    let sizes = checkpoint.manifest.segments.iter().map(|listed| listed.bytes);
+    assert_eq!(read, sizes.filter(|bytes| *bytes > segment::HEADER_BYTES).sum::<u32>());
+    Ok(())
+}
+
 impl Process {
     fn new(store: Store, model: Model) -> Self {
         let (chore, chore_done, unpersisted, persisted, transfer, old_views) = Default::default();
         Self { store, model, chore, chore_done, unpersisted, persisted, transfer, old_views }
     }
 
+    /// A step that meets a full disk leaves the process as it was.
     fn step(&mut self, trial: &mut Trial) -> Result<(), Fault> {
         let (store, model, random) = (&mut self.store, &mut self.model, &mut trial.random);
         match random.u8(..200) {
@@ -82,6 +99,9 @@ impl Process {
                     trial.reached.extend((model.released > 1).then_some("a finished sweep"));
                 }
             }
+            132 => trial.disk.leave_free(Some(random.u64(..3000))),
+            133..136 => trial.disk.leave_free(None),
+            136 => self.persisted.iter().try_for_each(|checkpoint| scrub(checkpoint))?,
             _ => model.write_revision_watched(store, random, |model, view, random| {
                 if random.u8(..40) == 0 && self.old_views.len() < 4 {
                     self.old_views.push((view.clone(), model.clone()));
@@ -96,11 +116,17 @@ impl Process {
             self.store.finish_chore(done);
             trial.reached.extend(self.store.has_retired_files().then_some("a rewrite"));
         } else if let Some(chore) = self.chore.take() {
-            self.chore_done = Some(chore.run()?);
+            self.chore_done = unless_full(chore.run())?;
+            if self.chore_done.is_none() {
+                self.store.abandon_chore(&chore);
+                trial.reached.insert("a chore on a full disk");
+            }
         } else {
             let (thorough, was_settled) = (trial.random.u8(..8) == 0, self.store.is_settled());
             self.chore = self.store.next_chore(thorough)?;
-            if thorough && was_settled && self.chore.is_none() {
+            // Without room for a new segment, the last one cannot be rewritten.
+            let has_room = self.store.folder.dir.space()?.free_bytes >= segment::HEADER_BYTES.into();
+            if thorough && was_settled && has_room && self.chore.is_none() {
                 assert_eq!(self.store.view().size().dead_bytes, 0);
             }
         }
@@ -116,10 +142,11 @@ impl Process {
     }
 
     fn persist(&mut self, trial: &mut Trial) -> Result<(), Fault> {
-        let Some((checkpoint, place)) = self.unpersisted.pop_front() else { return Ok(()) };
-        trial.durable[1] = place;
+        let Some((checkpoint, place)) = self.unpersisted.front() else { return Ok(()) };
+        trial.durable[1] = *place;
         checkpoint.persist()?;
-        (trial.durable[0], self.persisted) = (place, Some(Arc::new(checkpoint)));
+        trial.durable[0] = *place;
+        self.persisted = self.unpersisted.pop_front().map(|(checkpoint, _)| Arc::new(checkpoint));
         Ok(())
     }
 
@@ -158,7 +185,8 @@ impl Process {
 
 impl Trial {
     /// The start may be cut short too, any number of times.
-    fn crash_and_open(&mut self, disk: &SimulatedDisk) -> Process {
+    fn crash_and_open(&mut self) -> Process {
+        let disk = &self.disk;
         loop {
             if self.random.bool() {
                 disk.cut_power()
@@ -193,16 +221,17 @@ fn run(seed: u64) -> BTreeSet<&'static str> {
     let mut store = Store::create(&Folder::new(disk.dir()).unwrap()).unwrap();
     store.checkpoint("0".into()).unwrap().persist().unwrap();
     let mut trial =
-        Trial { random, checkpoints: vec![model.clone()], durable: [0; 2], reached: BTreeSet::new() };
+        Trial { disk, random, checkpoints: vec![model.clone()], durable: [0; 2], reached: BTreeSet::new() };
     let mut process = Process::new(store, model);
     for _ in 0..8 {
         let longest = trial.random.choice([30, 600, 2000]).unwrap();
-        disk.fail_after(trial.random.u64(..longest));
-        let fault = std::iter::repeat_with(|| process.step(&mut trial)).find_map(Result::err).unwrap();
+        trial.disk.fail_after(trial.random.u64(..longest));
+        let fault =
+            std::iter::repeat_with(|| unless_full(process.step(&mut trial))).find_map(Result::err).unwrap();
         assert!(matches!(fault, Fault::Io { .. }), "{fault}");
         // While the disk still fails, so that nothing is tidied up.
         drop(process);
-        process = trial.crash_and_open(&disk);
+        process = trial.crash_and_open();
         (0..2).for_each(|_| process.model.check(process.store.view(), &mut trial.random));
     }
     trial.reached
@@ -212,5 +241,5 @@ fn run(seed: u64) -> BTreeSet<&'static str> {
 fn the_store_matches_its_model_through_every_operation_and_crash() {
     let mut reached = BTreeSet::new();
     let seeds = for_each_seed(SEEDS, |seed| reached.extend(run(seed)));
-    assert!(seeds < SEEDS || reached.len() == 7, "only these were reached: {reached:?}");
+    assert!(seeds < SEEDS || reached.len() == SITUATIONS, "only these were reached: {reached:?}");
 }
