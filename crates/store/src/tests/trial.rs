@@ -14,7 +14,7 @@ use crate::{
     Checkpoint, Chore, ChoreDone, Folder, Incoming, Outgoing, Scrubbed, Store, Verify, View, segment,
 };
 
-const SEEDS: u64 = 24;
+const SEEDS: u64 = 100;
 /// How many different ones `Trial::reached` can hold. The usual seeds must meet them all.
 const SITUATIONS: usize = 8;
 
@@ -144,6 +144,10 @@ impl Process {
     fn persist(&mut self, trial: &mut Trial) -> Result<(), Fault> {
         let Some((checkpoint, place)) = self.unpersisted.front() else { return Ok(()) };
         trial.durable[1] = *place;
+        // Few of the disk's operations fall here, yet most of the care about their order does.
+        if trial.random.u8(..6) == 0 {
+            trial.disk.fail_after(trial.random.u64(3..12));
+        }
         checkpoint.persist()?;
         trial.durable[0] = *place;
         self.persisted = self.unpersisted.pop_front().map(|(checkpoint, _)| Arc::new(checkpoint));
