@@ -1,6 +1,9 @@
 //! What every request has at hand.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicI64},
+    time::Duration,
+};
 
 use quorate_cluster::{Client, Node};
 use quorate_disk::Fault;
@@ -8,7 +11,12 @@ use quorate_proto::etcdserverpb::ResponseHeader;
 use quorate_store::Revision;
 use tokio::sync::{Semaphore, watch};
 
-use crate::{Authenticator, Limits, status::Status, v2};
+use crate::{
+    Authenticator, Claim, Limits,
+    limits::{self, Budgets},
+    status::Status,
+    v2,
+};
 
 pub struct Options {
     pub max_request_bytes: usize,
@@ -42,6 +50,7 @@ impl Options {
 pub struct Shared {
     pub(crate) node: Node,
     pub(crate) options: Options,
+    pub(crate) budgets: Budgets,
     pub(crate) gateway_streams: Arc<Semaphore>,
     pub(crate) v2: v2::Local,
     stopping: watch::Sender<bool>,
@@ -53,11 +62,17 @@ impl Shared {
         let gateway_streams = Arc::new(Semaphore::new(streams));
         Arc::new(Self {
             node,
+            budgets: Budgets::new(options.limits),
             options,
             gateway_streams,
             v2: v2::Local::new(),
             stopping: watch::Sender::new(false),
         })
+    }
+
+    /// A place for one more connection, if there is any.
+    pub fn admit_connection(&self) -> Option<Claim> {
+        self.budgets.connections.claim(1).ok()
     }
 
     /// Ends all streams, and closes each connection once its calls are answered.
@@ -87,6 +102,9 @@ impl Shared {
 pub struct Api {
     shared: Arc<Shared>,
     pub(crate) client: Client,
+    pub(crate) turns: Arc<Semaphore>,
+    /// Up to this revision, history has proved too bulky for every watcher to read on this thread.
+    pub(crate) bulky_through: AtomicI64,
 }
 
 impl std::ops::Deref for Api {
@@ -100,7 +118,8 @@ impl std::ops::Deref for Api {
 impl Api {
     /// Call it on the runtime that will serve the connections.
     pub fn new(shared: Arc<Shared>) -> Arc<Self> {
-        Arc::new(Self { client: shared.node.client(), shared })
+        let client = shared.node.client().within(shared.budgets.queues.clone());
+        Arc::new(Self { client, turns: limits::turns(), bulky_through: AtomicI64::new(0), shared })
     }
 
     pub(crate) fn header(&self, revision: Revision) -> ResponseHeader {

@@ -16,9 +16,9 @@ mod v2;
 
 pub use api::{Api, Options, Shared};
 pub use authenticator::Authenticator;
-pub use limits::Limits;
+pub use limits::{Claim, Limits};
 pub use pages::serve_peer_pages;
-pub use transport::{Surface, serve};
+pub use transport::{Surface, serve, turn_away};
 #[cfg(feature = "fuzzing")]
 pub use v2::fuzz;
 

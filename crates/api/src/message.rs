@@ -2,32 +2,64 @@
 //!
 //! Protobuf fields can be encoded apart and joined, which is how a list of any size goes out in small pieces.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::collections::VecDeque;
 
-use bytes::Bytes;
-use futures_util::{Stream, stream};
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, key_len};
 use quorate_disk::Fault;
 use quorate_machine::Selection;
-use quorate_runtime::blocking;
 
-use crate::{Api, status::Status};
+use crate::{
+    Api,
+    limits::{Piece, Source},
+    status::Status,
+};
 
 /// Up to this much of a response is read at once, on the connection's thread.
 pub(crate) const INLINE_BYTES: usize = 64 << 10;
-const CHUNK_BYTES: usize = 256 << 10;
+pub(crate) const CHUNK_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub(crate) struct Message {
-    /// All that comes before `tail`.
-    parts: VecDeque<Part>,
+    /// All that comes before `tail`, each with the memory that it holds.
+    parts: VecDeque<(Box<dyn Part>, usize)>,
     parts_bytes: usize,
+    parts_kept_bytes: usize,
     tail: Vec<u8>,
 }
 
-enum Part {
-    Encoded(Vec<u8>),
-    Rows { field: u32, rows: Box<Selection> },
+/// Some fields of a message.
+pub(crate) trait Part: Send {
+    /// Adds whole fields to `out`, until they pass `budget` bytes. Returns whether that was the last.
+    fn read(&mut self, budget: usize, out: &mut Vec<u8>) -> Result<bool, Fault>;
+
+    fn kept_bytes(&self) -> usize;
+}
+
+impl Part for Vec<u8> {
+    fn read(&mut self, _: usize, out: &mut Vec<u8>) -> Result<bool, Fault> {
+        out.append(self);
+        Ok(true)
+    }
+
+    fn kept_bytes(&self) -> usize {
+        size_of::<Self>() + self.len()
+    }
+}
+
+struct Rows {
+    field: u32,
+    rows: Selection,
+}
+
+impl Part for Rows {
+    fn read(&mut self, budget: usize, out: &mut Vec<u8>) -> Result<bool, Fault> {
+        self.rows.take(budget, |row| put_field(self.field, row, out))?;
+        Ok(self.rows.left() == 0)
+    }
+
+    fn kept_bytes(&self) -> usize {
+        self.rows.kept_bytes()
+    }
 }
 
 /// Starts a field that holds a message of `bytes` bytes.
@@ -76,61 +108,69 @@ impl Message {
             self.close_tail();
             self.parts.extend(inner.parts);
             self.parts_bytes += inner.parts_bytes;
+            self.parts_kept_bytes += inner.parts_kept_bytes;
         }
         self.tail.extend(inner.tail);
     }
 
     /// Adds each `KeyValue` of `rows` as the repeated `field`. They are read now if `room` allows.
     pub(crate) fn rows(&mut self, field: u32, mut rows: Selection, room: &mut usize) -> Result<(), Fault> {
-        let bytes: usize = rows.sizes().map(|size| field_bytes(field, size)).sum();
+        let bytes = rows.left() * key_len(field) + rows.delimited_bytes;
         if bytes <= *room {
             *room -= bytes;
             self.tail.reserve(bytes + 16);
             return rows.take(usize::MAX, |row| put_field(field, row, &mut self.tail));
         }
-        self.close_tail();
-        self.parts.push_back(Part::Rows { field, rows: Box::new(rows) });
-        self.parts_bytes += bytes;
+        self.defer(Rows { field, rows }, bytes);
         Ok(())
+    }
+
+    /// Adds fields of `bytes` bytes in all, to be read when they are sent.
+    pub(crate) fn defer(&mut self, part: impl Part + 'static, bytes: usize) {
+        self.close_tail();
+        self.push_part(Box::new(part), bytes);
     }
 
     fn close_tail(&mut self) {
         if !self.tail.is_empty() {
-            self.parts_bytes += self.tail.len();
-            self.parts.push_back(Part::Encoded(std::mem::take(&mut self.tail)));
+            let (bytes, tail) = (self.tail.len(), std::mem::take(&mut self.tail));
+            self.push_part(Box::new(tail), bytes);
         }
     }
 
-    /// Reads each piece only when it is asked for.
-    pub(crate) fn into_chunks(mut self, api: Arc<Api>) -> impl Stream<Item = Result<Bytes, Status>> + Send {
+    fn push_part(&mut self, part: Box<dyn Part>, bytes: usize) {
+        let kept = part.kept_bytes();
+        self.parts.push_back((part, kept));
+        self.parts_bytes += bytes;
+        self.parts_kept_bytes += kept;
+    }
+
+    /// Takes bytes from the front.
+    fn read_chunk(&mut self) -> Result<Vec<u8>, Fault> {
         self.close_tail();
-        stream::try_unfold((self.parts, api), async |(mut parts, api)| {
-            let chunk = match parts.pop_front() {
-                None => return Ok(None),
-                Some(Part::Encoded(bytes)) => bytes,
-                Some(Part::Rows { field, rows }) => {
-                    let (chunk, rest) = next_rows(field, rows).await.map_err(|fault| api.halt(fault))?;
-                    if let Some(rows) = rest {
-                        parts.push_front(Part::Rows { field, rows });
-                    }
-                    chunk
-                }
-            };
-            Ok(Some((chunk.into(), (parts, api))))
-        })
+        let mut chunk = Vec::with_capacity(self.parts_bytes.min(CHUNK_BYTES + CHUNK_BYTES / 8));
+        while chunk.len() < CHUNK_BYTES
+            && let Some((mut part, kept)) = self.parts.pop_front()
+        {
+            self.parts_kept_bytes -= kept;
+            if !part.read(CHUNK_BYTES - chunk.len(), &mut chunk)? {
+                let kept = part.kept_bytes();
+                self.parts_kept_bytes += kept;
+                self.parts.push_front((part, kept));
+            }
+        }
+        self.parts_bytes -= chunk.len();
+        Ok(chunk)
     }
 }
 
-/// Reads one chunk off the connection's thread. Also returns the rows that are left, if any.
-pub(crate) async fn next_rows(
-    field: u32,
-    mut rows: Box<Selection>,
-) -> Result<(Vec<u8>, Option<Box<Selection>>), Fault> {
-    blocking(move || {
-        let mut chunk = Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 8);
-        rows.take(CHUNK_BYTES, |row| put_field(field, row, &mut chunk))?;
-        let more = rows.sizes().len() > 0;
-        Ok((chunk, more.then_some(rows)))
-    })
-    .await
+impl Source for Message {
+    fn next_piece(&mut self, api: &Api) -> Result<Piece, Status> {
+        let bytes = self.read_chunk().map_err(|fault| api.halt(fault))?;
+        Ok(Piece { bytes, is_last: self.parts.is_empty() })
+    }
+
+    fn kept_bytes(&self) -> usize {
+        self.parts_kept_bytes + self.tail.len()
+    }
 }

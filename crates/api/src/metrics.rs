@@ -12,6 +12,7 @@ use prometheus::{
 
 use crate::{
     ETCD_VERSION, QUORATE_VERSION, Shared,
+    limits::Usage,
     services::{Handler, METHODS, Method},
     status::Code,
 };
@@ -210,6 +211,13 @@ pub(crate) fn render(api: &Shared) -> prometheus::Result<String> {
         ("quorate_version", "This member's own version", "version", QUORATE_VERSION),
     ] {
         gauge(opts!(name, help).const_label(label, value), 1)?;
+    }
+    for Usage { name, used, limit } in api.budgets.usage() {
+        gauge(
+            opts!("quorate_limit_used", "How much of a limit is in use").const_label("limit", name),
+            used as i64,
+        )?;
+        gauge(opts!("quorate_limit", "A limit on clients").const_label("limit", name), limit as i64)?;
     }
     TextEncoder::new().encode_to_string(&[prometheus::gather(), readings.gather()].concat())
 }

@@ -13,6 +13,7 @@ pub(crate) enum Code {
     Canceled = 1,
     Unknown = 2,
     InvalidArgument = 3,
+    DeadlineExceeded = 4,
     NotFound = 5,
     PermissionDenied = 7,
     ResourceExhausted = 8,
@@ -28,7 +29,7 @@ pub(crate) enum Code {
 impl Code {
     pub(crate) fn http_status(self) -> StatusCode {
         match self {
-            Self::Canceled => StatusCode::REQUEST_TIMEOUT,
+            Self::Canceled | Self::DeadlineExceeded => StatusCode::REQUEST_TIMEOUT,
             Self::InvalidArgument | Self::FailedPrecondition | Self::OutOfRange => StatusCode::BAD_REQUEST,
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::PermissionDenied => StatusCode::FORBIDDEN,
@@ -52,6 +53,8 @@ impl Status {
     pub(crate) const STOPPED: Self = Self::fixed(Code::Unavailable, "etcdserver: server stopped");
     pub(crate) const NOT_FOR_LEARNER: Self =
         Self::fixed(Code::FailedPrecondition, "etcdserver: rpc not supported for learner");
+    pub(crate) const TOO_MANY_REQUESTS: Self =
+        Self::fixed(Code::ResourceExhausted, "etcdserver: too many requests");
     pub(crate) const TOO_LARGE: Self = Self::fixed(Code::InvalidArgument, "etcdserver: request is too large");
 
     pub(crate) const fn fixed(code: Code, message: &'static str) -> Self {
@@ -60,6 +63,10 @@ impl Status {
 
     pub(crate) fn new(code: Code, message: impl ToString) -> Self {
         Self { code, message: message.to_string().into() }
+    }
+
+    pub(crate) fn is_overload(&self) -> bool {
+        self.message == Self::TOO_MANY_REQUESTS.message
     }
 
     pub(crate) fn message_too_long(bytes: usize, limit: usize) -> Self {
@@ -97,7 +104,7 @@ impl From<Unserved> for Status {
                 Code::Unavailable,
                 "etcdserver: request timed out, possibly due to connection lost",
             ),
-            Unserved::Overloaded => Self::fixed(Code::ResourceExhausted, "etcdserver: too many requests"),
+            Unserved::Overloaded => Self::TOO_MANY_REQUESTS,
             Unserved::Stopped => Self::STOPPED,
         }
     }

@@ -29,7 +29,7 @@ mod settings;
 mod start;
 
 pub use appends::{AppendStats, Flow, RoundTrips};
-pub use client::{Client, Unserved};
+pub use client::{Client, Queues, Unserved};
 pub use error::Error;
 pub use feed::{Feed, Subscription, Woken};
 pub use leadership::Leadership;

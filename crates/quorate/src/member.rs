@@ -154,7 +154,7 @@ fn api_options(config: &Config, authenticator: Authenticator) -> Options {
         max_learners: config.max_learners,
         max_concurrent_streams: config.max_concurrent_streams,
         limits: quorate_api::Limits {
-            connections: config.max_client_connections,
+            connections: crate::workers::most_connections(config.max_client_connections),
             calls: config.max_client_calls,
             watchers: config.max_watchers,
             buffer_bytes: config.max_buffer_bytes,

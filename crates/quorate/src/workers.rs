@@ -1,5 +1,7 @@
 //! The threads that serve clients. A connection stays on one, so that its calls wake no other.
 
+mod seating;
+
 use std::{
     io,
     num::NonZero,
@@ -9,6 +11,8 @@ use std::{
 
 use quorate_api::{Api, Shared, Surface};
 use quorate_net::{Incoming, Listener};
+pub use seating::most_connections;
+use seating::{Seat, Seating};
 use tokio::{
     runtime::{Builder, Runtime},
     sync::mpsc,
@@ -23,9 +27,10 @@ pub fn runtime() -> io::Result<Runtime> {
     Builder::new_current_thread().enable_all().max_blocking_threads(SCAN_THREADS).build()
 }
 
-type Inbox = mpsc::Sender<(Incoming, Surface)>;
+type Inbox = mpsc::Sender<(Incoming, Surface, Seat)>;
 
 pub struct Workers {
+    seating: Arc<Seating>,
     inboxes: Vec<Inbox>,
     acceptors: JoinSet<()>,
     /// Closes when the last worker has no connection left.
@@ -47,6 +52,7 @@ impl Workers {
             Ok(inbox)
         };
         Ok(Self {
+            seating: Arc::new(Seating::new(shared.clone())),
             inboxes: (0..count).map(start_one).collect::<io::Result<_>>()?,
             acceptors: JoinSet::new(),
             busy,
@@ -55,10 +61,11 @@ impl Workers {
 
     pub fn accept_from(&mut self, listeners: Vec<Listener>, surface: Surface) {
         for mut listener in listeners {
-            let inboxes = self.inboxes.clone();
+            let (inboxes, seating) = (self.inboxes.clone(), self.seating.clone());
             self.acceptors.spawn(async move {
                 for inbox in inboxes.iter().cycle() {
-                    inbox.send((listener.accept().await, surface)).await.ok();
+                    let incoming = listener.accept().await;
+                    inbox.send((incoming, surface, seating.seat(surface).await)).await.ok();
                 }
             });
         }
@@ -72,16 +79,26 @@ impl Workers {
     }
 }
 
-async fn work(shared: Arc<Shared>, mut connections: mpsc::Receiver<(Incoming, Surface)>) {
+async fn work(shared: Arc<Shared>, mut connections: mpsc::Receiver<(Incoming, Surface, Seat)>) {
     let api = Api::new(shared);
     let (open, mut all_closed) = mpsc::channel::<()>(1);
-    while let Some((incoming, surface)) = connections.recv().await {
+    while let Some((incoming, surface, mut seat)) = connections.recv().await {
         let (api, open) = (api.clone(), open.clone());
         tokio::spawn(async move {
-            if let Ok(connection) = incoming.establish().await {
-                quorate_api::serve(api, connection, surface).await;
+            let is_surplus = matches!(seat, Seat::Surplus(_));
+            let attend = async {
+                match incoming.establish().await {
+                    Ok(connection) if is_surplus => quorate_api::turn_away(api, connection, surface).await,
+                    Ok(connection) => quorate_api::serve(api, connection, surface).await,
+                    Err(_) => {}
+                }
+            };
+            tokio::select! {
+                biased;
+                () = attend => {}
+                () = seat.lost() => {}
             }
-            drop(open);
+            drop((seat, open));
         });
     }
     drop(open);

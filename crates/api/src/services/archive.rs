@@ -10,20 +10,24 @@ use quorate_runtime::blocking;
 use quorate_store::Revision;
 
 use super::{Call, Responses};
-use crate::{message::Message, status::Status};
+use crate::{
+    message::{CHUNK_BYTES, Message},
+    status::Status,
+};
 
 pub(super) async fn snapshot(call: Call, _: SnapshotRequest) -> Result<Responses, Status> {
-    let api = call.api;
+    let (claim, api) = (call.api.budgets.snapshots.claim(1)?, call.api);
     let snapshot = api.node.inspect(Snapshot::of).await?;
     let (term, applied) = (api.node.leadership().borrow().term, api.node.progress().applied);
-    let blobs =
-        blocking(move || snapshot.into_blobs(term, applied)).await.map_err(|fault| api.halt(fault))?;
+    // The work goes on if the client hangs up, so it is the work that holds the claim.
+    let (blobs, claim) = blocking(move || (snapshot.into_blobs(term, applied), claim)).await;
+    let (blobs, held) = (blobs.map_err(|fault| api.halt(fault))?, (claim, call.ticket.hold(CHUNK_BYTES)));
     // A batch is made only when the one before has been sent, so a slow client costs no memory.
-    let batches = stream::try_unfold((blobs, api), async |(mut blobs, api)| {
+    let batches = stream::try_unfold((blobs, api, held), async |(mut blobs, api, held)| {
         let (batch, blobs) = blocking(move || (blobs.next_batch(), blobs)).await;
         let batch = batch.map_err(|fault| api.halt(fault))?;
         Ok::<_, Status>(
-            (!batch.is_empty()).then(|| (stream::iter(batch).map(response).map(Ok), (blobs, api))),
+            (!batch.is_empty()).then(|| (stream::iter(batch).map(response).map(Ok), (blobs, api, held))),
         )
     });
     Ok(batches.try_flatten().boxed())
@@ -34,19 +38,20 @@ fn response(Blob { bytes, remaining_bytes }: Blob) -> Message {
 }
 
 pub(super) async fn hash(call: &Call, _: HashRequest) -> Result<Message, Status> {
+    let claim = call.api.budgets.snapshots.claim(1)?;
     let snapshot = call.api.node.inspect(Snapshot::of).await?;
     let revision = snapshot.revision();
-    let hash = blocking(move || snapshot.checksum()).await.map_err(|fault| call.api.halt(fault))?;
+    let hash =
+        blocking(move || (snapshot.checksum(), claim).0).await.map_err(|fault| call.api.halt(fault))?;
     Ok(Message::of(&HashResponse { header: Some(call.api.header(revision)), hash }))
 }
 
 pub(super) async fn hash_kv(call: &Call, request: HashKvRequest) -> Result<Message, Status> {
     let keys = call.api.node.state().keys;
     let (current, wanted) = (keys.revision(), Revision(request.revision));
-    let hashed =
-        blocking(
-            move || if wanted.0 == 0 { keys.hash_of_remains(current).map(Some) } else { keys.hash(wanted) },
-        );
+    let hashed = call.ticket.prepare(move |_| {
+        (if wanted.0 == 0 { keys.hash_of_remains(current).map(Some) } else { keys.hash(wanted) }, 0)
+    });
     let refusal = if wanted > current { Refusal::FutureRevision } else { Refusal::Compacted };
     let hashed = hashed.await.map_err(|fault| call.api.halt(fault))?.ok_or(refusal)?;
     Ok(Message::of(&HashKvResponse {

@@ -1,50 +1,52 @@
 //! The KV service.
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt};
 use quorate_disk::Fault;
 use quorate_machine::{
-    OpReply, Operation, Read, Reply, check_delete, check_put, check_range, check_txn, is_read_only, read_txn,
+    OpReply, Operation, Read, Reply, Selection, check_delete, check_put, check_range, check_txn,
+    is_read_only, read_txn,
 };
 use quorate_proto::etcdserverpb::{
     CompactionRequest, CompactionResponse, DeleteRangeRequest, DeleteRangeResponse, PutRequest, PutResponse,
     RangeRequest, RangeResponse, ResponseHeader, TxnRequest, TxnResponse, request_op::Request,
 };
-use quorate_runtime::blocking;
 use quorate_store::Revision;
 
 use super::{Call, Responses};
 use crate::{
-    message::{INLINE_BYTES, Message, next_rows},
+    limits::{Piece, Source, Ticket},
+    message::{CHUNK_BYTES, INLINE_BYTES, Message},
     metrics::METRICS,
     status::{Code, Status},
 };
 
 /// The numbers of the fields that are encoded by hand.
 const RANGE_KVS: u32 = 2;
+const PUT_PREV_KV: u32 = 2;
 const DELETE_PREV_KVS: u32 = 3;
 const TXN_RESPONSES: u32 = 3;
 const STREAM_RANGE_RESPONSE: u32 = 1;
 
 pub(super) async fn range(call: &Call, request: RangeRequest) -> Result<Message, Status> {
     let (revision, read) = start_read(call, request).await?;
-    respond(call, revision, OpReply::Range(Box::new(read))).await
+    call.ticket.afford(respond(call, revision, OpReply::Range(Box::new(read))).await?)
 }
 
 /// Unlike etcd's, it takes every sort order and filter.
 pub(super) async fn range_stream(call: Call, request: RangeRequest) -> Result<Responses, Status> {
     let (revision, read) = start_read(&call, request).await?;
-    let rows = Box::new(blocking(|| read.select()).await.map_err(|fault| call.api.halt(fault))?);
+    let rows = call.ticket.prepare(|ticket| (Room::of(ticket).select(read), 0)).await;
+    let (rows, mut kvs) = (rows.map_err(|fault| call.api.halt(fault))?, Message::default());
     let header = Some(call.api.header(revision));
     let totals = RangeResponse { header, kvs: Vec::new(), more: rows.more, count: rows.count as i64 };
-    let chunks = stream::try_unfold((Some(rows), call, totals), async |(rows, call, totals)| {
-        let Some(rows) = rows else { return Ok(None) };
-        let (chunk, rest) = next_rows(RANGE_KVS, rows).await.map_err(|fault| call.api.halt(fault))?;
-        let (mut part, mut response) = (Message::from(chunk), Message::default());
-        if rest.is_none() {
+    kvs.rows(RANGE_KVS, rows, &mut 0).map_err(|fault| call.api.halt(fault))?;
+    let chunks = call.ticket.pieces(call.ticket.afford(kvs)?).map_ok(move |Piece { bytes, is_last }| {
+        let (mut part, mut response) = (Message::from(bytes), Message::default());
+        if is_last {
             part.merge(&totals);
         }
         response.nest(STREAM_RANGE_RESPONSE, part);
-        Ok(Some((response, (rest, call, totals))))
+        response
     });
     Ok(chunks.boxed())
 }
@@ -83,9 +85,9 @@ pub(super) async fn txn(call: &Call, request: TxnRequest) -> Result<Message, Sta
     let revision = keys.revision();
     let reply = match request.compare.iter().all(|compare| compare.range_end.is_empty()) {
         true => read_txn(&keys, request),
-        false => blocking(move || read_txn(&keys, request)).await,
+        false => call.ticket.prepare(move |_| (read_txn(&keys, request), 0)).await,
     };
-    respond(call, revision, reply.map_err(|fault| call.api.halt(fault))??).await
+    call.ticket.afford(respond(call, revision, reply.map_err(|fault| call.api.halt(fault))??).await?)
 }
 
 pub(super) async fn compact(call: &Call, request: CompactionRequest) -> Result<Message, Status> {
@@ -105,9 +107,13 @@ async fn write(call: &Call, operation: Operation) -> Result<Message, Status> {
 
 async fn respond(call: &Call, revision: Revision, reply: OpReply) -> Result<Message, Status> {
     let header = Some(call.api.header(revision));
-    let (is_quick, mut room) = (is_quick(&reply), INLINE_BYTES);
-    let encode = move || encode(reply, header, &mut room);
-    let encoded = if is_quick { encode() } else { blocking(encode).await };
+    let is_quick = is_quick(&reply);
+    let encode = move |ticket: &Ticket| {
+        let encoded = encode(reply, header, &mut Room::of(ticket));
+        let bytes = encoded.as_ref().map_or(0, Message::kept_bytes);
+        (encoded, bytes)
+    };
+    let encoded = if is_quick { encode(&call.ticket).0 } else { call.ticket.prepare(encode).await };
     encoded.map_err(|fault| call.api.halt(fault))
 }
 
@@ -119,22 +125,45 @@ fn is_quick(reply: &OpReply) -> bool {
     }
 }
 
+/// What all the ranges of one answer may hold before they are sent.
+struct Room {
+    value_bytes: usize,
+    /// For the places of values that stay on disk.
+    row_bytes: usize,
+}
+
+impl Room {
+    fn of(ticket: &Ticket) -> Self {
+        let row_bytes = ticket.allowance(CHUNK_BYTES);
+        Self { value_bytes: row_bytes.min(INLINE_BYTES), row_bytes }
+    }
+
+    fn select(&mut self, read: Read) -> Result<Selection, Fault> {
+        let rows = read.select_keeping(self.row_bytes)?;
+        self.row_bytes = self.row_bytes.saturating_sub(rows.kept_bytes());
+        Ok(rows)
+    }
+}
+
 /// Without `header` it is an answer inside a txn, whose header holds only the revision, if that.
-fn encode(reply: OpReply, header: Option<ResponseHeader>, room: &mut usize) -> Result<Message, Fault> {
+fn encode(reply: OpReply, header: Option<ResponseHeader>, room: &mut Room) -> Result<Message, Fault> {
     let header =
         |Revision(revision)| header.or(Some(ResponseHeader { revision, ..ResponseHeader::default() }));
     Ok(match reply {
-        OpReply::Put { revision, previous } => Message::of(&PutResponse {
-            header: header(revision),
-            prev_kv: previous.map(|previous| *previous),
-        }),
+        OpReply::Put { revision, previous } => {
+            let mut message = Message::of(&PutResponse { header: header(revision), prev_kv: None });
+            if let Some(read) = previous {
+                message.rows(PUT_PREV_KV, room.select(*read)?, &mut room.value_bytes)?;
+            }
+            message
+        }
         OpReply::Range(read) => {
-            let rows = read.select()?;
+            let rows = room.select(*read)?;
             let totals =
                 RangeResponse { more: rows.more, count: rows.count as i64, ..RangeResponse::default() };
             let mut message =
                 Message::of(&RangeResponse { header: header(rows.revision), ..RangeResponse::default() });
-            message.rows(RANGE_KVS, rows, room)?;
+            message.rows(RANGE_KVS, rows, &mut room.value_bytes)?;
             message.merge(&totals);
             message
         }
@@ -146,7 +175,7 @@ fn encode(reply: OpReply, header: Option<ResponseHeader>, room: &mut usize) -> R
             };
             let mut message = Message::of(&response);
             if let Some(read) = previous {
-                message.rows(DELETE_PREV_KVS, read.select()?, room)?;
+                message.rows(DELETE_PREV_KVS, room.select(*read)?, &mut room.value_bytes)?;
             }
             message
         }

@@ -1,6 +1,6 @@
 //! The Lease service.
 
-use futures_util::{StreamExt, stream::BoxStream};
+use futures_util::{FutureExt, StreamExt, stream::BoxStream};
 use quorate_machine::{AuthRefusal, Grant, Operation, Refusal, Reply};
 use quorate_proto::etcdserverpb::{
     LeaseGrantRequest, LeaseGrantResponse, LeaseKeepAliveRequest, LeaseKeepAliveResponse, LeaseLeasesRequest,
@@ -14,6 +14,7 @@ use crate::{message::Message, status::Status};
 
 /// Renewals on one stream that share a trip through the log.
 const RENEWALS_AT_ONCE: usize = 1024;
+const RENEWAL_BYTES: usize = 1 << 10;
 
 pub(super) async fn grant(call: &Call, request: LeaseGrantRequest) -> Result<Message, Status> {
     // A shorter lease could not outlive an election.
@@ -38,7 +39,12 @@ pub(super) fn keep_alive(
     call: Call,
     requests: BoxStream<'static, Result<LeaseKeepAliveRequest, Status>>,
 ) -> Responses {
-    requests.map(move |request| renew(call.clone(), request)).buffered(RENEWALS_AT_ONCE).boxed()
+    // The hold outlasts the renewal, whose answer waits here if the client does not read.
+    let renew = move |request| {
+        let hold = call.ticket.hold(RENEWAL_BYTES);
+        renew(call.clone(), request).map(|answer| (answer, hold))
+    };
+    requests.map(renew).buffered(RENEWALS_AT_ONCE).map(|(answer, _)| answer).boxed()
 }
 
 /// An unknown lease is no error: it gets a TTL of 0.
@@ -72,7 +78,7 @@ pub(super) async fn time_to_live(call: &Call, request: LeaseTimeToLiveRequest) -
             ..unknown
         })
     });
-    Ok(Message::of(&response.await??))
+    call.ticket.afford(Message::of(&response.await??))
 }
 
 pub(super) async fn list(call: &Call, _: LeaseLeasesRequest) -> Result<Message, Status> {
@@ -82,5 +88,5 @@ pub(super) async fn list(call: &Call, _: LeaseLeasesRequest) -> Result<Message, 
         let allowed = auth.check_lease_reads(&caller, leases, leases.ids());
         allowed.map(|()| leases.ids().map(|id| LeaseStatus { id: LeaseId::to_wire(id) }).collect())
     });
-    Ok(Message::of(&LeaseLeasesResponse { header, leases: leases.await?? }))
+    call.ticket.afford(Message::of(&LeaseLeasesResponse { header, leases: leases.await?? }))
 }

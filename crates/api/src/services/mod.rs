@@ -9,6 +9,7 @@ mod health;
 mod kv;
 mod lease;
 mod maintenance;
+mod txn_weight;
 mod watch;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use quorate_store::Revision;
 use crate::{
     Api,
     authenticator::Credentials,
+    limits::Ticket,
     message::Message,
     metrics::METRICS,
     status::{Code, Status},
@@ -35,6 +37,7 @@ pub(crate) type Responses = BoxStream<'static, Result<Message, Status>>;
 pub(crate) struct Call {
     pub(crate) api: Arc<Api>,
     pub(crate) credentials: Credentials,
+    pub(crate) ticket: Ticket,
 }
 
 #[derive(Clone, Copy)]
@@ -56,6 +59,10 @@ pub(crate) struct Method {
 }
 
 impl Method {
+    pub(crate) fn takes_one_request(&self) -> bool {
+        !matches!(self.handler, Handler::BothStreams(_))
+    }
+
     /// A learner serves ranges only if they are serializable.
     pub(crate) fn is_served_by_learners(&self) -> bool {
         matches!(self.name, "Range" | "RangeStream" | "Status" | "Snapshot")
@@ -105,7 +112,7 @@ macro_rules! methods {
 pub(crate) static METHODS: &[Method] = methods! {
     "KV" in "etcdserverpb" {
         "Range" "Range" ["kv/range"] Keys => unary!(kv::range),
-        "Txn" "Txn" ["kv/txn"] Keys => unary!(kv::txn),
+        "Txn" "Txn" ["kv/txn"] Keys => Handler::Unary(|call, request| txn_weight::weighed(call, request).boxed()),
         "Put" "Put" ["kv/put"] Keys => unary!(kv::put),
         "DeleteRange" "DeleteRange" ["kv/deleterange"] Keys => unary!(kv::delete),
         "Compact" "Compaction" ["kv/compaction"] Root => unary!(kv::compact),

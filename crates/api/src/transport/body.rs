@@ -2,16 +2,21 @@
 
 use std::{
     convert::Infallible,
+    future,
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream::BoxStream};
+use futures_util::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 use http::{HeaderValue, StatusCode, header};
 use hyper::body::{Frame, SizeHint};
 
 use super::grpc::GrpcBody;
+use crate::{
+    limits::{Pieces, Ticket},
+    status::Status,
+};
 
 pub(crate) type Response = http::Response<Body>;
 
@@ -28,6 +33,16 @@ impl Body {
         *response.status_mut() = status;
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         response
+    }
+
+    /// A failure after the first piece can only cut the text short.
+    pub(crate) async fn of_pieces(mut pieces: Pieces) -> Result<Self, Status> {
+        let Some(first) = pieces.try_next().await? else { return Ok(Self::Whole(Bytes::new())) };
+        if first.is_last {
+            return Ok(Self::Whole(first.bytes.into()));
+        }
+        let rest = pieces.filter_map(|piece| future::ready(piece.ok()));
+        Ok(Self::Stream(stream::iter([first]).chain(rest).map(|piece| piece.bytes.into()).boxed()))
     }
 
     pub(crate) fn json(status: StatusCode, json: impl Into<Bytes>) -> Response {
@@ -69,5 +84,33 @@ impl hyper::body::Body for Body {
             Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
             Self::Stream(_) | Self::Grpc(_) => SizeHint::default(),
         }
+    }
+}
+
+/// A body whose frames count against the limits until they are written.
+pub(super) struct Metered {
+    pub(super) body: Body,
+    pub(super) ticket: Ticket,
+}
+
+impl hyper::body::Body for Metered {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        ready!(self.ticket.poll_may_send(context));
+        let frame = Pin::new(&mut self.body).poll_frame(context);
+        frame.map_ok(|frame| frame.map_data(|bytes| self.ticket.frame(bytes)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
     }
 }

@@ -8,6 +8,7 @@ use http::{HeaderMap, header};
 use crate::{
     Api,
     authenticator::Credentials,
+    limits::Ticket,
     message::Message,
     metrics::{ClientVersion, Meter},
     services::{Call, Handler, Method, Requests, Responses},
@@ -52,13 +53,14 @@ impl Metadata {
 
 pub(super) async fn invoke(
     api: Arc<Api>,
+    ticket: &Ticket,
     method: &'static Method,
     metadata: Metadata,
     requests: Requests,
 ) -> Result<Answer, Status> {
     let (meter, requires_leader) = (Meter::start(method, metadata.client_version), metadata.requires_leader);
     let is_old_client = metadata.client_version.is_before_3_6();
-    match dispatch(api.clone(), method, metadata, requests).await {
+    match dispatch(api.clone(), ticket, method, metadata, requests).await {
         Ok(Answer::One(message)) => {
             meter.sent(message.len());
             meter.end(None);
@@ -80,6 +82,7 @@ pub(super) async fn invoke(
 
 async fn dispatch(
     api: Arc<Api>,
+    ticket: &Ticket,
     method: &Method,
     metadata: Metadata,
     mut requests: Requests,
@@ -93,7 +96,7 @@ async fn dispatch(
     if api.node.is_learner() && !method.is_served_by_learners() {
         return Err(Status::NOT_FOR_LEARNER);
     }
-    let call = Call { api, credentials: metadata.credentials };
+    let call = Call { api, credentials: metadata.credentials, ticket: ticket.clone() };
     // After the message, which a client could hold back until long after it has lost its rights.
     let mut admitted_request = async || {
         let request = requests

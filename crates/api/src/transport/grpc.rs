@@ -6,19 +6,19 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
-use futures_util::{StreamExt, stream, stream::BoxStream};
+use bytes::{Buf, BufMut, Bytes};
+use futures_util::{StreamExt, stream};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version, header};
-use http_body_util::BodyExt;
-use hyper::body::{Frame, Incoming};
+use hyper::body::Frame;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::{
-    Body, Request, Response,
+    Body, Intake, Request, Response,
     call::{Answer, Metadata, invoke},
 };
 use crate::{
     Api,
+    limits::{FREE_BYTES, Pieces, Ticket},
     message::Message,
     services::{METHODS, Method, Responses},
     status::{Code, Status},
@@ -39,25 +39,40 @@ pub(super) fn is_grpc(request: &Request) -> bool {
         && content_type.is_some_and(|value| value.as_bytes().starts_with(CONTENT_TYPE.as_bytes()))
 }
 
-pub(super) async fn respond(api: Arc<Api>, request: Request, common_name: Option<Arc<str>>) -> Response {
+pub(super) async fn respond(
+    api: Arc<Api>,
+    ticket: &Ticket,
+    request: Request,
+    common_name: Option<Arc<str>>,
+) -> Response {
     let (head, body) = request.into_parts();
     let (method, metadata) = (find_method(head.uri.path()), Metadata::read(&head.headers, "", common_name));
     drop(head);
-    let decoder = Decoder { body, buffer: Bytes::new(), longest: api.options.longest_message() };
+    let method = match method {
+        Ok(method) => method,
+        Err(status) => return refuse(status),
+    };
+    let mut decoder =
+        Decoder { intake: Intake::of_body(api.clone(), body), longest: api.options.longest_message() };
+    if method.takes_one_request() {
+        decoder.intake.arrival.expect();
+    }
     let requests = stream::try_unfold(decoder, async |mut decoder| {
         Ok(decoder.next().await?.map(|message| (message, decoder)))
     });
-    let (first, rest) = match async { invoke(api.clone(), method?, metadata, requests.boxed()).await }.await {
+    let (first, rest) = match invoke(api, ticket, method, metadata, requests.boxed()).await {
         Ok(Answer::One(message)) => (Some(message), None),
         Ok(Answer::Many(responses)) => (None, Some(responses)),
-        Err(status) => {
-            let mut response = Body::Whole(Bytes::new()).respond(StatusCode::OK, CONTENT_TYPE);
-            response.headers_mut().extend(trailers(Some(status)));
-            return response;
-        }
+        Err(status) => return refuse(status),
     };
-    Body::Grpc(GrpcBody { api, first, rest, large: None, failure: None, ended: false })
+    Body::Grpc(GrpcBody { ticket: ticket.clone(), first, rest, large: None, failure: None, ended: false })
         .respond(StatusCode::OK, CONTENT_TYPE)
+}
+
+pub(super) fn refuse(status: Status) -> Response {
+    let mut response = Body::Whole(Bytes::new()).respond(StatusCode::OK, CONTENT_TYPE);
+    response.headers_mut().extend(trailers(Some(status)));
+    response
 }
 
 /// Kubernetes falls back from a newer call only on Unimplemented.
@@ -85,14 +100,13 @@ fn trailers(failure: Option<Status>) -> HeaderMap {
 }
 
 struct Decoder {
-    body: Incoming,
-    buffer: Bytes,
+    intake: Intake,
     longest: usize,
 }
 
 impl Decoder {
     async fn next(&mut self) -> Result<Option<Bytes>, Status> {
-        if !self.fill(1).await? {
+        if !self.intake.fill().await? {
             return Ok(None);
         }
         let mut prefix = self.take(PREFIX_BYTES).await?;
@@ -103,40 +117,27 @@ impl Decoder {
         if length > self.longest {
             return Err(Status::message_too_long(length, self.longest));
         }
-        self.take(length).await.map(Some)
+        let message = self.take(length).await?;
+        Ok(Some(self.intake.arrival.complete(message)))
     }
 
     async fn take(&mut self, length: usize) -> Result<Bytes, Status> {
-        match self.fill(length).await? {
-            true => Ok(self.buffer.split_to(length)),
-            false => Err(Status::fixed(Code::Internal, "grpc: the request ends inside a message")),
+        while self.intake.gathered_bytes() + self.intake.ready.len() < length {
+            self.intake.gather()?;
+            if !self.intake.fill().await? {
+                return Err(Status::fixed(Code::Internal, "grpc: the request ends inside a message"));
+            }
         }
-    }
-
-    /// Returns false where the request ends first.
-    async fn fill(&mut self, length: usize) -> Result<bool, Status> {
-        while self.buffer.len() < length {
-            let Some(frame) = self.body.frame().await else { return Ok(false) };
-            let data =
-                frame.map_err(|error| Status::new(Code::Canceled, error))?.into_data().unwrap_or_default();
-            self.buffer = if self.buffer.is_empty() {
-                data
-            } else {
-                let mut joined = BytesMut::from(std::mem::take(&mut self.buffer));
-                joined.put(data);
-                joined.freeze()
-            };
-        }
-        Ok(true)
+        self.intake.cut(length - self.intake.gathered_bytes())
     }
 }
 
 pub(crate) struct GrpcBody {
-    api: Arc<Api>,
+    ticket: Ticket,
     first: Option<Message>,
     rest: Option<Responses>,
     /// The remainder of a message whose prefix has been gathered.
-    large: Option<BoxStream<'static, Result<Bytes, Status>>>,
+    large: Option<Pieces>,
     failure: Option<Status>,
     ended: bool,
 }
@@ -145,13 +146,16 @@ impl GrpcBody {
     pub(super) fn poll_frame(&mut self, context: &mut Context) -> Poll<Option<Frame<Bytes>>> {
         while let Some(large) = &mut self.large {
             match ready!(large.poll_next_unpin(context)) {
-                Some(Ok(chunk)) => return Poll::Ready(Some(Frame::data(chunk))),
+                Some(Ok(piece)) => return Poll::Ready(Some(Frame::data(piece.bytes.into()))),
                 Some(Err(status)) => self.fail(status),
                 None => self.large = None,
             }
         }
         let mut gathered = Vec::new();
-        while gathered.len() < GATHERED_BYTES && self.large.is_none() {
+        let has_room = |gathered: usize, ticket: &Ticket| {
+            gathered < FREE_BYTES || gathered < ticket.allowance(GATHERED_BYTES)
+        };
+        while has_room(gathered.len(), &self.ticket) && self.large.is_none() {
             let next = match (self.first.take(), &mut self.rest) {
                 (Some(first), _) => Poll::Ready(Some(Ok(first))),
                 (None, Some(rest)) => rest.poll_next_unpin(context),
@@ -180,13 +184,13 @@ impl GrpcBody {
             );
             return self.fail(Status::new(Code::ResourceExhausted, text));
         }
-        let small = message.in_memory().filter(|_| length <= GATHERED_BYTES);
-        gathered.reserve(PREFIX_BYTES + small.map_or(0, <[u8]>::len));
+        let whole = message.in_memory();
+        gathered.reserve(PREFIX_BYTES + whole.map_or(0, <[u8]>::len));
         gathered.put_u8(0);
         gathered.put_u32(length as u32);
-        match small {
+        match whole {
             Some(bytes) => gathered.extend_from_slice(bytes),
-            None => self.large = Some(message.into_chunks(self.api.clone()).boxed()),
+            None => self.large = Some(self.ticket.pieces(message)),
         }
     }
 

@@ -3,21 +3,26 @@
 //! etcd has been built with two JSON parsers, each of which takes some spellings that the other refuses.
 //! Clients were written against either, so both kinds are taken here.
 
-use bytes::{Bytes, BytesMut};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use prost::Message as _;
 use prost_reflect::{DeserializeOptions, DynamicMessage, Kind, MessageDescriptor};
-use quorate_runtime::blocking;
 use serde_json::Value;
 
+use super::Intake;
 use crate::{
-    Options,
+    Api, Options,
+    limits::Ticket,
     services::Requests,
     status::{Code, Status},
 };
 
 /// A longer object is translated off the connection's thread.
 const INLINE_BYTES: usize = 64 << 10;
+/// Two bytes of text can take this much once they are parsed.
+const PARSED_VALUE_BYTES: usize = 128;
 /// Above this, a float may not be the integer that was written.
 const LARGEST_EXACT_FLOAT: f64 = (1u64 << 53) as f64;
 
@@ -26,19 +31,15 @@ pub(super) fn longest_text(options: &Options) -> usize {
     options.longest_message().saturating_mul(2)
 }
 
-/// `body` is the text, cut anywhere.
-pub(super) fn decode(body: Requests, descriptor: MessageDescriptor, options: &Options) -> Requests {
-    let splitter = Splitter { body, buffer: BytesMut::new(), longest: longest_text(options) };
-    let objects = stream::try_unfold(splitter, async |mut splitter| {
-        Ok(splitter.next().await?.map(|object| (object, splitter)))
-    });
-    let longest = options.longest_message();
-    let translate = move |object: Bytes| {
-        let (descriptor, is_small) = (descriptor.clone(), object.len() <= INLINE_BYTES);
-        let translate = move || encode(&object, descriptor, longest);
-        async move { if is_small { translate() } else { blocking(translate).await } }
-    };
-    objects.and_then(translate).boxed()
+pub(super) fn decode(
+    intake: Intake<Requests>,
+    descriptor: MessageDescriptor,
+    api: &Arc<Api>,
+    ticket: &Ticket,
+) -> Requests {
+    let reader = Reader { intake, descriptor, api: api.clone(), ticket: ticket.clone() };
+    stream::try_unfold(reader, async |mut reader| Ok(reader.next().await?.map(|message| (message, reader))))
+        .boxed()
 }
 
 fn encode(object: &[u8], descriptor: MessageDescriptor, longest: usize) -> Result<Bytes, Status> {
@@ -84,33 +85,47 @@ fn respell(value: &mut Value, kind: &Kind) {
     }
 }
 
-struct Splitter {
-    body: Requests,
-    buffer: BytesMut,
-    longest: usize,
+struct Reader {
+    intake: Intake<Requests>,
+    descriptor: MessageDescriptor,
+    api: Arc<Api>,
+    ticket: Ticket,
 }
 
-impl Splitter {
+impl Reader {
     async fn next(&mut self) -> Result<Option<Bytes>, Status> {
-        let (mut nesting, mut scanned) = (Nesting::default(), 0);
-        loop {
-            for (at, byte) in self.buffer.iter().enumerate().skip(scanned) {
-                if nesting.closes_with(*byte)? {
-                    return Ok(Some(self.buffer.split_to(at + 1).freeze()));
+        let Some(object) = self.next_object().await? else { return Ok(None) };
+        let (descriptor, longest) = (self.descriptor.clone(), self.api.options.longest_message());
+        let is_small = object.len() <= INLINE_BYTES;
+        let translate = move || encode(&object, descriptor, longest);
+        let encoded = if is_small { translate()? } else { self.ticket.prepare(|_| (translate(), 0)).await? };
+        self.intake.arrival.reach(encoded.len())?;
+        Ok(Some(self.intake.arrival.complete(encoded)))
+    }
+
+    async fn next_object(&mut self) -> Result<Option<Bytes>, Status> {
+        let (intake, longest, mut nesting) =
+            (&mut self.intake, longest_text(&self.api.options), Nesting::default());
+        while intake.fill().await? {
+            let end = nesting.end_in(&intake.ready)?;
+            let bytes = intake.gathered_bytes() + end.unwrap_or(intake.ready.len());
+            if bytes > longest {
+                return Err(Status::message_too_long(bytes, longest));
+            }
+            match end {
+                Some(end) => {
+                    let object = intake.cut(end)?;
+                    intake.arrival.reach(bytes + nesting.values * PARSED_VALUE_BYTES)?;
+                    return Ok(Some(intake.arrival.complete(object)));
                 }
+                None if nesting.depth == 0 => intake.ready.clear(),
+                None => intake.gather()?,
             }
-            if nesting.depth == 0 {
-                self.buffer.clear();
-            }
-            scanned = self.buffer.len();
-            if scanned > self.longest {
-                return Err(Status::message_too_long(scanned, self.longest));
-            }
-            match self.body.try_next().await? {
-                Some(chunk) => self.buffer.extend_from_slice(&chunk),
-                None if self.buffer.is_empty() => return Ok(None),
-                None => return Err(Status::fixed(Code::InvalidArgument, "unexpected EOF")),
-            }
+        }
+        if nesting.depth == 0 {
+            Ok(None)
+        } else {
+            Err(Status::fixed(Code::InvalidArgument, "unexpected EOF"))
         }
     }
 }
@@ -119,18 +134,30 @@ impl Splitter {
 #[derive(Default)]
 struct Nesting {
     depth: usize,
+    /// About how many it holds.
+    values: usize,
     in_string: bool,
     escaped: bool,
 }
 
 impl Nesting {
+    fn end_in(&mut self, text: &[u8]) -> Result<Option<usize>, Status> {
+        for (at, byte) in text.iter().enumerate() {
+            if self.closes_with(*byte)? {
+                return Ok(Some(at + 1));
+            }
+        }
+        Ok(None)
+    }
+
     fn closes_with(&mut self, byte: u8) -> Result<bool, Status> {
         match byte {
             _ if self.escaped => self.escaped = false,
             b'\\' if self.in_string => self.escaped = true,
             b'"' if self.depth > 0 => self.in_string = !self.in_string,
             _ if self.in_string => {}
-            b'{' => self.depth += 1,
+            b'{' => (self.depth, self.values) = (self.depth + 1, self.values + 1),
+            b',' | b'[' if self.depth > 0 => self.values += 1,
             b'}' if self.depth > 0 => {
                 self.depth -= 1;
                 return Ok(self.depth == 0);
@@ -150,18 +177,20 @@ impl Nesting {
 mod tests {
     use super::*;
 
-    #[tokio::test]
-    async fn objects_are_found_wherever_the_text_is_cut() {
-        let objects = [r#"{"a":"}\"{\\"}"#, r#"{"b":[{},{"c":1}]}"#, "{}"];
-        let text = objects.join(" \n");
-        for size in 1..=text.len() {
-            let chunks: Vec<_> = text.as_bytes().chunks(size).map(Bytes::copy_from_slice).map(Ok).collect();
-            let mut splitter =
-                Splitter { body: stream::iter(chunks).boxed(), buffer: BytesMut::new(), longest: 32 };
-            for object in objects {
-                assert_eq!(splitter.next().await.unwrap().unwrap().trim_ascii(), object.as_bytes());
+    #[test]
+    fn objects_are_found_wherever_the_text_is_cut() {
+        for (object, values) in [(r#"{"a":"},\"{\\"}"#, 1), (r#" {"b":[{},{"c":1}]}"#, 5), ("\n{}", 1)] {
+            let text = format!("{object} {{}}");
+            for size in 1..=text.len() {
+                let mut nesting = Nesting::default();
+                let mut chunks = text.as_bytes().chunks(size).enumerate();
+                let end = chunks.find_map(|(at, chunk)| Some(at * size + nesting.end_in(chunk).unwrap()?));
+                assert_eq!(
+                    (end, nesting.values),
+                    (Some(object.len()), values),
+                    "{object} in chunks of {size}"
+                );
             }
-            assert_eq!(splitter.next().await.unwrap(), None);
         }
     }
 }

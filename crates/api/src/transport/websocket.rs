@@ -2,32 +2,55 @@
 //!
 //! The client's messages are the body of a POST to the same path, and each line of the answer is a message.
 
-use std::sync::Arc;
+use std::{
+    future::poll_fn,
+    pin::pin,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    task::{Poll, ready},
+};
 
 use bytes::Bytes;
-use futures_util::{SinkExt, StreamExt, TryStreamExt, stream};
+use futures_util::{
+    SinkExt, StreamExt, stream,
+    stream::{SplitSink, SplitStream},
+};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version, header, request::Parts};
 use http_body_util::BodyExt;
-use hyper::upgrade::Upgraded;
+use hyper::{body::Body as _, upgrade::Upgraded};
 use hyper_util::rt::TokioIo;
 use quorate_runtime::spawn;
-use tokio::sync::mpsc;
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{
-        Error, Message, Utf8Bytes,
+        Error, Message,
         handshake::derive_accept_key,
-        protocol::{CloseFrame, Role, WebSocketConfig, frame::coding::CloseCode},
+        protocol::{
+            CloseFrame, Role, WebSocketConfig,
+            frame::{
+                Frame,
+                coding::{CloseCode, Data, OpCode},
+            },
+        },
     },
 };
 
-use super::{Body, Request, Response, json, json_input, text};
-use crate::Api;
+use super::{Body, Request, Response, body::Metered, intake::Arrival, json, json_input, text};
+use crate::{
+    Api,
+    limits::{FREE_BYTES, Ticket},
+    status::Status,
+};
 
 const VERSION: HeaderValue = HeaderValue::from_static("13");
 const BEARER: &str = "Bearer";
 /// The library's default is 128 KiB, which every idle watcher would hold.
 const READ_BUFFER_BYTES: usize = 4 << 10;
+/// The library keeps a buffer as large as the largest frame that it has sent.
+const FRAME_BYTES: usize = 64 << 10;
 
 type Socket = WebSocketStream<TokioIo<Upgraded>>;
 
@@ -41,7 +64,7 @@ pub(super) fn is_upgrade(request: &Request) -> bool {
         && lists(header::UPGRADE, "websocket")
 }
 
-pub(super) fn accept(api: Arc<Api>, mut request: Request) -> Response {
+pub(super) fn accept(api: Arc<Api>, ticket: Ticket, mut request: Request) -> Response {
     let upgrade = hyper::upgrade::on(&mut request);
     let (mut head, _) = request.into_parts();
     let key = head.headers.get(header::SEC_WEBSOCKET_KEY);
@@ -72,8 +95,12 @@ pub(super) fn accept(api: Arc<Api>, mut request: Request) -> Response {
             .max_message_size(longest)
             .max_frame_size(longest);
         let socket = Socket::from_raw_socket(TokioIo::new(connection), Role::Server, Some(limits)).await;
-        if let Err(error) = converse(api, head, socket).await {
-            tracing::debug!(%error, "a client's WebSocket ended");
+        tokio::select! {
+            biased;
+            ended = converse(api, &ticket, head, socket) => if let Err(error) = ended {
+                tracing::debug!(%error, "a client's WebSocket ended");
+            },
+            () = ticket.account().stalled() => {}
         }
     });
     response
@@ -93,34 +120,84 @@ fn adopt_token(headers: &mut HeaderMap) -> Option<HeaderValue> {
     chosen
 }
 
-async fn converse(api: Arc<Api>, head: Parts, socket: Socket) -> Result<(), Error> {
+async fn converse(api: Arc<Api>, ticket: &Ticket, head: Parts, socket: Socket) -> Result<(), Error> {
     let (mut outgoing, mut incoming) = socket.split();
     let (requests, mut unread) = mpsc::channel(1);
+    let mut arrival = Arrival::new(api.clone());
     // Reads on after the call has all it needs: that answers pings, and shows when the client leaves.
     let receive = async {
-        while let Some(message) = incoming.try_next().await? {
-            if message.is_text() || message.is_binary() {
-                requests.send(Ok(message.into_data())).await.ok();
+        loop {
+            match next_message(&mut incoming, &mut arrival, ticket).await {
+                Ok(Some(Ok(message))) => {
+                    let is_data = message.is_text() || message.is_binary();
+                    let data = arrival.complete(message.into_data());
+                    if is_data {
+                        requests.send(Ok(data)).await.ok();
+                    }
+                }
+                Ok(Some(Err(Error::Capacity(error)))) => {
+                    return Ok(Some((CloseCode::Size, error.to_string())));
+                }
+                Ok(Some(Err(error))) => return Err(error),
+                Ok(None) => return Ok(None),
+                Err(refusal) => return Ok(Some((CloseCode::Again, refusal.message.into_owned()))),
             }
         }
-        Ok(())
     };
     let answer = async {
         let body = stream::poll_fn(move |context| unread.poll_recv(context)).boxed();
-        let mut lines = json::respond_to(api, &head, body).await.into_body().into_data_stream();
-        while let Some(Ok(line)) = lines.next().await {
-            let line = Utf8Bytes::try_from(line.slice_ref(line.trim_ascii_end()))?;
-            outgoing.send(Message::Text(line)).await?;
-        }
+        let body = json::respond_to(api, ticket, &head, body).await.into_body();
+        send_lines(&mut outgoing, Metered { body, ticket: ticket.clone() }).await?;
         outgoing.close().await
     };
-    let ended = tokio::select! {
-        ended = answer => ended,
-        ended = receive => ended,
+    let objection = tokio::select! {
+        biased;
+        ended = answer => return ended,
+        ended = receive => ended?,
     };
-    let Err(Error::Capacity(error)) = ended else { return ended };
-    let reason = error.to_string().into();
-    outgoing.send(Message::Close(Some(CloseFrame { code: CloseCode::Size, reason }))).await
+    let Some((code, reason)) = objection else { return Ok(()) };
+    outgoing.send(Message::Close(Some(CloseFrame { code, reason: reason.into() }))).await
+}
+
+/// The library gathers a message out of sight, so it is measured by what the socket has given meanwhile.
+async fn next_message(
+    incoming: &mut SplitStream<Socket>,
+    arrival: &mut Arrival,
+    ticket: &Ticket,
+) -> Result<Option<Result<Message, Error>>, Status> {
+    let received = || ticket.account().received_bytes.load(Relaxed);
+    let (before, mut deadline) = (received(), pin!(sleep_until(Instant::now())));
+    poll_fn(|context| {
+        let next = incoming.poll_next_unpin(context);
+        arrival.reach(received() - before)?;
+        if next.is_ready() || received() - before <= FREE_BYTES {
+            return next.map(Ok);
+        }
+        deadline.as_mut().reset(arrival.expect());
+        ready!(deadline.as_mut().poll(context));
+        Poll::Ready(Err(arrival.too_slow()))
+    })
+    .await
+}
+
+/// Each line is one message, in as many frames as it takes.
+async fn send_lines(outgoing: &mut SplitSink<Socket, Message>, mut body: Metered) -> Result<(), Error> {
+    let mut kind = Data::Text;
+    while let Some(Ok(frame)) = body.frame().await {
+        let piece = frame.into_data().unwrap_or_default();
+        let ends_line = piece.ends_with(b"\n") || body.is_end_stream();
+        let mut rest = piece.slice(..piece.len() - usize::from(piece.ends_with(b"\n")));
+        while !rest.is_empty() {
+            let text = rest.split_to(rest.len().min(FRAME_BYTES));
+            let is_final = ends_line && rest.is_empty();
+            outgoing.send(Message::Frame(Frame::message(text, OpCode::Data(kind), is_final))).await?;
+            kind = if is_final { Data::Text } else { Data::Continue };
+        }
+    }
+    if kind == Data::Continue {
+        outgoing.send(Message::Frame(Frame::message(Bytes::new(), OpCode::Data(kind), true))).await?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,13 +1,13 @@
 //! `/v2/auth`: users, roles and the switch.
 
 use http::{Method, StatusCode, request::Parts};
-use hyper::body::Incoming;
 use quorate_machine::v2::{
     Answer, Auth, AuthReply, Change, Names, Permissions, RoleChange, User, UserChange,
 };
 use serde_json::{Value, json};
 
 use super::{
+    Upload,
     access::{latest_auth, require_root},
     allow,
     error::Error,
@@ -27,7 +27,12 @@ pub(super) async fn enable(api: &Api, head: &Parts) -> Result<Response, Error> {
     change(api, "", Change::EnableAuth(head.method == Method::PUT)).await
 }
 
-pub(super) async fn users(api: &Api, head: &Parts, name: String, body: Incoming) -> Result<Response, Error> {
+pub(super) async fn users(
+    api: &Api,
+    head: &Parts,
+    name: String,
+    body: Upload<'_>,
+) -> Result<Response, Error> {
     admit(api, head, &name).await?;
     let shown = match head.method {
         Method::PUT => {
@@ -50,7 +55,12 @@ pub(super) async fn users(api: &Api, head: &Parts, name: String, body: Incoming)
     Ok(json_line(StatusCode::OK, shown))
 }
 
-pub(super) async fn roles(api: &Api, head: &Parts, name: String, body: Incoming) -> Result<Response, Error> {
+pub(super) async fn roles(
+    api: &Api,
+    head: &Parts,
+    name: String,
+    body: Upload<'_>,
+) -> Result<Response, Error> {
     admit(api, head, &name).await?;
     let shown = match head.method {
         Method::PUT => return change(api, &name, role_change(&name, read_json(body).await?)?).await,

@@ -105,6 +105,11 @@ impl From<AuthRefusal> for Error {
 /// Outside `/v2/keys`, where etcd says no more than "Internal Server Error".
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
-        Self::Message(StatusCode::INTERNAL_SERVER_ERROR, status.message.into_owned())
+        let http = if status.is_overload() {
+            StatusCode::TOO_MANY_REQUESTS
+        } else {
+            StatusCode::INTERNAL_SERVER_ERROR
+        };
+        Self::Message(http, status.message.into_owned())
     }
 }

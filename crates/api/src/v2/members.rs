@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use http::{Method, StatusCode, request::Parts};
-use hyper::body::Incoming;
 use quorate_machine::{Member, MemberId, Refusal};
 use serde_json::{Value, json};
 
-use super::{access::require_root, allow, error::Error, field, json_line, media_type, read_json};
+use super::{Upload, access::require_root, allow, error::Error, field, json_line, media_type, read_json};
 use crate::{
     Api,
+    limits::Ticket,
     services::{Call, cluster},
     status::{Code, Status},
     transport::{Body, Response, text},
@@ -26,9 +26,10 @@ pub(super) fn machines(api: &Api, head: &Parts) -> Result<Response, Error> {
 
 pub(super) async fn respond(
     api: &Arc<Api>,
+    ticket: &Ticket,
     head: &Parts,
     id: &str,
-    body: Incoming,
+    body: Upload<'_>,
 ) -> Result<Response, Error> {
     allow(head, "GET,POST,DELETE,PUT")?;
     if head.method == Method::GET {
@@ -36,7 +37,7 @@ pub(super) async fn respond(
     }
     require_root(api, head).await?;
     // As in etcd, a v2 user is nobody to v3, so while v3 auth is on only v3 can change the members.
-    let call = Call { api: api.clone(), credentials: Default::default() };
+    let call = Call { api: api.clone(), credentials: Default::default(), ticket: ticket.clone() };
     if head.method == Method::POST {
         let added = cluster::add_member(&call, &read_peer_urls(head, body).await?, false).await;
         return Ok(json_line(StatusCode::CREATED, show(&added.map_err(|status| translate(status, id))?)));
@@ -56,7 +57,7 @@ pub(super) async fn respond(
     Ok(Body::json(StatusCode::NO_CONTENT, ""))
 }
 
-async fn read_peer_urls(head: &Parts, body: Incoming) -> Result<Vec<String>, Error> {
+async fn read_peer_urls(head: &Parts, body: Upload<'_>) -> Result<Vec<String>, Error> {
     let media_type = media_type(head);
     if media_type != "application/json" {
         let message = format!("Bad Content-Type {media_type}, accept application/json");

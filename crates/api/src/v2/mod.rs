@@ -17,18 +17,16 @@ use std::sync::Arc;
 pub(crate) use access::CommonName;
 use bytes::Bytes;
 use http::{HeaderValue, Method, StatusCode, request::Parts};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
 use quorate_machine::{Operation, Reply, v2};
-use quorate_runtime::blocking;
 use serde_json::Value;
 
 use self::error::Error;
 use crate::{
     Api,
-    status::Status,
-    transport::{Body, Request, Response},
+    limits::{FREE_BYTES, Ticket},
+    status::{Code, Status},
+    transport::{Body, Intake, Request, Response},
 };
 
 /// etcd's limit on a form. Its `--max-request-bytes` does not apply to v2 either.
@@ -53,17 +51,18 @@ impl Local {
     }
 }
 
-pub(crate) async fn respond(api: Arc<Api>, request: Request) -> Response {
+pub(crate) async fn respond(api: Arc<Api>, ticket: &Ticket, request: Request) -> Response {
     let (head, body) = request.into_parts();
+    let body = Upload { intake: Intake::of_body(api.clone(), body), ticket };
     let path: Vec<u8> = percent_decode_str(head.uri.path()).collect();
     let under =
         |prefix: &str| path.strip_prefix(prefix.as_bytes()).filter(|rest| matches!(rest, [] | [b'/', ..]));
     let name_under =
         |prefix| under(prefix).map(|rest| String::from_utf8_lossy(rest).trim_matches('/').to_owned());
     let answer = if let Some(key) = under("/v2/keys") {
-        keys::respond(&api, &head, key, body).await
+        keys::respond(&api, ticket, &head, key, body).await
     } else if let Some(id) = name_under("/v2/members") {
-        members::respond(&api, &head, &id, body).await
+        members::respond(&api, ticket, &head, &id, body).await
     } else if let Some(name) = name_under("/v2/auth/users") {
         auth::users(&api, &head, name, body).await
     } else if let Some(name) = name_under("/v2/auth/roles") {
@@ -98,11 +97,41 @@ fn media_type(head: &Parts) -> String {
     value.unwrap_or_default().split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
-async fn read_body(body: Incoming) -> Result<Bytes, String> {
-    match Limited::new(body, LONGEST_BODY_BYTES).collect().await {
-        Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err("http: POST too large".into()),
-        Err(error) => Err(error.to_string()),
+/// The body of a request, not yet read.
+struct Upload<'a> {
+    intake: Intake,
+    ticket: &'a Ticket,
+}
+
+impl Upload<'_> {
+    /// The bytes count against the member's memory for as long as they are held.
+    async fn read(&mut self, malformed: fn(String) -> Error) -> Result<Bytes, Error> {
+        let intake = &mut self.intake;
+        let explain = |status: Status| match status.code {
+            Code::Canceled => malformed(status.message.into_owned()),
+            code => Error::Message(code.http_status(), status.message.into_owned()),
+        };
+        intake.arrival.expect();
+        while intake.fill().await.map_err(explain)? {
+            if intake.gathered_bytes() + intake.ready.len() > LONGEST_BODY_BYTES {
+                return Err(malformed("http: POST too large".into()));
+            }
+            intake.gather().map_err(explain)?;
+        }
+        let body = intake.cut(0).map_err(explain)?;
+        Ok(intake.arrival.complete(body))
+    }
+
+    async fn parse<T: Send + 'static>(
+        &self,
+        body: Bytes,
+        parse: impl FnOnce(&[u8]) -> T + Send + 'static,
+    ) -> T {
+        if body.len() <= QUICK_BYTES {
+            parse(&body)
+        } else {
+            self.ticket.prepare(move |_| (parse(&body), 0)).await
+        }
     }
 }
 
@@ -110,14 +139,23 @@ fn invalid_json() -> Error {
     Error::bad_request("Invalid JSON in request body.")
 }
 
-async fn read_json(body: Incoming) -> Result<Value, Error> {
-    let body = read_body(body).await.map_err(Error::bad_request)?;
-    let parsed = sized(body.len(), move || serde_json::from_slice(&body)).await;
+async fn read_json(mut upload: Upload<'_>) -> Result<Value, Error> {
+    let body = upload.read(Error::bad_request).await?;
+    let parsed = upload.parse(body, |body| serde_json::from_slice(body)).await;
     parsed.ok().filter(Value::is_object).ok_or_else(invalid_json)
 }
 
-async fn sized<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
-    if bytes <= QUICK_BYTES { work() } else { blocking(work).await }
+/// `bytes` is about the size of what `render` makes.
+async fn rendered(ticket: &Ticket, bytes: usize, render: impl FnOnce() -> Vec<u8> + Send + 'static) -> Bytes {
+    if bytes <= FREE_BYTES || bytes <= ticket.allowance(QUICK_BYTES) {
+        return render().into();
+    }
+    let text = ticket.produce(|_| {
+        let text = render();
+        let bytes = text.len();
+        (text, bytes)
+    });
+    text.await.into()
 }
 
 fn json_line(status: StatusCode, value: Value) -> Response {

@@ -1,13 +1,91 @@
 //! Nodes and events as JSON, with etcd's order of fields: scripts search the text.
 
+use std::sync::Arc;
+
+use bytes::Bytes;
 use chrono::{DateTime, SecondsFormat};
-use quorate_machine::v2::{Action, Event, Node, Store, Tree, is_hidden};
+use quorate_machine::v2::{Action, Event, Node, Store, is_hidden};
 use serde_json::Value;
 
-pub(super) fn listing(store: &Store, node: &Node, recursive: bool) -> Vec<u8> {
+use crate::{
+    Api,
+    limits::{Piece, Source},
+    message::CHUNK_BYTES,
+    status::Status,
+};
+
+pub(super) fn key(store: &Store, node: &Node) -> Vec<u8> {
     let mut json = Json::begin("get", store.clock_ms());
-    json.name("node").node(node, Some(Descent { tree: store.tree(), recursive }));
+    json.name("node").node(node);
     json.end()
+}
+
+/// A directory, which may hold any amount.
+pub(super) struct Listing {
+    store: Arc<Store>,
+    recursive: bool,
+    json: Json,
+    /// From the top down.
+    open: Vec<Directory>,
+}
+
+struct Directory {
+    node: Node,
+    last_child: Option<Bytes>,
+    shows_children: bool,
+}
+
+impl Listing {
+    pub(super) fn new(store: Arc<Store>, directory: Node, recursive: bool) -> Self {
+        let mut listing =
+            Self { json: Json::begin("get", store.clock_ms()), store, recursive, open: Vec::new() };
+        listing.json.name("node");
+        listing.enter(directory);
+        listing
+    }
+
+    fn enter(&mut self, node: Node) {
+        self.json.begin_node(&node);
+        self.open.push(Directory { node, last_child: None, shows_children: false });
+    }
+
+    /// Writes the next child of the innermost directory, or else its end.
+    fn step(&mut self) {
+        let Some(Directory { node, last_child, shows_children }) = self.open.last_mut() else { return };
+        let Some(child) = self.store.tree().next_child(&node.key, last_child.as_ref()).cloned() else {
+            self.json.text.extend(shows_children.then_some(b']'));
+            self.json.end_node(node);
+            self.open.pop();
+            return;
+        };
+        *last_child = Some(child.key.clone());
+        if is_hidden(&child.key[node.key.len()..]) {
+            return;
+        }
+        match std::mem::replace(shows_children, true) {
+            true => self.json.text.push(b','),
+            false => self.json.name("nodes").text.push(b'['),
+        }
+        if self.recursive && child.is_directory { self.enter(child) } else { self.json.node(&child) }
+    }
+}
+
+impl Source for Listing {
+    fn next_piece(&mut self, _: &Api) -> Result<Piece, Status> {
+        while !self.open.is_empty() && self.json.text.len() < CHUNK_BYTES {
+            self.step();
+        }
+        if self.open.is_empty() {
+            return Ok(Piece { bytes: self.json.end(), is_last: true });
+        }
+        // The last byte stays, since it tells whether a comma is due.
+        let last = self.json.text.pop();
+        Ok(Piece { bytes: std::mem::replace(&mut self.json.text, Vec::from_iter(last)), is_last: false })
+    }
+
+    fn kept_bytes(&self) -> usize {
+        self.open.len() * size_of::<Directory>()
+    }
 }
 
 pub(super) fn event(event: &Event, hide_nodes: bool) -> Vec<u8> {
@@ -22,9 +100,9 @@ pub(super) fn event(event: &Event, hide_nodes: bool) -> Vec<u8> {
     };
     let mut json = Json::begin(action, event.clock_ms);
     if !hide_nodes {
-        json.name("node").node(&event.node, None);
+        json.name("node").node(&event.node);
         if let Some(previous) = &event.previous {
-            json.name("prevNode").node(previous, None);
+            json.name("prevNode").node(previous);
         }
     }
     json.end()
@@ -33,12 +111,6 @@ pub(super) fn event(event: &Event, hide_nodes: bool) -> Vec<u8> {
 pub(super) fn time(unix_ms: u64) -> Value {
     let time = i64::try_from(unix_ms).ok().and_then(DateTime::from_timestamp_millis);
     time.map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true)).into()
-}
-
-#[derive(Clone, Copy)]
-struct Descent<'a> {
-    tree: &'a Tree,
-    recursive: bool,
 }
 
 /// Writes text directly, since a tree of values would take many times the size of a long listing.
@@ -54,9 +126,9 @@ impl Json {
         json
     }
 
-    fn end(mut self) -> Vec<u8> {
+    fn end(&mut self) -> Vec<u8> {
         self.text.extend(b"}\n");
-        self.text
+        std::mem::take(&mut self.text)
     }
 
     fn separate(&mut self) {
@@ -81,8 +153,13 @@ impl Json {
         }
     }
 
-    /// Recurses no deeper than a key has levels, which is bounded.
-    fn node(&mut self, node: &Node, descent: Option<Descent>) {
+    fn node(&mut self, node: &Node) {
+        self.begin_node(node);
+        self.end_node(node);
+    }
+
+    /// All that comes before a directory's children.
+    fn begin_node(&mut self, node: &Node) {
         self.text.push(b'{');
         if !node.key.is_empty() {
             self.name("key").value(String::from_utf8_lossy(&node.key));
@@ -97,25 +174,11 @@ impl Json {
             self.name("expiration").value(time(expiry.unix_ms));
             self.unless_zero("ttl", expiry.deadline_ms.saturating_sub(self.clock_ms).div_ceil(1000));
         }
-        if let Some(descent) = descent.filter(|_| node.is_directory) {
-            self.children(node, descent);
-        }
+    }
+
+    fn end_node(&mut self, node: &Node) {
         self.unless_zero("modifiedIndex", node.modified);
         self.unless_zero("createdIndex", node.created);
         self.text.push(b'}');
-    }
-
-    fn children(&mut self, directory: &Node, descent: Descent) {
-        let is_shown = |child: &&Node| !is_hidden(&child.key[directory.key.len()..]);
-        let mut children = descent.tree.children(&directory.key).filter(is_shown).peekable();
-        if children.peek().is_none() {
-            return;
-        }
-        self.name("nodes").text.push(b'[');
-        for child in children {
-            self.separate();
-            self.node(child, descent.recursive.then_some(descent));
-        }
-        self.text.push(b']');
     }
 }

@@ -10,9 +10,10 @@ use quorate_machine::v2::Interest;
 use quorate_runtime::spawn;
 use tokio::sync::watch;
 
-use super::{error::Error, render, sized, stats::Waiting};
+use super::{error::Error, render, rendered, stats::Waiting};
 use crate::{
     Api,
+    limits::{Ticket, Watcher},
     transport::{Body, Response},
 };
 
@@ -40,12 +41,14 @@ struct Cursor {
     interest: Interest,
     next_index: u64,
     store_index: watch::Receiver<u64>,
-    _waiting: Waiting,
+    ticket: Ticket,
+    _waiting: (Waiting, Watcher),
 }
 
 /// The headers go out at once, and tell the client that no later change will be missed.
 pub(super) fn begin(
     api: &Arc<Api>,
+    ticket: &Ticket,
     interest: Interest,
     index: u64,
     stream: bool,
@@ -54,8 +57,9 @@ pub(super) fn begin(
     let next_index = if index == 0 { store.index() + 1 } else { index };
     store.first_event(&interest, next_index)?;
     let store_index = api.v2.changes.follow(&api.node);
+    let _waiting = (api.v2.counts.waiting(), api.budgets.watcher(interest.key.len())?);
     let cursor =
-        Cursor { api: api.clone(), interest, next_index, store_index, _waiting: api.v2.counts.waiting() };
+        Cursor { api: api.clone(), interest, next_index, store_index, ticket: ticket.clone(), _waiting };
     let lines = stream::unfold(Some(cursor), move |cursor| async move {
         let mut cursor = cursor?;
         Some((cursor.next().await?, stream.then_some(cursor)))
@@ -79,7 +83,8 @@ impl Cursor {
                 continue;
             };
             self.next_index = event.index() + 1;
-            return Some(sized(event.bytes(), move || render::event(&event, false)).await.into());
+            drop(store);
+            return Some(rendered(&self.ticket, event.bytes(), move || render::event(&event, false)).await);
         }
     }
 }

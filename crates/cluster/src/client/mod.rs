@@ -8,17 +8,17 @@ use std::{sync::Arc, time::Duration};
 use prost::Message;
 use quorate_machine::{Command, Outcome, State};
 use quorate_runtime::spawn;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use crate::{
     metrics::{Counted, METRICS},
     node::Core,
 };
 
-/// What the commands that wait in one client may weigh together.
+/// For a client that is given no queues to share.
 const QUEUED_BYTES: usize = 256 << 20;
-/// The weight of a command beyond its bytes, which bounds the number of small ones.
-const COMMAND_OVERHEAD_BYTES: usize = 2 << 10;
+/// The weight of a request beyond its bytes, which bounds the number of small ones.
+const OVERHEAD_BYTES: usize = 2 << 10;
 
 /// Why a request got no answer from the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,12 +31,45 @@ pub enum Unserved {
     Stopped,
 }
 
+/// The room for waiting writes, and as much again for waiting reads. Clones share it.
+#[derive(Clone)]
+pub struct Queues {
+    writes: Arc<Semaphore>,
+    reads: Arc<Semaphore>,
+    capacity_bytes: usize,
+}
+
+impl Queues {
+    pub fn new(capacity_bytes: usize) -> Self {
+        let room = || Arc::new(Semaphore::new(capacity_bytes));
+        Self { writes: room(), reads: room(), capacity_bytes }
+    }
+
+    pub fn capacity_bytes(&self) -> usize {
+        self.capacity_bytes
+    }
+
+    pub fn write_bytes(&self) -> usize {
+        self.capacity_bytes - self.writes.available_permits()
+    }
+
+    pub fn read_bytes(&self) -> usize {
+        self.capacity_bytes - self.reads.available_permits()
+    }
+
+    /// An empty queue takes a request of any size.
+    fn enter(&self, queue: &Arc<Semaphore>, bytes: usize) -> Result<OwnedSemaphorePermit, Unserved> {
+        let weight = u32::try_from((bytes + OVERHEAD_BYTES).min(self.capacity_bytes)).unwrap_or(u32::MAX);
+        queue.clone().try_acquire_many_owned(weight).map_err(|_| Unserved::Overloaded)
+    }
+}
+
 /// Gathers requests into batches on the runtime that made it, so that other threads are woken once a batch.
 #[derive(Clone)]
 pub struct Client {
     writes: mpsc::UnboundedSender<writes::Write>,
     reads: mpsc::UnboundedSender<reads::Reader>,
-    room: Arc<Semaphore>,
+    queues: Queues,
     timeout: Duration,
 }
 
@@ -46,20 +79,19 @@ impl Client {
         let (reads, read_queue) = mpsc::unbounded_channel();
         spawn(writes::run(core.clone(), write_queue));
         spawn(reads::run(core.clone(), read_queue));
-        Self {
-            writes,
-            reads,
-            room: Arc::new(Semaphore::new(QUEUED_BYTES)),
-            timeout: core.settings.request_timeout(),
-        }
+        Self { writes, reads, queues: Queues::new(QUEUED_BYTES), timeout: core.settings.request_timeout() }
+    }
+
+    /// Has its requests wait in `queues`, which other clients may share.
+    pub fn within(self, queues: Queues) -> Self {
+        Self { queues, ..self }
     }
 
     /// Returns once a majority has synced the command and this member has applied it. It takes effect at
     /// most once, through any change of leader.
     pub async fn write(&self, command: impl Into<Command>) -> Result<Outcome, Unserved> {
         let command = bytes::Bytes::from(command.into().encode_to_vec());
-        let weight = (command.len() + COMMAND_OVERHEAD_BYTES).min(QUEUED_BYTES) as u32;
-        let room = self.room.clone().try_acquire_many_owned(weight).map_err(|_| Unserved::Overloaded)?;
+        let room = self.queues.enter(&self.queues.writes, command.len())?;
         let (answer, answered) = oneshot::channel();
         self.writes.send(writes::Write { command, answer, _room: room }).ok();
         let _pending = Counted::on(&METRICS.proposals_pending);
@@ -68,6 +100,7 @@ impl Client {
 
     /// A state that holds every write acknowledged before this call.
     pub async fn linearize(&self) -> Result<State, Unserved> {
+        let _room = self.queues.enter(&self.queues.reads, 0)?;
         let (answer, answered) = oneshot::channel();
         self.reads.send(answer).ok();
         Ok(self.await_answer(answered).await.inspect_err(|_| METRICS.reads_failed.inc())?.state.clone())

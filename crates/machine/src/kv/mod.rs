@@ -8,7 +8,6 @@ mod write;
 
 pub use branch::{is_read_only, read_txn};
 pub use check::{check_delete, check_put, check_range, check_txn};
-use quorate_proto::mvccpb::KeyValue;
 use quorate_store::Revision;
 pub use range::{Read, Selection};
 pub(crate) use write::Writer;
@@ -17,7 +16,7 @@ pub(crate) use write::Writer;
 /// and not on the thread that applies commands.
 pub enum OpReply {
     Range(Box<Read>),
-    Put { revision: Revision, previous: Option<Box<KeyValue>> },
+    Put { revision: Revision, previous: Option<Box<Read>> },
     Delete { revision: Revision, deleted: u64, previous: Option<Box<Read>> },
     Txn { succeeded: bool, replies: Vec<OpReply> },
 }

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
-use prost::Message;
+use prost::{Message, encoding::key_len, length_delimiter_len};
 use quorate_disk::Fault;
 use quorate_planted::planted;
 use quorate_proto::{
@@ -19,6 +19,9 @@ use super::sort::{Hit, sort};
 use crate::Refusal;
 
 const MOST_QUICK_KEYS: u64 = 512;
+/// Enough for Kubernetes' largest page to be found in one scan.
+const WINDOW_BYTES: usize = if cfg!(test) { 40 } else { 256 << 10 };
+const KEY_FIELD: u32 = 1;
 
 /// A Range that cannot be refused any more, and the instant it reads.
 pub struct Read {
@@ -37,6 +40,10 @@ pub(super) fn check_revision(view: &View, request: &RangeRequest) -> Result<(), 
     }
 }
 
+fn is_in_key_order(request: &RangeRequest) -> bool {
+    request.sort_target() == SortTarget::Key && request.sort_order() != SortOrder::Descend
+}
+
 impl Read {
     pub fn new(view: View, request: RangeRequest) -> Result<Self, Refusal> {
         check_revision(&view, &request)?;
@@ -48,7 +55,7 @@ impl Read {
         let request = &self.request;
         let few = |count: u64| count <= MOST_QUICK_KEYS;
         let stops_early =
-            request.limit > 0 && few(request.limit as u64) && self.is_in_key_order() && !self.is_filtered();
+            request.limit > 0 && few(request.limit as u64) && is_in_key_order(request) && !self.is_filtered();
         request.range_end.is_empty()
             || request.count_only
             || stops_early
@@ -57,36 +64,62 @@ impl Read {
     }
 
     pub fn select(self) -> Result<Selection, Fault> {
-        let (view, request, keys, revision) = (&self.view, &self.request, self.keys(), self.revision());
-        let limit = usize::try_from(request.limit).ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX);
-        let mut rows = if request.keys_only { Rows::Bare(Vec::new()) } else { Rows::Stored(Vec::new()) };
-        let more = if request.count_only {
-            false
-        } else if self.is_in_key_order() {
-            let cut = view.scan(&keys, revision, |key, version| {
-                if self.admits(&version) {
-                    if rows.len() == limit {
-                        return ControlFlow::Break(());
-                    }
-                    rows.push(key, version);
-                }
-                ControlFlow::Continue(())
-            });
-            cut.is_some()
-        } else {
-            let mut hits = Vec::new();
-            view.for_each(&keys, revision, |key, version| {
-                let key = if request.keys_only { key } else { &[] };
-                hits.extend(self.admits(&version).then(|| Hit { key: key.into(), version }));
-            });
-            sort(view, &mut hits, request.sort_target(), request.sort_order() == SortOrder::Descend)?;
-            hits.iter().take(limit).for_each(|hit| rows.push(&hit.key, hit.version));
-            hits.len() > limit
-        };
+        self.select_keeping(WINDOW_BYTES)
+    }
+
+    /// Keeps about `room` bytes of what it finds, and finds the rest again when that is taken.
+    pub fn select_keeping(self, room: usize) -> Result<Selection, Fault> {
+        let (mut len, mut delimited_bytes) = (0, 0);
+        let mut window = Window::new(&self.request, room.min(WINDOW_BYTES));
+        let more = self.find(&self.keys(), self.limit(), |key, version| {
+            let bytes =
+                if self.request.keys_only { bare_bytes(key, version) } else { version.location.bytes() };
+            (len, delimited_bytes) = (len + 1, delimited_bytes + length_delimiter_len(bytes) + bytes);
+            window.offer(key, version);
+            ControlFlow::Continue(())
+        })?;
         // The count is of the whole range, whatever the limit and the filters say.
-        let saw_all = !more && !request.count_only && !self.is_filtered();
-        let count = if saw_all { rows.len() as u64 } else { view.count(&keys, revision) };
-        Ok(Selection { revision: view.revision(), count, more, view: self.view, rows, sent: 0 })
+        let saw_all = !more && !self.request.count_only && !self.is_filtered();
+        let count = if saw_all { len as u64 } else { self.view.count(&self.keys(), self.revision()) };
+        let revision = self.view.revision();
+        Ok(Selection { revision, count, more, delimited_bytes, left: len, read: self, window })
+    }
+
+    /// Visits up to `limit` rows in their order. Returns whether there are more.
+    fn find(
+        &self,
+        keys: &KeyRange,
+        limit: usize,
+        mut visit: impl FnMut(&[u8], Version) -> ControlFlow<()>,
+    ) -> Result<bool, Fault> {
+        let (view, request, revision) = (&self.view, &self.request, self.revision());
+        if request.count_only {
+            return Ok(false);
+        }
+        if is_in_key_order(request) {
+            let mut found = 0;
+            let cut = view.scan(keys, revision, |key, version| match self.admits(&version) {
+                false => ControlFlow::Continue(()),
+                true if found == limit => ControlFlow::Break(()),
+                true => {
+                    found += 1;
+                    visit(key, version)
+                }
+            });
+            return Ok(cut.is_some());
+        }
+        let mut hits = Vec::new();
+        view.for_each(keys, revision, |key, version| {
+            let key = if request.keys_only { key } else { &[] };
+            hits.extend(self.admits(&version).then(|| Hit { key: key.into(), version }));
+        });
+        sort(view, &mut hits, request.sort_target(), request.sort_order() == SortOrder::Descend)?;
+        let cut = hits.iter().take(limit).try_for_each(|hit| visit(&hit.key, hit.version));
+        Ok(cut.is_break() || hits.len() > limit)
+    }
+
+    fn limit(&self) -> usize {
+        usize::try_from(self.request.limit).ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX)
     }
 
     fn keys(&self) -> KeyRange {
@@ -95,10 +128,6 @@ impl Read {
 
     fn revision(&self) -> Revision {
         if self.request.revision > 0 { Revision(self.request.revision) } else { self.view.revision() }
-    }
-
-    fn is_in_key_order(&self) -> bool {
-        self.request.sort_target() == SortTarget::Key && self.request.sort_order() != SortOrder::Descend
     }
 
     fn is_filtered(&self) -> bool {
@@ -125,9 +154,21 @@ pub struct Selection {
     pub revision: Revision,
     pub count: u64,
     pub more: bool,
-    view: View,
+    /// Of all the encoded `KeyValue`s, each with its length before it.
+    pub delimited_bytes: usize,
+    left: usize,
+    read: Read,
+    window: Window,
+}
+
+/// The next rows of a selection.
+struct Window {
     rows: Rows,
-    sent: usize,
+    taken: usize,
+    bytes: usize,
+    room: usize,
+    /// The key of the first row that found no room.
+    beyond: Option<Bytes>,
 }
 
 enum Rows {
@@ -136,55 +177,100 @@ enum Rows {
     Bare(Vec<Box<[u8]>>),
 }
 
-impl Rows {
-    fn len(&self) -> usize {
-        match self {
-            Self::Stored(rows) => rows.len(),
-            Self::Bare(rows) => rows.len(),
+fn without_key(version: Version) -> KeyValue {
+    KeyValue {
+        create_revision: version.created.0,
+        mod_revision: version.modified.0,
+        version: version.version,
+        lease: LeaseId::to_wire(version.lease),
+        ..KeyValue::default()
+    }
+}
+
+fn bare_bytes(key: &[u8], version: Version) -> usize {
+    key_len(KEY_FIELD) + length_delimiter_len(key.len()) + key.len() + without_key(version).encoded_len()
+}
+
+impl Window {
+    fn new(request: &RangeRequest, room: usize) -> Self {
+        let rows = if request.keys_only { Rows::Bare(Vec::new()) } else { Rows::Stored(Vec::new()) };
+        // A sort cannot be resumed, so it keeps all or nothing.
+        let room = if is_in_key_order(request) || room == 0 { room } else { usize::MAX };
+        Self { rows, taken: 0, bytes: 0, room, beyond: None }
+    }
+
+    fn offer(&mut self, key: &[u8], version: Version) {
+        if self.bytes >= self.room {
+            self.beyond.get_or_insert_with(|| Bytes::copy_from_slice(key));
+            return;
+        }
+        match &mut self.rows {
+            Rows::Stored(rows) => {
+                self.bytes += size_of::<Location>();
+                rows.push(version.location);
+            }
+            Rows::Bare(rows) => {
+                let row =
+                    KeyValue { key: Bytes::copy_from_slice(key), ..without_key(version) }.encode_to_vec();
+                self.bytes += size_of::<Box<[u8]>>() + row.len();
+                rows.push(row.into());
+            }
         }
     }
 
-    fn push(&mut self, key: &[u8], version: Version) {
-        match self {
-            Self::Stored(rows) => rows.push(version.location),
-            Self::Bare(rows) => {
-                let bare = KeyValue {
-                    key: Bytes::copy_from_slice(key),
-                    create_revision: version.created.0,
-                    mod_revision: version.modified.0,
-                    version: version.version,
-                    value: Bytes::new(),
-                    lease: LeaseId::to_wire(version.lease),
-                };
-                rows.push(bare.encode_to_vec().into());
-            }
-        }
+    fn sizes(&self) -> impl Iterator<Item = usize> {
+        (self.taken..).map_while(|at| match &self.rows {
+            Rows::Stored(rows) => rows.get(at).map(Location::bytes),
+            Rows::Bare(rows) => rows.get(at).map(|row| row.len()),
+        })
     }
 }
 
 impl Selection {
-    /// The size of each encoded `KeyValue` that has not been taken yet.
-    pub fn sizes(&self) -> impl ExactSizeIterator<Item = usize> {
-        (self.sent..self.rows.len()).map(|at| match &self.rows {
-            Rows::Stored(rows) => rows[at].bytes(),
-            Rows::Bare(rows) => rows[at].len(),
-        })
+    /// How many `KeyValue`s have not been taken yet.
+    pub fn left(&self) -> usize {
+        self.left
+    }
+
+    /// The memory that it holds.
+    pub fn kept_bytes(&self) -> usize {
+        size_of::<Self>() + self.window.bytes + self.window.beyond.as_ref().map_or(0, Bytes::len)
     }
 
     /// Visits the next encoded `KeyValue`s, until they add up to `budget` bytes.
     pub fn take(&mut self, budget: usize, mut visit: impl FnMut(&[u8])) -> Result<(), Fault> {
         let mut spent = 0;
-        let within_budget = |size: &usize| {
-            let within = spent < budget;
-            spent += size;
-            within
-        };
-        let taken = self.sent..self.sent + self.sizes().take_while(within_budget).count();
-        self.sent = taken.end;
-        match &self.rows {
-            Rows::Stored(rows) => self.view.read(&rows[taken], visit)?,
-            Rows::Bare(rows) => rows[taken].iter().for_each(|row| visit(row)),
+        while self.left > 0 && spent < budget {
+            if self.window.sizes().next().is_none() {
+                self.move_window()?;
+            }
+            let within_budget = |size: &usize| {
+                let within = spent < budget;
+                spent += size;
+                within
+            };
+            let window = &mut self.window;
+            let taken = window.taken..window.taken + window.sizes().take_while(within_budget).count();
+            assert!(!taken.is_empty(), "a view gives the same rows each time");
+            (window.taken, self.left) = (taken.end, self.left - taken.len());
+            match &window.rows {
+                Rows::Stored(rows) => self.read.view.read(&rows[taken], &mut visit)?,
+                Rows::Bare(rows) => rows[taken].iter().for_each(|row| visit(row)),
+            }
         }
+        Ok(())
+    }
+
+    fn move_window(&mut self) -> Result<(), Fault> {
+        let request = &self.read.request;
+        let start = self.window.beyond.as_ref().filter(|_| is_in_key_order(request)).unwrap_or(&request.key);
+        let keys = KeyRange::from_wire(start, &request.range_end);
+        let mut window = Window::new(request, WINDOW_BYTES);
+        self.read.find(&keys, self.left, |key, version| {
+            window.offer(key, version);
+            if window.beyond.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        self.window = window;
         Ok(())
     }
 }

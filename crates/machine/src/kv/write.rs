@@ -96,20 +96,17 @@ impl Writer<'_> {
     fn run_put(&mut self, put: PutRequest) -> Result<OpReply, Fault> {
         let view = self.store.view();
         let current = view.get(&put.key, view.revision());
-        let wanted = current.filter(|_| put.prev_kv || put.ignore_value);
-        let previous = wanted.map(|current| view.key_value(current.location)).transpose()?;
-        let value = match &previous {
-            Some(previous) if put.ignore_value => previous.value.clone(),
-            _ => put.value,
+        let value = match current.filter(|_| put.ignore_value) {
+            Some(current) => view.key_value(current.location)?.value,
+            None => put.value,
         };
+        let previous = (put.prev_kv && current.is_some())
+            .then(|| self.read(RangeRequest { key: put.key.clone(), ..RangeRequest::default() }));
         let old_lease = current.and_then(|current| current.lease);
         let lease = if put.ignore_lease { old_lease } else { LeaseId::from_wire(put.lease) };
         self.leases.move_key(&put.key, old_lease, lease);
         self.store.put(put.key, value, lease, current.as_ref())?;
-        Ok(OpReply::Put {
-            revision: self.store.view().revision(),
-            previous: previous.filter(|_| put.prev_kv).map(Box::new),
-        })
+        Ok(OpReply::Put { revision: self.store.view().revision(), previous })
     }
 
     fn read(&self, request: RangeRequest) -> Box<Read> {

@@ -1,5 +1,7 @@
 //! The keys and directories. A key is a clean path such as `/a/b`, and the root's is empty.
 
+use std::ops::Bound::{Excluded, Unbounded};
+
 use bytes::Bytes;
 use imbl::{OrdMap, OrdSet};
 use prost::Message;
@@ -87,6 +89,14 @@ impl Tree {
     /// In key order, hidden ones included.
     pub fn children(&self, directory: &[u8]) -> impl Iterator<Item = &Node> {
         self.descendants_at(level(directory) + 1, directory)
+    }
+
+    /// The child of `directory` that follows the key `after`, or its first.
+    pub fn next_child(&self, directory: &[u8], after: Option<&Bytes>) -> Option<&Node> {
+        let Some(after) = after else { return self.children(directory).next() };
+        let level = level(after);
+        let ((at, key), node) = self.nodes.range((Excluded((level, after.clone())), Unbounded)).next()?;
+        (*at == level && below(directory, key).is_some()).then_some(node)
     }
 
     fn descendants_at(&self, level: usize, directory: &[u8]) -> impl Iterator<Item = &Node> {

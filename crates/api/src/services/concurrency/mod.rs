@@ -28,7 +28,11 @@ async fn lease_or_new(call: &Call, lease: i64) -> Result<i64, Status> {
 }
 
 /// In etcd these services are clients of the others, and pass on an error's text without its code.
-/// Unavailable is kept, since it tells a client to try another member.
+/// Unavailable and overload are kept, since they tell a client to try again or elsewhere.
 fn relayed(status: Status) -> Status {
-    if status.code == Code::Unavailable { status } else { Status { code: Code::Unknown, ..status } }
+    if status.code == Code::Unavailable || status.is_overload() {
+        status
+    } else {
+        Status { code: Code::Unknown, ..status }
+    }
 }

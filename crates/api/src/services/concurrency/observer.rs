@@ -4,11 +4,10 @@ use std::ops::ControlFlow;
 
 use quorate_cluster::{Subscription, Woken};
 use quorate_proto::v3electionpb::LeaderResponse;
-use quorate_runtime::blocking;
 use quorate_store::{Revision, View};
 
 use super::{Call, queue::Queue};
-use crate::status::Status;
+use crate::{limits::Watcher, status::Status};
 
 /// How much history one turn reads in search of a change.
 const SCAN_BYTES: usize = 16 << 20;
@@ -24,14 +23,16 @@ pub(super) struct Observer {
     unread_from: Option<Revision>,
     /// The key last reported, and the revision of its value.
     reported: Option<(bytes::Bytes, i64)>,
+    _watcher: Watcher,
 }
 
 impl Observer {
     pub(super) async fn start(call: Call, queue: Queue) -> Result<Self, Status> {
         queue.read(&call, false).await?;
+        let _watcher = call.api.budgets.watcher(queue.key_bytes())?;
         let mut subscription = call.api.node.feed().subscribe();
         let due = Some(subscription.add(0, queue.keys()).revision());
-        Ok(Self { call, queue, subscription, due, unread_from: None, reported: None })
+        Ok(Self { call, queue, subscription, due, unread_from: None, reported: None, _watcher })
     }
 
     pub(super) async fn next(&mut self) -> Result<LeaderResponse, Status> {
@@ -50,7 +51,7 @@ impl Observer {
             }
             let Some(revision) = self.due.take() else { continue };
             let Some(kv) = self.queue.front(&self.call, &view, revision).await? else { continue };
-            let leader = Some((kv.key.clone(), kv.mod_revision));
+            let leader = Some((bytes::Bytes::copy_from_slice(&kv.key), kv.mod_revision));
             if self.reported != leader {
                 self.reported = leader;
                 return Ok(LeaderResponse { header: Some(self.call.api.header(revision)), kv: Some(kv) });
@@ -69,7 +70,12 @@ impl Observer {
             });
             next.map(|next| (found, next))
         };
-        let (found, next) = blocking(search).await.map_err(|fault| self.call.api.halt(fault))?;
+        let (found, next) = self
+            .call
+            .ticket
+            .prepare(move |_| (search(), 0))
+            .await
+            .map_err(|fault| self.call.api.halt(fault))?;
         (self.due, self.unread_from) = (found, Some(next).filter(|next| *next <= view.revision()));
         Ok(())
     }

@@ -6,7 +6,10 @@ use quorate_runtime::blocking;
 use quorate_store::{KeyRange, Revision, Version, View};
 
 use super::Call;
-use crate::status::Status;
+use crate::{
+    limits::{FREE_BYTES, Ticket},
+    status::Status,
+};
 
 /// A longer queue is scanned off the connection's thread.
 const MOST_QUICK_KEYS: u64 = 512;
@@ -25,6 +28,10 @@ impl Queue {
 
     pub(super) fn keys(&self) -> KeyRange {
         KeyRange::from_wire(&self.prefix, &self.end)
+    }
+
+    pub(super) fn key_bytes(&self) -> usize {
+        self.prefix.len() + self.end.len()
     }
 
     /// Go prints a negative number with a sign, in hexadecimal too.
@@ -51,10 +58,14 @@ impl Queue {
         let oldest = self.least(view, revision, |version| Some(version.created.0)).await;
         let Some((_, version)) = oldest else { return Ok(None) };
         let view = view.clone();
-        blocking(move || view.key_value(version.location))
-            .await
-            .map(Some)
-            .map_err(|fault| call.api.halt(fault))
+        let bytes = version.location.bytes();
+        let read = move |_: &Ticket| (view.key_value(version.location), bytes);
+        let found = if bytes <= FREE_BYTES {
+            call.ticket.prepare(read).await
+        } else {
+            call.ticket.produce(read).await
+        };
+        found.map(Some).map_err(|fault| call.api.halt(fault))
     }
 
     /// The newest key at `revision` of those created before `created`.

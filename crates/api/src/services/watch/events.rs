@@ -7,18 +7,16 @@ use quorate_disk::Fault;
 use quorate_proto::etcdserverpb::{ResponseHeader, WatchResponse};
 use quorate_store::{Change, KeyRange, Revision, View};
 
-use crate::message::{Message, field_bytes, open_field, put_field};
-
-/// The numbers of the fields that are encoded by hand.
-const RESPONSE_EVENTS: u32 = 11;
-const EVENT_KV: u32 = 2;
-const EVENT_PREV_KV: u32 = 3;
-const EVENT_TYPE_DELETE: &[u8] = &[1 << 3, 1];
+use super::replay::{Event, Replay};
+use crate::{
+    limits::{Source, Ticket},
+    message::Message,
+};
 
 /// History from before a watch began comes in large responses, as etcd's clients expect.
 const HISTORY_REVISIONS: usize = 1000;
 const HISTORY_BYTES: usize = 16 << 20;
-/// What is read in one turn, beyond which a client that does not read costs nothing.
+/// What is read in one turn. The events of a larger response are read again as they are sent.
 const TURN_BYTES: usize = 256 << 10;
 const SCAN_BYTES: usize = 4 * HISTORY_BYTES;
 
@@ -34,6 +32,12 @@ pub(super) struct Interest {
     pub(super) compacted_at_creation: Revision,
 }
 
+impl Interest {
+    pub(super) fn wants(&self, change: &Change) -> bool {
+        if change.is_deletion { self.deletes } else { self.puts }
+    }
+}
+
 pub(super) struct Delivery {
     pub(super) id: i64,
     pub(super) responses: Vec<Message>,
@@ -41,29 +45,36 @@ pub(super) struct Delivery {
     pub(super) next: Option<Revision>,
 }
 
-/// Reads for each cursor in turn, until there is enough to send.
+/// Reads for each cursor in turn, until there is enough to send. Also returns the memory that this takes.
 pub(super) fn read(
     view: &View,
     header: ResponseHeader,
     cursors: &[(Arc<Interest>, Revision)],
-) -> Result<Vec<Delivery>, Fault> {
-    let (mut deliveries, mut bytes) = (Vec::with_capacity(cursors.len()), 0);
+    ticket: &Ticket,
+) -> (Result<Vec<Delivery>, Fault>, usize) {
+    let (mut deliveries, room) = (Vec::with_capacity(cursors.len()), ticket.allowance(TURN_BYTES));
+    let (mut bytes, mut kept_bytes) = (0, 0);
     for (interest, from) in cursors {
-        let delivery = read_one(view, header, interest, *from)?;
+        let delivery = match read_one(view, header, interest, *from, room) {
+            Ok(delivery) => delivery,
+            Err(fault) => return (Err(fault), 0),
+        };
         bytes += delivery.responses.iter().map(Message::len).sum::<usize>();
+        kept_bytes += delivery.responses.iter().map(Message::kept_bytes).sum::<usize>();
         deliveries.push(delivery);
-        if bytes >= TURN_BYTES {
+        if bytes >= room {
             break;
         }
     }
-    Ok(deliveries)
+    (Ok(deliveries), kept_bytes)
 }
 
 fn read_one(
     view: &View,
     header: ResponseHeader,
-    interest: &Interest,
+    interest: &Arc<Interest>,
     from: Revision,
+    room: usize,
 ) -> Result<Delivery, Fault> {
     let id = interest.id;
     if from < view.released().max(interest.compacted_at_creation) {
@@ -77,10 +88,10 @@ fn read_one(
         };
         return Ok(Delivery { id, responses: vec![Message::of(&end)], next: None });
     }
-    let mut batch = Batch { interest, header, responses: Vec::new(), events: Vec::new(), ends: Vec::new() };
+    let mut batch = Batch { view, interest, header, room, responses: Vec::new(), events: Events::default() };
     let (mut last, mut revisions, mut bytes) = (Revision(0), 0, 0);
     let next = view.changes(&interest.keys, from, SCAN_BYTES, |change| {
-        if !(if change.is_deletion { interest.deletes } else { interest.puts }) {
+        if !interest.wants(&change) {
             return Ok(ControlFlow::Continue(()));
         }
         let is_history = change.revision <= interest.created_at;
@@ -91,9 +102,8 @@ fn read_one(
             }
             (last, revisions) = (change.revision, revisions + 1);
         }
-        bytes += batch.push(view, &change)?;
-        let enough =
-            revisions >= HISTORY_REVISIONS || bytes >= if is_history { HISTORY_BYTES } else { TURN_BYTES };
+        bytes += batch.push(&change)?;
+        let enough = revisions >= HISTORY_REVISIONS || bytes >= if is_history { HISTORY_BYTES } else { room };
         Ok(if enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
     // Clients resume after a header's revision, so it never runs ahead of an event that is still to come.
@@ -101,53 +111,73 @@ fn read_one(
     Ok(Delivery { id, responses: batch.responses, next: Some(next) })
 }
 
-/// Events that go out as one response, or as its fragments.
+/// Makes the responses of one watch.
 struct Batch<'a> {
-    interest: &'a Interest,
+    view: &'a View,
+    interest: &'a Arc<Interest>,
     header: ResponseHeader,
+    room: usize,
     responses: Vec<Message>,
-    events: Vec<u8>,
-    /// Where each event ends, if the response may be split.
-    ends: Vec<usize>,
+    events: Events,
+}
+
+/// What goes out as one response, or as its fragments.
+#[derive(Default)]
+struct Events {
+    revisions: Option<(Revision, Revision)>,
+    bytes: usize,
+    /// The part of `bytes` that is not previous values.
+    own_bytes: usize,
+    /// Given up when there is no room for them all.
+    encoded: Vec<u8>,
+    /// Where each fragment but the last ends.
+    cuts: Vec<usize>,
 }
 
 impl Batch<'_> {
-    /// Returns the bytes added.
-    fn push(&mut self, view: &View, change: &Change) -> Result<usize, Fault> {
-        let wants_previous = self.interest.previous && change.revision > self.interest.compacted_at_creation;
-        let previous = wants_previous.then(|| change.previous()).flatten();
-        let kind = if change.is_deletion { EVENT_TYPE_DELETE } else { &[] };
-        let bytes = kind.len()
-            + field_bytes(EVENT_KV, change.key_value.len())
-            + previous.map_or(0, |previous| field_bytes(EVENT_PREV_KV, previous.bytes()));
-        self.events.reserve(field_bytes(RESPONSE_EVENTS, bytes));
-        open_field(RESPONSE_EVENTS, bytes, &mut self.events);
-        self.events.extend_from_slice(kind);
-        put_field(EVENT_KV, change.key_value, &mut self.events);
-        view.read(previous.as_slice(), |previous| put_field(EVENT_PREV_KV, previous, &mut self.events))?;
-        self.ends.extend(self.interest.fragment_bytes.map(|_| self.events.len()));
-        Ok(bytes)
+    fn envelope(&self, Revision(revision): Revision) -> WatchResponse {
+        let header = Some(ResponseHeader { revision, ..self.header });
+        WatchResponse { header, watch_id: self.interest.id, fragment: true, ..Default::default() }
     }
 
-    fn finish(&mut self, Revision(revision): Revision) {
-        let header = Some(ResponseHeader { revision, ..self.header });
-        let mut envelope =
-            WatchResponse { header, watch_id: self.interest.id, fragment: true, ..Default::default() };
-        let room = self.interest.fragment_bytes.map(|limit| limit.saturating_sub(envelope.encoded_len()));
-        let mut start = 0;
-        while start < self.events.len() {
-            // A fragment holds at least one event, however large.
-            let rest = &self.ends[self.ends.partition_point(|end| *end <= start)..];
-            let fitting = |room| rest[rest.partition_point(|end| end - start < room).saturating_sub(1)];
-            let end = room.map_or(self.events.len(), fitting);
-            envelope.fragment = end < self.events.len();
-            let mut response = Vec::with_capacity(envelope.encoded_len() + end - start);
+    /// Returns the bytes added.
+    fn push(&mut self, change: &Change) -> Result<usize, Fault> {
+        let event = Event::of(change, self.interest);
+        let less_envelope =
+            |limit: usize| limit.saturating_sub(self.envelope(self.view.revision()).encoded_len());
+        let (fragment_room, events) = (self.interest.fragment_bytes.map(less_envelope), &mut self.events);
+        // A fragment holds at least one event, however large.
+        let filled = events.bytes - events.cuts.last().unwrap_or(&0);
+        if filled > 0 && fragment_room.is_some_and(|room| filled + event.bytes() >= room) {
+            events.cuts.push(events.bytes);
+        }
+        events.revisions.get_or_insert((change.revision, change.revision)).1 = change.revision;
+        events.bytes += event.bytes();
+        events.own_bytes += change.key_value.len();
+        if events.bytes <= self.room {
+            event.encode(self.view, &mut events.encoded)?;
+        }
+        Ok(event.bytes())
+    }
+
+    fn finish(&mut self, revision: Revision) {
+        let Events { revisions, bytes, own_bytes, encoded, cuts } = std::mem::take(&mut self.events);
+        let Some((first, last)) = revisions else { return };
+        let replay =
+            (bytes > self.room).then(|| Replay::new(self.view, self.interest, first, last, own_bytes));
+        let (mut envelope, mut start) = (self.envelope(revision), 0);
+        for end in cuts.into_iter().chain([bytes]) {
+            envelope.fragment = end < bytes;
+            let events = if replay.is_some() { &[] } else { &encoded[start..end] };
+            let mut response = Vec::with_capacity(envelope.encoded_len() + events.len());
             envelope.encode_raw(&mut response);
-            response.extend_from_slice(&self.events[start..end]);
-            self.responses.push(response.into());
+            response.extend_from_slice(events);
+            let mut response = Message::from(response);
+            if let Some(replay) = &replay {
+                response.defer(replay.next(end - start), end - start);
+            }
+            self.responses.push(response);
             start = end;
         }
-        self.events.clear();
-        self.ends.clear();
     }
 }

@@ -4,11 +4,12 @@
 
 mod events;
 mod permission;
+mod replay;
 
 use std::{
     collections::{BTreeMap, VecDeque},
     ops::Bound,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
@@ -22,12 +23,16 @@ use quorate_proto::etcdserverpb::{
     WatchCreateRequest, WatchRequest, WatchResponse, watch_create_request::FilterType,
     watch_request::RequestUnion,
 };
-use quorate_runtime::blocking;
 use quorate_store::{KeyRange, Revision, View};
 use tokio::time::{Instant, Interval, MissedTickBehavior, sleep_until};
 
 use super::{Call, Responses};
-use crate::{message::Message, metrics::METRICS, status::Status};
+use crate::{
+    limits::{FREE_BYTES, Hold, Source, Ticket, Watcher},
+    message::Message,
+    metrics::METRICS,
+    status::Status,
+};
 
 /// In a response: the whole stream, or a watch that was refused.
 const NO_WATCH: i64 = -1;
@@ -46,6 +51,7 @@ struct Watch {
     notice_due: bool,
     /// It has been told that its history is gone. As in etcd, its id stays taken until it is canceled.
     compacted: bool,
+    _place: Watcher,
 }
 
 struct WatchStream {
@@ -65,6 +71,7 @@ struct WatchStream {
     notices: Interval,
     notices_due: bool,
     outbox: VecDeque<Message>,
+    outbox_hold: Option<Hold>,
 }
 
 pub(super) fn watch(call: Call, requests: BoxStream<'static, Result<WatchRequest, Status>>) -> Responses {
@@ -87,6 +94,7 @@ pub(super) fn watch(call: Call, requests: BoxStream<'static, Result<WatchRequest
         notices,
         notices_due: false,
         outbox: VecDeque::new(),
+        outbox_hold: None,
     });
     stream::try_unfold(watches, async |mut watches| Ok(Some((watches.next().await?, watches)))).boxed()
 }
@@ -97,6 +105,7 @@ impl WatchStream {
             if let Some(message) = self.outbox.pop_front() {
                 return Ok(message);
             }
+            self.outbox_hold = None;
             tokio::select! {
                 biased;
                 Some(request) = self.requests.next() => self.obey(request?).await?,
@@ -127,8 +136,12 @@ impl WatchStream {
     }
 
     fn create(&mut self, request: WatchCreateRequest) -> Result<(), String> {
-        let key = if request.key.is_empty() { Bytes::from_static(&[0]) } else { request.key.clone() };
-        let (keys, start) = (KeyRange::from_wire(&key, &request.range_end), Revision(request.start_revision));
+        let place = self.call.api.budgets.watcher(request.key.len() + request.range_end.len());
+        let _place = place.map_err(|refusal| refusal.message)?;
+        // Copies, since a slice would keep all that came with the request.
+        let key = Bytes::copy_from_slice(if request.key.is_empty() { &[0] } else { &request.key });
+        let keys = KeyRange::from_wire(&key, &Bytes::copy_from_slice(&request.range_end));
+        let start = Revision(request.start_revision);
         if start.0 < 0 {
             return Err(Refusal::Compacted.to_string());
         }
@@ -166,7 +179,15 @@ impl WatchStream {
         let (interest, wants_notices) = (Arc::new(interest), request.progress_notify);
         self.watches.insert(
             id,
-            Watch { interest, start, wants_notices, quiet: true, notice_due: false, compacted: false },
+            Watch {
+                interest,
+                start,
+                wants_notices,
+                quiet: true,
+                notice_due: false,
+                compacted: false,
+                _place,
+            },
         );
         METRICS.watchers.inc();
         self.say(id, view.revision(), WatchResponse { created: true, ..Default::default() });
@@ -203,7 +224,7 @@ impl WatchStream {
         }
     }
 
-    /// The view is held no longer than this, so that an idle or stalled stream pins no files.
+    /// Only a large response that is under way holds the view for longer, so an idle stream pins no files.
     async fn advance(&mut self) -> Result<(), Status> {
         let Woken { view, unread_from } = self.subscription.take();
         for (id, from) in unread_from {
@@ -227,11 +248,13 @@ impl WatchStream {
         let cursors: Vec<_> = turn.map(|(id, from)| (self.watches[id].interest.clone(), *from)).collect();
         let Some(oldest) = cursors.iter().map(|(_, from)| *from).min() else { return Ok(()) };
         let header = self.call.api.header(Revision(0));
-        let deliveries = if view.is_recent(oldest) {
-            events::read(view, header, &cursors)
+        let read = move |view: &View, ticket: &Ticket| events::read(view, header, &cursors, ticket);
+        let bulky_through = &self.call.api.bulky_through;
+        let deliveries = if view.is_recent(oldest) && oldest.0 > bulky_through.load(Relaxed) {
+            read(view, &self.call.ticket).0
         } else {
             let view = view.clone();
-            blocking(move || events::read(&view, header, &cursors)).await
+            self.call.ticket.prepare(move |ticket| read(&view, ticket)).await
         };
         for Delivery { id, responses, next } in deliveries.map_err(|fault| self.call.api.halt(fault))? {
             self.last_served = id;
@@ -248,6 +271,13 @@ impl WatchStream {
             }
             self.outbox.extend(responses);
         }
+        let is_bulky = self.outbox.iter().any(|response| response.in_memory().is_none());
+        if is_bulky {
+            bulky_through.fetch_max(view.revision().0, Relaxed);
+        }
+        // The first leaves at once, and is counted by the transport.
+        let bytes = self.outbox.iter().skip(1).map(Message::kept_bytes).sum();
+        self.outbox_hold = (is_bulky || bytes > FREE_BYTES).then(|| self.call.ticket.hold(bytes));
         Ok(())
     }
 

@@ -1,0 +1,135 @@
+//! Gathering the messages of a request's body, within the member's memory and a time limit.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use http_body_util::{BodyDataStream, BodyExt};
+use hyper::body::Incoming;
+use tokio::time::{Instant, timeout_at};
+
+use crate::{
+    Api, Claim,
+    limits::FREE_BYTES,
+    status::{Code, Status},
+};
+
+pub(crate) struct Intake<S = BodyDataStream<Incoming>> {
+    body: S,
+    /// Received, and not yet a part of a message.
+    pub(crate) ready: Bytes,
+    message: Vec<u8>,
+    pub(crate) arrival: Arrival,
+}
+
+/// The cost of a message that is on its way.
+pub(crate) struct Arrival {
+    api: Arc<Api>,
+    claim: Option<Claim>,
+    deadline: Option<Instant>,
+}
+
+impl Arrival {
+    pub(crate) fn new(api: Arc<Api>) -> Self {
+        Self { api, claim: None, deadline: None }
+    }
+
+    /// Starts the clock, unless it runs. Between its messages, a stream may be quiet for any time.
+    pub(crate) fn expect(&mut self) -> Instant {
+        *self.deadline.get_or_insert_with(|| Instant::now() + self.api.options.limits.timeout)
+    }
+
+    /// Pays for what has come, not for what is announced, so that holding memory takes sending it.
+    pub(crate) fn reach(&mut self, bytes: usize) -> Result<(), Status> {
+        match &mut self.claim {
+            Some(claim) => claim.grow(bytes.saturating_sub(claim.amount()))?,
+            None if bytes > FREE_BYTES => self.claim = Some(self.api.budgets.requests.claim(bytes)?),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Stops the clock, and hands the claim over to the message.
+    pub(crate) fn complete(&mut self, message: Bytes) -> Bytes {
+        self.deadline = None;
+        match self.claim.take() {
+            Some(claim) => claim.attach(message),
+            None => message,
+        }
+    }
+
+    pub(crate) fn too_slow(&self) -> Status {
+        let timeout = self.api.options.limits.timeout;
+        let reason = format!(
+            "the request took more than {timeout:?} to arrive; send it faster, or raise --client-timeout"
+        );
+        Status::new(Code::DeadlineExceeded, reason)
+    }
+}
+
+impl Intake {
+    pub(crate) fn of_body(api: Arc<Api>, body: Incoming) -> Self {
+        Self::new(api, body.into_data_stream())
+    }
+}
+
+/// Why a body stopped short.
+pub(crate) trait Broken {
+    fn status(self) -> Status;
+}
+
+impl Broken for hyper::Error {
+    fn status(self) -> Status {
+        Status::new(Code::Canceled, self)
+    }
+}
+
+impl Broken for Status {
+    fn status(self) -> Status {
+        self
+    }
+}
+
+impl<E: Broken, S: Stream<Item = Result<Bytes, E>> + Unpin> Intake<S> {
+    pub(crate) fn new(api: Arc<Api>, body: S) -> Self {
+        Self { body, ready: Bytes::new(), message: Vec::new(), arrival: Arrival::new(api) }
+    }
+
+    /// Waits until `ready` is not empty. Returns false where the body ends first.
+    pub(crate) async fn fill(&mut self) -> Result<bool, Status> {
+        while self.ready.is_empty() {
+            let next = match self.arrival.deadline {
+                Some(deadline) => {
+                    timeout_at(deadline, self.body.next()).await.map_err(|_| self.arrival.too_slow())?
+                }
+                None => self.body.next().await,
+            };
+            let Some(data) = next else { return Ok(false) };
+            self.ready = data.map_err(E::status)?;
+        }
+        Ok(true)
+    }
+
+    pub(crate) fn gathered_bytes(&self) -> usize {
+        self.message.len()
+    }
+
+    /// Adds all of `ready` to the message.
+    pub(crate) fn gather(&mut self) -> Result<(), Status> {
+        self.arrival.expect();
+        self.arrival.reach(self.message.len() + self.ready.len())?;
+        self.message.extend_from_slice(&std::mem::take(&mut self.ready));
+        Ok(())
+    }
+
+    /// What was gathered, and the first `bytes` of `ready`. The clock runs until [`Arrival::complete`].
+    pub(crate) fn cut(&mut self, bytes: usize) -> Result<Bytes, Status> {
+        self.arrival.reach(self.message.len() + bytes)?;
+        let last = self.ready.split_to(bytes);
+        if self.message.is_empty() {
+            return Ok(last);
+        }
+        self.message.extend_from_slice(&last);
+        Ok(std::mem::take(&mut self.message).into())
+    }
+}
