@@ -17,3 +17,11 @@ mod tests;
 pub use error::Error;
 pub use folder::find_seed;
 pub use snapshot::{Blob, Blobs, Snapshot};
+
+/// Restores a snapshot that is in memory, without its trailing digest.
+#[cfg(feature = "simulated")]
+pub fn import(file: &[u8], store: quorate_store::Store) -> Result<quorate_machine::Machine, Error> {
+    database::Database::open(file)
+        .and_then(|database| database.import(store))
+        .map_err(|problem| problem.in_file("memory"))
+}

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::{FutureExt, future::BoxFuture};
 use openraft::ReadPolicy;
 use quorate_disk::Fault;
 use quorate_machine::{Leases, Machine, MemberId, State};
@@ -28,6 +29,8 @@ use crate::{
     sequencer::Sequencer,
     settings::to_strings,
 };
+
+type Reception = dyn Fn(Visitor) -> BoxFuture<'static, ()> + Send + Sync;
 
 /// What a member is before it has a Raft.
 pub(crate) struct Local {
@@ -77,7 +80,7 @@ pub(crate) struct Core {
     pub(crate) applicants: Applicants,
     pub(crate) folder: Folder,
     pub(crate) receiving_snapshot: tokio::sync::Mutex<()>,
-    pub(crate) receive_visitor: OnceLock<Box<dyn Fn(Visitor) + Send + Sync>>,
+    pub(crate) receive_visitor: OnceLock<Box<Reception>>,
 }
 
 impl Deref for Core {
@@ -140,8 +143,11 @@ impl Node {
     }
 
     /// Sets, once, who takes the connections to the peer port that come from tools rather than members.
-    pub fn receive_visitors(&self, receive: impl Fn(Visitor) + Send + Sync + 'static) {
-        self.core.receive_visitor.get_or_init(|| Box::new(receive));
+    pub fn receive_visitors<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        receive: impl Fn(Visitor) -> F + Send + Sync + 'static,
+    ) {
+        self.core.receive_visitor.get_or_init(|| Box::new(move |visitor| receive(visitor).boxed()));
     }
 
     pub fn election_timeout(&self) -> Duration {

@@ -68,9 +68,7 @@ pub async fn run(config: Config) -> Result<(), Failure> {
     }
     let shared = Shared::new(node.clone(), api_options(&config, authenticator));
     let visited = node.clone();
-    node.receive_visitors(move |visitor| {
-        drop(tokio::spawn(quorate_api::serve_peer_pages(visited.clone(), visitor)))
-    });
+    node.receive_visitors(move |visitor| quorate_api::serve_peer_pages(visited.clone(), visitor));
     let mut workers = Workers::start(&shared)?;
     let serve = async {
         workers.accept_from(probe_ports, Surface::Probes);

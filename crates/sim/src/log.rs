@@ -10,13 +10,16 @@ use tracing_subscriber::{
     prelude::*,
 };
 
+thread_local! {
+    pub static BEGAN: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
 struct TimeAndPlace;
 
 impl FormatTime for TimeAndPlace {
     fn format_time(&self, out: &mut Writer) -> fmt::Result {
-        thread_local!(static FIRST: Cell<Instant> = Cell::new(Instant::now()));
         let name = Process::current().map_or("--".into(), |process| process.name());
-        write!(out, "{:7.3} {name}", FIRST.get().elapsed().as_secs_f64())
+        write!(out, "{:7.3} {name}", BEGAN.get().map_or(0.0, |began| began.elapsed().as_secs_f64()))
     }
 }
 

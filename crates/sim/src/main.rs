@@ -9,6 +9,7 @@ mod member;
 mod network;
 mod observer;
 mod reshaping;
+mod restoring;
 mod run;
 #[cfg(test)]
 mod tests;

@@ -11,6 +11,7 @@ use crate::{
     host::Exit,
     member::Tuning,
     observer::Observer,
+    restoring::check_restore,
     world::{PATIENCE, World, simulate},
 };
 
@@ -120,12 +121,12 @@ impl Plan {
             matches!(timeout(PATIENCE, &mut operator).await, Ok(Ok(()))),
             "Stuck: the members never all came to vote"
         );
-        // Damage that is still hidden would take a member away in the middle of the final reads.
-        if nemesis.counts().contains_key(&Fault::Rot) {
-            world.all_ready().await;
-            sleep(Duration::from_secs(1)).await;
-        }
         world.all_ready().await;
+        for node in world.hosts().iter().filter_map(|host| host.node()).collect::<Vec<_>>() {
+            if let Err(fault) = check_restore(&node).await {
+                assert!(nemesis.counts().contains_key(&Fault::Rot), "WrongRestore: {fault}");
+            }
+        }
         let members: Vec<_> = world.addresses().into_iter().map(|address| world.client(address)).collect();
         let history = workload.finish(&members).await;
         let exits = world.all_hosts().into_iter().flat_map(|host| host.exits());

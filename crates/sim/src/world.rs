@@ -31,6 +31,7 @@ pub fn simulate<T>(
     let mut builder = Builder::new_current_thread();
     builder.enable_time().start_paused(true).rng_seed(RngSeed::from_bytes(&seed.to_le_bytes()));
     let runtime = builder.build().expect("a runtime without sockets");
+    crate::log::BEGAN.set(Some(runtime.block_on(async { Instant::now() })));
     std::panic::catch_unwind(AssertUnwindSafe(|| runtime.block_on(work))).map_err(|panic| {
         let text =
             panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());

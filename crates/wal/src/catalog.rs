@@ -32,6 +32,8 @@ pub(crate) struct Catalog {
     entries: VecDeque<Listed>,
     pub(crate) vote: Option<Vote>,
     pub(crate) purged: Option<Position>,
+    /// Entries below this have been written, even if to a file that is gone.
+    next: Option<u64>,
 }
 
 impl Catalog {
@@ -46,9 +48,13 @@ impl Catalog {
                 let listed =
                     Listed { position: *position, payload_bytes: payload.len(), frame: frame.clone() };
                 self.entries.push_back(listed);
+                self.next = Some(position.index + 1);
             }
             Record::Vote(vote) => self.vote = Some(*vote),
-            Record::TruncateFrom(index) => self.entries.truncate(self.count_before(*index)),
+            Record::TruncateFrom(index) => {
+                self.entries.truncate(self.count_before(*index));
+                self.next = Some(self.next.map_or(*index, |next| next.min(*index)));
+            }
             Record::PurgeThrough(position) => {
                 self.entries.drain(..self.count_before(position.index.saturating_add(1)));
                 self.purged = Some(*position);
@@ -63,7 +69,10 @@ impl Catalog {
 
     pub(crate) fn starts_where_purged(&self) -> bool {
         let expected = self.purged.map_or(0, |purged| purged.index + 1);
-        self.entries.front().is_none_or(|first| first.position.index == expected)
+        match self.entries.front() {
+            Some(first) => first.position.index == expected,
+            None => self.next.is_none_or(|next| next <= expected),
+        }
     }
 
     pub(crate) fn first_file_in_use(&self) -> Option<u64> {

@@ -203,6 +203,16 @@ fn a_missing_file_is_damage_wherever_it_was() {
 }
 
 #[test]
+fn a_missing_first_file_is_damage_even_if_it_held_every_entry() {
+    let (dir, mut wal) = log_of(3);
+    while wal_files(&dir).len() == 1 {
+        wal.write(&[Record::Vote(Vote { term: 1, candidate: 1, elected: false })]).unwrap();
+    }
+    dir.remove(&wal_files(&dir)[0]).unwrap();
+    assert!(matches!(Wal::open(&dir, OWNER), Err(Fault::Damaged { .. })));
+}
+
+#[test]
 fn another_members_log_is_refused() {
     let (dir, _) = log_of(1);
     assert!(Wal::open(&dir, OWNER + 1).err().unwrap().to_string().contains("another member's log"));

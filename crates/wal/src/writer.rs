@@ -116,8 +116,12 @@ impl Wal {
     fn write_frame(&mut self, records: &[Record]) -> Result<FramePlace, Fault> {
         let file = self.files[self.files.len() - 1].clone();
         file.header.encode_frame(self.end, records, &mut self.frame);
+        let syncs_late = planted!("acknowledge-before-sync");
+        if syncs_late {
+            file.file.sync()?;
+        }
         file.file.write_at(self.end, &self.frame)?;
-        if !planted!("acknowledge-before-sync") || records.is_empty() {
+        if !syncs_late || records.is_empty() {
             file.file.sync()?;
         }
         let place = FramePlace { file, offset: self.end, bytes: self.frame.len() };
@@ -135,16 +139,14 @@ impl Wal {
         };
         let current = self.files[self.files.len() - 1].header;
         let header = Header { number: current.number + 1, previous_end: self.end, ..current };
-        // Restated in every file, so that older files can go.
-        let standing: Vec<Record> = {
-            let catalog = self.catalog.lock();
-            catalog
-                .vote
-                .map(Record::Vote)
-                .into_iter()
-                .chain(catalog.purged.map(Record::PurgeThrough))
-                .collect()
-        };
+        // Restated in every file, so that older files can go, and so that it shows if they go too soon.
+        let log = self.reader();
+        let standing = [
+            log.vote().map(Record::Vote),
+            log.purged().map(Record::PurgeThrough),
+            log.last().map(|last| Record::TruncateFrom(last.index.saturating_add(1))),
+        ];
+        let standing: Vec<Record> = standing.into_iter().flatten().collect();
         let (next, end) = start_file(&self.dir, spare.file, header, &standing)?;
         // An empty frame closes the old file, so that the loss of the new one would show.
         self.write_frame(&[])?;

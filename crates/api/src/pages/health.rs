@@ -1,16 +1,20 @@
 //! `/livez`, `/readyz` and `/health`, in the forms that kubelets and load balancers expect of etcd.
 
-use std::slice;
+use std::{slice, time::Duration};
 
 use http::StatusCode;
 use quorate_proto::etcdserverpb::AlarmType;
 use serde_json::json;
+use tokio::time::timeout;
 
 use crate::{
     Api,
     status::{STALLED, Status},
     transport::{Body, Response, text},
 };
+
+/// Only the log may have stalled, and a restart would not mend that.
+const PATIENCE_WHEN_STALLED: Duration = Duration::from_millis(500);
 
 type Query = [(String, String)];
 
@@ -40,13 +44,19 @@ impl Check {
     async fn run(self, api: &Api) -> Result<(), String> {
         let fail_if = |failed: bool, reason: &str| if failed { Err(reason.to_owned()) } else { Ok(()) };
         match self {
-            // At once: the reads would only keep the prober waiting.
-            Self::SerializableRead | Self::LinearizableRead if api.node.is_stalled() => Err(STALLED.into()),
+            // At once: the read would only keep the prober waiting.
+            Self::LinearizableRead if api.node.is_stalled() => Err(STALLED.into()),
             Self::DataCorruption => {
                 fail_if(api.node.state().alarms.has(AlarmType::Corrupt), "alarm activated: CORRUPT")
             }
             // Goes through the applier, so that a stuck one is noticed.
-            Self::SerializableRead => api.node.inspect_leases(|_, _| ()).await.map_err(reason),
+            Self::SerializableRead => {
+                let patience = if api.node.is_stalled() { PATIENCE_WHEN_STALLED } else { Duration::MAX };
+                timeout(patience, api.node.inspect_leases(|_, _| ()))
+                    .await
+                    .map_err(|_| STALLED)?
+                    .map_err(reason)
+            }
             Self::LinearizableRead => {
                 api.client.linearize().await.map_err(reason)?;
                 fail_if(!api.node.can_be_called().await, "no other member can reach this leader")

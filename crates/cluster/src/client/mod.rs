@@ -100,9 +100,9 @@ impl Client {
 
     /// A state that holds every write acknowledged before this call.
     pub async fn linearize(&self) -> Result<State, Unserved> {
-        let _room = self.queues.enter(&self.queues.reads, 0)?;
+        let room = self.queues.enter(&self.queues.reads, 0)?;
         let (answer, answered) = oneshot::channel();
-        self.reads.send(answer).ok();
+        self.reads.send(reads::Reader { answer, _room: room }).ok();
         Ok(self.await_answer(answered).await.inspect_err(|_| METRICS.reads_failed.inc())?.state.clone())
     }
 

@@ -3,18 +3,21 @@
 use std::sync::Arc;
 
 use quorate_planted::planted;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use crate::{node::Core, peer::wire::Body, replica::Published};
 
-pub(super) type Reader = oneshot::Sender<Arc<Published>>;
+pub(super) struct Reader {
+    pub(super) answer: oneshot::Sender<Arc<Published>>,
+    pub(super) _room: OwnedSemaphorePermit,
+}
 
 pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Reader>) {
     let mut readers = Vec::new();
     while queue.recv_many(&mut readers, usize::MAX).await > 0 {
         let all_gave_up = async {
             for reader in &mut readers {
-                reader.closed().await;
+                reader.answer.closed().await;
             }
         };
         let round = async {
@@ -30,7 +33,7 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Read
             readers.extend(std::iter::from_fn(|| queue.try_recv().ok()));
         }
         for reader in readers.drain(..) {
-            published.as_ref().map(|published| reader.send(published.clone()));
+            published.as_ref().map(|published| reader.answer.send(published.clone()));
         }
     }
 }

@@ -14,7 +14,7 @@ use tracing::{info, warn};
 use crate::{
     node::Core,
     peer::wire::{Ballot, Body, Canvass},
-    raft::{self, Position, Vote},
+    raft::{Position, Vote},
 };
 
 /// How many election timeouts to wait for absent voters. A power cut tears frames far more often than a disk
@@ -88,7 +88,11 @@ pub(crate) async fn resolve_doubt(core: Arc<Core>, doubt: Doubt, committed: Opti
 
 /// The answer to a pre-vote that nobody would grant still gives each other voter's term and last entry.
 async fn ask_voters(core: &Core) -> Vec<(u64, Option<Ballot>)> {
-    let seats = raft::metrics(&core.raft).membership_config;
+    // Not from the metrics, which name no voter until Raft has taken its first step.
+    let Ok(seats) = core.raft.with_raft_state(|state| state.membership_state.effective().clone()).await
+    else {
+        return std::future::pending().await;
+    };
     let ask = async |to: u64| {
         let link = core.links.to(seats.membership().get_node(&to)?.member());
         let vote = Vote { term: 0, candidate: core.identity.raft_id, elected: false };

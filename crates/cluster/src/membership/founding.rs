@@ -116,7 +116,10 @@ pub(crate) async fn found_or_join(settings: &Settings, host: &Host) -> Result<Id
             next_complaint += COMPLAINT_INTERVAL;
         }
         sleep(pause).await;
-        pause = pause.mul_f64(1.1).min(Duration::from_millis(500));
+        // Not before, so that founders who start together also found together.
+        if has_listened {
+            pause = pause.mul_f64(1.1).min(Duration::from_millis(500));
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Accepting other members' connections.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     io,
     sync::{Arc, OnceLock},
 };
@@ -13,6 +13,7 @@ use quorate_net::{Connection, Port};
 use quorate_runtime::spawn;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
+    task::JoinHandle,
     time::timeout,
 };
 use tracing::{debug, warn};
@@ -27,6 +28,8 @@ use super::{
 use crate::{node::Core, repair};
 
 const MOST_CALLS_AT_ONCE: usize = 256;
+/// Connections that have not shown a member's greeting, of which a flood must not use up the descriptors.
+const MOST_STRANGERS: usize = 32;
 const MOST_CALLERS: usize = 64;
 
 /// A connection to the peer port that does not speak the peer protocol, with none of its bytes consumed.
@@ -58,23 +61,36 @@ impl Host {
 }
 
 pub(crate) async fn serve(mut port: impl Port, host: Arc<Host>) {
+    let mut strangers: VecDeque<JoinHandle<()>> = VecDeque::new();
     loop {
         let (incoming, host) = (port.next_caller().await, host.clone());
-        spawn(async move {
-            if let Err(error) = attend(incoming, &host).await {
-                debug!(%error, "a peer's connection ended");
-            }
-        });
+        strangers.retain(|stranger| !stranger.is_finished());
+        // The oldest goes, not the newest: a member has shown who it is long before its turn comes.
+        if strangers.len() == MOST_STRANGERS
+            && let Some(oldest) = strangers.pop_front()
+        {
+            oldest.abort();
+            // Until it has let go of its socket.
+            oldest.await.ok();
+        }
+        strangers.push_back(spawn(async move { note_end(attend(incoming, &host).await) }));
     }
 }
 
+fn note_end(ended: io::Result<()>) {
+    if let Err(error) = ended {
+        debug!(%error, "a peer's connection ended");
+    }
+}
+
+/// Returns once the caller is known to be a member, or has gone.
 async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &Host) -> io::Result<()> {
     let mut connection = BufReader::with_capacity(1, incoming.await?);
     let is_peer = timeout(TIME_LIMIT, connection.fill_buf()).await?? == &MAGIC[..1];
     let (address, core) = (connection.get_ref().remote_address(), host.core.get());
     if !is_peer {
         if let Some(receive) = core.and_then(|core| core.receive_visitor.get()) {
-            receive(connection);
+            receive(connection).await;
         }
         return Ok(());
     }
@@ -108,9 +124,12 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
     }
     channel.count_bytes_of(caller);
     core.links.suggest(caller, &theirs.peer_urls);
-    let ended = answer_calls(channel, core, caller).await;
-    core.connection_ended(caller);
-    ended
+    let core = core.clone();
+    spawn(async move {
+        note_end(answer_calls(channel, &core, caller).await);
+        core.connection_ended(caller);
+    });
+    Ok(())
 }
 
 async fn answer_calls(mut channel: Channel, core: &Arc<Core>, caller: MemberId) -> io::Result<()> {

@@ -10,5 +10,6 @@ mod kubernetes;
 mod networking;
 mod patroni;
 mod programs;
+mod shipped;
 mod snapshots;
 mod v2;

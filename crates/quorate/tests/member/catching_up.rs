@@ -1,7 +1,7 @@
 //! Members that fell behind, came late or lost their disk.
 
-use quorate_harness::{Cluster, Member, Plan, eventually, request};
-use quorate_proto::etcdserverpb::{LeaseRevokeRequest, MemberListRequest, RangeRequest};
+use quorate_harness::{Member, Plan, request};
+use quorate_proto::etcdserverpb::{LeaseRevokeRequest, RangeRequest};
 
 use crate::support::{assert_votes_as, listed_id};
 use crate::support::{describe, plan, text};

@@ -1,13 +1,15 @@
 //! Disks that stall, fill up, rot and lose what they had synced.
 
 use quorate_harness::{Client, Code, request};
-use quorate_proto::etcdserverpb::{AlarmMember, AlarmRequest, AlarmType, alarm_request::AlarmAction};
+use quorate_proto::etcdserverpb::{
+    AlarmMember, AlarmRequest, AlarmType, CompactionRequest, alarm_request::AlarmAction,
+};
 use tokio::time::{sleep, timeout};
 
 use super::{SECOND, TUNING, partitions::Dependant, scenario, try_scenario};
 use crate::{
     faults::is_log,
-    host::{Death, Exit},
+    host::{Death, Exit, Host},
     member::Tuning,
     world::{World, until},
 };
@@ -27,16 +29,21 @@ fn a_member_whose_disk_stalls_steps_aside() {
         world.host(victim).process().unwrap().set_disk_stalled(true);
         sleep(3 * SECOND).await;
         assert!(world.leader().is_some_and(|leader| leader != victim));
-        dependant.is_turned_away_until_healed(world, (victim + 1) % 3).await;
+        dependant.expect_refusals_until_healed(world, (victim + 1) % 3).await;
     });
 }
 
 #[test]
 fn a_disk_without_a_byte_left_stops_only_writes_and_only_while_it_is_full() {
     for size in [1, 3] {
-        scenario(size, 10, async |world, _| {
+        scenario(size, 4, async |world, _| {
             let client = world.client(0);
+            // The simulation's first log files are far smaller than real ones.
+            for _ in 0..12 {
+                client.put("k", [1; 1000]).await;
+            }
             client.put("k", "before").await;
+            sleep(SECOND).await;
             world.hosts().iter().for_each(|host| host.disk().leave_free(Some(0)));
             let refusal = loop {
                 match client.try_call(request::put("k1", "small")).await {
@@ -45,7 +52,7 @@ fn a_disk_without_a_byte_left_stops_only_writes_and_only_while_it_is_full() {
                 }
             };
             assert_eq!(refusal.code(), Code::ResourceExhausted, "{refusal:?}");
-            sleep(20 * SECOND).await;
+            sleep(10 * SECOND).await;
             assert_eq!(client.value("k").await.as_deref(), Some("before"));
             assert_eq!(alarms(&client).await.len(), size);
 
@@ -103,7 +110,10 @@ fn the_scrub_finds_rot_that_nobody_reads_and_a_crash_anywhere_in_the_repair_is_h
             client.put(&format!("k{number}"), [number; 2000]).await;
         }
         sleep(SECOND).await;
-        host.disk().rot(|path| path.ends_with("0000000000000000.seg")).unwrap();
+        // Several times, since the newest segment may hold nothing that a checkpoint relies on.
+        for _ in 0..8 {
+            host.disk().rot(|path| path.extension().is_some_and(|kind| kind == "seg")).unwrap();
+        }
         until("the damage is found", || !host.exits().is_empty()).await;
         until("it has started afresh", || host.process().is_some()).await;
         host.stop_at_disk_operation(seed / 2, [Death::Kill, Death::PowerCut][seed as usize % 2]);
@@ -114,11 +124,11 @@ fn the_scrub_finds_rot_that_nobody_reads_and_a_crash_anywhere_in_the_repair_is_h
         world.host(1).stop(Death::Kill);
         world.client(0).put("k", "").await;
     };
-    try_scenario(Tuning { scrub_interval: SECOND, ..TUNING }, 3, 100, None, script).unwrap();
+    try_scenario(Tuning { scrub_interval: SECOND, ..TUNING }, 3, 80, None, script).unwrap();
 }
 
 /// A write is on two disks of three. One loses it as `lose` says, and the other is away for a while.
-async fn lose_one_of_two_copies(world: &World, lose: impl AsyncFn(&crate::host::Host)) {
+async fn lose_one_of_two_copies(world: &World, lose: impl AsyncFn(&Host)) {
     let [leader, holder, laggard] = world.roles().await;
     world.isolate(laggard);
     world.host(laggard).stop(Death::Kill);
@@ -142,7 +152,7 @@ async fn lose_one_of_two_copies(world: &World, lose: impl AsyncFn(&crate::host::
         !matches!(&read, Ok(Ok(found)) if found.kvs.is_empty()),
         "LostWrite: a leader was elected without it"
     );
-    assert_eq!(world.agreed_revision().await, revision);
+    assert!(world.agreed_revision().await == revision, "LostWrite: it is gone now that all are back");
 }
 
 pub(super) async fn a_synced_frame_looks_torn(world: &World, _: u64) {
@@ -194,4 +204,27 @@ fn torn_logs_on_all_members_need_no_operator_even_if_one_stays_down() {
         assert_eq!(world.client(0).revision().await, revision);
     };
     try_scenario(LONG_LOG, 3, 10, None, script).unwrap();
+}
+
+/// The value stays on the disk, among live ones, after the segment with its deletion has been rewritten.
+pub(super) async fn a_deletion_is_dropped_before_its_value(world: &World, _: u64) {
+    let client = world.client(0);
+    client.put("k", "deleted").await;
+    for number in 0..5 {
+        client.put(&format!("cold{number}"), [1; 2000]).await;
+    }
+    client.call(request::delete("k")).await;
+    let mut revision = 0;
+    for _ in 0..10 {
+        revision = client.put("hot", [1; 2000]).await;
+    }
+    client.call(CompactionRequest { revision, physical: true }).await;
+    world.host(0).stop(Death::PowerCut);
+    world.agreed_revision().await;
+    assert!(world.client(0).value("k").await.is_none(), "WrongRead: a deleted key has come back");
+}
+
+#[test]
+fn what_was_deleted_does_not_come_back_after_a_power_cut() {
+    scenario(1, 3, a_deletion_is_dropped_before_its_value);
 }

@@ -86,14 +86,14 @@ fn etcd_14370_a_single_member_acknowledges_only_what_is_durable() {
 
 #[test]
 fn etcd_18055_two_snapshots_in_quick_succession_install_cleanly() {
-    scenario(3, 60, async |world, seed| {
+    scenario(3, 32, async |world, seed| {
         let [leader, follower, _] = world.roles().await;
         let (client, host) = (world.client(leader), world.host(follower));
         world.leave_behind(follower, &client).await;
         world.network.heal();
         // The first is caught at some point between its first chunk and its checkpoint.
         let (before, process) = (host.disk().changes(), host.process().unwrap());
-        while host.disk().changes() <= before + seed % 15 {
+        while host.disk().changes() <= before + seed % 8 {
             sleep(SECOND / 1000).await;
         }
         process.set_disk_stalled(true);

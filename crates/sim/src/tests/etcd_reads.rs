@@ -57,7 +57,7 @@ fn etcd_18667_a_txn_that_reads_a_compacted_revision_fails_whole_on_every_member(
     });
 }
 
-pub(super) async fn read_from_a_leader_that_was_paused(world: &World, seed: u64) {
+async fn read_from_a_leader_that_was_paused(world: &World, seed: u64) {
     let [old_leader, follower, _] = world.roles().await;
     let (client, process) = (world.client(old_leader), world.host(old_leader).process().unwrap());
     client.put("k", "old").await;

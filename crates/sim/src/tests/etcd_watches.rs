@@ -16,6 +16,7 @@ async fn expect_events(watch: &mut Watch, wanted: std::ops::RangeInclusive<i64>)
         assert!(!response.canceled, "{response:?}");
         if response.events.is_empty() {
             assert_eq!(response.header.unwrap().revision, next - 1, "a notice names the last event");
+            sleep(SECOND / 100).await;
         }
         for revision in revisions(&response.events) {
             assert_eq!(revision, next);
@@ -78,7 +79,7 @@ fn etcd_17529_a_starved_stream_loses_no_event() {
         let (client, mut watch) = (world.client(0), world.client(0).watch(with_notices(2)).await);
         // Far more than the windows between the member and the client hold.
         for _ in 0..100 {
-            client.put("k", [0; 60_000]).await;
+            client.put("k", vec![0; 60_000]).await;
         }
         sleep(10 * SECOND).await;
         expect_events(&mut watch, 2..=101).await;

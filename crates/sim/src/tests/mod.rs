@@ -18,7 +18,7 @@ use crate::{
     member::Tuning,
     network::Address,
     observer::Observer,
-    world::{World, simulate, until},
+    world::{PATIENCE, World, simulate, until},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -44,12 +44,17 @@ fn try_scenario(
     planted: Option<&'static str>,
     script: impl AsyncFn(&World, u64),
 ) -> Result<(), String> {
+    static LOG: std::sync::Once = std::sync::Once::new();
+    if let Ok(filter) = std::env::var("QUORATE_TEST_LOG") {
+        LOG.call_once(|| crate::log::print(filter.parse().unwrap()));
+    }
     (0..seeds).try_for_each(|seed| {
         let play = async {
             let world = World::new(size, tuning);
             world.heal();
             world.all_ready().await;
-            Observer::watch(&world, |_, exit| matches!(exit, Exit::Repair(_)), script(&world, seed)).await;
+            let script = tokio::time::timeout(2 * PATIENCE, script(&world, seed));
+            Observer::watch(&world, |_, exit| matches!(exit, Exit::Repair(_)), script).await.expect("Stuck");
         };
         simulate(seed, planted, play).map_err(|violation| format!("{violation} (seed {seed})"))
     })

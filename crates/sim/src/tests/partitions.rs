@@ -30,7 +30,7 @@ impl Dependant {
     }
 
     /// The member must have lost touch, and `other` be with the majority.
-    pub(super) async fn is_turned_away_until_healed(mut self, world: &World, other: Address) {
+    pub(super) async fn expect_refusals_until_healed(mut self, world: &World, other: Address) {
         assert_eq!(self.strict.try_next().await.unwrap_err().message(), "etcdserver: no leader");
         assert_eq!(self.client.call(HealthCheckRequest::default()).await.status(), ServingStatus::NotServing);
         let revision = world.client(other).put("k", "after").await;
@@ -50,7 +50,7 @@ fn a_member_that_is_cut_off_ends_only_what_needs_a_leader() {
         let victim = world.roles().await[seed as usize % 2];
         let dependant = Dependant::of(world, victim).await;
         world.isolate(victim);
-        dependant.is_turned_away_until_healed(world, (victim + 1) % 3).await;
+        dependant.expect_refusals_until_healed(world, (victim + 1) % 3).await;
     });
 }
 

@@ -5,6 +5,8 @@ use crate::{
     run::{Report, run_seed},
 };
 
+const SEEDS: u64 = 30;
+
 #[test]
 fn the_first_seeds_break_no_invariant_and_reach_every_fault() {
     let mut total = Report::default();
@@ -25,8 +27,6 @@ fn the_first_seeds_break_no_invariant_and_reach_every_fault() {
     ];
     assert!(!counts.contains(&0), "{counts:?}");
 }
-
-const SEEDS: u64 = 30;
 
 #[test]
 fn a_seed_replays_exactly_on_any_thread() {

@@ -1,10 +1,11 @@
 //! Connections, and the file descriptors that they leave to the member.
 
 use futures_util::future::join_all;
-use quorate_harness::{Client, request};
+use quorate_harness::{Client, Endpoint, request};
 use quorate_proto::etcdserverpb::{DefragmentRequest, MemberListRequest};
 use quorate_proto::health::HealthCheckRequest;
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Capped, TOO_MANY, assert_too_many, wire::connect};
 use crate::support::{MIB, noise, plan};
@@ -40,9 +41,13 @@ async fn a_flood_leaves_files_to_the_log_the_store_and_peers() {
     // Three quarters of the descriptors, less those for probes and refusals.
     let clients = connected(&member, 64).await;
     assert_too_many(member.client().try_call(request::get("key")).await);
-    let mut silent = Vec::new();
+    let (mut silent, peer_port) = (Vec::new(), peer_port(&member));
     for _ in 0..200 {
-        silent.extend([connect(&member.endpoint).await, connect(&member.probes).await]);
+        silent.extend([
+            connect(&member.endpoint).await,
+            connect(&member.probes).await,
+            connect(&peer_port).await,
+        ]);
     }
 
     // Its only majority is now with a peer that it has to connect to again.
@@ -60,4 +65,30 @@ async fn a_flood_leaves_files_to_the_log_the_store_and_peers() {
     assert_too_many(member.client().try_call(request::get("key")).await);
     let log = member.cluster[0].process().stderr();
     assert!(!log.contains("open files (os error") && !log.contains("cannot accept"), "{log}");
+}
+
+fn peer_port(member: &Capped) -> Endpoint {
+    Endpoint::plain(member.peer_url.rsplit_once(':').unwrap().1.parse().unwrap())
+}
+
+#[tokio::test]
+async fn the_peer_port_keeps_only_the_newest_strangers() {
+    let member = Capped::start(plan(1)).await;
+    // Whether the stranger gets a whole answer.
+    async fn is_served(stranger: &mut (impl AsyncReadExt + AsyncWriteExt + Unpin)) -> bool {
+        stranger.write_all(b"GET /version HTTP/1.1\r\nHost: peer\r\n\r\n").await.ok();
+        while let Ok(byte) = stranger.read_u8().await {
+            if byte == b'}' {
+                return true;
+            }
+        }
+        false
+    }
+    let mut strangers = Vec::new();
+    for count in 1..=33 {
+        strangers.push(connect(&peer_port(&member)).await);
+        assert!(is_served(&mut strangers[count - 1]).await);
+        assert_eq!(is_served(&mut strangers[0]).await, count <= 32);
+    }
+    assert!(is_served(&mut strangers[1]).await);
 }
