@@ -16,7 +16,10 @@ use crate::{
     error::Kind,
     hashing::{LONGEST_HASHING, UNKNOWN, find_suspects, suspects},
     node::Core,
-    peer::{HashQuery, Hashed, wire::Body},
+    peer::{
+        HashQuery, Hashed,
+        wire::{Body, Fingerprint},
+    },
 };
 
 /// For a member that could settle a difference to come back, before all writes are stopped.
@@ -41,7 +44,7 @@ pub(crate) async fn audit(core: Arc<Core>, client: Client, evidence: Evidence) {
                 "the data in {:?} differs from that of a majority of the members",
                 core.settings.data_dir.path()
             );
-            return core.halt.report(Error::of_kind(Kind::BadData, problem));
+            return core.halt.report(Error::of_kind(Kind::Difference, problem));
         }
         undecided = if suspects == [UNKNOWN] { undecided + 1 } else { 0 };
         let alarm = AlarmMember { member_id: UNKNOWN.0, alarm: AlarmType::Corrupt.into() };
@@ -56,7 +59,7 @@ pub(crate) async fn audit(core: Arc<Core>, client: Client, evidence: Evidence) {
 }
 
 /// Waits a little for this member to come that far.
-pub(crate) async fn fingerprint_at(core: &Core, index: u64) -> Option<u32> {
+pub(crate) async fn fingerprint_at(core: &Core, index: u64) -> Option<Fingerprint> {
     let reached = core.replica.published_when(|published| published.has_applied(index));
     timeout(core.settings.listening_time(), reached).await.ok()??;
     core.replica.fingerprints.at(index)
@@ -69,18 +72,19 @@ async fn compare_fingerprints(core: &Core) -> Vec<MemberId> {
     };
     let Some(applied) = applied else { return Vec::new() };
     let ask = async |member: MemberId| {
-        let hash = if member == core.identity.member() {
+        let Fingerprint { hash, term } = if member == core.identity.member() {
             core.replica.fingerprints.at(applied.index)?
         } else {
             let answer = core.links.to(member).call(Body::FingerprintAt(applied.index));
-            let Body::Fingerprint(hash) =
+            let Body::Fingerprint(theirs) =
                 timeout(2 * core.settings.election_timeout, answer).await.ok()??
             else {
                 return None;
             };
-            hash
+            theirs
         };
-        Some((member, Hashed { hash, compacted: 0 }))
+        // Those of different entries are not compared: a minority that applied another may hold its only copy.
+        Some((member, Hashed { hash, compacted: term as i64 }))
     };
     let asked: Vec<_> = members.list.iter().map(|member| ask(MemberId(member.id))).collect();
     let answers: Vec<_> = join_all(asked).await.into_iter().flatten().collect();

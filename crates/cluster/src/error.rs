@@ -17,8 +17,10 @@ pub struct Error {
 pub(crate) enum Kind {
     Final,
     Removal,
-    /// This member's data is damaged or wrong, and the message has no remedy yet.
-    BadData,
+    /// The message has no remedy yet, here and in the next two.
+    Damage,
+    /// The files are whole, but a majority holds something else.
+    Difference,
     /// It founded a cluster by itself, and the one that it belongs to has now called.
     Twin(Box<Hello>),
     Restart,
@@ -52,7 +54,7 @@ impl Error {
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        let kind = if matches!(fault, Fault::Damaged { .. }) { Kind::BadData } else { Kind::Final };
+        let kind = if matches!(fault, Fault::Damaged { .. }) { Kind::Damage } else { Kind::Final };
         Self::of_kind(kind, fault.to_string())
     }
 }

@@ -48,35 +48,26 @@ impl Node {
             spawn(peer::serve(port, host.clone()));
         }
 
-        let mut opening = Opening {
-            force: settings.force_new_cluster,
-            verify: settings.verify_everything,
-            on_probation: false,
-        };
+        let mut force = settings.force_new_cluster;
         let identity = match (stored, notice) {
             (Some(identity), None) => identity,
-            // With nobody to take a copy from, the files get another chance: they may have been put right.
-            (Some(identity), Some(notice)) if !notice.is_moving && (opening.force || notice.is_alone()) => {
-                (opening.verify, opening.on_probation) = (true, true);
+            (stored, Some(notice)) => {
+                let (identity, kept_its_data) = repair::recover(&settings, &host, stored, notice).await?;
+                force &= kept_its_data;
                 identity
-            }
-            (Some(_), Some(notice)) if notice.needs_operator => return Err(notice.verdict(&settings)),
-            (_, Some(notice)) => {
-                opening.force = false;
-                repair::rejoin(&settings, &host, notice).await?
             }
             (None, None) => {
                 // An empty member that left its cluster would serve an empty store under that cluster's id.
-                if opening.force && settings.seed.is_none() {
+                if force && settings.seed.is_none() {
                     warn!("ignoring --force-new-cluster, since the data folder is empty");
-                    opening.force = false;
+                    force = false;
                 }
                 let (identity, settings) =
                     (membership::found_or_join(&settings, &host).await?, settings.clone());
                 blocking(move || identity.create(&settings).map(|()| identity)).await?
             }
         };
-        let node = match opening.open(settings.clone(), identity.clone()).await {
+        let node = match Self::open(settings.clone(), identity.clone(), force).await {
             Ok(node) => node,
             Err(error) => return Err(repair::conclude(&settings, identity, None, error).await),
         };
@@ -86,19 +77,10 @@ impl Node {
         }
         Ok(node)
     }
-}
 
-struct Opening {
-    force: bool,
-    verify: bool,
-    /// A notice stands against the files, and goes if they open.
-    on_probation: bool,
-}
-
-impl Opening {
-    async fn open(self, settings: Arc<Settings>, mut identity: Identity) -> Result<Node, Error> {
+    async fn open(settings: Arc<Settings>, mut identity: Identity, force: bool) -> Result<Self, Error> {
         let (halt, space, folder) = (Halt::default(), Space::default(), store_folder(&settings)?);
-        let verify = if self.verify { Verify::Everything } else { Verify::Summaries };
+        let verify = if settings.verify_everything { Verify::Everything } else { Verify::Summaries };
         let (store_files, wal_dir, disk_id) = (folder.clone(), settings.wal_dir.clone(), identity.disk_id);
         let (restored, wal) = tokio::join!(
             blocking(move || Restored::new(Store::open(&store_files, verify)?)),
@@ -116,11 +98,12 @@ impl Opening {
         {
             wal.write(&[Record::PurgeThrough(applied.into())])?;
         }
-        let (hint, mut hinted) = CommitHint::open(&settings.wal_dir, disk_id)?;
-        if self.force {
+        let (mut hint, mut hinted) = CommitHint::open(&settings.wal_dir, disk_id)?;
+        if force {
             if log.last().is_none() {
                 return Err(Error::new("--force-new-cluster needs data, and this member has received none yet; use it on another member".into()));
             }
+            hint.give_up_floor();
             hinted = Some(membership::force_new_cluster(&settings, &mut identity, &mut wal)?);
         }
         let committed = hinted.and_then(|hinted| log.last_committed(hinted));
@@ -139,9 +122,6 @@ impl Opening {
         // A lone voter applies only what it has synced itself.
         if state.members.list.len() == 1 && local.identity.has_served && hinted > last {
             return Err(Fault::damaged(local.settings.wal_dir.path(), "the end of the log is missing").into());
-        }
-        if self.on_probation {
-            Notice::remove(&local.settings)?;
         }
         let doubt = Doubt::at_start(torn, last, hinted);
         let fitness = Fitness::new(raft.clone(), doubt);

@@ -33,6 +33,8 @@ pub(crate) trait Handle: Send + Sync {
     fn truncate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
 
+    fn has_name(&self) -> io::Result<bool>;
+
     fn read_uncached(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.read_at(offset, buffer)
     }

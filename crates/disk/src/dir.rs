@@ -188,6 +188,11 @@ impl File {
         attempt("measure", &self.path, self.handle.size())
     }
 
+    /// False once it has been removed.
+    pub fn has_name(&self) -> Result<bool, Fault> {
+        attempt("measure", &self.path, self.handle.has_name())
+    }
+
     pub fn truncate(&self, size: u64) -> Result<(), Fault> {
         attempt("truncate", &self.path, self.handle.truncate(size))
     }

@@ -4,7 +4,7 @@ use std::{
     fs::{self, DirBuilder, OpenOptions, TryLockError},
     io,
     os::fd::AsRawFd,
-    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt},
     path::Path,
 };
 
@@ -130,6 +130,10 @@ impl Handle for RealFile {
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.file.write_all_at(bytes, offset)
+    }
+
+    fn has_name(&self) -> io::Result<bool> {
+        Ok(self.file.metadata()?.nlink() > 0)
     }
 
     fn size(&self) -> io::Result<u64> {

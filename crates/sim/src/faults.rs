@@ -87,8 +87,12 @@ impl Nemesis {
         counts
     }
 
+    pub fn has_struck(&self, fault: Fault, host: Address) -> bool {
+        self.record.lock().struck.contains(&(fault, host))
+    }
+
     pub fn accounts_for(&self, host: Address, exit: &Exit) -> bool {
-        let suffered = |fault: Fault| self.record.lock().struck.contains(&(fault, host));
+        let suffered = |fault: Fault| self.has_struck(fault, host);
         let is_retired = !self.world.addresses().contains(&host);
         match exit {
             Exit::Panic => false,
@@ -96,10 +100,10 @@ impl Nemesis {
             Exit::Repair(text) => {
                 text.contains("is damaged") && (suffered(Fault::Rot) || suffered(Fault::LostWrite))
             }
-            Exit::Failure(text) => {
-                (text.contains("simulated failure") && suffered(Fault::FailedSync))
-                    || (text.contains("the disk is full") && suffered(Fault::FullDisk))
-                    || (text.contains("has no member with the peer URLs") && is_retired)
+            Exit::FailedStart(text) if text.contains("the disk is full") => suffered(Fault::FullDisk),
+            Exit::FailedStart(text) if text.contains("has no member with the peer URLs") => is_retired,
+            Exit::FailedStart(text) | Exit::Failure(text) => {
+                text.contains("simulated failure") && suffered(Fault::FailedSync)
             }
         }
     }

@@ -44,6 +44,7 @@ struct State {
 pub enum Exit {
     Repair(String),
     Removal,
+    FailedStart(String),
     Failure(String),
     Panic,
 }
@@ -149,6 +150,7 @@ impl Host {
             let exit = ended.ok().filter(|_| !process.is_dead()).map(|error| match error.to_string() {
                 _ if error.is_removal() => Exit::Removal,
                 text if error.wants_restart() => Exit::Repair(text),
+                text if self.node().is_none() => Exit::FailedStart(text),
                 text => Exit::Failure(text),
             });
             self.end_process();

@@ -122,9 +122,11 @@ impl Plan {
             "Stuck: the members never all came to vote"
         );
         world.all_ready().await;
-        for node in world.hosts().iter().filter_map(|host| host.node()).collect::<Vec<_>>() {
-            if let Err(fault) = check_restore(&node).await {
-                assert!(nemesis.counts().contains_key(&Fault::Rot), "WrongRestore: {fault}");
+        for host in world.hosts() {
+            if let Some(node) = host.node()
+                && let Err(fault) = check_restore(&node).await
+            {
+                assert!(nemesis.has_struck(Fault::Rot, host.address), "WrongRestore: {fault}");
             }
         }
         let members: Vec<_> = world.addresses().into_iter().map(|address| world.client(address)).collect();

@@ -2,7 +2,7 @@
 
 use quorate_disk::Fault;
 
-use crate::{Checkpoint, manifest::Manifest, types::RecordId};
+use crate::{Checkpoint, folder::FileNumber, manifest::Manifest, types::RecordId};
 
 /// How far a pass has come. It holds no file, and can go on in a later checkpoint.
 #[derive(Clone, Copy, Default)]
@@ -22,6 +22,20 @@ impl Checkpoint {
                 return Ok(Some((Scrubbed { next: segment.slots()[at + records - 1].id.next() }, bytes)));
             }
         }
-        Manifest::load(&self.folder).map(|_| None)
+        self.check_names().map(|()| None)
+    }
+
+    /// A file that has lost its name can still be read, but only until the next start.
+    fn check_names(&self) -> Result<(), Fault> {
+        let listed = || Manifest::load(&self.folder).map(|manifest| manifest.segments);
+        for number in listed()?.iter().map(|segment| segment.number) {
+            // A newer checkpoint may have retired it meanwhile.
+            if let Err(fault) = self.folder.dir.open(&FileNumber(number).segment_name())
+                && listed()?.iter().any(|segment| segment.number == number)
+            {
+                return Err(fault);
+            }
+        }
+        Ok(())
     }
 }

@@ -138,6 +138,12 @@ impl Reader {
         let mut buffer = vec![0; bytes];
         file.file.read_uncached(offset, &mut buffer)?;
         file.header.decode_frame(offset, &buffer.into()).ok_or_else(|| file.bad_frame(offset))?;
+        // A file is removed only after its entries have been purged.
+        if !file.file.has_name()?
+            && self.0.lock().first_file_in_use().is_some_and(|first| first <= file.header.number)
+        {
+            return Err(Fault::damaged(file.file.path(), "it is missing"));
+        }
         Ok(Some((next, bytes)))
     }
 

@@ -14,6 +14,8 @@ const FORMAT: Format = Format { magic: *b"QRT-CMT\n", version: 1 };
 pub struct CommitHint {
     file: File,
     owner: u64,
+    /// What the file held at the start, which replaying a shorter log must not erase.
+    floor: Option<Position>,
 }
 
 impl CommitHint {
@@ -23,14 +25,22 @@ impl CommitHint {
             Some(file) => file,
             None => dir.create(NAME)?,
         };
-        let hint = Self { file, owner };
+        let hint = Self { file, owner, floor: None };
         let bytes = hint.file.read_all()?;
         let position = bytes.get(Format::HEADER_BYTES..).and_then(|mut body| Position::decode(&mut body));
         let position = position.filter(|position| hint.encode(*position) == bytes);
-        Ok((hint, position))
+        Ok((Self { floor: position, ..hint }, position))
+    }
+
+    /// Lets the hint fall, for a log that is meant to go on without what it has lost.
+    pub fn give_up_floor(&mut self) {
+        self.floor = None;
     }
 
     pub fn write(&self, committed: Position) -> Result<(), Fault> {
+        if self.floor.is_some_and(|floor| committed.index < floor.index) {
+            return Ok(());
+        }
         unless_full(self.file.write_at(0, &self.encode(committed))).map(drop)
     }
 

@@ -11,6 +11,7 @@ use quorate_runtime::spawn;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use crate::{
+    error::Halt,
     metrics::{Counted, METRICS},
     node::Core,
 };
@@ -71,6 +72,7 @@ pub struct Client {
     reads: mpsc::UnboundedSender<reads::Reader>,
     queues: Queues,
     timeout: Duration,
+    halt: Halt,
 }
 
 impl Client {
@@ -79,7 +81,13 @@ impl Client {
         let (reads, read_queue) = mpsc::unbounded_channel();
         spawn(writes::run(core.clone(), write_queue));
         spawn(reads::run(core.clone(), read_queue));
-        Self { writes, reads, queues: Queues::new(QUEUED_BYTES), timeout: core.settings.request_timeout() }
+        Self {
+            writes,
+            reads,
+            queues: Queues::new(QUEUED_BYTES),
+            timeout: core.settings.request_timeout(),
+            halt: core.halt.clone(),
+        }
     }
 
     /// Has its requests wait in `queues`, which other clients may share.
@@ -108,6 +116,7 @@ impl Client {
 
     async fn await_answer<T>(&self, answered: oneshot::Receiver<T>) -> Result<T, Unserved> {
         let answer = tokio::time::timeout(self.timeout, answered).await.map_err(|_| Unserved::TimedOut)?;
-        answer.map_err(|_| Unserved::Stopped)
+        // What a halted member holds may be about to be set aside.
+        answer.ok().filter(|_| !self.halt.is_reported()).ok_or(Unserved::Stopped)
     }
 }

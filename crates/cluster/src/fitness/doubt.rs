@@ -47,7 +47,7 @@ impl Doubt {
 
 /// Returns once this member's log is as long as it needs to be.
 pub(crate) async fn resolve_doubt(core: Arc<Core>, doubt: Doubt, committed: Option<Position>) {
-    let (torn, started) = (matches!(doubt, Doubt::Abstains), Instant::now());
+    let (torn, mut waiting_since) = (matches!(doubt, Doubt::Abstains), Instant::now());
     let (mut doubt, mut first_terms) = (doubt, BTreeMap::new());
     let is_resolved = |doubt: Doubt| {
         let (last, term) = (core.log.last().map(Position::from), core.log.vote().map_or(0, |vote| vote.term));
@@ -60,7 +60,13 @@ pub(crate) async fn resolve_doubt(core: Arc<Core>, doubt: Doubt, committed: Opti
         for (raft_id, ballot) in &ballots {
             ballot.as_ref().map(|ballot| first_terms.entry(*raft_id).or_insert(ballot.vote.term));
         }
-        if is_patient && started.elapsed() > PATIENCE * core.settings.election_timeout {
+        // Time without a majority does not count: nobody could be elected in it anyway.
+        let present = 1 + ballots.iter().filter(|(_, ballot)| ballot.is_some()).count();
+        if 2 * present <= 1 + ballots.len() {
+            (waiting_since, is_patient, doubt) = (Instant::now(), true, Doubt::Abstains);
+            core.fitness.set_doubt(Some(doubt));
+        }
+        if is_patient && waiting_since.elapsed() > PATIENCE * core.settings.election_timeout {
             is_patient = false;
             warn!(?committed, "this member's log may lack its end; it now goes by the voters that answer");
         }

@@ -14,7 +14,7 @@ use quorate_runtime::blocking;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use crate::{Client, Node, node::Core};
+use crate::{Client, Node, node::Core, repair};
 
 /// Room for the log, and for rewriting a segment, which is how space comes back. Less on a small disk.
 const RESERVE_BYTES: u64 = 128 << 20;
@@ -110,7 +110,11 @@ async fn report(core: &Core, client: &Client) {
         absent_for = if absent.is_some() { absent_for + 1 } else { 0 };
         let for_absent =
             absent.filter(|_| absent_for > ABSENCE).map(|member| DiskReport { member, is_full: false });
-        let own = DiskReport { member: me, is_full: core.space.is_full() };
+        // A member without a vote holds up nobody, and one that is being repaired needs room for two copies.
+        let own = DiskReport { member: me, is_full: core.space.is_full() && core.has_vote() };
+        if own.is_full && repair::discard_old_files(&core.settings).await {
+            continue;
+        }
         for report in for_absent.into_iter().chain([own]).filter(|report| alarms.is_news(*report)) {
             // The next round tries again.
             client.write(Operation::ReportDisk(report)).await.ok();

@@ -37,7 +37,7 @@ pub(super) async fn greet_all<'a>(
 pub(crate) struct Census {
     /// Those who were asked, and are not of another cluster.
     pub(crate) answers: Vec<Hello>,
-    /// Other members of the cluster, who have called since the last census.
+    /// Other members of the cluster, who have called lately.
     callers: Vec<Hello>,
     pub(crate) obstacles: Vec<String>,
     /// A process that is there but says nothing may be a survivor that is paused or overloaded.
@@ -60,7 +60,7 @@ impl Census {
                 }
             }
         }
-        census.callers = host.take_callers();
+        census.callers = host.callers_within(settings.listening_time());
         census.callers.retain(|theirs| theirs.cluster_id == cluster_id);
         census
     }

@@ -68,6 +68,14 @@ impl Node {
 }
 
 impl Core {
+    /// Also in the middle of a change of voters.
+    pub(crate) fn has_vote(&self) -> bool {
+        raft::metrics(&self.raft)
+            .committed_membership_config
+            .voter_ids()
+            .any(|voter| voter == self.identity.raft_id)
+    }
+
     pub(super) fn votes(&self) -> bool {
         let committed = raft::metrics(&self.raft).committed_membership_config;
         matches!(&committed.membership().get_joint_config()[..], [voters] if voters.contains(&self.identity.raft_id))

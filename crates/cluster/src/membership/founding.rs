@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use quorate_machine::Member;
+use quorate_planted::planted;
 use quorate_runtime::random_id;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
@@ -77,6 +78,9 @@ pub(crate) async fn found_or_join(settings: &Settings, host: &Host) -> Result<Id
     let mut pause = Duration::from_millis(10);
     loop {
         let census = Census::take(settings, host, ours.cluster_id, &others).await;
+        if planted!("found-over-a-survivor") && !census.answers.is_empty() {
+            return Ok(as_founder);
+        }
         let newest = census.newest();
         if let Some(theirs) = newest
             && let Some(listed) = theirs.members.iter().find(|member| member.peer_urls == me.peer_urls)

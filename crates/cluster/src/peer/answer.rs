@@ -1,10 +1,17 @@
 //! Passing a peer's call to Raft.
 
+use std::cmp::Ordering;
+
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, TransferLeaderRequest, VoteRequest};
 use quorate_machine::MemberId;
+use quorate_planted::planted;
 
 use super::wire::{Append, Appended, Ballot, Body};
-use crate::{audit, node::Core, raft};
+use crate::{
+    Error, audit,
+    node::Core,
+    raft::{self, Position},
+};
 
 /// `None` refuses the call.
 pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) -> Option<Body> {
@@ -29,7 +36,7 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
             Some(Body::Ballot(Ballot {
                 vote: ballot.vote.into(),
                 last,
-                granted: ballot.vote_granted && may_vote,
+                granted: ballot.vote_granted && may_vote || planted!("grant-every-vote"),
             }))
         }
         Body::Handover(handover)
@@ -69,6 +76,14 @@ async fn answer_append(core: &Core, caller: MemberId, append: Append) -> Option<
         raft::from_stored(quorate_wal::Entry { position, payload: entry.payload })
     });
     let entries: Vec<raft::Entry> = entries.collect::<Option<_>>()?;
+    // Raft itself takes all that is committed here to match, and would carry on beside a different history.
+    if let Some(applied) = core.replica.applied().filter(|applied| applied.term <= append.vote.term)
+        && (entries.iter().map(|entry| entry.log_id.into()).chain(append.previous))
+            .any(|theirs| contradicts(theirs, applied))
+    {
+        core.halt.report(Error::new(raft::LOST_WRITES.into()));
+        return None;
+    }
     let last = entries.last().map(|entry| entry.log_id.into()).or(append.previous);
     let request = AppendEntriesRequest {
         vote: append.vote.into(),
@@ -84,4 +99,13 @@ async fn answer_append(core: &Core, caller: MemberId, append: Append) -> Option<
         AppendEntriesResponse::Conflict => Body::Conflict(append.previous?),
         AppendEntriesResponse::HigherVote(vote) => Body::CurrentVote(vote.into()),
     })
+}
+
+/// Whether no log can hold both entries, given that terms only rise along a log.
+fn contradicts(theirs: Position, applied: Position) -> bool {
+    match theirs.index.cmp(&applied.index) {
+        Ordering::Less => theirs.term > applied.term,
+        Ordering::Equal => theirs.term != applied.term,
+        Ordering::Greater => theirs.term < applied.term,
+    }
 }

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, VecDeque},
     io,
     sync::{Arc, OnceLock},
+    time::Duration,
 };
 
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
@@ -14,7 +15,7 @@ use quorate_runtime::spawn;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     task::JoinHandle,
-    time::timeout,
+    time::{Instant, timeout},
 };
 use tracing::{debug, warn};
 
@@ -40,7 +41,7 @@ pub(crate) struct Host {
     pub(crate) hello_while_starting: Hello,
     pub(crate) core: OnceLock<Arc<Core>>,
     /// The latest greeting of each running member that called before then.
-    callers: Mutex<BTreeMap<u64, Hello>>,
+    callers: Mutex<BTreeMap<u64, (Instant, Hello)>>,
 }
 
 impl Host {
@@ -48,14 +49,16 @@ impl Host {
         Self { hello_while_starting, core: OnceLock::new(), callers: Mutex::default() }
     }
 
-    pub(crate) fn take_callers(&self) -> Vec<Hello> {
-        std::mem::take(&mut *self.callers.lock()).into_values().collect()
+    pub(crate) fn callers_within(&self, span: Duration) -> Vec<Hello> {
+        let mut callers = self.callers.lock();
+        callers.retain(|_, (called, _)| called.elapsed() < span);
+        callers.values().map(|(_, theirs)| theirs.clone()).collect()
     }
 
     fn note_caller(&self, theirs: Hello) {
         let mut callers = self.callers.lock();
         if callers.len() < MOST_CALLERS {
-            callers.insert(theirs.member_id, theirs);
+            callers.insert(theirs.member_id, (Instant::now(), theirs));
         }
     }
 }

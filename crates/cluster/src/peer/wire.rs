@@ -81,8 +81,8 @@ pub(crate) enum Body {
     /// Answered by `Fingerprint`, if the callee has that of this log index.
     #[prost(uint64, tag = 24)]
     FingerprintAt(u64),
-    #[prost(fixed32, tag = 25)]
-    Fingerprint(u32),
+    #[prost(message, tag = 25)]
+    Fingerprint(Fingerprint),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -196,4 +196,13 @@ pub(crate) struct Snapshot {
     pub(crate) vote: Vote,
     #[prost(bytes = "bytes", tag = 3)]
     pub(crate) manifest: Bytes,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Fingerprint {
+    #[prost(fixed32, tag = 1)]
+    pub(crate) hash: u32,
+    /// Of the entry that it follows.
+    #[prost(uint64, tag = 2)]
+    pub(crate) term: u64,
 }

@@ -26,6 +26,9 @@ const CACHE_BYTES: usize = 2 << 20;
 const APPEND_BYTES: usize = 512 << 10;
 const FRAME_BYTES: usize = 8 << 20;
 
+pub(crate) const LOST_WRITES: &str = "the leader's log lacks entries that this member has applied, so another \
+                                      member's disk lost writes; keep this data folder, which may hold their only copy";
+
 #[derive(Clone)]
 pub(crate) struct Log {
     recent: Arc<Mutex<Recent>>,
@@ -294,10 +297,7 @@ impl RaftLogStorage<Types> for Log {
     async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
         let from = last.map_or(0, |last| last.index + 1);
         if self.committed.is_some_and(|committed| committed.index >= from) {
-            return Err(io::Error::other(
-                "the leader's log lacks entries that this member has applied, so another member's disk lost \
-                 writes; keep this data folder, which may hold their only copy",
-            ));
+            return Err(io::Error::other(LOST_WRITES));
         }
         {
             let mut recent = self.recent.lock();

@@ -13,7 +13,7 @@ use bytes::Bytes;
 pub(crate) use format::{
     Position, Seat, Seating, Vote, founding_entry, from_stored, sole_seating, to_stored,
 };
-pub(crate) use log::Log;
+pub(crate) use log::{LOST_WRITES, Log};
 pub(crate) use network::Network;
 use openraft::{
     SnapshotPolicy,

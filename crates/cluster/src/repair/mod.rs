@@ -5,16 +5,19 @@
 //! a wiped member would. A member that is alone has nobody to ask, and stops.
 
 mod notice;
-mod rejoin;
+mod recovery;
 mod scrub;
 
 use std::sync::Arc;
 
+use notice::ASIDE;
 pub(crate) use notice::Notice;
+use quorate_disk::Dir;
 use quorate_machine::{MemberId, State};
 use quorate_runtime::blocking;
-pub(crate) use rejoin::rejoin;
+pub(crate) use recovery::recover;
 pub(crate) use scrub::scrub;
+use tracing::warn;
 
 use crate::{Error, Settings, error::Kind, identity::Identity, node::Core, peer::wire::Hello};
 
@@ -30,7 +33,8 @@ pub(crate) async fn conclude(
         identity.latest_members.clone_from(&state.members.list);
     }
     match error.kind {
-        Kind::BadData => {}
+        Kind::Damage => notice.may_pass = true,
+        Kind::Difference => {}
         Kind::Twin(elder) => {
             (identity.birth, identity.latest_members) = (elder.birth, elder.members);
             notice.needs_operator = state.is_some_and(|state| has_taken_writes(&state));
@@ -65,4 +69,18 @@ pub(crate) fn halt_if_twin(core: &Core, theirs: Hello) {
         );
         core.halt.report(Error::of_kind(Kind::Twin(Box::new(theirs)), problem));
     }
+}
+
+/// For a member that has caught up and lacks space. Returns whether an earlier repair had left any files.
+pub(crate) async fn discard_old_files(settings: &Settings) -> bool {
+    let dirs = [settings.data_dir.clone(), settings.wal_dir.clone()];
+    let discard = |dir: Dir| {
+        let is_there = dir.list().is_ok_and(|names| names.iter().any(|name| name == ASIDE));
+        is_there && dir.remove_child(ASIDE).is_ok()
+    };
+    let discarded = blocking(move || dirs.map(discard)).await.contains(&true);
+    if discarded {
+        warn!("removed the files that the last repair had set aside, since the disk is full");
+    }
+    discarded
 }

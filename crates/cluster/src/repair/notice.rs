@@ -13,7 +13,7 @@ use crate::{
 
 const NAME: &str = "repair";
 const FORMAT: Format = Format { magic: *b"QRT-REP\n", version: 1 };
-const ASIDE: &str = "damaged";
+pub(super) const ASIDE: &str = "damaged";
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Notice {
@@ -28,6 +28,9 @@ pub(crate) struct Notice {
     /// Some files may have been set aside already.
     #[prost(bool, tag = 4)]
     pub(crate) is_moving: bool,
+    /// It is damage, which a wrong flag or a passing fault can also look like.
+    #[prost(bool, tag = 5)]
+    pub(crate) may_pass: bool,
 }
 
 impl Notice {
@@ -41,7 +44,7 @@ impl Notice {
         let identity = match Identity::load(settings) {
             Ok(identity) => identity,
             Err(_) if notice.is_some() => None,
-            Err(error) if error.kind == Kind::BadData => return Ok((None, Some(of(&error)))),
+            Err(error) if error.kind == Kind::Damage => return Ok((None, Some(of(&error)))),
             Err(error) => return Err(error),
         };
         let disk = |identity: &Option<Identity>| identity.as_ref().map(|identity| identity.disk_id);
@@ -89,6 +92,10 @@ impl Notice {
         }
         match self.is_alone() {
             true => self.without_peers(settings),
+            // A fresh start would force a new cluster on this very data.
+            false if settings.force_new_cluster => Error::new(format!(
+                "{problem}; take off --force-new-cluster to have this member repaired, and use it on a sound one if need be"
+            )),
             false => Error::of_kind(
                 Kind::Restart,
                 format!("{problem}; starting afresh, to take a new copy from the other members"),
@@ -97,9 +104,12 @@ impl Notice {
     }
 
     pub(super) fn without_peers(&self, settings: &Settings) -> Error {
+        let others = match self.identity {
+            Some(_) => "no other member has a copy;",
+            None => "no other member has called; if there are any, start them first, and otherwise",
+        };
         Error::new(format!(
-            "{}, and no other member has a copy; move the folder {:?} aside, and restore a backup in its place \
-             with `etcdutl snapshot restore`",
+            "{}, and {others} move the folder {:?} aside and restore a backup in its place with `etcdutl snapshot restore`",
             self.problem,
             settings.data_dir.path()
         ))

@@ -7,7 +7,10 @@ use quorate_runtime::blocking;
 use quorate_store::Scrubbed;
 use tokio::time::sleep;
 
-use crate::{identity::Identity, node::Core};
+use crate::{
+    identity::{self, Identity},
+    node::Core,
+};
 
 const BYTES_PER_SECOND: f64 = (4 << 20) as f64;
 /// What a small read is charged, since disks also limit their operations.
@@ -26,7 +29,8 @@ pub(crate) async fn scrub(core: Arc<Core>) {
 
 async fn read_everything(core: &Arc<Core>) -> Result<(), Fault> {
     let settings = core.settings.clone();
-    blocking(move || Identity::read(&settings)).await?;
+    let missing = || Fault::damaged(&core.settings.data_dir.path().join(identity::NAME), "it is missing");
+    blocking(move || Identity::read(&settings)).await?.ok_or_else(missing)?;
     // The newest checkpoint at each step, so that a pass keeps no removed file on the disk.
     step_through(core, Scrubbed::default(), |core, place| {
         let checkpoint = core.replica.durable().borrow().checkpoint.clone();

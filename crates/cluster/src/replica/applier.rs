@@ -174,7 +174,7 @@ impl Applier {
 
     fn record_fingerprint(&self) {
         if let (Some(applied), Some(fingerprint)) = (self.state.applied, self.state.fingerprint) {
-            self.outlets.fingerprints.record(applied.index, fingerprint);
+            self.outlets.fingerprints.record(applied, fingerprint);
         }
     }
 

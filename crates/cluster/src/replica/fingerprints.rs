@@ -4,15 +4,17 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 
+use crate::{peer::wire::Fingerprint, raft::Position};
+
 /// Seconds of the busiest log. A member that is further behind is compared once it has caught up.
 const KEPT: usize = 16 << 10;
 
 /// The index of the last, and the fingerprints up to it.
 #[derive(Default)]
-pub(crate) struct Fingerprints(Mutex<(u64, VecDeque<u32>)>);
+pub(crate) struct Fingerprints(Mutex<(u64, VecDeque<Fingerprint>)>);
 
 impl Fingerprints {
-    pub(super) fn record(&self, index: u64, fingerprint: u32) {
+    pub(super) fn record(&self, Position { term, index }: Position, hash: u32) {
         let (last, kept) = &mut *self.0.lock();
         if std::mem::replace(last, index) + 1 != index {
             kept.clear();
@@ -20,10 +22,10 @@ impl Fingerprints {
         if kept.len() == KEPT {
             kept.pop_front();
         }
-        kept.push_back(fingerprint);
+        kept.push_back(Fingerprint { hash, term });
     }
 
-    pub(crate) fn at(&self, index: u64) -> Option<u32> {
+    pub(crate) fn at(&self, index: u64) -> Option<Fingerprint> {
         let (last, kept) = &*self.0.lock();
         kept.iter().nth_back(last.checked_sub(index)?.try_into().ok()?).copied()
     }

@@ -112,6 +112,10 @@ impl Replica {
         self.published.borrow().clone()
     }
 
+    pub(crate) fn applied(&self) -> Option<Position> {
+        self.published.borrow().applied
+    }
+
     /// Waits for a published state that `suffices`.
     pub(crate) async fn published_when(
         &self,

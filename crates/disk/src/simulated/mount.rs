@@ -1,6 +1,6 @@
 //! The simulated disk as a process sees it.
 
-use std::{io, path::Path};
+use std::{io, path::Path, sync::Arc};
 
 use parking_lot::MutexGuard;
 
@@ -109,6 +109,10 @@ impl Handle for SimulatedFile {
             self.content.lock().write(offset as usize, &bytes[..bytes.len().min(room)]);
         }
         if bytes.len() <= room { Ok(()) } else { Err(io::ErrorKind::StorageFull.into()) }
+    }
+
+    fn has_name(&self) -> io::Result<bool> {
+        Ok(self.mount.disk.0.lock().names.values().any(|content| Arc::ptr_eq(content, &self.content)))
     }
 
     fn size(&self) -> io::Result<u64> {

@@ -25,8 +25,11 @@ async fn an_acknowledged_write_that_rots_or_vanishes_from_the_log_stops_the_star
         client.put("precious", [1; 2000]).await;
         cluster[0].kill();
         tamper_with_log(&cluster[0].data_dir, b"precious", change);
-        let message = start_failure(&mut cluster[0]).await;
-        assert!(message.contains("wal") && message.contains("damaged"), "{message}");
+        // A supervisor tries again.
+        for _ in 0..3 {
+            let message = start_failure(&mut cluster[0]).await;
+            assert!(message.contains("wal") && message.contains("damaged"), "{message}");
+        }
     }
 }
 

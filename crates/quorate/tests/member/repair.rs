@@ -132,3 +132,45 @@ async fn the_files_stay_until_a_majority_runs_without_them() {
     cluster[1].start().await;
     assert_repaired(&mut cluster, 2, id).await;
 }
+
+#[tokio::test]
+async fn the_scrub_notices_a_file_that_was_removed_under_the_member() {
+    let remove = async |file| {
+        let mut cluster = with_data(1).await;
+        cluster[0].kill();
+        cluster[0].start().await;
+        fs::remove_file(cluster[0].data_dir.join(file)).unwrap();
+        let log = cluster[0].process().finish().await.stderr;
+        assert!(log.contains(file) && log.contains("it is missing"), "{log}");
+    };
+    tokio::join!(remove("identity"), remove(SEGMENT), remove(LOG));
+}
+
+#[tokio::test]
+async fn a_damaged_member_cannot_be_forced() {
+    let mut cluster = with_data(3).await;
+    cluster.kill_all();
+    flip(&cluster[0].data_dir.join("store/manifest"), 20);
+    cluster[0].set_flag("force-new-cluster", true);
+    for _ in 0..2 {
+        let message = start_failure(&mut cluster[0]).await;
+        assert!(
+            message.contains("manifest") && message.contains("take off --force-new-cluster"),
+            "{message}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_fault_that_all_members_meet_and_that_passes_needs_no_operator() {
+    let mut cluster = with_data(3).await;
+    cluster.kill_all();
+    for member in &mut cluster.members {
+        member.set_flag("wal-dir", member.data_dir.join("not mounted yet").display());
+        member.spawn().wait_for("cannot be trusted").await;
+        member.flags.remove("wal-dir");
+    }
+    cluster.kill_all();
+    cluster.start_all().await;
+    assert_eq!(cluster[0].client().value("precious").await.as_deref(), Some("value"));
+}

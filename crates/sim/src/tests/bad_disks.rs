@@ -4,18 +4,14 @@ use quorate_harness::{Client, Code, request};
 use quorate_proto::etcdserverpb::{
     AlarmMember, AlarmRequest, AlarmType, CompactionRequest, alarm_request::AlarmAction,
 };
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::{SECOND, TUNING, partitions::Dependant, scenario, try_scenario};
 use crate::{
-    faults::is_log,
-    host::{Death, Exit, Host},
+    host::{Death, Exit},
     member::Tuning,
     world::{World, until},
 };
-
-/// No checkpoint holds what the log loses.
-pub(super) const LONG_LOG: Tuning = Tuning { snapshot_count: 10_000, ..TUNING };
 
 async fn alarms(client: &Client) -> Vec<AlarmMember> {
     client.call(AlarmRequest::default()).await.alarms
@@ -125,85 +121,6 @@ fn the_scrub_finds_rot_that_nobody_reads_and_a_crash_anywhere_in_the_repair_is_h
         world.client(0).put("k", "").await;
     };
     try_scenario(Tuning { scrub_interval: SECOND, ..TUNING }, 3, 80, None, script).unwrap();
-}
-
-/// A write is on two disks of three. One loses it as `lose` says, and the other is away for a while.
-async fn lose_one_of_two_copies(world: &World, lose: impl AsyncFn(&Host)) {
-    let [leader, holder, laggard] = world.roles().await;
-    world.isolate(laggard);
-    world.host(laggard).stop(Death::Kill);
-    // The holder is to hear of no commit, so that only its log knows of the write.
-    let (client, host) = (world.client(leader), world.host(holder));
-    let (changes, acknowledged) = (host.disk().changes(), client.put("k", [1; 1000]));
-    let freeze = async {
-        while host.disk().changes() < changes + 2 {
-            sleep(SECOND / 1000).await;
-        }
-        world.network.cut(leader, holder);
-    };
-    let (revision, ()) = tokio::join!(acknowledged, freeze);
-    world.host(leader).stop(Death::PowerCut);
-    lose(&host).await;
-    world.addresses().into_iter().for_each(|other| world.network.reset(leader, other));
-    world.network.heal();
-    [holder, laggard].into_iter().for_each(|address| world.host(address).start());
-    let read = timeout(8 * SECOND, world.client(laggard).try_call(request::get("k"))).await;
-    assert!(
-        !matches!(&read, Ok(Ok(found)) if found.kvs.is_empty()),
-        "LostWrite: a leader was elected without it"
-    );
-    assert!(world.agreed_revision().await == revision, "LostWrite: it is gone now that all are back");
-}
-
-pub(super) async fn a_synced_frame_looks_torn(world: &World, _: u64) {
-    lose_one_of_two_copies(world, async |host| {
-        host.stop(Death::PowerCut);
-        assert!(host.disk().lose_end_of_last_write(is_log));
-        // A start erases the evidence, which must not end the doubt.
-        host.start();
-        until("it has opened its log", || host.node().is_some()).await;
-        host.stop(Death::PowerCut);
-    })
-    .await;
-}
-
-pub(super) async fn a_holder_is_wiped(world: &World, _: u64) {
-    lose_one_of_two_copies(world, async |host| host.wipe()).await;
-}
-
-#[test]
-fn a_member_whose_last_frame_looks_torn_helps_elect_nobody_who_lacks_it() {
-    try_scenario(LONG_LOG, 3, 20, None, a_synced_frame_looks_torn).unwrap();
-}
-
-#[test]
-fn a_wiped_member_helps_elect_nobody() {
-    try_scenario(LONG_LOG, 3, 20, None, a_holder_is_wiped).unwrap();
-}
-
-#[test]
-fn torn_logs_on_all_members_need_no_operator_even_if_one_stays_down() {
-    let script = async |world: &World, seed: u64| {
-        let [leader, ..] = world.roles().await;
-        let client = world.client(leader);
-        let revision = client.put("k", "").await;
-        sleep(SECOND).await;
-        // No acknowledgement reaches the leader, so the frame is written everywhere and committed nowhere.
-        world.addresses().into_iter().for_each(|from| world.network.cut(from, leader));
-        timeout(SECOND / 2, client.try_call(request::put("k1", [1; 1000]))).await.unwrap_err();
-        for host in world.hosts() {
-            host.stop(Death::PowerCut);
-            assert!(host.disk().lose_end_of_last_write(is_log));
-            world.network.reset(leader, host.address);
-        }
-        world.network.heal();
-        let running = 2 + seed as usize % 2;
-        world.hosts()[..running].iter().for_each(|host| host.start());
-        sleep(if running == 3 { 2 * SECOND } else { 13 * SECOND }).await;
-        assert!(world.leader().is_some());
-        assert_eq!(world.client(0).revision().await, revision);
-    };
-    try_scenario(LONG_LOG, 3, 10, None, script).unwrap();
 }
 
 /// The value stays on the disk, among live ones, after the segment with its deletion has been rewritten.

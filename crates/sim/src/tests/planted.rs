@@ -1,9 +1,8 @@
 //! The checks bite: each bug that is planted in the product, one at a time, is caught for what it is.
 
 use super::{
-    bad_disks::{
-        LONG_LOG, a_deletion_is_dropped_before_its_value, a_holder_is_wiped, a_synced_frame_looks_torn,
-    },
+    bad_disks::a_deletion_is_dropped_before_its_value,
+    lost_copies::{LONG_LOG, a_holder_is_wiped, a_majority_is_wiped, a_synced_frame_looks_torn},
     try_scenario,
 };
 use crate::run::run_seed;
@@ -36,6 +35,7 @@ planted! {
     drop_delete_at_compaction => WatchEvents,
     future_watch_gets_old_events => WatchEvents,
     progress_ahead_of_events => WatchProgress,
+    grant_every_vote => TwoLeaders,
     ignore_renewal => LeaseEndedEarly,
     leases_never_end => LeaseOutlived,
     read_a_compacted_revision => Compaction | WrongRead,
@@ -62,4 +62,10 @@ fn forget_dead_records() {
     let outcome =
         try_scenario(LONG_LOG, 1, 3, Some("forget-dead-records"), a_deletion_is_dropped_before_its_value);
     assert!(outcome.unwrap_err().starts_with("WrongRead"));
+}
+
+#[test]
+fn found_over_a_survivor() {
+    let outcome = try_scenario(LONG_LOG, 3, 10, Some("found-over-a-survivor"), a_majority_is_wiped);
+    assert!(outcome.unwrap_err().starts_with("TwoClusters"));
 }

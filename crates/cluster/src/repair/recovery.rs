@@ -1,32 +1,75 @@
-//! Trading a folder's bad data for an empty place in the cluster.
+//! Starting on a folder that has a notice: trading its data for an empty place in the cluster, if that can be done.
 
 use std::sync::Arc;
 
 use quorate_machine::Member;
 use quorate_runtime::blocking;
-use tokio::time::{Instant, sleep};
+use quorate_store::{Store, Verify};
+use quorate_wal::Wal;
+use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
-use super::Notice;
+use super::{Notice, conclude};
 use crate::{
     Error, Settings,
-    identity::Identity,
+    identity::{Identity, store_folder},
     membership::{COMPLAINT_INTERVAL, Census, founder},
     peer::{Host, wire::Hello},
+    replica::Restored,
     settings::to_strings,
 };
 
-/// Returns the identity of the new, empty disk. It never founds a cluster, and waits as long as it takes.
-pub(crate) async fn rejoin(settings: &Arc<Settings>, host: &Host, notice: Notice) -> Result<Identity, Error> {
+/// Returns the identity to go on with, and whether that is of the old data rather than of an empty disk. It never
+/// founds a cluster, and waits as long as it takes.
+pub(crate) async fn recover(
+    settings: &Arc<Settings>,
+    host: &Host,
+    stored: Option<Identity>,
+    notice: Notice,
+) -> Result<(Identity, bool), Error> {
+    let stored = stored.filter(|_| !notice.is_moving);
+    if let Some(identity) = &stored {
+        if settings.force_new_cluster || notice.is_alone() {
+            return match check_again(settings, identity).await {
+                Ok(()) => Ok((identity.clone(), true)),
+                Err(error) => Err(conclude(settings, identity.clone(), None, error).await),
+            };
+        }
+        if notice.needs_operator {
+            return Err(notice.verdict(settings));
+        }
+    }
     warn!(problem = notice.problem, "this member's data cannot be trusted, and is not served");
-    let identity = await_cluster(settings, host, &notice).await?;
+    let identity = {
+        let mut admitted = std::pin::pin!(await_cluster(settings, host, &notice));
+        match (timeout(2 * settings.listening_time(), &mut admitted).await, stored) {
+            (Ok(identity), _) => identity,
+            // A majority may have met the same passing fault, and would wait for each other for ever.
+            (Err(_), Some(stored)) if notice.may_pass && check_again(settings, &stored).await.is_ok() => {
+                return Ok((stored, true));
+            }
+            (Err(_), _) => admitted.await,
+        }
+    }?;
     let settings = settings.clone();
     blocking(move || {
         let aside = notice.set_files_aside(&settings)?;
         warn!(folder = ?aside.path(), "set the old files aside; they can be removed once this member is ready");
         identity.create(&settings)?;
         Notice::remove(&settings)?;
-        Ok(identity)
+        Ok((identity, false))
+    })
+    .await
+}
+
+/// Reads all of the files, and withdraws the notice if they are sound.
+async fn check_again(settings: &Arc<Settings>, identity: &Identity) -> Result<(), Error> {
+    let (settings, disk_id) = (settings.clone(), identity.disk_id);
+    blocking(move || {
+        Restored::new(Store::open(&store_folder(&settings)?, Verify::Everything)?)?;
+        Wal::open(&settings.wal_dir, disk_id)?;
+        warn!("this member's files have passed a full check, and are used again");
+        Ok(Notice::remove(&settings)?)
     })
     .await
 }
