@@ -13,7 +13,7 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::{
     Authenticator, Claim, Limits,
-    limits::{self, Budgets},
+    limits::{Budgets, Turns},
     status::Status,
     v2,
 };
@@ -102,7 +102,7 @@ impl Shared {
 pub struct Api {
     shared: Arc<Shared>,
     pub(crate) client: Client,
-    pub(crate) turns: Arc<Semaphore>,
+    pub(crate) turns: Turns,
     /// Up to this revision, history has proved too bulky for every watcher to read on this thread.
     pub(crate) bulky_through: AtomicI64,
 }
@@ -119,7 +119,7 @@ impl Api {
     /// Call it on the runtime that will serve the connections.
     pub fn new(shared: Arc<Shared>) -> Arc<Self> {
         let client = shared.node.client().within(shared.budgets.queues.clone());
-        Arc::new(Self { client, turns: limits::turns(), bulky_through: AtomicI64::new(0), shared })
+        Arc::new(Self { client, turns: Turns::new(), bulky_through: AtomicI64::new(0), shared })
     }
 
     pub(crate) fn header(&self, revision: Revision) -> ResponseHeader {

@@ -121,6 +121,7 @@ impl Message {
             self.tail.reserve(bytes + 16);
             return rows.take(usize::MAX, |row| put_field(field, row, &mut self.tail));
         }
+        rows.detach();
         self.defer(Rows { field, rows }, bytes);
         Ok(())
     }

@@ -13,50 +13,65 @@ use tokio::{
 use super::{Budget, Budgets, Claim, Ticket};
 use crate::{Api, status::Status};
 
-/// A connection may fill one of so many parts of each buffer for responses.
+/// A connection may fill one of so many parts of the probes, and of each buffer for responses.
 const SHARES: usize = 4;
-/// A connection that holds memory is looked at this often in each timeout.
+/// A kube-apiserver may have 100,000 watch streams on one connection.
+const SHARES_OF_CALLS: usize = 2;
+/// A client that takes this much between two checks is reading. Answers to pings come to far less.
+const LEAST_PROGRESS_BYTES: usize = 64 << 10;
+/// A connection that has frames under way is looked at this often in each timeout.
 const CHECKS_PER_TIMEOUT: u32 = 6;
-/// An unread response also keeps old files and an old index alive, so it cannot stay for ever.
+/// An unread response also keeps its call, old files and an old index, so it cannot stay for ever.
 const LONGEST_STALL_TIMEOUTS: u32 = 10;
 /// A call counts once more for each so many bytes of headers.
 const HEADER_BYTES_PER_CALL: usize = 8 << 10;
 
 pub(crate) struct Account {
     pub(super) api: Arc<Api>,
+    calls: Arc<Budget>,
+    probes: Arc<Budget>,
     kept: Arc<Budget>,
     unsent: Arc<Budget>,
     /// Lets one of its calls at a time ask for a turn, so that connections alternate.
     line_for_turns: Mutex<()>,
     line_for_room: Mutex<()>,
-    began_holding: Notify,
+    began_sending: Notify,
     /// The frames on their way to the socket, counted apart by whether they came before the last check.
     frames: [AtomicUsize; 2],
     newer_frames: AtomicUsize,
     /// From the socket, in all.
     pub(crate) received_bytes: AtomicUsize,
+    /// To the socket, since the last check.
+    pub(crate) written_bytes: AtomicUsize,
 }
 
-/// Memory that counts against both the member and a connection.
+/// Memory or calls that count against both the member and a connection.
 pub(crate) struct Hold {
     _claims: [Claim; 2],
 }
 
+impl Hold {
+    fn overdraw(budgets: [&Arc<Budget>; 2], bytes: usize) -> Self {
+        Self { _claims: budgets.map(|budget| budget.overdraw(bytes)) }
+    }
+}
+
 impl Account {
     pub(crate) fn open(api: Arc<Api>) -> Arc<Self> {
-        let (kept, unsent) = (api.budgets.kept.share(SHARES), api.budgets.unsent.share(SHARES));
-        let (line_for_turns, line_for_room) = Default::default();
-        let (began_holding, frames, newer_frames, received_bytes) = Default::default();
+        let member = &api.budgets;
         Arc::new(Self {
+            calls: member.calls.share(SHARES_OF_CALLS),
+            probes: member.probes.share(SHARES),
+            kept: member.kept.share(SHARES),
+            unsent: member.unsent.share(SHARES),
             api,
-            kept,
-            unsent,
-            line_for_turns,
-            line_for_room,
-            began_holding,
-            frames,
-            newer_frames,
-            received_bytes,
+            line_for_turns: Mutex::default(),
+            line_for_room: Mutex::default(),
+            began_sending: Notify::new(),
+            frames: Default::default(),
+            newer_frames: 0.into(),
+            received_bytes: 0.into(),
+            written_bytes: 0.into(),
         })
     }
 
@@ -65,15 +80,20 @@ impl Account {
     }
 
     pub(crate) fn admit(self: &Arc<Self>, header_bytes: usize) -> Result<Ticket, Status> {
-        self.admit_to(&self.member().calls, header_bytes)
+        self.admit_to([&self.calls, &self.member().calls], header_bytes)
     }
 
     pub(crate) fn admit_probe(self: &Arc<Self>, header_bytes: usize) -> Result<Ticket, Status> {
-        self.admit_to(&self.member().probes, header_bytes)
+        self.admit_to([&self.probes, &self.member().probes], header_bytes)
     }
 
-    fn admit_to(self: &Arc<Self>, calls: &Arc<Budget>, header_bytes: usize) -> Result<Ticket, Status> {
-        let call = calls.claim(1 + header_bytes / HEADER_BYTES_PER_CALL)?;
+    fn admit_to(
+        self: &Arc<Self>,
+        [share, whole]: [&Arc<Budget>; 2],
+        header_bytes: usize,
+    ) -> Result<Ticket, Status> {
+        let calls = 1 + header_bytes / HEADER_BYTES_PER_CALL;
+        let call = Hold { _claims: [share.claim(calls)?, whole.claim(calls)?] };
         Ok(Ticket::new(self.clone(), Some(call)))
     }
 
@@ -83,17 +103,11 @@ impl Account {
     }
 
     pub(super) fn hold_kept(&self, bytes: usize) -> Hold {
-        self.hold([&self.kept, &self.member().kept], bytes)
+        Hold::overdraw([&self.kept, &self.member().kept], bytes)
     }
 
     pub(super) fn hold_unsent(&self, bytes: usize) -> Hold {
-        self.hold([&self.unsent, &self.member().unsent], bytes)
-    }
-
-    fn hold(&self, budgets: [&Arc<Budget>; 2], bytes: usize) -> Hold {
-        let hold = Hold { _claims: budgets.map(|budget| budget.overdraw(bytes)) };
-        self.began_holding.notify_one();
-        hold
+        Hold::overdraw([&self.unsent, &self.member().unsent], bytes)
     }
 
     pub(super) fn check_kept(&self) -> Result<(), Status> {
@@ -112,7 +126,7 @@ impl Account {
     pub(super) async fn turn(&self) -> Option<OwnedSemaphorePermit> {
         let _first_of_the_connection = self.line_for_turns.lock().await;
         self.unsent.has_room().await;
-        self.api.turns.clone().acquire_owned().await.ok()
+        self.api.turns.take().await
     }
 
     /// Only unsent pieces are waited for, since those leave without needing more room: to their clients,
@@ -120,15 +134,15 @@ impl Account {
     pub(super) async fn turn_with_room(&self) -> Option<OwnedSemaphorePermit> {
         let _first_of_the_connection = self.line_for_room.lock().await;
         self.unsent.has_room().await;
-        let _first_of_all = self.member().line.lock().await;
-        self.member().unsent.has_room().await;
-        self.api.turns.clone().acquire_owned().await.ok()
+        self.api.turns.take_with_room(&self.member().unsent).await
     }
 
     /// Returns what to pass to [`Account::frame_left`].
     pub(super) fn frame_queued(&self) -> usize {
         let age = self.newer_frames.load(Relaxed);
-        self.frames[age].fetch_add(1, Relaxed);
+        if self.frames[age].fetch_add(1, Relaxed) == 0 {
+            self.began_sending.notify_one();
+        }
         age
     }
 
@@ -138,24 +152,24 @@ impl Account {
 
     /// Returns when the connection must be closed, because its client does not take what it was sent.
     pub(crate) async fn stalled(&self) {
-        let holds_memory = || self.kept.used() + self.unsent.used() > 0;
         let interval = self.api.options.limits.timeout / CHECKS_PER_TIMEOUT;
         loop {
-            while !holds_memory() {
-                self.began_holding.notified().await;
+            while self.frames.iter().all(|frames| frames.load(Relaxed) == 0) {
+                self.began_sending.notified().await;
             }
             let older_frames = &self.frames[self.newer_frames.fetch_xor(1, Relaxed)];
             for checks in 1.. {
-                let before = older_frames.load(Relaxed);
+                self.written_bytes.store(0, Relaxed);
                 sleep(interval).await;
-                let left = older_frames.load(Relaxed);
-                if left == 0 || !holds_memory() {
+                if older_frames.load(Relaxed) == 0 {
                     break;
                 }
-                // One that is slow within its own share harms only itself, unless it has stopped.
-                let is_in_the_way = self.member().is_short() || (self.is_pressed() && left == before);
+                // Streams take turns, so a steady reader of many may go long without finishing a frame.
+                let has_stopped = self.written_bytes.load(Relaxed) < LEAST_PROGRESS_BYTES;
+                let held_bytes = self.kept.used() + self.unsent.used();
+                let is_in_the_way = has_stopped && held_bytes > 0 && self.is_pressed();
                 if is_in_the_way || checks >= CHECKS_PER_TIMEOUT * LONGEST_STALL_TIMEOUTS {
-                    let (held_bytes, unread_for) = (self.kept.used() + self.unsent.used(), interval * checks);
+                    let unread_for = interval * checks;
                     tracing::warn!(
                         held_bytes,
                         ?unread_for,

@@ -93,7 +93,7 @@ impl Budget {
 }
 
 impl Claim {
-    /// The only claim on a budget always fits, so that no setting makes a request impossible.
+    /// The only claim on a budget always fits. A request that makes two, as a txn does, has no such promise.
     pub(crate) fn grow(&mut self, amount: usize) -> Result<(), Status> {
         let Budget { used, limit, .. } = &*self.budget;
         let add = |used: usize| used.checked_add(amount).filter(|sum| sum <= limit || used == self.amount);

@@ -6,6 +6,7 @@
 mod account;
 mod budget;
 mod ticket;
+mod turns;
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,7 +15,7 @@ use budget::Budget;
 pub use budget::Claim;
 use quorate_cluster::Queues;
 pub(crate) use ticket::{Piece, Pieces, Source, Ticket};
-use tokio::sync::{Mutex, Semaphore};
+pub(crate) use turns::Turns;
 
 use crate::status::Status;
 
@@ -24,8 +25,6 @@ pub(crate) const FREE_BYTES: usize = 4 << 10;
 const PROBE_CALLS: usize = 1024;
 /// Each holds a copy of the leases and a map of the store.
 const SNAPSHOTS: usize = 8;
-/// As many as a thread of clients has helpers, so that no queue forms where it cannot be canceled.
-const TURNS: usize = 4;
 
 /// For all of a member's clients together. None may be zero.
 #[derive(Clone, Copy)]
@@ -53,8 +52,6 @@ pub(crate) struct Budgets {
     /// Pieces that are made and wait for their clients.
     unsent: Arc<Budget>,
     pub(crate) queues: Queues,
-    /// Those who wait for room among the unsent pieces, at most one for each connection.
-    line: Mutex<()>,
 }
 
 /// A place among the watchers.
@@ -87,7 +84,6 @@ impl Budgets {
             kept: buffer("pending_response_bytes"),
             unsent: buffer("unsent_response_bytes"),
             queues: Queues::new(limits.buffer_bytes),
-            line: Mutex::new(()),
         }
     }
 
@@ -119,9 +115,4 @@ impl Budgets {
             queue("waiting_read_bytes", self.queues.read_bytes()),
         ])
     }
-}
-
-/// The right to use one of a thread's helpers.
-pub(crate) fn turns() -> Arc<Semaphore> {
-    Arc::new(Semaphore::new(TURNS))
 }

@@ -13,7 +13,7 @@ use futures_util::{StreamExt, stream, stream::BoxStream, task::AtomicWaker};
 use quorate_runtime::{blocking, spawn};
 use tokio::sync::oneshot;
 
-use super::{Account, Claim, FREE_BYTES, Hold, budget::Attached};
+use super::{Account, FREE_BYTES, Hold, budget::Attached};
 use crate::{Api, message::Message, status::Status};
 
 /// What the transport keeps for a frame, beyond its bytes.
@@ -28,7 +28,7 @@ pub(crate) struct Ticket(Arc<Admission>);
 struct Admission {
     account: Arc<Account>,
     /// `None` for a call that is being refused.
-    call: Option<Claim>,
+    call: Option<Hold>,
     frames: AtomicUsize,
     frame_left: AtomicWaker,
 }
@@ -49,7 +49,7 @@ pub(crate) struct Piece {
 pub(crate) type Pieces = BoxStream<'static, Result<Piece, Status>>;
 
 impl Ticket {
-    pub(super) fn new(account: Arc<Account>, call: Option<Claim>) -> Self {
+    pub(super) fn new(account: Arc<Account>, call: Option<Hold>) -> Self {
         Self(Arc::new(Admission { account, call, frames: 0.into(), frame_left: AtomicWaker::new() }))
     }
 

@@ -89,14 +89,10 @@ async fn try_respond(
     let requests = requests.chain(stream::iter(method.takes_one_request().then(|| Ok(Bytes::new())))).boxed();
     let descriptor = descriptor(method, "Response")?;
     let body = match invoke(api, ticket, method, metadata, requests).await? {
-        Answer::One(message) => {
-            Body::of_pieces(json_output::text(ticket, descriptor, message, ("", ""))).await?
-        }
+        Answer::One(message) => Body::of_pieces(json_output::body(ticket, descriptor, message)).await?,
         Answer::Many(responses) => {
             let ticket = ticket.clone();
-            let line = move |message| {
-                json_output::text(&ticket, descriptor.clone(), message, ("{\"result\":", "}\n"))
-            };
+            let line = move |message| json_output::line(&ticket, descriptor.clone(), message);
             let mut pieces = responses.map_ok(line).try_flatten().boxed();
             // A stream that fails before its first message can still say so in its status.
             let first = pieces.next().await.transpose()?;

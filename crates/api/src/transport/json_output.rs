@@ -14,12 +14,24 @@ use crate::{
 /// Some clients take each HTTP chunk for a whole line, so the largest event with its previous value is one piece.
 const UNDIVIDED_BYTES: usize = 4 << 20;
 
+/// The whole body of a response.
+pub(super) fn body(ticket: &Ticket, descriptor: MessageDescriptor, message: Message) -> Pieces {
+    text(ticket, descriptor, message, ("", ""), false)
+}
+
+/// One response of a stream.
+pub(super) fn line(ticket: &Ticket, descriptor: MessageDescriptor, message: Message) -> Pieces {
+    let is_undivided = message.len() <= UNDIVIDED_BYTES;
+    text(ticket, descriptor, message, ("{\"result\":", "}\n"), is_undivided)
+}
+
 /// The text of `message`, between `before` and `after`.
-pub(super) fn text(
+fn text(
     ticket: &Ticket,
     descriptor: MessageDescriptor,
     message: Message,
     (before, after): (&'static str, &'static str),
+    is_undivided: bool,
 ) -> Pieces {
     let is_small = message.len() <= FREE_BYTES || message.len() <= ticket.allowance(INLINE_BYTES);
     if let Some(encoded) = message.in_memory().filter(|_| is_small) {
@@ -28,8 +40,7 @@ pub(super) fn text(
         bytes.extend_from_slice(after.as_bytes());
         return stream::iter([written.map(|()| Piece { bytes, is_last: true })]).boxed();
     }
-    let (translator, is_undivided) =
-        (Translator::new(descriptor, message.len()), message.len() <= UNDIVIDED_BYTES);
+    let translator = Translator::new(descriptor, message.len());
     ticket.pieces(Text { message, translator, is_undivided, before, after })
 }
 

@@ -53,7 +53,10 @@ impl Socket {
         )
     }
 
-    fn note_write<T>(&mut self, written: Poll<T>) -> Poll<T> {
+    fn note_write(&mut self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        if let Poll::Ready(Ok(bytes)) = written {
+            self.account.written_bytes.fetch_add(bytes, Relaxed);
+        }
         if written.is_pending() {
             self.read_while_blocked.get_or_insert(0);
         } else {

@@ -99,7 +99,13 @@ async fn get(
     let node = found?;
     let body = match node.value.as_ref().map(Bytes::len) {
         Some(bytes) => Body::Whole(rendered(ticket, bytes, move || render::key(&store, &node)).await),
-        None => Body::of_pieces(ticket.pieces(render::Listing::new(store, node, recursive))).await?,
+        None => {
+            let mut listing = render::Listing::new(store, node, recursive);
+            match listing.finish_if_short() {
+                Some(text) => Body::Whole(text.into()),
+                None => Body::of_pieces(ticket.pieces(listing)).await?,
+            }
+        }
     };
     Ok((body.respond(StatusCode::OK, "application/json"), index))
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{
     Api,
-    limits::{Piece, Source},
+    limits::{FREE_BYTES, Piece, Source},
     message::CHUNK_BYTES,
     status::Status,
 };
@@ -19,6 +19,9 @@ pub(super) fn key(store: &Store, node: &Node) -> Vec<u8> {
     json.name("node").node(node);
     json.end()
 }
+
+/// More than a listing of [`FREE_BYTES`] takes, unless it passes many hidden nodes.
+const QUICK_STEPS: usize = 256;
 
 /// A directory, which may hold any amount.
 pub(super) struct Listing {
@@ -44,36 +47,51 @@ impl Listing {
         listing
     }
 
+    /// The whole text if it is short, and so need not wait for room. Otherwise this makes a start on it.
+    pub(super) fn finish_if_short(&mut self) -> Option<Vec<u8>> {
+        (0..QUICK_STEPS).take_while(|_| self.step(FREE_BYTES)).for_each(drop);
+        self.open.is_empty().then(|| self.json.end())
+    }
+
     fn enter(&mut self, node: Node) {
         self.json.begin_node(&node);
         self.open.push(Directory { node, last_child: None, shows_children: false });
     }
 
-    /// Writes the next child of the innermost directory, or else its end.
-    fn step(&mut self) {
-        let Some(Directory { node, last_child, shows_children }) = self.open.last_mut() else { return };
+    /// Writes the next child of the innermost directory, or else its end. Returns false at the end of all,
+    /// and where the child would take the text past `most_bytes`.
+    fn step(&mut self, most_bytes: usize) -> bool {
+        let Some(Directory { node, last_child, shows_children }) = self.open.last_mut() else { return false };
         let Some(child) = self.store.tree().next_child(&node.key, last_child.as_ref()).cloned() else {
             self.json.text.extend(shows_children.then_some(b']'));
             self.json.end_node(node);
             self.open.pop();
-            return;
+            return true;
         };
+        if self.json.text.len() + child.key.len() + child.value.as_ref().map_or(0, Bytes::len) > most_bytes {
+            return false;
+        }
         *last_child = Some(child.key.clone());
         if is_hidden(&child.key[node.key.len()..]) {
-            return;
+            return true;
         }
         match std::mem::replace(shows_children, true) {
             true => self.json.text.push(b','),
             false => self.json.name("nodes").text.push(b'['),
         }
-        if self.recursive && child.is_directory { self.enter(child) } else { self.json.node(&child) }
+        if self.recursive && child.is_directory {
+            self.enter(child)
+        } else {
+            self.json.node(&child)
+        }
+        true
     }
 }
 
 impl Source for Listing {
     fn next_piece(&mut self, _: &Api) -> Result<Piece, Status> {
         while !self.open.is_empty() && self.json.text.len() < CHUNK_BYTES {
-            self.step();
+            self.step(usize::MAX);
         }
         if self.open.is_empty() {
             return Ok(Piece { bytes: self.json.end(), is_last: true });
@@ -84,7 +102,7 @@ impl Source for Listing {
     }
 
     fn kept_bytes(&self) -> usize {
-        self.open.len() * size_of::<Directory>()
+        self.open.len() * size_of::<Directory>() + self.json.text.len()
     }
 }
 

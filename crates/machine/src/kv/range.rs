@@ -21,6 +21,8 @@ use crate::Refusal;
 const MOST_QUICK_KEYS: u64 = 512;
 /// Enough for Kubernetes' largest page to be found in one scan.
 const WINDOW_BYTES: usize = if cfg!(test) { 40 } else { 256 << 10 };
+/// For a selection that was given less room, once its turn has come.
+const LEAST_WINDOW_BYTES: usize = if cfg!(test) { 20 } else { 4 << 10 };
 const KEY_FIELD: u32 = 1;
 
 /// A Range that cannot be refused any more, and the instant it reads.
@@ -67,7 +69,7 @@ impl Read {
         self.select_keeping(WINDOW_BYTES)
     }
 
-    /// Keeps about `room` bytes of what it finds, and finds the rest again when that is taken.
+    /// Keeps about `room` bytes of what it finds, and finds as much again each time that is taken.
     pub fn select_keeping(self, room: usize) -> Result<Selection, Fault> {
         let (mut len, mut delimited_bytes) = (0, 0);
         let mut window = Window::new(&self.request, room.min(WINDOW_BYTES));
@@ -232,9 +234,23 @@ impl Selection {
         self.left
     }
 
-    /// The memory that it holds.
+    /// Lets go of the buffer that its request came in, which may be far larger than its keys.
+    pub fn detach(&mut self) {
+        let RangeRequest { key, range_end, .. } = &mut self.read.request;
+        (*key, *range_end) = (Bytes::copy_from_slice(key), Bytes::copy_from_slice(range_end));
+    }
+
+    /// The memory that it holds, or that its sort will hold.
     pub fn kept_bytes(&self) -> usize {
-        size_of::<Self>() + self.window.bytes + self.window.beyond.as_ref().map_or(0, Bytes::len)
+        let (request, window) = (&self.read.request, &self.window);
+        let row_bytes = match window.rows {
+            _ if window.room > 0 || is_in_key_order(request) => window.bytes,
+            Rows::Stored(_) => self.left * size_of::<Location>(),
+            Rows::Bare(_) => self.left * size_of::<Box<[u8]>>() + self.delimited_bytes,
+        };
+        let key_bytes =
+            request.key.len() + request.range_end.len() + window.beyond.as_ref().map_or(0, Bytes::len);
+        size_of::<Self>() + row_bytes + key_bytes
     }
 
     /// Visits the next encoded `KeyValue`s, until they add up to `budget` bytes.
@@ -265,7 +281,7 @@ impl Selection {
         let request = &self.read.request;
         let start = self.window.beyond.as_ref().filter(|_| is_in_key_order(request)).unwrap_or(&request.key);
         let keys = KeyRange::from_wire(start, &request.range_end);
-        let mut window = Window::new(request, WINDOW_BYTES);
+        let mut window = Window::new(request, self.window.room.max(LEAST_WINDOW_BYTES));
         self.read.find(&keys, self.left, |key, version| {
             window.offer(key, version);
             if window.beyond.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -1,8 +1,10 @@
 //! One contender's key: joining the queue, waiting for its turn, and leaving.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use prost::Message as _;
-use quorate_cluster::Woken;
+use quorate_cluster::{Unserved, Woken};
 use quorate_machine::{OpReply, Operation, Read, Reply, check_txn};
 use quorate_proto::{
     etcdserverpb::{
@@ -14,7 +16,7 @@ use quorate_proto::{
 };
 use quorate_runtime::{blocking, spawn};
 use quorate_store::{KeyRange, Revision};
-use tokio::sync::oneshot;
+use tokio::{sync::oneshot, time::sleep};
 
 use super::{
     Call, lease_or_new,
@@ -26,6 +28,11 @@ use crate::status::{Code, Status};
 /// The ids of a waiter's two watches.
 const OWN_KEY: i64 = 0;
 const KEY_AHEAD: i64 = 1;
+/// Between tries to enter a full queue of writes.
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+/// "Too many requests" would promise that nothing was written.
+const OVERLOADED: Status =
+    Status::fixed(Code::Unavailable, "the member became overloaded while this call waited; try again");
 
 pub(super) struct Contender {
     pub(super) queue: Queue,
@@ -64,6 +71,17 @@ impl Contender {
     async fn contend(&self, call: &Call, caller_gone: impl Future<Output = ()>) -> Result<Turn, Status> {
         self.queue.read(call, true).await?;
         let (place, joined) = self.join(call).await?;
+        let turn = self.reach_front(call, place, joined, caller_gone).await;
+        turn.map_err(|status| if status.is_overload() { OVERLOADED } else { status })
+    }
+
+    async fn reach_front(
+        &self,
+        call: &Call,
+        place: Place,
+        joined: Revision,
+        caller_gone: impl Future<Output = ()>,
+    ) -> Result<Turn, Status> {
         // A key that never had to wait stays, even if its caller has gone: a second try with the same lease
         // may have been told already that it holds the lock.
         let view = self.queue.read(call, true).await?;
@@ -151,8 +169,12 @@ impl Place {
     /// In the member's own name: the caller was allowed to make this key, but its token may have died while
     /// it waited, and the key would then hold up everyone behind it.
     async fn abandon(&self, call: &Call) -> Result<(), Status> {
-        call.api.client.write(Operation::Txn(self.guarded(self.delete(), None))).await?.result?;
-        Ok(())
+        loop {
+            match call.api.client.write(Operation::Txn(self.guarded(self.delete(), None))).await {
+                Err(Unserved::Overloaded) => sleep(RETRY_INTERVAL).await,
+                outcome => return Ok(outcome?.result.map(drop)?),
+            }
+        }
     }
 
     fn delete(&self) -> Request {

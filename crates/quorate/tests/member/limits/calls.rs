@@ -42,13 +42,20 @@ async fn all_connections_share_the_calls_and_probes_have_their_own() {
 }
 
 #[tokio::test]
-async fn probes_are_bounded_too() {
+async fn a_connection_may_take_a_quarter_of_the_probes() {
     let member = Capped::start(plan(1)).await;
-    let (client, mut unread) = (Http2::open(&member.probes).await, Vec::new());
+    let mut unread = Vec::new();
     // So long a path counts as eight calls.
     let path = format!("/metrics?{}", "x".repeat(56 * KIB));
-    for _ in 0..1024 / 8 {
-        unread.push(client.get(&path).await.started().await.unwrap());
+    for quarters in 1..=4 {
+        let client = Http2::open(&member.probes).await;
+        for _ in 0..256 / 8 {
+            unread.push(client.get(&path).await.started().await.unwrap());
+        }
+        assert_eq!(client.get("/livez").await.started().await.unwrap().status(), 429);
+        if quarters == 1 {
+            assert_eq!(member.probes.get("/livez").await.status, 200);
+        }
     }
     assert!(unread.iter().all(|response| response.status() == 200));
     assert_eq!(member.probes.get("/livez").await.status, 429);
@@ -56,17 +63,39 @@ async fn probes_are_bounded_too() {
 }
 
 #[tokio::test]
-async fn a_call_lasts_until_its_answer_is_read() {
+async fn a_connection_may_take_half_of_the_calls_and_each_lasts_until_it_is_read() {
     let member = Capped::start(plan(1).flag("max-client-calls", 20)).await;
     member.client().put("key", noise(0, 2 * KIB)).await;
     member.use_becomes("calls", |used| used == 0).await;
-    let (client, mut unread) = (Http2::open(&member.endpoint).await, Vec::new());
-    for _ in 0..20 {
-        unread.push(client.call(&request::get("key")).await.started().await.unwrap());
+    let mut unread = Vec::new();
+    for _ in 0..2 {
+        let client = Http2::open(&member.endpoint).await;
+        for _ in 0..10 {
+            unread.push(client.call(&request::get("key")).await.started().await.unwrap());
+        }
+        assert_eq!(
+            client.call(&request::get("key")).await.started().await.unwrap_err(),
+            format!("8 {TOO_MANY}")
+        );
     }
     assert_too_many(member.client().try_call(request::get("key")).await);
     drop(unread);
     member.use_becomes("calls", |used| used == 0).await;
+}
+
+#[tokio::test]
+async fn a_grpc_call_waits_for_a_stream_of_its_own_connection_to_end() {
+    let member = Capped::start(plan(1).flag("max-concurrent-streams", 2)).await;
+    let (client, other) = (member.client(), member.client());
+    let _first = client.watch(request::watch_prefix("key")).await;
+    assert_eq!(client.put("other", "").await, 2);
+    let second = client.watch(request::watch_prefix("key")).await;
+    let waiting = tokio::spawn(async move { client.put("key", "").await });
+    for revision in 3..10 {
+        assert_eq!(other.put("other", "").await, revision);
+    }
+    drop(second);
+    assert_eq!(waiting.await.unwrap(), 10);
 }
 
 #[tokio::test]

@@ -5,7 +5,10 @@ use quorate_harness::{Client, Endpoint, request};
 use quorate_proto::etcdserverpb::{DefragmentRequest, MemberListRequest};
 use quorate_proto::health::HealthCheckRequest;
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
 use super::{Capped, TOO_MANY, assert_too_many, wire::connect};
 use crate::support::{MIB, noise, plan};
@@ -71,24 +74,51 @@ fn peer_port(member: &Capped) -> Endpoint {
     Endpoint::plain(member.peer_url.rsplit_once(':').unwrap().1.parse().unwrap())
 }
 
+/// Whether a whole answer comes.
+async fn is_served(socket: &mut TcpStream, path: &str) -> bool {
+    socket.write_all(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").as_bytes()).await.ok();
+    while let Ok(byte) = socket.read_u8().await {
+        if byte == b'}' {
+            return true;
+        }
+    }
+    false
+}
+
+async fn assert_keeps_the_newest(port: &Endpoint, path: &str, most: usize) {
+    let mut strangers = Vec::new();
+    for count in 1..=most + 1 {
+        strangers.push(connect(port).await);
+        assert!(is_served(&mut strangers[count - 1], path).await);
+        assert_eq!(is_served(&mut strangers[0], path).await, count <= most);
+    }
+    assert!(is_served(&mut strangers[1], path).await);
+}
+
 #[tokio::test]
 async fn the_peer_port_keeps_only_the_newest_strangers() {
     let member = Capped::start(plan(1)).await;
-    // Whether the stranger gets a whole answer.
-    async fn is_served(stranger: &mut (impl AsyncReadExt + AsyncWriteExt + Unpin)) -> bool {
-        stranger.write_all(b"GET /version HTTP/1.1\r\nHost: peer\r\n\r\n").await.ok();
-        while let Ok(byte) = stranger.read_u8().await {
-            if byte == b'}' {
-                return true;
-            }
+    assert_keeps_the_newest(&peer_port(&member), "/version", 32).await;
+}
+
+#[tokio::test]
+async fn the_metrics_port_keeps_only_the_newest_connections() {
+    let member = Capped::start(plan(1).flag("client-timeout", "10m")).await;
+    assert_keeps_the_newest(&member.probes, "/health", 64).await;
+}
+
+#[tokio::test]
+async fn only_the_newest_connections_beyond_the_limit_stay_to_be_told() {
+    for count in [64, 65] {
+        let member =
+            Capped::start(plan(1).flag("max-client-connections", 1).flag("client-timeout", "10m")).await;
+        let (_client, mut surplus) = (connected(&member, 1).await, Vec::new());
+        for _ in 0..count {
+            surplus.push(connect(&member.endpoint).await);
         }
-        false
+        // Newest first: its answer shows that all have been accepted.
+        for (number, socket) in surplus.iter_mut().enumerate().rev() {
+            assert_eq!(is_served(socket, "/version").await, count - number <= 64, "{number} of {count}");
+        }
     }
-    let mut strangers = Vec::new();
-    for count in 1..=33 {
-        strangers.push(connect(&peer_port(&member)).await);
-        assert!(is_served(&mut strangers[count - 1]).await);
-        assert_eq!(is_served(&mut strangers[0]).await, count <= 32);
-    }
-    assert!(is_served(&mut strangers[1]).await);
 }

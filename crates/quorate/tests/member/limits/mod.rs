@@ -2,6 +2,7 @@
 
 mod calls;
 mod connections;
+mod locks;
 mod sizes;
 mod slow_readers;
 mod slow_senders;

@@ -13,11 +13,14 @@ use quorate_proto::etcdserverpb::{
     response_op::Response,
 };
 use serde_json::{Value, json};
-use tokio::{io::AsyncWriteExt, time::timeout};
+use tokio::{
+    io::AsyncWriteExt,
+    time::{sleep_until, timeout},
+};
 use tokio_tungstenite::{client_async, tungstenite::Message};
 
 use super::{
-    BUFFER_BYTES, Capped, TOO_MANY, small_buffers,
+    BUFFER_BYTES, Capped, TOO_MANY, assert_too_many, small_buffers,
     wire::{Http2, connect, send},
 };
 use crate::support::{KIB, MIB, noise, plan, text};
@@ -110,11 +113,103 @@ async fn connections_that_do_not_read_are_closed_when_memory_is_short() {
 #[tokio::test]
 async fn an_answer_cannot_stay_unread_for_more_than_ten_timeouts() {
     let member = Capped::start(plan(1).flag("client-timeout", "1s")).await;
-    member.client().put(&key(0), noise(0, 8 * KIB)).await;
-    let (stalled, began) = (Http2::open(&member.endpoint).await, Instant::now());
-    let _unread = stalled.call(&request::get_prefix("key/")).await.started().await.unwrap();
-    patiently("a stalled connection to close", stalled.connection).await.unwrap().ok();
-    assert!(began.elapsed().as_secs_f64() > 9.9, "closed after {:?}", began.elapsed());
+    join_all([2, 8].map(async |kib| {
+        member.client().put(&key(kib), noise(0, kib * KIB)).await;
+        let (stalled, began) = (Http2::open(&member.endpoint).await, Instant::now());
+        let _unread = stalled.call(&request::get(&key(kib))).await.started().await.unwrap();
+        patiently("a stalled connection to close", stalled.connection).await.unwrap().ok();
+        assert!(began.elapsed().as_secs_f64() > 9.9, "closed after {:?}", began.elapsed());
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn a_slow_but_steady_reader_stays_while_memory_is_short() {
+    let member = Capped::start(plan(1).flag("max-buffer-bytes", MIB)).await;
+    put_large(&member.client(), 1).await;
+    let slow = Http2::open(&member.endpoint).await;
+    let mut body = slow.call(&request::get(&key(0))).await.started().await.unwrap().into_body();
+    member.use_becomes("unsent_response_bytes", |used| used >= MIB).await;
+    // The value is one piece, and stays through two checks.
+    let (began, whole_time, mut bytes) = (Instant::now(), Duration::from_secs(12), 0);
+    while let Some(data) = patiently("data", body.data()).await {
+        let length = data.unwrap().len();
+        body.flow_control().release_capacity(length).unwrap();
+        bytes += length;
+        sleep_until((began + whole_time.mul_f64(bytes as f64 / MIB as f64)).into()).await;
+    }
+    assert!(bytes > MIB);
+}
+
+#[tokio::test]
+async fn many_lists_under_way_stay_within_the_buffer() {
+    let member = Capped::start(small_buffers(1).flag("client-timeout", "10m")).await;
+    let (client, mut peak) = (member.client(), 0);
+    put_many(&client, 512, 2 * KIB).await;
+    let list = RangeRequest { keys_only: true, ..request::get_prefix("key/") };
+    let lists = join_all((0..80).map(async |_| assert_eq!(client.call(list.clone()).await.kvs.len(), 512)));
+    let measure = async {
+        loop {
+            peak = peak.max(member.used("pending_response_bytes").await);
+        }
+    };
+    tokio::select! {
+        _ = lists => {}
+        _ = measure => {}
+    }
+    assert!(peak < BUFFER_BYTES, "the lists kept {peak} bytes");
+}
+
+#[tokio::test]
+async fn the_sorts_of_all_connections_share_the_buffer() {
+    let member = Capped::start(small_buffers(1).flag("client-timeout", "10m")).await;
+    put_many(&member.client(), 1024, 2 * KIB).await;
+    let list = RangeRequest { keys_only: true, ..request::get_prefix("key/") };
+    let sorted = RangeRequest { sort_order: SortOrder::Descend.into(), ..list.clone() };
+    // The sort is put off until the list has been read, but counts from the start.
+    let (both, mut unread) = (request::txn([list.op(), sorted.op()]), Vec::new());
+    for quarters in 1..=4 {
+        unread.push(Http2::open(&member.endpoint).await.call(&both).await.started().await.unwrap());
+        member.use_becomes("pending_response_bytes", |used| used >= quarters * BUFFER_BYTES / 4).await;
+    }
+    assert_too_many(member.client().try_call(both).await);
+}
+
+#[tokio::test]
+async fn an_unread_list_counts_its_keys_and_lets_go_of_its_request() {
+    let member = Capped::start(plan(1)).await;
+    put_large(&member.client(), 8).await;
+    let list = RangeRequest { range_end: vec![b'z'; 100 * KIB].into(), ..request::get("key/") };
+    let stalled = Http2::open(&member.endpoint).await;
+    let _unread = stalled.call(&list).await.started().await.unwrap();
+    member.use_becomes("pending_response_bytes", |used| used > 100 * KIB).await;
+    member.use_becomes("request_bytes", |used| used == 0).await;
+}
+
+#[tokio::test]
+async fn an_unread_json_answer_holds_only_its_first_pieces() {
+    let member = Capped::start(plan(1)).await;
+    put_many(&member.client(), 1536, 2 * KIB).await;
+    let stalled = Http2::open(&member.endpoint).await;
+    let all = json!({"key": "AA==", "range_end": "AA=="});
+    let _unread = stalled.post("/v3/kv/range", all.to_string()).await.started().await.unwrap();
+    // Its text takes 4 MiB.
+    member.use_becomes("unsent_response_bytes", |used| (1..2 * MIB).contains(&used)).await;
+}
+
+#[tokio::test]
+async fn a_short_v2_listing_does_not_wait_for_room() {
+    let member = Capped::start(small_buffers(1).flag("enable-v2", true).flag("client-timeout", "10m")).await;
+    for (path, bytes) in [("keys/short/a", 3 * KIB), ("keys/long/a", BUFFER_BYTES / 4)] {
+        assert_eq!(
+            member.endpoint.v2("PUT", path, &format!("value={}", "x".repeat(bytes))).await.status,
+            201
+        );
+    }
+    let stalled = Http2::open(&member.endpoint).await;
+    let _unread = stalled.get("/v2/keys/long").await.started().await.unwrap();
+    member.use_becomes("unsent_response_bytes", |used| used >= BUFFER_BYTES / 4).await;
+    assert_eq!(stalled.get("/v2/keys/short?recursive=true").await.started().await.unwrap().status(), 200);
 }
 
 #[tokio::test]
@@ -150,11 +245,11 @@ async fn lists_keep_few_of_their_rows_and_too_many_lists_are_refused() {
     // Its rows add up to 256 MiB.
     let many_lists = request::txn((0..128).map(|_| list.clone().op()));
     let mut unread = vec![stalled.call(&many_lists).await.started().await.unwrap()];
-    assert!(member.used("pending_response_bytes").await < MIB);
+    member.use_becomes("pending_response_bytes", |used| (1..MIB).contains(&used)).await;
     // A sort keeps all of its rows, and these fill the connection's share of the buffer.
     let sorted = RangeRequest { sort_order: SortOrder::Descend.into(), ..list.clone() };
     unread.push(stalled.call(&sorted).await.started().await.unwrap());
-    assert!(member.used("pending_response_bytes").await >= BUFFER_BYTES / 4);
+    member.use_becomes("pending_response_bytes", |used| used >= BUFFER_BYTES / 4).await;
     assert_eq!(stalled.call(&sorted).await.started().await.unwrap_err(), format!("8 {TOO_MANY}"));
 
     let limited = RangeRequest { limit: 1000, ..list.clone() };

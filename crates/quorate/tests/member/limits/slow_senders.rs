@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, future::join_all};
 use quorate_harness::{Authority, Rpc, patiently, request};
 use quorate_proto::etcdserverpb::{PutRequest, WatchRequest};
-use tokio::{io::AsyncWriteExt, net::TcpStream};
+use tokio::{io::AsyncWriteExt, net::TcpStream, time::sleep};
 use tokio_tungstenite::{WebSocketStream, client_async, tungstenite::Message};
 
 use super::{
@@ -87,6 +87,25 @@ async fn silence_and_slow_requests_are_cut_off_but_quiet_streams_are_not() {
 
     idle.call(&request::put("key", "value")).await.started().await.unwrap();
     assert_eq!(quiet.events(1).await[0].kv.as_ref().unwrap().mod_revision, 2);
+}
+
+#[tokio::test]
+async fn each_wait_has_the_whole_timeout_and_an_idle_http1_connection_no_more() {
+    // The pauses add up to more than the timeout, yet each leaves a busy machine ten seconds to spare.
+    let (timeout, pause) = (Duration::from_secs(14), Duration::from_secs(4));
+    let member = Capped::start(plan(1).flag("client-timeout", "14s")).await;
+    let version = "GET /version HTTP/1.1\r\n\r\n";
+    let idle = no_sooner_than(timeout, async { rest_of(send(&member.endpoint, version).await).await });
+    let slow = async {
+        let (mut socket, body) = (connect(&member.endpoint).await, r#"{"key":"a2V5"}"#);
+        for part in [version, version, &head("POST", "/v3/kv/put", body.len()), body] {
+            sleep(pause).await;
+            socket.write_all(part.as_bytes()).await.unwrap();
+        }
+        rest_of(socket).await
+    };
+    let (idle, slow) = tokio::join!(idle, slow);
+    assert_eq!([&idle, &slow].map(|text| text.matches("200 OK").count()), [1, 3], "{idle}{slow}");
 }
 
 #[tokio::test]

@@ -75,6 +75,12 @@ impl Http2 {
         self.send_head(http::Request::get(format!("http://localhost{path}")), true).await
     }
 
+    pub async fn post(&self, path: &str, body: String) -> Call {
+        let mut call = self.send_head(http::Request::post(format!("http://localhost{path}")), false).await;
+        call.request.send_data(body.into(), true).unwrap();
+        call
+    }
+
     async fn send_head(&self, head: http::request::Builder, is_all: bool) -> Call {
         let mut sender = patiently("a stream", self.sender.clone().ready()).await.unwrap();
         let (response, request) = sender.send_request(head.body(()).unwrap(), is_all).unwrap();
