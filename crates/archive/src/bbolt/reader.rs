@@ -31,7 +31,7 @@ impl Source for File {
     }
 }
 
-#[cfg(any(test, feature = "fuzzing"))]
+#[cfg(any(test, feature = "fuzzing", feature = "simulated"))]
 impl Source for &[u8] {
     fn size(&self) -> io::Result<u64> {
         Ok(self.len() as u64)

@@ -41,7 +41,8 @@ async fn lose_one_of_two_copies(world: &World, lose: impl AsyncFn(&Host)) -> (Ad
 
 async fn expect_no_loss(world: &World, lose: impl AsyncFn(&Host)) {
     let (_, laggard, revision) = lose_one_of_two_copies(world, lose).await;
-    let read = timeout(8 * SECOND, world.client(laggard).try_call(request::get("k"))).await;
+    sleep(6 * SECOND).await;
+    let read = timeout(2 * SECOND, world.client(laggard).try_call(request::get("k"))).await;
     assert!(
         !matches!(&read, Ok(Ok(found)) if found.kvs.is_empty()),
         "LostWrite: a leader was elected without it"

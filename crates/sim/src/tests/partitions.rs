@@ -1,5 +1,7 @@
 //! Bad networks: who stays in office, and what a member that is cut off still does.
 
+use std::time::Duration;
+
 use quorate_harness::{Client, Watch, request};
 use quorate_proto::{
     etcdserverpb::RangeRequest,
@@ -7,8 +9,13 @@ use quorate_proto::{
 };
 use tokio::time::sleep;
 
-use super::{SECOND, revisions, scenario};
-use crate::{host::Death, network::Address, world::World};
+use super::{SECOND, TUNING, revisions, scenario, try_scenario};
+use crate::{
+    host::Death,
+    member::Tuning,
+    network::Address,
+    world::{World, until},
+};
 
 /// What a client has open on a member before that loses touch.
 pub(super) struct Dependant {
@@ -87,7 +94,21 @@ fn a_leader_that_can_speak_but_not_hear_is_replaced() {
     scenario(3, 5, async |world, _| {
         let [leader, one, other] = world.roles().await;
         [one, other].into_iter().for_each(|from| world.network.cut(from, leader));
-        crate::world::until("another leads", || world.leader().is_some_and(|now| now != leader)).await;
+        until("another leads", || world.leader().is_some_and(|now| now != leader)).await;
         world.client(one).put("k", "").await;
     });
+}
+
+pub(super) const SLOW_NETWORK: Tuning = Tuning { longest_network_delay: Duration::from_millis(80), ..TUNING };
+
+pub(super) async fn the_leader_dies_and_all_stand_at_once(world: &World, _: u64) {
+    until("there is a leader", || world.leader().is_some()).await;
+    world.host(world.leader().unwrap()).stop(Death::Kill);
+    until("another leads", || world.leader().is_some()).await;
+    sleep(SECOND / 2).await;
+}
+
+#[test]
+fn an_election_with_many_candidates_has_one_winner() {
+    try_scenario(SLOW_NETWORK, 5, 20, None, the_leader_dies_and_all_stand_at_once).unwrap();
 }

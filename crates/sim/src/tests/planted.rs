@@ -3,6 +3,7 @@
 use super::{
     bad_disks::a_deletion_is_dropped_before_its_value,
     lost_copies::{LONG_LOG, a_holder_is_wiped, a_majority_is_wiped, a_synced_frame_looks_torn},
+    partitions::{SLOW_NETWORK, the_leader_dies_and_all_stand_at_once},
     try_scenario,
 };
 use crate::run::run_seed;
@@ -35,7 +36,6 @@ planted! {
     drop_delete_at_compaction => WatchEvents,
     future_watch_gets_old_events => WatchEvents,
     progress_ahead_of_events => WatchProgress,
-    grant_every_vote => TwoLeaders,
     ignore_renewal => LeaseEndedEarly,
     leases_never_end => LeaseOutlived,
     read_a_compacted_revision => Compaction | WrongRead,
@@ -68,4 +68,11 @@ fn forget_dead_records() {
 fn found_over_a_survivor() {
     let outcome = try_scenario(LONG_LOG, 3, 10, Some("found-over-a-survivor"), a_majority_is_wiped);
     assert!(outcome.unwrap_err().starts_with("TwoClusters"));
+}
+
+#[test]
+fn grant_every_vote() {
+    let outcome =
+        try_scenario(SLOW_NETWORK, 5, 20, Some("grant-every-vote"), the_leader_dies_and_all_stand_at_once);
+    assert!(outcome.unwrap_err().starts_with("TwoLeaders"));
 }
