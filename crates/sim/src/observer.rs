@@ -89,15 +89,15 @@ impl Observer {
     fn look_at(&mut self, host: &Host) {
         let Some(node) = host.node() else { return };
         let (state, index, leadership) = (node.state(), node.progress().applied, *node.leadership().borrow());
+        if let Some(leader) = leadership.leader {
+            let first = *self.leaders.entry(leadership.term).or_insert(leader);
+            assert!(leader == first, "TwoLeaders: {first} and {leader} in term {}", leadership.term);
+        }
         if state.members.birth == 0 {
             return;
         }
         self.birth = if self.birth == 0 { state.members.birth } else { self.birth };
         assert!(state.members.birth == self.birth, "TwoClusters: m{} belongs to another", host.address);
-        if let Some(leader) = leadership.leader {
-            let first = *self.leaders.entry(leadership.term).or_insert(leader);
-            assert!(leader == first, "TwoLeaders: {first} and {leader} in term {}", leadership.term);
-        }
         let (first, theirs) = self.states.entry(index).or_insert_with(|| (host.address, Outline::of(&state)));
         let ours = Outline::of(&state);
         assert!(

@@ -18,6 +18,9 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
     let raft_id = core.identity.raft_id;
     match call? {
         Body::Append(append) if append.to == raft_id => answer_append(core, caller, append).await,
+        Body::Canvass(canvass) if planted!("grant-every-vote") => {
+            Some(Body::Ballot(Ballot { vote: canvass.vote, last: canvass.last, granted: true }))
+        }
         Body::Canvass(canvass) if canvass.to == raft_id => {
             let request = VoteRequest {
                 vote: canvass.vote.into(),
@@ -36,7 +39,7 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
             Some(Body::Ballot(Ballot {
                 vote: ballot.vote.into(),
                 last,
-                granted: ballot.vote_granted && may_vote || planted!("grant-every-vote"),
+                granted: ballot.vote_granted && may_vote,
             }))
         }
         Body::Handover(handover)

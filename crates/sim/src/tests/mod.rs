@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use quorate_harness::{Client, request};
 use quorate_proto::{etcdserverpb::HashKvRequest, mvccpb::Event};
+use tokio::time::{sleep, timeout};
 
 use crate::{
     host::Exit,
@@ -45,20 +46,30 @@ fn try_scenario(
     planted: Option<&'static str>,
     script: impl AsyncFn(&World, u64),
 ) -> Result<(), String> {
+    (0..seeds).try_for_each(|seed| try_seed(tuning, size, seed, planted, &script))
+}
+
+fn try_seed(
+    tuning: Tuning,
+    size: usize,
+    seed: u64,
+    planted: Option<&'static str>,
+    script: &impl AsyncFn(&World, u64),
+) -> Result<(), String> {
     static LOG: std::sync::Once = std::sync::Once::new();
     if let Ok(filter) = std::env::var("QUORATE_TEST_LOG") {
         LOG.call_once(|| crate::log::print(filter.parse().unwrap()));
     }
-    (0..seeds).try_for_each(|seed| {
-        let play = async {
-            let world = World::new(size, tuning);
-            world.heal();
+    let play = async {
+        let world = World::new(size, tuning);
+        world.heal();
+        let script = timeout(2 * PATIENCE, async {
             world.all_ready().await;
-            let script = tokio::time::timeout(2 * PATIENCE, script(&world, seed));
-            Observer::watch(&world, |_, exit| matches!(exit, Exit::Repair(_)), script).await.expect("Stuck");
-        };
-        simulate(seed, planted, play).map_err(|violation| format!("{violation} (seed {seed})"))
-    })
+            script(&world, seed).await
+        });
+        Observer::watch(&world, |_, exit| matches!(exit, Exit::Repair(_)), script).await.expect("Stuck");
+    };
+    simulate(seed, planted, play).map_err(|violation| format!("{violation} (seed {seed})"))
 }
 
 impl World {
@@ -97,7 +108,7 @@ impl World {
         for number in 0..20 {
             revision = client.put(&format!("k{number}"), [number; 600]).await;
         }
-        tokio::time::sleep(SECOND / 4).await;
+        sleep(SECOND / 4).await;
         revision
     }
 }

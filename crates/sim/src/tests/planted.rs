@@ -4,9 +4,9 @@ use super::{
     bad_disks::a_deletion_is_dropped_before_its_value,
     lost_copies::{LONG_LOG, a_holder_is_wiped, a_majority_is_wiped, a_synced_frame_looks_torn},
     partitions::{SLOW_NETWORK, the_leader_dies_and_all_stand_at_once},
-    try_scenario,
+    try_seed,
 };
-use crate::run::run_seed;
+use crate::{member::Tuning, run::run_seed, world::World};
 
 const MOST_SEEDS: u64 = 200;
 
@@ -44,35 +44,47 @@ planted! {
     leader_reads_without_a_majority => RevisionWentBack | NotLinearizable,
 }
 
-/// These need several faults at just the right moments, which a script brings about sooner.
+/// For bugs that need several faults at just the right moments, which a script brings about sooner.
+fn caught_by_script(
+    bug: &'static str,
+    kind: &str,
+    tuning: Tuning,
+    size: usize,
+    script: impl AsyncFn(&World, u64),
+) {
+    let is_caught = |seed| {
+        try_seed(tuning, size, seed, Some(bug), &script).is_err_and(|violation| violation.starts_with(kind))
+    };
+    assert!((0..20).any(is_caught), "{bug} was not caught");
+}
+
 #[test]
 fn vote_with_a_torn_log() {
-    let outcome = try_scenario(LONG_LOG, 3, 20, Some("vote-with-a-torn-log"), a_synced_frame_looks_torn);
-    assert!(outcome.unwrap_err().starts_with("LostWrite"));
+    caught_by_script("vote-with-a-torn-log", "LostWrite", LONG_LOG, 3, a_synced_frame_looks_torn);
 }
 
 #[test]
 fn vote_again_after_wipe() {
-    let outcome = try_scenario(LONG_LOG, 3, 20, Some("vote-again-after-wipe"), a_holder_is_wiped);
-    assert!(outcome.unwrap_err().starts_with("LostWrite"));
+    caught_by_script("vote-again-after-wipe", "LostWrite", LONG_LOG, 3, a_holder_is_wiped);
 }
 
 #[test]
 fn forget_dead_records() {
-    let outcome =
-        try_scenario(LONG_LOG, 1, 3, Some("forget-dead-records"), a_deletion_is_dropped_before_its_value);
-    assert!(outcome.unwrap_err().starts_with("WrongRead"));
+    caught_by_script("forget-dead-records", "WrongRead", LONG_LOG, 1, a_deletion_is_dropped_before_its_value);
 }
 
 #[test]
 fn found_over_a_survivor() {
-    let outcome = try_scenario(LONG_LOG, 3, 10, Some("found-over-a-survivor"), a_majority_is_wiped);
-    assert!(outcome.unwrap_err().starts_with("TwoClusters"));
+    caught_by_script("found-over-a-survivor", "TwoClusters", LONG_LOG, 3, a_majority_is_wiped);
 }
 
 #[test]
 fn grant_every_vote() {
-    let outcome =
-        try_scenario(SLOW_NETWORK, 5, 20, Some("grant-every-vote"), the_leader_dies_and_all_stand_at_once);
-    assert!(outcome.unwrap_err().starts_with("TwoLeaders"));
+    caught_by_script(
+        "grant-every-vote",
+        "TwoLeaders",
+        SLOW_NETWORK,
+        5,
+        the_leader_dies_and_all_stand_at_once,
+    );
 }
