@@ -17,13 +17,15 @@ use crate::{
 };
 
 impl Core {
-    /// True of a follower, whose leader calls it anyway.
+    /// A leader may be called by any other voter, and a follower must be by its leader.
     async fn can_be_called(&self) -> bool {
         let (me, seats) = (self.identity.member(), raft::metrics(&self.raft).membership_config);
         let voters =
             seats.voter_ids().filter_map(|raft_id| seats.membership().get_node(&raft_id)).map(Seat::member);
-        let others: Vec<_> = voters.filter(|voter| *voter != me).collect();
-        if self.leadership.borrow().leader != Some(me) || others.is_empty() {
+        let leader = self.leadership.borrow().leader;
+        let others: Vec<_> =
+            voters.filter(|voter| *voter != me && (leader == Some(me) || leader == Some(*voter))).collect();
+        if others.is_empty() {
             return true;
         }
         let asked: FuturesUnordered<_> =
@@ -34,7 +36,7 @@ impl Core {
 }
 
 impl Node {
-    /// False where this member leads but no other voter can open a connection to it.
+    /// False where its leader, or if it leads any other voter, cannot reach this member.
     pub async fn can_be_called(&self) -> bool {
         self.core.can_be_called().await
     }
@@ -43,7 +45,7 @@ impl Node {
 pub(crate) async fn resign_when_unreachable(core: Arc<Core>) {
     loop {
         sleep(core.settings.request_timeout()).await;
-        if !core.can_be_called().await && !core.can_be_called().await {
+        if core.raft.is_leader() && !core.can_be_called().await && !core.can_be_called().await {
             warn!("no other member can reach this leader's peer port");
             timeout(core.settings.request_timeout(), leadership::hand_over(&core, |_| true)).await.ok();
         }

@@ -59,7 +59,7 @@ impl Check {
             }
             Self::LinearizableRead => {
                 api.client.linearize().await.map_err(reason)?;
-                fail_if(!api.node.can_be_called().await, "no other member can reach this leader")
+                fail_if(!api.node.can_be_called().await, "the other members cannot reach this one")
             }
             Self::NonLearner => {
                 fail_if(api.node.is_learner() || !api.node.is_ready(), "not supported for learner")

@@ -76,3 +76,13 @@ async fn a_leader_whose_peer_port_is_blocked_is_not_ready_and_resigns() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_follower_whose_peer_port_is_blocked_is_not_ready_at_once() {
+    // With timers so long that it goes on trusting its leader.
+    let mut cluster = plan(3).flag("election-timeout", 20_000).peer_proxies().start().await;
+    let [_, follower, _] = cluster.roles().await;
+    assert_eq!(cluster[follower].probes.get("/readyz").await.status, 200);
+    cluster[follower].peer_proxy().cut();
+    assert_eq!(cluster[follower].probes.get("/readyz").await.status, 503);
+}

@@ -163,7 +163,8 @@ impl<'a> Nemesis<'a> {
 
     fn assert_none_exited(&mut self) {
         for member in self.members(|condition| condition != Condition::Down) {
-            assert!(self.cluster[member].is_running(), "member {member} exited by itself");
+            let exit = self.cluster[member].process().exit_status();
+            assert!(exit.is_none(), "member {member} exited by itself: {exit:?}");
         }
     }
 
