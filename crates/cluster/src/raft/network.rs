@@ -2,7 +2,11 @@
 
 use std::{io, sync::Arc};
 
-use futures_util::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::BoxStream};
+use futures_util::{
+    FutureExt, Stream, StreamExt,
+    future::BoxFuture,
+    stream::{self, BoxStream},
+};
 use openraft::{
     RaftNetworkFactory,
     errors::{RPCError, ReplicationClosed, StreamingError, Unreachable},
@@ -22,6 +26,8 @@ use crate::{
 
 /// Appends sent to a follower before the first is answered.
 const PIPELINE_DEPTH: usize = 8;
+/// More than it takes to announce the commits of all entries in flight.
+const MOST_EMPTY_APPENDS: usize = 4;
 
 pub(crate) struct Network(pub(crate) Arc<Links>);
 
@@ -91,6 +97,18 @@ impl Peer {
     }
 }
 
+/// Where a follower has lost entries that the leader has since purged, openraft's stream sends empty appends for
+/// ever, even after a snapshot has made up for them. It looks for new orders only once the stream has ended.
+fn until_idle(
+    requests: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
+) -> impl Stream<Item = AppendEntriesRequest<Types>> {
+    stream::unfold((requests, 0), async |(mut requests, empty_ones)| {
+        let request = if empty_ones < MOST_EMPTY_APPENDS { requests.next().await? } else { return None };
+        let empty_ones = if request.entries.is_empty() { empty_ones + 1 } else { 0 };
+        Some((request, (requests, empty_ones)))
+    })
+}
+
 impl NetStreamAppend<Types> for Peer {
     fn stream_append<'s, S>(
         &'s mut self,
@@ -100,7 +118,7 @@ impl NetStreamAppend<Types> for Peer {
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
-        let answers = requests.map(|request| self.append(request)).buffered(PIPELINE_DEPTH);
+        let answers = until_idle(requests).map(|request| self.append(request)).buffered(PIPELINE_DEPTH);
         std::future::ready(Ok(answers.boxed())).boxed()
     }
 }
@@ -161,5 +179,23 @@ impl NetBackoff<Types> for Peer {
     /// Leaves it to the configuration.
     fn backoff(&self) -> Option<Backoff> {
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::raft::{founding_entry, from_stored};
+
+    #[test]
+    fn a_stream_ends_only_after_a_run_of_empty_appends() {
+        let append = |entries: usize| AppendEntriesRequest {
+            vote: RaftVote::new(1, 1),
+            prev_log_id: None,
+            entries: from_stored(founding_entry(&[Default::default()])).into_iter().take(entries).collect(),
+            leader_commit: None,
+        };
+        let requests = stream::iter([0, 0, 0, 1].into_iter().chain([0; 100]).map(append));
+        assert_eq!(until_idle(requests).count().now_or_never(), Some(4 + MOST_EMPTY_APPENDS));
     }
 }
