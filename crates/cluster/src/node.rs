@@ -2,7 +2,10 @@
 
 use std::{
     ops::Deref,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -40,6 +43,7 @@ pub(crate) struct Local {
     pub(crate) halt: Halt,
     pub(crate) space: Space,
     pub(crate) log: quorate_wal::Reader,
+    pub(crate) logged_birth: AtomicU64,
 }
 
 impl Local {
@@ -49,6 +53,14 @@ impl Local {
             self.replica.published().state.members.birth
         } else {
             self.identity.birth
+        }
+    }
+
+    /// What its calls carry: until it knows its birth id, the one that it would have if its log were committed.
+    pub(crate) fn claimed_birth(&self) -> u64 {
+        match self.birth() {
+            0 if !planted!("claim-no-birth") => self.logged_birth.load(Ordering::Relaxed),
+            known => known,
         }
     }
 

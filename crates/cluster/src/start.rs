@@ -108,7 +108,7 @@ impl Node {
         }
         let committed = hinted.and_then(|hinted| log.last_committed(hinted));
         let replica = Replica::start(restored, hint, &settings, &halt, space.clone())?;
-        let local = Arc::new(Local { settings, identity, replica, halt, space, log });
+        let local = Arc::new(Local { settings, identity, replica, halt, space, log, logged_birth: 0.into() });
         let links = Arc::new(Links::new(local.clone()));
         let log = Log::start(wal, committed, &local.halt, local.space.clone());
         let (raft, state) = tokio::select! {
@@ -182,6 +182,7 @@ fn start_duties(core: Arc<Core>) -> Node {
     spawn(reachability::resign_when_unreachable(core.clone()));
     spawn(raft::trim_log(core.clone(), core.log.clone()));
     spawn(hashing::hash_compactions(core.clone()));
+    spawn(membership::track_logged_birth(core.clone()));
     spawn(membership::manage_seats(core.clone()));
     spawn(membership::arrive(core.clone(), client.clone(), ready_sender));
     spawn(fitness::watch_space(core.clone(), client.clone()));

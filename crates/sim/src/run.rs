@@ -15,8 +15,6 @@ use crate::{
     world::{PATIENCE, World, simulate},
 };
 
-const FAULTY_TIME: Duration = Duration::from_secs(15);
-
 #[derive(Debug)]
 pub struct Plan {
     pub founders: usize,
@@ -26,6 +24,7 @@ pub struct Plan {
     pub workload: Options,
     pub repertoire: Vec<Fault>,
     pub mean_fault_interval: Duration,
+    pub faulty_time: Duration,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -88,7 +87,8 @@ impl Plan {
                 largest_value: pick([20, 2000, 10_000]),
             },
             repertoire: Fault::ALL.iter().copied().filter(|_| fastrand::f64() < share).collect(),
-            mean_fault_interval: ms(pick([300, 1000, 2000])),
+            mean_fault_interval: ms(pick([200, 500, 1500])),
+            faulty_time: ms(pick([3000, 6000, 15_000])),
         }
     }
 
@@ -108,8 +108,9 @@ impl Plan {
             reachable.client(random.choice(reachable.addresses()).expect("a member"))
         });
         let workload = Workload::start(self.workload, connect);
-        let mut operator = tokio::spawn(operate(world.clone(), nemesis.clone(), self.reshaping));
-        timeout(FAULTY_TIME, nemesis.run(&self.repertoire, self.mean_fault_interval)).await.ok();
+        let mut operator =
+            tokio::spawn(operate(world.clone(), nemesis.clone(), self.reshaping, self.faulty_time));
+        timeout(self.faulty_time, nemesis.run(&self.repertoire, self.mean_fault_interval)).await.ok();
 
         info!("healing");
         // Once more after the crashes that were already under way.
@@ -143,7 +144,7 @@ impl Plan {
 }
 
 /// Changes the members, and lets the nemesis destroy data only where a majority is sure to keep it.
-async fn operate(world: World, nemesis: Nemesis, (additions, removals): (usize, usize)) {
+async fn operate(world: World, nemesis: Nemesis, (additions, removals): (usize, usize), span: Duration) {
     let mut unready = world.hosts();
     while !unready.is_empty() {
         unready.retain(|host| !host.is_ready());
@@ -153,7 +154,7 @@ async fn operate(world: World, nemesis: Nemesis, (additions, removals): (usize, 
     fastrand::shuffle(&mut founders);
     nemesis.make_fragile(founders[..founders.len() / 2].to_vec());
     for added in 0..additions {
-        sleep(FAULTY_TIME.mul_f64(fastrand::f64() / 4.0)).await;
+        sleep(span.mul_f64(fastrand::f64() / 4.0)).await;
         let newest = world.add_member(fastrand::bool()).await;
         if added < removals {
             world.remove_member(fastrand::choice(world.addresses()).expect("a member")).await;

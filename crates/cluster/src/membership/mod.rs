@@ -5,6 +5,7 @@
 //! late and a member that lost its disk take the same path: in as a learner, then swapped for its old seat.
 
 mod arrival;
+mod birth;
 mod census;
 mod changes;
 mod force;
@@ -13,6 +14,7 @@ mod ids;
 mod seats;
 
 pub(crate) use arrival::arrive;
+pub(crate) use birth::track_logged_birth;
 pub(crate) use census::Census;
 pub(crate) use force::force_new_cluster;
 pub(crate) use founding::{COMPLAINT_INTERVAL, check_folder, found_or_join, founder, hello_while_starting};

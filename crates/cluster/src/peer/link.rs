@@ -212,7 +212,7 @@ async fn converse(
                 owed.answers.insert(calls, answer);
                 calls
             });
-            channel.writer.push(&Frame { call, birth: local.birth(), body: Some(body) });
+            channel.writer.push(&Frame { call, birth: local.claimed_birth(), body: Some(body) });
             if queue.is_empty() || channel.writer.buffer.len() >= WRITE_BYTES {
                 channel.writer.flush().await?;
             }

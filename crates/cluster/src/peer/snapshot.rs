@@ -35,7 +35,7 @@ pub(crate) async fn send_snapshot(
     let mut channel = link.connect().await?;
     let outgoing = Outgoing::new(checkpoint);
     let offer = Body::Snapshot(wire::Snapshot { to, vote, manifest: outgoing.manifest() });
-    timeout(STALL_LIMIT, channel.writer.send(link.local.birth(), offer)).await??;
+    timeout(STALL_LIMIT, channel.writer.send(link.local.claimed_birth(), offer)).await??;
     let Some(Body::Done(())) = timeout(STALL_LIMIT, channel.reader.next()).await??.body else {
         return Err(invalid("the snapshot was refused"));
     };

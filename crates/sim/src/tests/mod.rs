@@ -4,6 +4,7 @@ mod bad_disks;
 mod etcd_crashes;
 mod etcd_reads;
 mod etcd_watches;
+mod founding;
 mod lost_copies;
 mod partitions;
 mod planted;

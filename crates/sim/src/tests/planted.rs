@@ -2,6 +2,7 @@
 
 use super::{
     bad_disks::a_deletion_is_dropped_before_its_value,
+    founding::interrupt_the_founding,
     lost_copies::{LONG_LOG, a_holder_is_wiped, a_majority_is_wiped, a_synced_frame_looks_torn},
     partitions::{SLOW_NETWORK, the_leader_dies_and_all_stand_at_once},
     try_seed,
@@ -87,4 +88,13 @@ fn grant_every_vote() {
         5,
         the_leader_dies_and_all_stand_at_once,
     );
+}
+
+#[test]
+fn claim_no_birth() {
+    let is_caught = |seed| {
+        interrupt_the_founding(seed, Some("claim-no-birth"))
+            .is_err_and(|violation| violation.starts_with("Stuck"))
+    };
+    assert!((0..40).any(is_caught));
 }
