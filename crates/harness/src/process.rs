@@ -62,6 +62,10 @@ impl Process {
         finished.stdout
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn stdout(&self) -> String {
         self.stdout.this_run()
     }

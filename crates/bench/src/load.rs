@@ -1,0 +1,118 @@
+//! Clients that call as fast as they are answered. Any error ends the benchmark.
+
+use std::{
+    cell::{Cell, RefCell},
+    ops::Range,
+    time::Duration,
+};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use quorate_harness::{Client, Cluster, request};
+use quorate_proto::etcdserverpb::{PutRequest, RangeRequest};
+use tokio::time::Instant;
+
+use crate::run::{Figure, PER_SECOND, Run, figure};
+
+pub const PREFIX: &str = "/registry/objects/";
+
+pub fn key(number: usize) -> String {
+    format!("{PREFIX}{number:014}")
+}
+
+/// No two are alike, and none compresses.
+pub fn noise(bytes: usize) -> Vec<u8> {
+    let mut value = vec![0; bytes];
+    fastrand::fill(&mut value);
+    value
+}
+
+pub fn put(number: usize, bytes: usize) -> PutRequest {
+    PutRequest { value: noise(bytes).into(), ..request::put(&key(number), "") }
+}
+
+/// Spread over the members, and open already.
+pub async fn connections(cluster: &Cluster, count: usize) -> Vec<Client> {
+    let clients: Vec<Client> =
+        cluster.members.iter().cycle().take(count).map(|member| member.client()).collect();
+    for client in &clients {
+        client.revision().await;
+    }
+    clients
+}
+
+pub async fn count_keys(client: &Client) -> usize {
+    client.call(RangeRequest { count_only: true, ..request::get_prefix(PREFIX) }).await.count as usize
+}
+
+pub struct Timings {
+    sorted: Vec<Duration>,
+    total: Duration,
+}
+
+impl Timings {
+    pub fn rate(&self, name: &'static str) -> Figure {
+        figure(name, self.sorted.len() as f64 / self.total.as_secs_f64(), PER_SECOND)
+    }
+
+    pub fn percentile(&self, name: &'static str, percent: usize) -> Figure {
+        milliseconds(name, self.sorted[(self.sorted.len() - 1) * percent / 100])
+    }
+}
+
+pub fn milliseconds(name: &'static str, span: Duration) -> Figure {
+    figure(name, span.as_secs_f64() * 1e3, "ms")
+}
+
+/// Makes `call` for each of `numbers`, from so many callers at once.
+pub async fn drive(
+    clients: &[Client],
+    callers: usize,
+    numbers: impl Iterator<Item = usize>,
+    call: impl AsyncFn(&Client, usize),
+) -> Timings {
+    let (numbers, started) = (RefCell::new(numbers), Instant::now());
+    let next = || numbers.borrow_mut().next();
+    let caller = async |client| {
+        let mut times = Vec::new();
+        while let Some(number) = next() {
+            let sent = Instant::now();
+            call(client, number).await;
+            times.push(sent.elapsed());
+        }
+        times
+    };
+    let mut sorted =
+        clients.iter().cycle().take(callers).map(caller).collect::<FuturesUnordered<_>>().concat().await;
+    let total = started.elapsed();
+    sorted.sort();
+    Timings { sorted, total }
+}
+
+/// Times small puts of a few other keys, from one client, for as long as `work` takes.
+pub async fn writes_during(client: &Client, work: impl Future<Output = ()>) -> Timings {
+    let is_over = Cell::new(false);
+    let numbers = (0..).take_while(|number| *number == 0 || !is_over.get());
+    let writes = drive(std::slice::from_ref(client), 1, numbers, async |client, number| {
+        client.put(&format!("/bystander/{}", number % 16), noise(256)).await;
+    });
+    let work = async {
+        work.await;
+        is_over.set(true);
+    };
+    tokio::join!(writes, work).0
+}
+
+/// Stores these keys, quickly, in txns.
+pub async fn fill(run: &Run, client: &Client, keys: Range<usize>, value_bytes: usize) {
+    const PUTS_IN_A_TXN: usize = 64;
+    const REPORT_EVERY: usize = 8192 * PUTS_IN_A_TXN;
+    let store = async |client: &Client, first: usize| {
+        let puts = (first..keys.end.min(first + PUTS_IN_A_TXN))
+            .map(|number| request::Operation::op(put(number, value_bytes)));
+        client.call(request::txn(puts)).await;
+        if first > keys.start && (first - keys.start).is_multiple_of(REPORT_EVERY) {
+            run.say(format!("stored {first} of {} keys", keys.end));
+        }
+    };
+    drive(std::slice::from_ref(client), 8, keys.clone().step_by(PUTS_IN_A_TXN), store).await;
+}
