@@ -100,6 +100,12 @@ impl Nemesis {
             Exit::Repair(text) => {
                 text.contains("is damaged") && (suffered(Fault::Rot) || suffered(Fault::LostWrite))
             }
+            // There is no room even for the notice. The next start finds the damage again.
+            Exit::Failure(text)
+                if text.contains("repair cannot begin") && text.contains("the disk is full") =>
+            {
+                suffered(Fault::Rot) && suffered(Fault::FullDisk)
+            }
             Exit::FailedStart(text) if text.contains("the disk is full") => suffered(Fault::FullDisk),
             Exit::FailedStart(text) if text.contains("has no member with the peer URLs") => is_retired,
             Exit::FailedStart(text) | Exit::Failure(text) => {
