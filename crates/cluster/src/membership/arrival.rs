@@ -1,6 +1,6 @@
 //! What a member with data does to take part: get a seat, and say where its clients can find it.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use quorate_disk::{Fault, unless_full};
@@ -86,10 +86,15 @@ async fn ask_for_seat(core: &Core) {
         let next_round = Instant::now() + 2 * core.settings.retry_interval();
         let led = core.leadership.borrow().leader.is_some();
         if !(led && is_seated(core)) {
-            let ask = |member: &Member| {
-                core.links.to(MemberId(member.id)).call(Body::WantSeat(core.identity.raft_id))
-            };
-            answers.extend(others(core).iter().map(ask));
+            // Those who have called too: the list that it joined by may have been a removed member's.
+            let mut asked: BTreeSet<MemberId> = core.links.members().into_iter().collect();
+            asked.extend(others(core).iter().map(|member| MemberId(member.id)));
+            asked.remove(&core.identity.member());
+            answers.extend(
+                asked
+                    .into_iter()
+                    .map(|member| core.links.to(member).call(Body::WantSeat(core.identity.raft_id))),
+            );
         }
         while let Ok(Some(dismissal)) = timeout_at(next_round, answers.next()).await {
             if dismissal.is_some() {

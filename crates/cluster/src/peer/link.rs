@@ -90,6 +90,11 @@ impl Links {
         *self.to(member).suggested_urls.lock() = peer_urls.to_vec();
     }
 
+    /// All that it has called or been called by since it started.
+    pub(crate) fn members(&self) -> Vec<MemberId> {
+        self.links.lock().keys().copied().collect()
+    }
+
     pub(crate) fn is_connected(&self, member: MemberId) -> bool {
         self.links.lock().get(&member).is_some_and(|link| link.connected.load(Ordering::Relaxed))
     }
@@ -111,6 +116,9 @@ impl Link {
 
     /// A new connection to the member, at the first of its URLs where it answers.
     pub(crate) async fn connect(&self) -> io::Result<Channel> {
+        if self.member == self.local.identity.member() {
+            return Err(io::Error::other("that is the seat of this member's earlier disk"));
+        }
         let members = self.local.replica.published().state.members.clone();
         let mut urls = members.get(self.member).map(|member| member.peer_urls.clone()).unwrap_or_default();
         let others: Vec<String> =

@@ -68,7 +68,9 @@ fn try_seed(
             world.all_ready().await;
             script(&world, seed).await
         });
-        Observer::watch(&world, |_, exit| matches!(exit, Exit::Repair(_)), script).await.expect("Stuck");
+        Observer::watch(&world, |_, exit| matches!(exit, Exit::Repair(_) | Exit::Removal), script)
+            .await
+            .expect("Stuck");
     };
     simulate(seed, planted, play).map_err(|violation| format!("{violation} (seed {seed})"))
 }
