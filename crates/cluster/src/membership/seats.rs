@@ -57,9 +57,13 @@ pub(crate) async fn manage_seats(core: Arc<Core>) {
         let is_ready = |raft_id: u64, seat: &Seat| is_caught_up(&core, &metrics, raft_id, seat);
         let is_live = |raft_id: u64| raft::is_live(&metrics, raft_id, core.settings.election_timeout);
         let change = in_charge.then(|| next_change(seats, members, &applicants, is_ready, is_live)).flatten();
-        if let Some(ChangeMembers::RemoveVoters(leaving)) = &change
-            && leaving.contains(&metrics.id)
-        {
+        // Finishing an earlier leader's change can take away its own vote. It must then make no other.
+        let is_leaving = match &change {
+            Some(ChangeMembers::RemoveVoters(leaving)) if leaving.contains(&metrics.id) => true,
+            Some(_) => seats.voter_ids().all(|voter| voter != metrics.id),
+            None => false,
+        };
+        if is_leaving {
             // The others would otherwise wait out an election timeout.
             let handover = leadership::hand_over(&core, |member| members.get(member).is_some());
             timeout(core.settings.request_timeout(), handover).await.ok();
