@@ -14,6 +14,7 @@ use tokio::sync::{Semaphore, watch};
 use crate::{
     Authenticator, Claim, Limits,
     limits::{Budgets, Turns},
+    services::Recent,
     status::Status,
     v2,
 };
@@ -105,6 +106,7 @@ pub struct Api {
     pub(crate) turns: Turns,
     /// Up to this revision, history has proved too bulky for every watcher to read on this thread.
     pub(crate) bulky_through: AtomicI64,
+    pub(crate) recent_events: Recent,
 }
 
 impl std::ops::Deref for Api {
@@ -119,7 +121,13 @@ impl Api {
     /// Call it on the runtime that will serve the connections.
     pub fn new(shared: Arc<Shared>) -> Arc<Self> {
         let client = shared.node.client().within(shared.budgets.queues.clone());
-        Arc::new(Self { client, turns: Turns::new(), bulky_through: AtomicI64::new(0), shared })
+        Arc::new(Self {
+            client,
+            turns: Turns::new(),
+            bulky_through: AtomicI64::new(0),
+            recent_events: Recent::default(),
+            shared,
+        })
     }
 
     pub(crate) fn header(&self, revision: Revision) -> ResponseHeader {

@@ -7,6 +7,7 @@ mod appends;
 mod audit;
 mod auto_compaction;
 mod client;
+mod confirmation;
 mod error;
 mod feed;
 mod fitness;

@@ -10,7 +10,6 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use openraft::ReadPolicy;
 use quorate_disk::Fault;
 use quorate_machine::{Leases, Machine, MemberId, State};
 use quorate_planted::planted;
@@ -104,14 +103,6 @@ impl Deref for Core {
 }
 
 impl Core {
-    /// The index that a read must wait for, if a majority confirms that this member leads.
-    pub(crate) async fn confirm_read(&self) -> Option<u64> {
-        if planted!("leader-reads-without-a-majority") && self.raft.is_leader() {
-            return self.replica.published().applied.map(|applied| applied.index);
-        }
-        Some(self.raft.get_read_linearizer(ReadPolicy::ReadIndex).await.ok()?.read_log_id().index())
-    }
-
     pub(crate) fn connection_ended(self: &Arc<Self>, caller: MemberId) {
         if self.leadership.borrow().leader == Some(caller) {
             spawn(leadership::check_on_leader(self.clone(), caller));

@@ -15,6 +15,8 @@ use crate::{node::Core, peer::wire::Proposal, raft::Payload};
 
 /// While these await their majority, the next entry fills up. So the busier, the cheaper each write.
 const ENTRIES_IN_FLIGHT: usize = quorate_machine::STEPS_IN_FLIGHT;
+/// An entry this young is worth waiting for. Behind an older one, disk or network is slow, and overlap pays.
+pub(crate) const QUICK_ROUND: Duration = Duration::from_millis(5);
 const SLOW_COMMIT: Duration = Duration::from_millis(100);
 const ENTRY_BYTES: usize = 1 << 20;
 const QUEUE_LENGTH: usize = 1024;
@@ -99,8 +101,14 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
     let (mut in_flight_term, mut slow_commit_ms) = (0, 0);
     let mut waiting: VecDeque<Proposal> = VecDeque::new();
     let mut lease_check = std::pin::pin!(sleep(Duration::ZERO));
+    let mut overlap = std::pin::pin!(sleep(Duration::ZERO));
+    let mut overlap_from = Instant::now();
     loop {
         let mut check_leases = false;
+        let is_held = !waiting.is_empty() && in_flight.len() < ENTRIES_IN_FLIGHT;
+        if is_held && overlap.deadline() != overlap_from {
+            overlap.as_mut().reset(overlap_from);
+        }
         tokio::select! {
             biased;
             Some(took) = in_flight.next() => if took > SLOW_COMMIT {
@@ -108,6 +116,7 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
             },
             Some(proposal) = queue.recv(), if waiting.len() < QUEUE_LENGTH => waiting.push_back(proposal),
             () = &mut lease_check => check_leases = true,
+            () = &mut overlap, if is_held => {}
         }
         while waiting.len() < QUEUE_LENGTH
             && let Ok(proposal) = queue.try_recv()
@@ -134,6 +143,7 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
         }
 
         while in_flight.len() < ENTRIES_IN_FLIGHT
+            && (in_flight.is_empty() || Instant::now() >= overlap_from)
             && (!waiting.is_empty() || (tick_due && in_flight.is_empty()))
         {
             let (mut batches, mut bytes) = (Vec::new(), 0);
@@ -157,6 +167,7 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
                 return;
             }
             let logged = Instant::now();
+            overlap_from = if bytes < ENTRY_BYTES { logged + QUICK_ROUND } else { logged };
             in_flight.push(outcome.map(move |_| logged.elapsed()));
         }
     }

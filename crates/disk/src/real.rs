@@ -31,7 +31,10 @@ pub(crate) struct RealDisk {
 
 impl RealDisk {
     fn handle(&self, options: &mut OpenOptions, path: &Path) -> io::Result<Box<dyn Handle>> {
-        Ok(Box::new(RealFile { file: options.read(true).write(true).open(path)?, syncs: self.syncs }))
+        let file = options.read(true).write(true).open(path)?;
+        // It saves a little on each read, and only a file's owner may ask for it.
+        rustix::fs::fcntl_setfl(&file, OFlags::NOATIME).ok();
+        Ok(Box::new(RealFile { file, syncs: self.syncs }))
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
+use bytes::Bytes;
 use tokio::{
     sync::{Mutex, Notify, OwnedSemaphorePermit},
     time::sleep,
@@ -100,6 +101,11 @@ impl Account {
     /// Good only for sending a refusal.
     pub(crate) fn refused(self: &Arc<Self>) -> Ticket {
         Ticket::new(self.clone(), None)
+    }
+
+    /// Counts bytes that belong to no one call as a frame under way.
+    pub(crate) fn unsent(self: &Arc<Self>, bytes: Bytes) -> Bytes {
+        self.refused().frame(bytes)
     }
 
     pub(super) fn hold_kept(&self, bytes: usize) -> Hold {

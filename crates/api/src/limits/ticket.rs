@@ -57,6 +57,10 @@ impl Ticket {
         &self.0.account
     }
 
+    pub(crate) fn api(&self) -> &Api {
+        &self.0.account.api
+    }
+
     /// How much of a response may be made without waiting for room: `usual`, unless memory is short.
     pub(crate) fn allowance(&self, usual: usize) -> usize {
         if self.account().is_pressed() { usual.min(FREE_BYTES) } else { usual }
@@ -83,7 +87,8 @@ impl Ticket {
         &self,
         work: impl FnOnce(&Ticket) -> (T, usize) + Send + 'static,
     ) -> T {
-        self.in_turn(false, work).await
+        // Boxed, so that the many calls which never come here stay small.
+        Box::pin(self.in_turn(false, work)).await
     }
 
     /// Like [`Ticket::prepare`], for a large result: it first waits for room.
@@ -130,7 +135,7 @@ impl Ticket {
         let pieces = stream::try_unfold(Some(held(self, source)), move |rest| async move {
             let Some((ticket, _kept, mut source)) = rest else { return Ok(None) };
             let made = ticket.produce(move |ticket| {
-                let piece = source.next_piece(&ticket.account().api);
+                let piece = source.next_piece(ticket.api());
                 let bytes = piece.as_ref().map_or(0, |piece| piece.bytes.len());
                 ((piece, source), bytes)
             });

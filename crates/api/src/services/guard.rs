@@ -39,7 +39,7 @@ impl Call {
             Ok(caller) => Ok(caller),
             // Without a token the client has seen nothing newer, and is better told than left waiting.
             Err(refusal) if self.credentials.token.is_none() && !self.api.has_leader() => Err(refusal.into()),
-            Err(_) => Ok(self.judge(&self.api.client.linearize().await?.auth, &check)?),
+            Err(_) => Ok(self.judge(&Box::pin(self.api.client.linearize()).await?.auth, &check)?),
         }
     }
 
@@ -86,7 +86,7 @@ impl Call {
         match spare.filter(|_| matches!(outcome.result, Err(Refusal::Auth(AuthRefusal::UserEmpty)))) {
             Some(operation) => {
                 let caller = permit(&operation).await?;
-                Ok(write(operation, caller).await?)
+                Ok(Box::pin(write(operation, caller)).await?)
             }
             None => Ok(outcome),
         }

@@ -121,7 +121,7 @@ pub(super) async fn check_quota(api: &Api, operation: &Operation) -> Result<(), 
             quota,
             "the store has reached --quota-backend-bytes; compact it, then run `etcdctl alarm disarm`"
         );
-        api.client.write(Operation::RaiseAlarm(alarm)).await?;
+        Box::pin(api.client.write(Operation::RaiseAlarm(alarm))).await?;
     }
     Err(Refusal::NoSpace.into())
 }

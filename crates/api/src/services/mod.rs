@@ -19,6 +19,7 @@ use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
 use guard::Access;
 use quorate_machine::{Auth, Operation, Reply};
 use quorate_store::Revision;
+pub(crate) use watch::Recent;
 
 use crate::{
     Api,

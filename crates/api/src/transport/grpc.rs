@@ -20,7 +20,7 @@ use crate::{
     Api,
     limits::{FREE_BYTES, Pieces, Ticket},
     message::Message,
-    services::{METHODS, Method, Responses},
+    services::{METHODS, Method, Requests, Responses},
     status::{Code, Status},
 };
 
@@ -39,34 +39,43 @@ pub(super) fn is_grpc(request: &Request) -> bool {
         && content_type.is_some_and(|value| value.as_bytes().starts_with(CONTENT_TYPE.as_bytes()))
 }
 
-pub(super) async fn respond(
-    api: Arc<Api>,
-    ticket: &Ticket,
-    request: Request,
-    common_name: Option<Arc<str>>,
-) -> Response {
-    let (head, body) = request.into_parts();
-    let (method, metadata) = (find_method(head.uri.path()), Metadata::read(&head.headers, "", common_name));
-    drop(head);
-    let method = match method {
-        Ok(method) => method,
-        Err(status) => return refuse(status),
-    };
-    let mut decoder =
-        Decoder { intake: Intake::of_body(api.clone(), body), longest: api.options.longest_message() };
-    if method.takes_one_request() {
-        decoder.intake.arrival.expect();
+/// A call whose headers have been read.
+pub(super) struct Opened {
+    method: &'static Method,
+    metadata: Metadata,
+    requests: Requests,
+}
+
+impl Opened {
+    pub(super) fn new(
+        api: &Arc<Api>,
+        request: Request,
+        common_name: Option<Arc<str>>,
+    ) -> Result<Self, Status> {
+        let (head, body) = request.into_parts();
+        let (method, metadata) =
+            (find_method(head.uri.path())?, Metadata::read(&head.headers, "", common_name));
+        let mut decoder = Decoder {
+            intake: Intake::of_body(api.clone(), body),
+            longest: api.options.longest_message(),
+            length: None,
+        };
+        if method.takes_one_request() {
+            decoder.intake.arrival.expect();
+        }
+        let requests = stream::poll_fn(move |context| decoder.poll_next(context).map(Result::transpose));
+        Ok(Self { method, metadata, requests: requests.boxed() })
     }
-    let requests = stream::try_unfold(decoder, async |mut decoder| {
-        Ok(decoder.next().await?.map(|message| (message, decoder)))
-    });
-    let (first, rest) = match invoke(api, ticket, method, metadata, requests.boxed()).await {
-        Ok(Answer::One(message)) => (Some(message), None),
-        Ok(Answer::Many(responses)) => (None, Some(responses)),
-        Err(status) => return refuse(status),
-    };
-    Body::Grpc(GrpcBody { ticket: ticket.clone(), first, rest, large: None, failure: None, ended: false })
-        .respond(StatusCode::OK, CONTENT_TYPE)
+
+    pub(super) async fn respond(self, api: Arc<Api>, ticket: &Ticket) -> Response {
+        let (first, rest) = match invoke(api, ticket, self.method, self.metadata, self.requests).await {
+            Ok(Answer::One(message)) => (Some(message), None),
+            Ok(Answer::Many(responses)) => (None, Some(responses)),
+            Err(status) => return refuse(status),
+        };
+        Body::Grpc(GrpcBody { ticket: ticket.clone(), first, rest, large: None, failure: None, ended: false })
+            .respond(StatusCode::OK, CONTENT_TYPE)
+    }
 }
 
 pub(super) fn refuse(status: Status) -> Response {
@@ -102,14 +111,30 @@ fn trailers(failure: Option<Status>) -> HeaderMap {
 struct Decoder {
     intake: Intake,
     longest: usize,
+    /// Of the message whose prefix has been read.
+    length: Option<usize>,
 }
 
 impl Decoder {
-    async fn next(&mut self) -> Result<Option<Bytes>, Status> {
-        if !self.intake.fill().await? {
-            return Ok(None);
+    /// Its first error ends the call.
+    fn poll_next(&mut self, context: &mut Context) -> Poll<Result<Option<Bytes>, Status>> {
+        let is_between_messages = self.length.is_none() && self.intake.gathered_bytes() == 0;
+        if is_between_messages && !ready!(self.intake.poll_fill(context))? {
+            return Poll::Ready(Ok(None));
         }
-        let mut prefix = self.take(PREFIX_BYTES).await?;
+        let length = match self.length {
+            Some(length) => length,
+            None => {
+                let prefix = ready!(self.poll_take(context, PREFIX_BYTES))?;
+                *self.length.insert(self.read_prefix(prefix)?)
+            }
+        };
+        let message = ready!(self.poll_take(context, length))?;
+        self.length = None;
+        Poll::Ready(Ok(Some(self.intake.arrival.complete(message))))
+    }
+
+    fn read_prefix(&self, mut prefix: Bytes) -> Result<usize, Status> {
         let (compressed, length) = (prefix.get_u8() != 0, prefix.get_u32() as usize);
         if compressed {
             return Err(Status::fixed(Code::Unimplemented, "grpc: compressed requests are not supported"));
@@ -117,18 +142,20 @@ impl Decoder {
         if length > self.longest {
             return Err(Status::message_too_long(length, self.longest));
         }
-        let message = self.take(length).await?;
-        Ok(Some(self.intake.arrival.complete(message)))
+        Ok(length)
     }
 
-    async fn take(&mut self, length: usize) -> Result<Bytes, Status> {
+    fn poll_take(&mut self, context: &mut Context, length: usize) -> Poll<Result<Bytes, Status>> {
         while self.intake.gathered_bytes() + self.intake.ready.len() < length {
             self.intake.gather()?;
-            if !self.intake.fill().await? {
-                return Err(Status::fixed(Code::Internal, "grpc: the request ends inside a message"));
+            if !ready!(self.intake.poll_fill(context))? {
+                return Poll::Ready(Err(Status::fixed(
+                    Code::Internal,
+                    "grpc: the request ends inside a message",
+                )));
             }
         }
-        self.intake.cut(length - self.intake.gathered_bytes())
+        Poll::Ready(self.intake.cut(length - self.intake.gathered_bytes()))
     }
 }
 

@@ -1,12 +1,17 @@
 //! Gathering the messages of a request's body, within the member's memory and a time limit.
 
-use std::sync::Arc;
+use std::{
+    future::poll_fn,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use http_body_util::{BodyDataStream, BodyExt};
 use hyper::body::Incoming;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, Sleep, sleep_until};
 
 use crate::{
     Api, Claim,
@@ -27,11 +32,13 @@ pub(crate) struct Arrival {
     api: Arc<Api>,
     claim: Option<Claim>,
     deadline: Option<Instant>,
+    /// Only for a message that keeps the member waiting.
+    timer: Option<Pin<Box<Sleep>>>,
 }
 
 impl Arrival {
     pub(crate) fn new(api: Arc<Api>) -> Self {
-        Self { api, claim: None, deadline: None }
+        Self { api, claim: None, deadline: None, timer: None }
     }
 
     /// Starts the clock, unless it runs. Between its messages, a stream may be quiet for any time.
@@ -51,11 +58,17 @@ impl Arrival {
 
     /// Stops the clock, and hands the claim over to the message.
     pub(crate) fn complete(&mut self, message: Bytes) -> Bytes {
-        self.deadline = None;
+        (self.deadline, self.timer) = (None, None);
         match self.claim.take() {
             Some(claim) => claim.attach(message),
             None => message,
         }
+    }
+
+    fn poll_deadline(&mut self, context: &mut Context) -> Poll<Status> {
+        let Some(deadline) = self.deadline else { return Poll::Pending };
+        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(deadline)));
+        timer.as_mut().poll(context).map(|()| self.too_slow())
     }
 
     pub(crate) fn too_slow(&self) -> Status {
@@ -97,17 +110,18 @@ impl<E: Broken, S: Stream<Item = Result<Bytes, E>> + Unpin> Intake<S> {
 
     /// Waits until `ready` is not empty. Returns false where the body ends first.
     pub(crate) async fn fill(&mut self) -> Result<bool, Status> {
+        poll_fn(|context| self.poll_fill(context)).await
+    }
+
+    pub(crate) fn poll_fill(&mut self, context: &mut Context) -> Poll<Result<bool, Status>> {
         while self.ready.is_empty() {
-            let next = match self.arrival.deadline {
-                Some(deadline) => {
-                    timeout_at(deadline, self.body.next()).await.map_err(|_| self.arrival.too_slow())?
-                }
-                None => self.body.next().await,
-            };
-            let Some(data) = next else { return Ok(false) };
-            self.ready = data.map_err(E::status)?;
+            match self.body.poll_next_unpin(context) {
+                Poll::Ready(Some(data)) => self.ready = data.map_err(E::status)?,
+                Poll::Ready(None) => return Poll::Ready(Ok(false)),
+                Poll::Pending => return self.arrival.poll_deadline(context).map(Err),
+            }
         }
-        Ok(true)
+        Poll::Ready(Ok(true))
     }
 
     pub(crate) fn gathered_bytes(&self) -> usize {

@@ -3,6 +3,7 @@
 mod access;
 mod body;
 mod call;
+mod gather;
 mod grpc;
 mod intake;
 mod json;
@@ -15,6 +16,7 @@ use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
 use body::Metered;
 pub(crate) use body::{Body, Response, text};
+use futures_util::{FutureExt, future::BoxFuture};
 use http::StatusCode;
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
@@ -92,7 +94,7 @@ async fn attend(api: Arc<Api>, connection: Connection, surface: Surface, turned_
     let caller = Arc::new(Caller { api, account, surface, is_tls, common_name, turned_away });
     tokio::select! {
         biased;
-        () = speak_http(&caller, socket) => {}
+        () = socket.run(|socket| speak_http(&caller, socket)) => {}
         () = caller.account.stalled() => {}
     }
     // A WebSocket goes on in a task of its own.
@@ -123,10 +125,7 @@ async fn speak_http(caller: &Arc<Caller>, socket: Socket) {
         .keep_alive_interval(keepalive.map(|(interval, _)| interval))
         .keep_alive_timeout(keepalive.map_or(Duration::ZERO, |(_, timeout)| timeout));
 
-    let service = service_fn(|request| {
-        let caller = caller.clone();
-        async move { Ok::<_, Infallible>(caller.answer(request).await) }
-    });
+    let service = service_fn(|request| caller.answer(request).map(Ok::<_, Infallible>));
     let mut serving = std::pin::pin!(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
     let ended = tokio::select! {
         biased;
@@ -156,12 +155,23 @@ impl Caller {
         }
     }
 
-    async fn answer(&self, request: Request) -> http::Response<Metered> {
-        let (response, ticket) = match self.admit(&request) {
-            Ok(ticket) => (self.route(&ticket, request).await, ticket),
-            Err(refusal) => (*refusal, self.account.refused()),
+    /// Boxed, and begun at once for gRPC, because a task is copied several times on its way to the scheduler.
+    fn answer(self: &Arc<Self>, request: Request) -> BoxFuture<'static, http::Response<Metered>> {
+        let meter = |response: Response, ticket| response.map(|body| Metered { body, ticket });
+        let ticket = match self.admit(&request) {
+            Ok(ticket) => ticket,
+            Err(refusal) => return std::future::ready(meter(*refusal, self.account.refused())).boxed(),
         };
-        response.map(|body| Metered { body, ticket })
+        if matches!(self.surface, Surface::Everything | Surface::Grpc) && grpc::is_grpc(&request) {
+            let call = grpc::Opened::new(&self.api, request, self.common_name.clone());
+            let api = self.api.clone();
+            return match call {
+                Ok(call) => async move { meter(call.respond(api, &ticket).await, ticket) }.boxed(),
+                Err(status) => std::future::ready(meter(grpc::refuse(status), ticket)).boxed(),
+            };
+        }
+        let caller = self.clone();
+        async move { meter(caller.route(&ticket, request).await, ticket) }.boxed()
     }
 
     fn admit(&self, request: &Request) -> Result<Ticket, Box<Response>> {
@@ -188,13 +198,9 @@ impl Caller {
 
     async fn route(&self, ticket: &Ticket, request: Request) -> Response {
         match self.surface {
-            Surface::Everything | Surface::Grpc if grpc::is_grpc(&request) => {
-                grpc::respond(self.api.clone(), ticket, request, self.common_name.clone()).await
-            }
             Surface::Grpc => text(StatusCode::UNSUPPORTED_MEDIA_TYPE, "this port serves only gRPC\n"),
-            // Boxed, so that gRPC's tasks stay small.
-            Surface::Probes => Box::pin(pages::probe(&self.api, &request.into_parts().0)).await,
-            Surface::Everything | Surface::Http => Box::pin(self.route_http(ticket, request)).await,
+            Surface::Probes => pages::probe(&self.api, &request.into_parts().0).await,
+            Surface::Everything | Surface::Http => self.route_http(ticket, request).await,
         }
     }
 

@@ -1,13 +1,15 @@
 //! A client's connection, with the bounds that the HTTP library lacks.
 
 use std::{
+    future::poll_fn,
     io::{self, IoSlice},
-    pin::Pin,
+    pin::{Pin, pin},
     sync::{Arc, atomic::Ordering::Relaxed},
     task::{Context, Poll, Waker, ready},
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use quorate_net::Connection;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
@@ -15,17 +17,20 @@ use tokio::{
     time::{Sleep, sleep},
 };
 
+use super::gather::Gatherer;
 use crate::limits::Account;
 
-/// The length of HTTP/2's preface. No timer of the library runs until it has read this or something else.
-const GREETING_BYTES: usize = 24;
+/// No timer of the library runs until it has read this or something else.
+const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 /// The library would go on taking requests, and queue their answers without end.
 const READ_WHILE_BLOCKED_BYTES: usize = 64 << 10;
 
 pub(super) struct Socket {
-    connection: Connection,
+    gatherer: Arc<Mutex<Gatherer>>,
     account: Arc<Account>,
     greeting_deadline: Option<Pin<Box<Sleep>>>,
+    /// Only HTTP/2 is gathered: a WebSocket leaves the task that flushes.
+    is_http2: bool,
     /// While the client takes nothing: what has been read since that began.
     read_while_blocked: Option<usize>,
     held_reader: Option<Waker>,
@@ -42,9 +47,10 @@ impl Socket {
         let ((_open, closed), greeting_deadline) = (oneshot::channel(), Some(Box::pin(sleep(timeout))));
         (
             Self {
-                connection,
+                gatherer: Arc::new(Mutex::new(Gatherer::new(connection, account.clone()))),
                 account,
                 greeting_deadline,
+                is_http2: true,
                 read_while_blocked: None,
                 held_reader: None,
                 _open,
@@ -53,10 +59,21 @@ impl Socket {
         )
     }
 
+    /// Runs the protocol that `speak` starts on this socket, and sends what it wrote whenever it pauses.
+    pub(super) async fn run<F: Future<Output = ()>>(self, speak: impl FnOnce(Self) -> F) {
+        let gatherer = self.gatherer.clone();
+        let mut speaking = pin!(speak(self));
+        poll_fn(|context| {
+            let spoken = speaking.as_mut().poll(context);
+            match gatherer.lock().poll_flush(context) {
+                Poll::Ready(Err(error)) => Poll::Ready(tracing::debug!(%error, "cannot write to a client")),
+                _ => spoken,
+            }
+        })
+        .await;
+    }
+
     fn note_write(&mut self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        if let Poll::Ready(Ok(bytes)) = written {
-            self.account.written_bytes.fetch_add(bytes, Relaxed);
-        }
         if written.is_pending() {
             self.read_while_blocked.get_or_insert(0);
         } else {
@@ -78,15 +95,19 @@ impl AsyncRead for Socket {
             return Poll::Pending;
         }
         let before = buffer.filled().len();
-        if Pin::new(&mut self.connection).poll_read(context, buffer)?.is_pending() {
+        let read = Pin::new(&mut self.gatherer.lock().connection).poll_read(context, buffer)?;
+        if read.is_pending() {
             let Some(deadline) = &mut self.greeting_deadline else { return Poll::Pending };
             ready!(deadline.as_mut().poll(context));
             return Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client said nothing")));
         }
         let bytes = buffer.filled().len() - before;
         self.read_while_blocked.iter_mut().for_each(|read| *read += bytes);
-        if self.account.received_bytes.fetch_add(bytes, Relaxed) + bytes >= GREETING_BYTES {
-            self.greeting_deadline = None;
+        let earlier_bytes = self.account.received_bytes.fetch_add(bytes, Relaxed);
+        if self.greeting_deadline.is_some() {
+            let mut pairs = buffer.filled()[before..].iter().zip(&HTTP2_PREFACE[earlier_bytes..]);
+            self.is_http2 &= pairs.all(|(read, expected)| read == expected);
+            self.greeting_deadline.take_if(|_| earlier_bytes + bytes >= HTTP2_PREFACE.len());
         }
         Poll::Ready(Ok(()))
     }
@@ -102,19 +123,24 @@ impl AsyncWrite for Socket {
         context: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.connection).poll_write_vectored(context, slices);
+        let written = match self.is_http2 {
+            true => self.gatherer.lock().poll_gather(context, slices),
+            false => self.gatherer.lock().poll_send(context, slices),
+        };
         self.note_write(written)
     }
 
     fn is_write_vectored(&self) -> bool {
-        self.connection.is_write_vectored()
+        true
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.connection).poll_flush(context)
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        if self.is_http2 { Poll::Ready(Ok(())) } else { self.gatherer.lock().poll_flush(context) }
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.connection).poll_shutdown(context)
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        let mut gatherer = self.gatherer.lock();
+        ready!(gatherer.poll_flush(context))?;
+        Pin::new(&mut gatherer.connection).poll_shutdown(context)
     }
 }

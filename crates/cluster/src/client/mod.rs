@@ -1,5 +1,6 @@
 //! The way in for requests.
 
+mod company;
 mod reads;
 mod writes;
 

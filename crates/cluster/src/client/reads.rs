@@ -5,6 +5,7 @@ use std::sync::Arc;
 use quorate_planted::planted;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
+use super::company::Company;
 use crate::{node::Core, peer::wire::Body, replica::Published};
 
 pub(super) struct Reader {
@@ -13,8 +14,16 @@ pub(super) struct Reader {
 }
 
 pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Reader>) {
-    let mut readers = Vec::new();
+    let (mut readers, mut company) = (Vec::new(), Company::default());
     while queue.recv_many(&mut readers, usize::MAX).await > 0 {
+        if let Some(patience) = company.patience(readers.len()) {
+            let gather = async {
+                while queue.recv_many(&mut readers, usize::MAX).await > 0
+                    && company.patience(readers.len()).is_some()
+                {}
+            };
+            tokio::time::timeout(patience, gather).await.ok();
+        }
         let all_gave_up = async {
             for reader in &mut readers {
                 reader.answer.closed().await;
@@ -32,6 +41,7 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Read
         if planted!("join-a-read-round-in-flight") {
             readers.extend(std::iter::from_fn(|| queue.try_recv().ok()));
         }
+        company = Company(readers.len() + queue.len());
         for reader in readers.drain(..) {
             published.as_ref().map(|published| reader.answer.send(published.clone()));
         }
@@ -39,14 +49,14 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Read
 }
 
 /// Keeps asking, through elections and broken connections.
-async fn read_index(core: &Core) -> u64 {
+async fn read_index(core: &Arc<Core>) -> u64 {
     let mut leadership = core.leadership.clone();
     loop {
         let leader = leadership.borrow_and_update().leader;
         let ask = async {
             let index = match leader {
-                Some(leader) if leader == core.identity.member() => core.confirm_read().await,
-                Some(leader) => match core.links.to(leader).call(Body::ConfirmRead(())).await {
+                Some(leader) if leader == core.identity.member() => core.confirm_own_read().await,
+                Some(leader) => match core.links.to(leader).call(Body::ConfirmRead(core.standing())).await {
                     Some(Body::ReadIndex(index)) => Some(index),
                     _ => None,
                 },

@@ -14,12 +14,12 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::Unserved;
+use super::{Unserved, company::Company};
 use crate::{
     node::Core,
     peer::wire::{Body, Proposal},
     replica::Fate,
-    sequencer::Batch,
+    sequencer::{Batch, QUICK_ROUND},
 };
 
 const BATCHES_IN_FLIGHT: usize = 2;
@@ -46,6 +46,7 @@ struct Session {
     last_number: u64,
     unsent: VecDeque<Write>,
     sent: VecDeque<Sent>,
+    company: Company,
 }
 
 pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Write>) {
@@ -57,12 +58,14 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Writ
     // Covers a broken connection or a dropped proposal, under a leader that lives on.
     let patience = core.settings.election_timeout / 2;
     let mut review = std::pin::pin!(sleep(patience));
+    let (mut gathering, mut is_gathering) = (std::pin::pin!(sleep(patience)), false);
     loop {
         let mut reviewing = false;
         tokio::select! {
             biased;
             Some(fate) = fates.recv() => session.learn(fate),
             () = &mut review, if !session.is_idle() => reviewing = true,
+            () = &mut gathering, if is_gathering => session.company = Company::default(),
             write = queue.recv() => match write {
                 Some(write) => session.unsent.push_back(write),
                 None => return,
@@ -74,6 +77,12 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Writ
             review.as_mut().reset(Instant::now() + patience / 2);
             session.forget_abandoned();
         }
+
+        let wait = session.company.patience(session.unsent.len()).filter(|_| !session.unsent.is_empty());
+        if let Some(wait) = wait.filter(|_| !is_gathering) {
+            gathering.as_mut().reset(Instant::now() + wait);
+        }
+        is_gathering = wait.is_some();
 
         let current = *leadership.borrow_and_update();
         let Some(leader) = current.leader.filter(|_| current.term == session.term) else { continue };
@@ -87,7 +96,7 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Writ
                 send(&sent.proposal);
             }
         }
-        while let Some(proposal) = session.next_proposal() {
+        while !is_gathering && let Some(proposal) = session.next_proposal() {
             send(&proposal);
         }
     }
@@ -95,7 +104,15 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Writ
 
 impl Session {
     fn new(id: u64, member: MemberId, term: u64) -> Self {
-        Self { id, member, term, last_number: 0, unsent: VecDeque::new(), sent: VecDeque::new() }
+        Self {
+            id,
+            member,
+            term,
+            last_number: 0,
+            unsent: VecDeque::new(),
+            sent: VecDeque::new(),
+            company: Company::default(),
+        }
     }
 
     fn is_idle(&self) -> bool {
@@ -107,10 +124,21 @@ impl Session {
         self.sent.retain(|sent| sent.writes.iter().any(|write| !write.answer.is_closed()));
     }
 
+    /// A crowd does better in one batch than in two, unless that is full or rounds are slow.
+    fn may_send(&self) -> bool {
+        let Some(last) = self.sent.back() else { return true };
+        self.sent.len() < BATCHES_IN_FLIGHT
+            && (!self.company.is_crowd()
+                || last.proposal.batch.len() >= BATCH_BYTES
+                || last.at.elapsed() >= QUICK_ROUND)
+    }
+
     fn next_proposal(&mut self) -> Option<Proposal> {
+        if !self.may_send() {
+            return None;
+        }
         let (mut writes, mut bytes) = (Vec::new(), 0);
-        while self.sent.len() < BATCHES_IN_FLIGHT
-            && bytes < BATCH_BYTES
+        while bytes < BATCH_BYTES
             && let Some(write) = self.unsent.pop_front()
         {
             // Nobody expects a write that they gave up on before it left this member.
@@ -138,6 +166,8 @@ impl Session {
     fn learn(&mut self, fate: Fate) {
         match fate {
             Fate::Applied { number, outcomes } => {
+                let sent: usize = self.sent.iter().map(|sent| sent.writes.len()).sum();
+                self.company = Company(sent + self.unsent.len());
                 self.start_over_before(number);
                 let applied = self.sent.pop_front_if(|sent| sent.number == number);
                 for (write, outcome) in applied.into_iter().flat_map(|sent| sent.writes).zip(outcomes) {

@@ -6,7 +6,7 @@
 mod ranges;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
@@ -24,15 +24,18 @@ struct Shared {
     next_subscription: u64,
 }
 
-/// The watchers of one range, as subscription and watch id.
+/// The watchers of one range.
 #[derive(Default)]
 struct Group {
-    watchers: BTreeSet<(u64, i64)>,
+    /// By subscription and watch id, each with the collection of its mailbox in which it was last named.
+    watchers: BTreeMap<(u64, i64), u64>,
     woken_through: Revision,
 }
 
 struct Mailbox {
-    unread_from: BTreeMap<i64, Revision>,
+    unread_from: Vec<(i64, Revision)>,
+    /// The number of the next collection, from 1. It names a watch once, however long it takes to come.
+    collection: u64,
     arrived: Arc<Notify>,
 }
 
@@ -41,12 +44,18 @@ impl Group {
         if std::mem::replace(&mut self.woken_through, through) == through {
             return;
         }
-        for (subscription, watch) in &self.watchers {
-            let Some(mailbox) = mailboxes.get_mut(subscription) else { continue };
+        let mut watchers = self.watchers.iter_mut().peekable();
+        while let Some(&(&(subscription, _), _)) = watchers.peek() {
+            let mailbox = mailboxes.get_mut(&subscription).expect("a subscription outlasts its watches");
             if mailbox.unread_from.is_empty() {
                 mailbox.arrived.notify_one();
             }
-            mailbox.unread_from.entry(*watch).or_insert(from);
+            while let Some(((_, watch), named_in)) = watchers.next_if(|((next, _), _)| *next == subscription)
+            {
+                if std::mem::replace(named_in, mailbox.collection) != mailbox.collection {
+                    mailbox.unread_from.push((*watch, from));
+                }
+            }
         }
     }
 }
@@ -54,7 +63,7 @@ impl Group {
 /// A watch that is not named here has no change up to `view` that was not announced before.
 pub struct Woken {
     pub view: View,
-    pub unread_from: BTreeMap<i64, Revision>,
+    pub unread_from: Vec<(i64, Revision)>,
 }
 
 impl Feed {
@@ -89,7 +98,9 @@ impl Feed {
         let (mut shared, arrived) = (self.0.lock(), Arc::new(Notify::new()));
         shared.next_subscription += 1;
         let id = shared.next_subscription;
-        shared.mailboxes.insert(id, Mailbox { unread_from: BTreeMap::new(), arrived: arrived.clone() });
+        shared
+            .mailboxes
+            .insert(id, Mailbox { unread_from: Vec::new(), collection: 1, arrived: arrived.clone() });
         Subscription { feed: self.clone(), id, arrived, watches: BTreeMap::new() }
     }
 }
@@ -106,7 +117,7 @@ impl Subscription {
     /// Returns the view after which changes to `keys` are announced.
     pub fn add(&mut self, watch: i64, keys: KeyRange) -> View {
         let mut shared = self.feed.0.lock();
-        shared.groups.entry(&keys).watchers.insert((self.id, watch));
+        shared.groups.entry(&keys).watchers.insert((self.id, watch), 0);
         self.watches.insert(watch, keys);
         shared.view.clone()
     }
@@ -115,12 +126,14 @@ impl Subscription {
         let Some(keys) = self.watches.remove(&watch) else { return };
         let mut shared = self.feed.0.lock();
         let watchers = &mut shared.groups.entry(&keys).watchers;
-        watchers.remove(&(self.id, watch));
+        let named_in = watchers.remove(&(self.id, watch));
         if watchers.is_empty() {
             shared.groups.remove(&keys);
         }
-        if let Some(mailbox) = shared.mailboxes.get_mut(&self.id) {
-            mailbox.unread_from.remove(&watch);
+        if let Some(mailbox) = shared.mailboxes.get_mut(&self.id)
+            && named_in == Some(mailbox.collection)
+        {
+            mailbox.unread_from.retain(|(named, _)| *named != watch);
         }
     }
 
@@ -131,14 +144,18 @@ impl Subscription {
 
     pub fn take(&self) -> Woken {
         let mut shared = self.feed.0.lock();
-        let unread_from =
-            shared.mailboxes.get_mut(&self.id).map(|mailbox| std::mem::take(&mut mailbox.unread_from));
+        let unread_from = shared.mailboxes.get_mut(&self.id).map(|mailbox| {
+            mailbox.collection += 1;
+            std::mem::take(&mut mailbox.unread_from)
+        });
         Woken { view: shared.view.clone(), unread_from: unread_from.unwrap_or_default() }
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
+        // So that the removals have nothing to search.
+        drop(self.take());
         while let Some(watch) = self.watches.keys().next().copied() {
             self.remove(watch);
         }

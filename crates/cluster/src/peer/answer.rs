@@ -52,7 +52,11 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
             );
             core.raft.handle_transfer_leader(request).await.ok()?.ok().map(Body::Done)
         }
-        Body::ConfirmRead(()) => core.confirm_read().await.map(Body::ReadIndex),
+        Body::ConfirmRead(asker) => {
+            core.links.to(caller).hurry();
+            core.confirm_read(asker).await.map(Body::ReadIndex)
+        }
+        Body::AskStanding(()) => Some(Body::Standing(core.standing())),
         Body::WantSeat(_) if core.has_dismissed(caller) => Some(Body::Done(())),
         Body::WantSeat(raft_id) => {
             core.applicants.add(caller, raft_id);

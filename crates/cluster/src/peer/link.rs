@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use quorate_machine::MemberId;
 use quorate_runtime::Spawner;
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::{Notify, mpsc, oneshot},
     time::Instant,
 };
 use tracing::{info, warn};
@@ -32,12 +32,14 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(5);
 /// After a failure that the other side logs too, such as a refused certificate.
 const LONG_PAUSE: Duration = Duration::from_millis(500);
 const PING_INTERVAL: Duration = Duration::from_secs(5);
+/// How long a member is taken to have clients after it has called for one.
+const HURRY: Duration = Duration::from_secs(1);
 const QUEUE_LENGTH: usize = 1024;
 const WRITE_BYTES: usize = 256 << 10;
 
 pub(crate) struct Links {
     local: Arc<Local>,
-    runtime: Spawner,
+    pub(crate) runtime: Spawner,
     pub(crate) appends: Arc<Appends>,
     links: Mutex<BTreeMap<MemberId, Arc<Link>>>,
 }
@@ -49,6 +51,9 @@ pub(crate) struct Link {
     suggested_urls: Mutex<Vec<String>>,
     outbox: mpsc::Sender<Outgoing>,
     connected: AtomicBool,
+    /// When the member last showed that it has clients waiting.
+    hurried_at: Mutex<Option<Instant>>,
+    hurried: Notify,
 }
 
 type Answer = oneshot::Sender<Body>;
@@ -79,6 +84,8 @@ impl Links {
                 suggested_urls: Mutex::default(),
                 outbox,
                 connected: false.into(),
+                hurried_at: Mutex::default(),
+                hurried: Notify::new(),
             });
             self.runtime.spawn(link.clone().run(queue));
             link
@@ -112,6 +119,21 @@ impl Link {
     /// Sends a message that may be lost.
     pub(crate) fn tell(&self, body: Body) {
         self.outbox.try_send(Outgoing { body, answer: None }).ok();
+    }
+
+    /// Notes that the member has clients who wait for what it is sent.
+    pub(crate) fn hurry(&self) {
+        *self.hurried_at.lock() = Some(Instant::now());
+        self.hurried.notify_waiters();
+    }
+
+    /// Returns once the member has such clients, and this thread has done what it can do at once.
+    pub(crate) async fn hurried(self: Arc<Self>) {
+        let hurried = self.hurried.notified();
+        if self.hurried_at.lock().is_none_or(|at| at.elapsed() > HURRY) {
+            hurried.await;
+        }
+        tokio::task::yield_now().await;
     }
 
     /// A new connection to the member, at the first of its URLs where it answers.

@@ -137,14 +137,16 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
 
 async fn answer_calls(mut channel: Channel, core: &Arc<Core>, caller: MemberId) -> io::Result<()> {
     // Polled first in the order they are pushed, which keeps pipelined appends in order.
-    let mut answers = FuturesUnordered::new();
+    let (mut answers, link) = (FuturesUnordered::new(), core.links.to(caller));
     loop {
         let frame = tokio::select! {
             biased;
             Some(first) = answers.next() => {
                 let mut ready: Option<Frame> = Some(first);
                 while let Some(frame) = ready {
-                    channel.writer.push(&frame);
+                    if frame.call != 0 {
+                        channel.writer.push(&frame);
+                    }
                     ready = answers.next().now_or_never().flatten();
                 }
                 channel.writer.flush().await?;
@@ -160,8 +162,10 @@ async fn answer_calls(mut channel: Channel, core: &Arc<Core>, caller: MemberId) 
             Frame { body: Some(Body::Snapshot(offer)), .. } => {
                 return receive_snapshot(channel, core, offer).await;
             }
-            Frame { body: Some(Body::Propose(proposal)), .. } => core.sequencer.propose(proposal),
-            Frame { call: 0, .. } => {}
+            Frame { body: Some(Body::Propose(proposal)), .. } => {
+                link.hurry();
+                core.sequencer.propose(proposal);
+            }
             Frame { call, body, .. } => {
                 answers.push(answer(core, caller, body).map(move |body| Frame { call, birth: 0, body }))
             }

@@ -18,7 +18,7 @@ pub(crate) struct Frame {
     /// `None` refuses a call, or is a call of a newer release.
     #[prost(
         oneof = "Body",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23, 24, 25"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23, 24, 25, 26, 27"
     )]
     pub(crate) body: Option<Body>,
 }
@@ -28,7 +28,7 @@ pub(crate) enum Body {
     /// Each side's first frame.
     #[prost(message, boxed, tag = 2)]
     Hello(Box<Hello>),
-    /// Answered by `Appended`, `Conflict` or `CurrentVote`.
+    /// Answered by `Appended`, `Conflict` or `CurrentVote`. Mere news of a commit wants no answer.
     #[prost(message, tag = 3)]
     Append(Append),
     #[prost(message, tag = 4)]
@@ -52,7 +52,7 @@ pub(crate) enum Body {
     Propose(Proposal),
     /// Answered by `ReadIndex`, once a majority has confirmed the leader.
     #[prost(message, tag = 12)]
-    ConfirmRead(()),
+    ConfirmRead(Standing),
     #[prost(uint64, tag = 13)]
     ReadIndex(u64),
     /// Asks the leader for a place in Raft under this Raft id. Answered by `Done` only if the caller has
@@ -83,6 +83,11 @@ pub(crate) enum Body {
     FingerprintAt(u64),
     #[prost(message, tag = 25)]
     Fingerprint(Fingerprint),
+    /// Answered by `Standing`.
+    #[prost(message, tag = 26)]
+    AskStanding(()),
+    #[prost(message, tag = 27)]
+    Standing(Standing),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -203,6 +208,15 @@ pub(crate) struct Fingerprint {
     #[prost(fixed32, tag = 1)]
     pub(crate) hash: u32,
     /// Of the entry that it follows.
+    #[prost(uint64, tag = 2)]
+    pub(crate) term: u64,
+}
+
+/// A disk has promised nothing to any leader or candidate above this term.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Standing {
+    #[prost(fixed64, tag = 1)]
+    pub(crate) raft_id: u64,
     #[prost(uint64, tag = 2)]
     pub(crate) term: u64,
 }

@@ -3,6 +3,7 @@
 mod format;
 mod log;
 mod network;
+mod pacing;
 mod runtime;
 mod state_machine;
 mod trim;

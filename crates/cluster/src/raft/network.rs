@@ -18,7 +18,11 @@ use openraft::{
     type_config::alias::SnapshotOf,
 };
 
-use super::{RaftVote, Seat, SnapshotData, Types, to_stored};
+use super::{
+    RaftVote, Seat, SnapshotData, Types,
+    pacing::{Acknowledged, paced},
+    to_stored,
+};
 use crate::{
     appends::Appends,
     peer::{Link, Links, send_snapshot, wire, wire::Body},
@@ -54,12 +58,9 @@ fn unreachable<T>() -> Answered<T> {
 }
 
 impl Peer {
-    fn append(
-        &self,
-        request: AppendEntriesRequest<Types>,
-    ) -> impl Future<Output = Answered<StreamAppendResult<Types>>> + use<> {
+    fn encode(&self, request: AppendEntriesRequest<Types>) -> wire::Append {
         let entries = request.entries.iter().map(to_stored);
-        let append = wire::Append {
+        wire::Append {
             to: self.raft_id,
             vote: request.vote.into(),
             previous: request.prev_log_id.map(Into::into),
@@ -67,11 +68,22 @@ impl Peer {
                 .map(|entry| wire::Entry { term: entry.position.term, payload: entry.payload })
                 .collect(),
             committed: request.leader_commit.map(Into::into),
-        };
+        }
+    }
+
+    fn append(
+        &self,
+        append: wire::Append,
+        acknowledged: Acknowledged,
+    ) -> impl Future<Output = Answered<StreamAppendResult<Types>>> + use<> {
         let ended = self.appends.sent(self.link.member, &append.entries);
         let answer = self.link.call(Body::Append(append)).inspect(|answer| ended(answer.is_some()));
-        answer.map(|answer| match answer {
-            Some(Body::Appended(appended)) => Ok(Ok(appended.matching.map(Into::into))),
+        answer.map(move |answer| match answer {
+            Some(Body::Appended(appended)) => {
+                let matching = appended.matching.map(Into::into);
+                acknowledged.note(matching);
+                Ok(Ok(matching))
+            }
             Some(Body::Conflict(position)) => Ok(Err(StreamAppendError::Conflict(position.into()))),
             Some(Body::CurrentVote(vote)) => Ok(Err(StreamAppendError::HigherVote(vote.into()))),
             _ => unreachable(),
@@ -118,7 +130,18 @@ impl NetStreamAppend<Types> for Peer {
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
-        let answers = until_idle(requests).map(|request| self.append(request)).buffered(PIPELINE_DEPTH);
+        let (acknowledged, link) = (Acknowledged::default(), self.link.clone());
+        let appends = paced(until_idle(requests), acknowledged.clone(), move || link.clone().hurried());
+        let send = move |(earlier, request)| {
+            let append = self.encode(request);
+            if earlier > 0 && append.entries.is_empty() {
+                // Only news of a commit, which the next heartbeat repeats.
+                self.link.tell(Body::Append(append));
+                return std::future::ready(None);
+            }
+            std::future::ready(Some(self.append(append, acknowledged.clone())))
+        };
+        let answers = appends.enumerate().filter_map(send).buffered(PIPELINE_DEPTH);
         std::future::ready(Ok(answers.boxed())).boxed()
     }
 }

@@ -151,6 +151,12 @@ impl Subtree {
     }
 
     fn set(&mut self, key: &[u8], head: Head) -> Option<Head> {
+        // Copying a shared leaf and then making room in it would copy it twice.
+        if let Node::Leaf(heads) = &*self.node
+            && Arc::strong_count(&self.node) > 1
+        {
+            self.node = Arc::new(Node::Leaf(heads.copy_with_room_for(key)));
+        }
         let replaced = match Arc::make_mut(&mut self.node) {
             Node::Leaf(heads) => match heads.search(key) {
                 Ok(at) => Some(std::mem::replace(heads.value_mut(at), head)),

@@ -18,6 +18,16 @@ impl<T> Default for Packed<T> {
     }
 }
 
+impl<T: Clone> Packed<T> {
+    pub(super) fn copy_with_room_for(&self, key: &[u8]) -> Self {
+        let (mut keys, mut items) =
+            (Vec::with_capacity(self.keys.len() + key.len()), Vec::with_capacity(self.items.len() + 1));
+        keys.extend_from_slice(&self.keys);
+        items.extend_from_slice(&self.items);
+        Self { keys, items }
+    }
+}
+
 impl<T> Packed<T> {
     pub(super) fn len(&self) -> usize {
         self.items.len()

@@ -40,8 +40,8 @@ impl Observer {
             if self.due.is_none() && self.unread_from.is_none() {
                 self.subscription.arrival().await;
             }
-            let Woken { view, mut unread_from } = self.subscription.take();
-            self.unread_from = self.unread_from.or(unread_from.remove(&0));
+            let Woken { view, unread_from } = self.subscription.take();
+            self.unread_from = self.unread_from.or(unread_from.first().map(|(_, from)| *from));
             if self.due.or(self.unread_from).is_some_and(|oldest| oldest < view.released()) {
                 // What was compacted cannot be told, but who leads now can.
                 (self.due, self.unread_from) = (Some(view.revision()), None);

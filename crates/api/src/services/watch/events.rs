@@ -7,8 +7,12 @@ use quorate_disk::Fault;
 use quorate_proto::etcdserverpb::{ResponseHeader, WatchResponse};
 use quorate_store::{Change, KeyRange, Revision, View};
 
-use super::replay::{Event, Replay};
+use super::{
+    recent::Occasion,
+    replay::{Event, Replay},
+};
 use crate::{
+    Api,
     limits::{Source, Ticket},
     message::Message,
 };
@@ -36,6 +40,18 @@ impl Interest {
     pub(super) fn wants(&self, change: &Change) -> bool {
         if change.is_deletion { self.deletes } else { self.puts }
     }
+
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        (self.puts, self.deletes, self.previous) == (other.puts, other.deletes, other.previous)
+            && self.keys == other.keys
+    }
+
+    pub(super) fn key_bytes(&self) -> usize {
+        match &self.keys {
+            KeyRange::One(key) | KeyRange::From(key) => key.len(),
+            KeyRange::Between(start, end) => start.len() + end.len(),
+        }
+    }
 }
 
 pub(super) struct Delivery {
@@ -55,7 +71,7 @@ pub(super) fn read(
     let (mut deliveries, room) = (Vec::with_capacity(cursors.len()), ticket.allowance(TURN_BYTES));
     let (mut bytes, mut kept_bytes) = (0, 0);
     for (interest, from) in cursors {
-        let delivery = match read_one(view, header, interest, *from, room) {
+        let delivery = match copy_or_read(view, header, interest, *from, room, ticket.api()) {
             Ok(delivery) => delivery,
             Err(fault) => return (Err(fault), 0),
         };
@@ -67,6 +83,26 @@ pub(super) fn read(
         }
     }
     (Ok(deliveries), kept_bytes)
+}
+
+fn copy_or_read(
+    view: &View,
+    header: ResponseHeader,
+    interest: &Arc<Interest>,
+    from: Revision,
+    room: usize,
+    api: &Api,
+) -> Result<Delivery, Fault> {
+    // A copy could be larger than the little room that there is while memory is short.
+    let occasion = Occasion::of(view, header, interest, from).filter(|_| room == TURN_BYTES);
+    if let Some(copy) = occasion.and_then(|occasion| api.recent_events.copy(interest, occasion)) {
+        return Ok(copy);
+    }
+    let delivery = read_one(view, header, interest, from, room)?;
+    if let Some(occasion) = occasion {
+        api.recent_events.offer(interest, occasion, &delivery);
+    }
+    Ok(delivery)
 }
 
 fn read_one(

@@ -4,6 +4,7 @@
 
 mod events;
 mod permission;
+mod recent;
 mod replay;
 
 use std::{
@@ -24,6 +25,7 @@ use quorate_proto::etcdserverpb::{
     watch_request::RequestUnion,
 };
 use quorate_store::{KeyRange, Revision, View};
+pub(crate) use recent::Recent;
 use tokio::time::{Instant, Interval, MissedTickBehavior, sleep_until};
 
 use super::{Call, Responses};

@@ -1,0 +1,44 @@
+//! Letting a crowd of requests gather, so that they share one round.
+//!
+//! A round costs as much as dozens of requests, and left alone the first few of a crowd would start one by themselves.
+
+use std::time::Duration;
+
+/// Fewer than this never wait for each other.
+const SMALLEST_CROWD: usize = 8;
+/// With this many, a round is a small part of the cost.
+const ENOUGH: usize = 128;
+/// About what serving one takes, so the wait is about what the crowd would spend in line anyway.
+const WAIT_FOR_EACH: Duration = Duration::from_micros(50);
+const LONGEST_WAIT: Duration = Duration::from_millis(3);
+
+/// How many requests were under way when the last round ended.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Company(pub(super) usize);
+
+impl Company {
+    pub(super) fn is_crowd(self) -> bool {
+        self.0 >= SMALLEST_CROWD
+    }
+
+    /// How much longer than the first of them `waiting` requests should wait for the rest.
+    pub(super) fn patience(self, waiting: usize) -> Option<Duration> {
+        let expected = self.0.min(ENOUGH);
+        (self.is_crowd() && waiting < expected).then(|| (WAIT_FOR_EACH * expected as u32).min(LONGEST_WAIT))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_part_of_a_crowd_waits_and_only_briefly() {
+        assert_eq!(Company(1).patience(1), None);
+        assert_eq!(Company(7).patience(1), None);
+        assert_eq!(Company(20).patience(19), Some(Duration::from_millis(1)));
+        assert_eq!(Company(20).patience(20), None);
+        assert_eq!(Company(10_000).patience(1), Some(LONGEST_WAIT));
+        assert_eq!(Company(10_000).patience(ENOUGH), None);
+    }
+}
