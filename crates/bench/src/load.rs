@@ -64,11 +64,11 @@ pub fn milliseconds(name: &'static str, span: Duration) -> Figure {
 }
 
 /// Makes `call` for each of `numbers`, from so many callers at once.
-pub async fn drive(
-    clients: &[Client],
+pub async fn drive<C>(
+    clients: &[C],
     callers: usize,
     numbers: impl Iterator<Item = usize>,
-    call: impl AsyncFn(&Client, usize),
+    call: impl AsyncFn(&C, usize),
 ) -> Timings {
     let (numbers, started) = (RefCell::new(numbers), Instant::now());
     let next = || numbers.borrow_mut().next();

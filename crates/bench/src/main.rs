@@ -1,14 +1,15 @@
 //! Measures quorate beside etcd, in one run. See docs/performance.md.
 
 mod load;
+mod report;
 mod run;
 mod usage;
 mod workloads;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{fs, path::PathBuf, sync::Arc};
 
 use clap::{Parser, builder::PossibleValuesParser};
-use run::{Figure, PER_SECOND, Run};
+use run::{Run, Setup};
 use workloads::{WORKLOADS, Workload};
 
 #[global_allocator]
@@ -23,6 +24,11 @@ struct Arguments {
     quorate: PathBuf,
     #[arg(long)]
     etcd: PathBuf,
+    #[arg(long)]
+    kube_apiserver: PathBuf,
+    /// Draws the ratios in this SVG file
+    #[arg(long)]
+    plot: Option<PathBuf>,
     /// Multiplies the numbers of keys and calls, for a quick look
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
@@ -40,14 +46,18 @@ async fn main() {
     if arguments.scale != 1.0 {
         println!("At {} times the sizes that are named:\n", arguments.scale);
     }
-    println!("| Load | Figure | quorate | etcd | Ratio |\n|---|---|---|---|---|");
+    println!("{}", report::TABLE_HEAD);
+    let mut all_rows = Vec::new();
     for workload in WORKLOADS.iter().filter(is_wanted) {
         let turns = Arc::default();
         let play = |name: &str, server: &PathBuf| {
             Run::play(
                 format!("{} on {name}", workload.name),
-                server.clone(),
-                arguments.scale,
+                Setup {
+                    server: server.clone(),
+                    kube_apiserver: arguments.kube_apiserver.clone(),
+                    scale: arguments.scale,
+                },
                 Arc::clone(&turns),
                 workload.play,
             )
@@ -55,33 +65,12 @@ async fn main() {
         let (ours, etcds) = tokio::join!(play("quorate", &arguments.quorate), async {
             if workload.is_compared { play("etcd", &arguments.etcd).await } else { Vec::new() }
         });
-        print_rows(workload, &ours, &etcds);
+        let rows = report::rows(workload, &ours, &etcds);
+        rows.iter().for_each(|row| println!("{}", row.line()));
+        all_rows.extend(rows);
     }
-}
-
-/// A ratio above 1 is in quorate's favour.
-fn print_rows(workload: &Workload, ours: &[Figure], etcds: &[Figure]) {
-    let firsts = ours
-        .iter()
-        .enumerate()
-        .filter(|(at, figure)| ours[..*at].iter().all(|earlier| earlier.name != figure.name));
-    for (at, Figure { name, unit, .. }) in firsts {
-        let mean = |figures: &[Figure]| {
-            let values: Vec<f64> =
-                figures.iter().filter(|figure| figure.name == *name).map(|figure| figure.value).collect();
-            (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
-        };
-        let (ours, etcds) = (mean(ours), mean(etcds));
-        let ratio = ours
-            .zip(etcds)
-            .map(|(ours, etcds)| if *unit == PER_SECOND { ours / etcds } else { etcds / ours });
-        let show = |value: Option<f64>, unit: &str| match value.filter(|value| value.is_finite()) {
-            Some(value) => format!("{value:.*} {unit}", if value < 10.0 && value != 0.0 { 2 } else { 0 })
-                .trim_end()
-                .to_owned(),
-            None => String::new(),
-        };
-        let load = if at == 0 { format!("`{}`: {}", workload.name, workload.about) } else { String::new() };
-        println!("| {load} | {name} | {} | {} | {} |", show(ours, unit), show(etcds, unit), show(ratio, ""));
+    if let Some(path) = &arguments.plot {
+        fs::write(path, report::plot(&all_rows))
+            .unwrap_or_else(|error| panic!("cannot write {path:?}: {error}"));
     }
 }

@@ -1,6 +1,11 @@
 //! One server's part in a workload. The two servers take turns, so that noise hits both alike.
 
-use std::{cell::RefCell, path::PathBuf, rc::Rc, sync::Arc};
+use std::{
+    cell::RefCell,
+    path::{Path, PathBuf},
+    rc::Rc,
+    sync::Arc,
+};
 
 use quorate_harness::Plan;
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -19,10 +24,15 @@ pub fn figure(name: &'static str, value: f64, unit: &'static str) -> Figure {
     Figure { name, unit, value }
 }
 
+pub struct Setup {
+    pub server: PathBuf,
+    pub kube_apiserver: PathBuf,
+    pub scale: f64,
+}
+
 pub struct Run {
     label: String,
-    server: PathBuf,
-    scale: f64,
+    setup: Setup,
     turn: Option<OwnedMutexGuard<()>>,
     figures: Rc<RefCell<Vec<Figure>>>,
 }
@@ -31,31 +41,27 @@ impl Run {
     /// Returns every figure of every round.
     pub async fn play(
         label: String,
-        server: PathBuf,
-        scale: f64,
+        setup: Setup,
         turns: Arc<Mutex<()>>,
         workload: impl AsyncFnOnce(Self),
     ) -> Vec<Figure> {
         let figures = Rc::<RefCell<_>>::default();
-        workload(Self {
-            label,
-            server,
-            scale,
-            turn: Some(turns.lock_owned().await),
-            figures: figures.clone(),
-        })
-        .await;
+        workload(Self { label, setup, turn: Some(turns.lock_owned().await), figures: figures.clone() }).await;
         figures.take()
     }
 
     /// With default flags, but for etcd's quota, which would end the larger workloads.
     pub fn plan(&self, size: u16) -> Plan {
-        let plan = Plan::new(self.server.clone(), size);
-        if self.server.ends_with("etcd") { plan.flag("quota-backend-bytes", 8_u64 << 30) } else { plan }
+        let plan = Plan::new(self.setup.server.clone(), size);
+        if self.setup.server.ends_with("etcd") { plan.flag("quota-backend-bytes", 8_u64 << 30) } else { plan }
+    }
+
+    pub fn kube_apiserver(&self) -> &Path {
+        &self.setup.kube_apiserver
     }
 
     pub fn scaled(&self, count: usize) -> usize {
-        ((count as f64 * self.scale) as usize).max(2)
+        ((count as f64 * self.setup.scale) as usize).max(2)
     }
 
     pub fn say(&self, progress: impl std::fmt::Display) {

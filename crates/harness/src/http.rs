@@ -1,4 +1,4 @@
-//! HTTP/1.1 requests, each on a connection of its own.
+//! HTTP/1.1 requests, each on a connection of its own unless they are made in a [`Session`].
 
 use std::error::Error;
 
@@ -7,6 +7,7 @@ use http::{Request, Response, header};
 use http_body_util::{BodyExt, Full};
 use hyper::{body::Incoming, client::conn::http1};
 use serde_json::Value;
+use tokio::sync::Mutex;
 
 use crate::{Endpoint, patiently, ports::loopback};
 
@@ -54,17 +55,38 @@ impl Endpoint {
     }
 
     pub async fn request(&self, method: &str, path: &str, body: impl ToString) -> Result<Reply, Failure> {
-        let (head, body) = self.send(method, path, body.to_string()).await?.into_parts();
-        let body = patiently(path, body.collect()).await?.to_bytes();
-        Ok(Reply { status: head.status.as_u16(), body: String::from_utf8(body.into())? })
+        self.session().await?.request(method, path, body).await
     }
 
     pub async fn stream(&self, method: &str, path: &str, body: impl ToString) -> Result<Lines, Failure> {
-        let response = self.send(method, path, body.to_string()).await?;
+        let response = self.session().await?.send(method, path, body.to_string()).await?;
         if response.status() != 200 {
             return Err(format!("{method} {path} answered {}", response.status()).into());
         }
         Ok(Lines { body: response.into_body(), unread: Vec::new() })
+    }
+
+    pub async fn session(&self) -> Result<Session, Failure> {
+        patiently("a connection", async {
+            let (sender, connection) = http1::handshake(self.clone().dial("http/1.1").await?).await?;
+            tokio::spawn(connection);
+            Ok(Session { endpoint: self.clone(), sender: Mutex::new(sender) })
+        })
+        .await
+    }
+}
+
+/// One connection, for one request after another.
+pub struct Session {
+    endpoint: Endpoint,
+    sender: Mutex<http1::SendRequest<Full<Bytes>>>,
+}
+
+impl Session {
+    pub async fn request(&self, method: &str, path: &str, body: impl ToString) -> Result<Reply, Failure> {
+        let (head, body) = self.send(method, path, body.to_string()).await?.into_parts();
+        let body = patiently(path, body.collect()).await?.to_bytes();
+        Ok(Reply { status: head.status.as_u16(), body: String::from_utf8(body.into())? })
     }
 
     async fn send(&self, method: &str, path: &str, body: String) -> Result<Response<Incoming>, Failure> {
@@ -73,15 +95,15 @@ impl Endpoint {
         let mut request = Request::builder()
             .method(method)
             .uri(path)
-            .header(header::HOST, loopback(self.port).to_string())
+            .header(header::HOST, loopback(self.endpoint.port).to_string())
             .header(header::CONTENT_TYPE, content_type)
             .body(Full::new(Bytes::from(body)))?;
-        if let Some(value) = &self.authorization {
+        if let Some(value) = &self.endpoint.authorization {
             request.headers_mut().insert(header::AUTHORIZATION, value.parse()?);
         }
         patiently(path, async {
-            let (mut sender, connection) = http1::handshake(self.clone().dial("http/1.1").await?).await?;
-            tokio::spawn(connection);
+            let mut sender = self.sender.lock().await;
+            sender.ready().await?;
             Ok(sender.send_request(request).await?)
         })
         .await

@@ -3,6 +3,7 @@
 //! Start at [`Plan`], which lays out a [`Cluster`] of any program that takes etcd's flags. Trouble in the
 //! harness panics, since it can only fail the test; what a server answers is returned.
 
+mod api_server;
 pub mod auth;
 mod certificates;
 mod cluster;
@@ -17,11 +18,12 @@ pub mod request;
 mod v2;
 mod wait;
 
+pub use api_server::ApiServer;
 pub use certificates::{Authority, Credentials};
 pub use cluster::{Cluster, Plan, server_or};
 pub use endpoint::Endpoint;
 pub use grpc::{Client, Rpc, Stream, Watch};
-pub use http::{Lines, Reply};
+pub use http::{Lines, Reply, Session};
 pub use member::{Member, READY_LINE};
 pub use ports::Ports;
 pub use process::{Finished, Process};

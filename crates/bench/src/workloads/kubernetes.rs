@@ -6,7 +6,7 @@ use std::{cell::RefCell, collections::VecDeque};
 
 use futures_util::future::join_all;
 use quorate_harness::{
-    Authority, Client,
+    Authority, Client, Cluster, Credentials,
     request::{self, Operation},
 };
 use quorate_proto::etcdserverpb::{
@@ -52,11 +52,18 @@ impl Objects {
     }
 }
 
-pub async fn kubernetes(mut run: Run) {
+/// Three members, and a client's credentials, which last as long as their authority.
+pub async fn start_with_mutual_tls(run: &Run) -> (Cluster, Credentials, Authority) {
     let authority = Authority::new("bench");
-    let mut cluster = run.plan(3).https(&authority.issue("kube-apiserver")).lay_out();
+    let credentials = authority.issue("kube-apiserver");
+    let mut cluster = run.plan(3).https(&credentials).lay_out();
     cluster.members.iter_mut().for_each(|member| member.set_credentials(&authority.issue(&member.name)));
     cluster.start_all().await;
+    (cluster, credentials, authority)
+}
+
+pub async fn kubernetes(mut run: Run) {
+    let (mut cluster, _, _authority) = start_with_mutual_tls(&run).await;
     let (clients, calls, count) =
         (connections(&cluster, 3).await, 20 * run.scaled(500), run.scaled(5000).max(CALLERS));
     let (objects, nodes) =

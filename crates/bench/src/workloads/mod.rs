@@ -1,5 +1,6 @@
 //! Every workload, by name.
 
+mod api_server;
 mod kubernetes;
 mod outages;
 mod requests;
@@ -32,6 +33,8 @@ pub const WORKLOADS: &[Workload] = workloads! {
     "restart" true outages::restart: "150,000 keys of 2 KiB",
     "failover" true outages::failover: "Loss of the leader; 3 members",
     "kubernetes" true kubernetes::kubernetes: "Kubernetes' mix over mutual TLS; 3 members, 64 clients",
+    "api-server" true api_server::api_server: "That mix through a real kube-apiserver; 3 members, 32 clients",
+    "flapping" true outages::flapping: "Peer connections that break 20 times a second; 3 members",
     "ten-lists" true scale::ten_lists: "Ten lists of 300 MB at once; 3 members",
     "paging" true scale::paging: "All keys in pages of 500",
     "reclaim" true scale::reclaim: "Half of 1 GB is deleted, compacted and defragmented",

@@ -69,3 +69,26 @@ pub async fn failover(mut run: Run) {
         run.report([gap]).await;
     }
 }
+
+/// Every member's connections are reset in turn. Then the leader's port also refuses new ones, as if it had died.
+pub async fn flapping(mut run: Run) {
+    const HALF_PERIOD: Duration = Duration::from_millis(25);
+    let mut cluster = run.plan(3).peer_proxies().start().await;
+    for (name, closes_port) in [("elections in 100 resets", false), ("elections in 100 refusals", true)] {
+        let leader = cluster.leader().await;
+        let term = cluster[leader].status().await.raft_term;
+        for flap in 0..100 {
+            let proxy = cluster[if closes_port { leader } else { flap % 3 }].peer_proxy();
+            if closes_port {
+                proxy.close_port();
+            } else {
+                proxy.cut();
+            }
+            sleep(HALF_PERIOD).await;
+            proxy.restore();
+            sleep(HALF_PERIOD).await;
+        }
+        let leader = cluster.leader().await;
+        run.report([figure(name, (cluster[leader].status().await.raft_term - term) as f64, "")]).await;
+    }
+}

@@ -86,3 +86,30 @@ async fn a_follower_whose_peer_port_is_blocked_is_not_ready_at_once() {
     cluster[follower].peer_proxy().cut();
     assert_eq!(cluster[follower].probes.get("/readyz").await.status, 503);
 }
+
+#[tokio::test]
+async fn flapping_connections_cause_no_storm_of_elections() {
+    // No timer fires, so any election comes from the news of a closed connection.
+    let mut cluster = plan(3).flag("election-timeout", 50_000).peer_proxies().start().await;
+    let [leader, follower, _] = cluster.roles().await;
+    let (first_term, pause) = (cluster[leader].status().await.raft_term, Duration::from_millis(20));
+    for member in (0..3).cycle().take(30) {
+        cluster[member].peer_proxy().cut();
+        sleep(pause).await;
+        cluster[member].peer_proxy().restore();
+        sleep(pause).await;
+    }
+    cluster[follower].client().put("key", "value").await;
+    assert_eq!(cluster[follower].status().await.raft_term, first_term, "a reset is no sign of death");
+
+    // A refusal is, and may cost the member its lead. It does not get that back to lose again.
+    for _ in 0..30 {
+        cluster[leader].peer_proxy().close_port();
+        sleep(pause).await;
+        cluster[leader].peer_proxy().restore();
+        sleep(pause).await;
+    }
+    cluster[follower].client().put("key", "value").await;
+    let elections = cluster[follower].status().await.raft_term - first_term;
+    assert!(elections <= 10, "{elections} elections in 30 flaps");
+}

@@ -2,27 +2,15 @@
 
 use std::time::Duration;
 
-use quorate_harness::{Endpoint, Process, Reply, eventually_within};
+use quorate_harness::{ApiServer, Endpoint, Reply, eventually_within};
 use serde_json::Value;
 
-/// A control plane starts slowly on a small machine, and backs off after an outage.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = ApiServer::PATIENCE;
 
 #[derive(Clone)]
 pub struct Api(pub Endpoint);
 
 impl Api {
-    pub async fn wait_until_ready(&self, process: &mut Process) {
-        eventually_within(PATIENCE, "kube-apiserver to be ready", async || {
-            assert!(process.is_running(), "kube-apiserver has exited");
-            match self.0.request("GET", "/readyz", "").await {
-                Ok(Reply { status: 200, .. }) => Ok(()),
-                other => Err(other),
-            }
-        })
-        .await
-    }
-
     pub async fn get(&self, path: &str) -> Value {
         self.send("GET", path, "", None).await.json()
     }

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
-use quorate_harness::{Authority, Cluster, Credentials, Endpoint, Ports, Process};
+use quorate_harness::{ApiServer, Cluster, Credentials, Process};
 use serde_json::json;
 
 use super::api::Api;
@@ -14,53 +14,24 @@ pub struct ControlPlane {
     /// Without that cache, so that each watch and each page is the store's own work. A cache also forgets its
     /// history when the store loses its leader, which would excuse a missed event.
     pub direct: Api,
+    servers: [ApiServer; 2],
     processes: Vec<Process>,
-    _authority: Authority,
-    _ports: Ports,
 }
 
 impl ControlPlane {
     pub async fn start(folder: &Path, store: &Cluster, store_credentials: &Credentials) -> Self {
-        let authority = Authority::new("kubernetes");
-        let serving = authority.issue("kube-apiserver");
-        let admin = authority.issue_in_group("admin", "system:masters");
-        let ports = Ports::reserve(2);
-        let [cached, direct] = [0, 1].map(|index| Api(Endpoint::mutual_tls(ports.get(index), &admin)));
-        let store_urls: Vec<_> = store.members.iter().map(|member| member.endpoint.url()).collect();
-
-        let mut processes = Vec::new();
-        for (api, watch_cache) in [(&cached, true), (&direct, false)] {
+        let start = async |watch_cache: bool| {
             let mut command = Command::new(programs::kubernetes("kube-apiserver"));
-            command.args([
-                format!("--etcd-servers={}", store_urls.join(",")),
-                file_flag("etcd-cafile", &store_credentials.authority),
-                file_flag("etcd-certfile", &store_credentials.certificate),
-                file_flag("etcd-keyfile", &store_credentials.key),
-                format!("--watch-cache={watch_cache}"),
-                format!("--secure-port={}", api.0.port),
-                file_flag("tls-cert-file", &serving.certificate),
-                file_flag("tls-private-key-file", &serving.key),
-                file_flag("client-ca-file", &serving.authority),
-                file_flag("service-account-key-file", &serving.certificate),
-                file_flag("service-account-signing-key-file", &serving.key),
-            ]);
-            command.args([
-                "--bind-address=127.0.0.1",
-                "--advertise-address=127.0.0.1",
-                "--endpoint-reconciler-type=none",
-                "--authorization-mode=RBAC",
-                "--service-cluster-ip-range=10.96.0.0/16",
-                "--service-account-issuer=https://kubernetes.default.svc",
-            ]);
-            processes.push(Process::spawn(
-                &mut command,
-                &folder.join(format!("kube-apiserver-{}", processes.len())),
-            ));
-            api.wait_until_ready(processes.last_mut().unwrap()).await;
-        }
+            command.arg(format!("--watch-cache={watch_cache}"));
+            let logs =
+                folder.join(format!("kube-apiserver-{}", if watch_cache { "cached" } else { "direct" }));
+            ApiServer::start(&mut command, &logs, store, store_credentials).await
+        };
+        let (servers, mut processes) = ([start(true).await, start(false).await], Vec::new());
+        let [cached, direct] = servers.each_ref().map(|server| Api(server.endpoint.clone()));
 
         let kubeconfig = folder.join("kubeconfig");
-        write_kubeconfig(&kubeconfig, &cached, &admin);
+        write_kubeconfig(&kubeconfig, &cached, &servers[0].admin);
         for (program, flags) in [
             (
                 "kube-controller-manager",
@@ -75,11 +46,12 @@ impl ControlPlane {
                 .arg(file_flag("kubeconfig", &kubeconfig));
             processes.push(Process::spawn(command.args(flags), &folder.join(program)));
         }
-        Self { cached, direct, processes, _authority: authority, _ports: ports }
+        Self { cached, direct, servers, processes }
     }
 
     pub fn assert_running(&mut self) {
-        assert!(self.processes.iter_mut().all(Process::is_running), "a part of the control plane has exited");
+        let mut parts = self.servers.iter_mut().map(|server| &mut server.process).chain(&mut self.processes);
+        assert!(parts.all(Process::is_running), "a part of the control plane has exited");
     }
 }
 
