@@ -15,8 +15,10 @@ use crate::run::{Figure, PER_SECOND, Run, figure};
 
 pub const PREFIX: &str = "/registry/objects/";
 
+/// Keys written one after another lie far apart, as real ones do. Keys in order would flatter the index and lists.
 pub fn key(number: usize) -> String {
-    format!("{PREFIX}{number:014}")
+    const COPRIME_TO_TEN: u128 = 61_803_398_874_989;
+    format!("{PREFIX}{:014}", number as u128 * COPRIME_TO_TEN % 10_u128.pow(14))
 }
 
 /// No two are alike, and none compresses.

@@ -50,7 +50,7 @@ impl Row {
     fn ratio(&self) -> Option<f64> {
         let (ours, etcds) = (self.ours?, self.etcds?);
         Some(if self.unit == PER_SECOND { ours / etcds } else { etcds / ours })
-            .filter(|ratio| ratio.is_normal())
+            .filter(|ratio| ratio.is_finite())
     }
 
     pub fn line(&self) -> String {

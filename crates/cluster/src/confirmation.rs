@@ -9,8 +9,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use openraft::ServerState;
 use quorate_planted::planted;
-use tokio::sync::oneshot;
+use tokio::{sync::oneshot, time::timeout};
 
 use crate::{
     node::Core,
@@ -30,18 +31,22 @@ impl Core {
         let (term, index, seats) = loop {
             let look = self.raft.with_raft_state(|state| {
                 (
-                    *state.vote_ref(),
+                    (state.server_state == ServerState::Leader).then_some(*state.vote_ref()),
                     state.local_committed().copied(),
                     state.membership_state.effective().clone(),
                 )
             });
             let (vote, committed, seats) = look.await.ok()?;
-            let term = (vote.committed && vote.leader_id.voted_for == me).then_some(vote.leader_id.term)?;
+            let term = vote.filter(|vote| vote.committed && vote.leader_id.voted_for == me)?.leader_id.term;
             match committed.map(crate::raft::Position::from) {
                 Some(committed) if committed.term == term => break (term, committed.index, seats),
                 // Until then it cannot tell how much its predecessors committed.
-                _ => self.replica.published_when(|now| now.applied.is_some_and(|at| at.term >= term)).await?,
-            };
+                _ => {
+                    let first =
+                        self.replica.published_when(|now| now.applied.is_some_and(|at| at.term >= term));
+                    timeout(self.settings.election_timeout, first).await.ok()??;
+                }
+            }
         };
         let (seats, mut loyal) = (seats.membership(), BTreeSet::from([me]));
         loyal.extend((asker.term <= term).then_some(asker.raft_id));

@@ -17,6 +17,9 @@ use tracing::{info, warn};
 
 use crate::{metrics::METRICS, node::Core, raft};
 
+/// After these, one more in each election timeout. So flapping ports start no more elections than timers could.
+const ALARMS_IN_A_ROW: u32 = 5;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Leadership {
     /// Never falls.
@@ -29,6 +32,8 @@ pub struct Leadership {
 pub(crate) struct Contact {
     last: Mutex<Option<Heard>>,
     changed: Notify,
+    /// When the alarms so far will all have been forgiven.
+    alarms_forgiven: Mutex<Option<Instant>>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,6 +60,17 @@ impl Contact {
         // Forgetting makes the next word news again.
         last.take_if(|last| last.at.elapsed() > limit);
         last.filter(|last| last.term == term).map(|last| last.from)
+    }
+
+    /// Whether a refused connection may count as a leader's death once more.
+    fn may_raise_alarm(&self, election_timeout: Duration) -> bool {
+        let (mut forgiven, now) = (self.alarms_forgiven.lock(), Instant::now());
+        let with_this_one = forgiven.unwrap_or(now).max(now) + election_timeout;
+        let may = with_this_one - now <= ALARMS_IN_A_ROW * election_timeout;
+        if may {
+            *forgiven = Some(with_this_one);
+        }
+        may
     }
 
     fn forget(&self) {
@@ -148,6 +164,9 @@ pub(crate) async fn check_on_leader(core: Arc<Core>, leader: MemberId) {
             Err(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotConnected)
                 if core.leadership.borrow().leader == Some(leader) =>
             {
+                if !core.contact.may_raise_alarm(core.settings.election_timeout) {
+                    return;
+                }
                 core.contact.forget();
                 // A handover from the dead leader to itself ends its lease here, so that this member votes.
                 let end_lease = TransferLeaderRequest::new(vote, vote.leader_id.voted_for, None);

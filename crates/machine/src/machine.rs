@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::Message;
 use quorate_disk::Fault;
 use quorate_proto::etcdserverpb::AlarmType;
-use quorate_store::{Checkpoint, KeyRange, LeaseId, Revision, Store, View};
+use quorate_store::{Checkpoint, LeaseId, Revision, Store, View};
 
 use crate::{
     Alarms, Auth, Caller, Leases, Members, Operation, Origin, Outcome, Refusal, Reply, auth::SavedAuth,
@@ -63,10 +63,7 @@ impl Machine {
         let saved = Saved::decode(saved).map_err(|error| store.folder().damaged(error))?;
         let mut leases = Leases::restore(saved.leases);
         // Even with no leases: a key from etcd may name one that is gone, and all members must attach alike.
-        let view = store.view();
-        view.for_each(&KeyRange::all(), view.revision(), |key, version| {
-            leases.move_key(key, None, version.lease)
-        });
+        store.view().for_each_leased(|key, version| leases.move_key(key, None, version.lease));
         let v2 = Arc::new(v2::Store::restore(saved.v2));
         Ok((
             Self {

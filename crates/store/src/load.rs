@@ -3,13 +3,13 @@
 use std::{ops::RangeInclusive, sync::Arc};
 
 use bytes::Bytes;
-use quorate_disk::{Fault, Format};
+use quorate_disk::{Fault, File, Format};
 
 use crate::{
     Folder, Revision, Size, Store, View,
     folder::FileNumber,
     hint::Hint,
-    index::{Head, Index},
+    index::{Builder, Head, Link},
     manifest::{ListedSegment, Manifest},
     record::Summary,
     segment::{self, Segment, Slot},
@@ -49,15 +49,25 @@ impl Store {
         }
         let revisions = Revision(1)..=Revision(manifest.revision);
         let mut loader =
-            Loader { folder, verify, index: Index::default(), next_id: RecordId::FIRST, revisions };
+            Loader { folder, verify, index: Builder::default(), next_id: RecordId::FIRST, revisions };
         let loaded: Vec<_> =
             manifest.segments.iter().map(|listed| loader.segment(listed)).collect::<Result<_, _>>()?;
-        let (segments, ledgers): (Vec<_>, Vec<_>) = loaded.into_iter().unzip();
+        let (mut unlinked, ledgers): (Vec<_>, Vec<_>) = loaded.into_iter().unzip();
+        let (index, links) = loader.index.finish();
+        for Link { record, previous } in links {
+            let after = unlinked.partition_point(|segment| segment.first_id <= record);
+            let segment = &mut unlinked[after - 1];
+            segment.slots[(record.0 - segment.first_id.0) as usize].previous = previous;
+        }
+        let segments: Vec<_> = unlinked
+            .into_iter()
+            .map(|each| Arc::new(Segment::existing(each.number, each.first_id, each.file, each.slots)))
+            .collect();
         if segments.iter().rev().skip(1).any(|sealed| sealed.slots().is_empty()) {
             return Err(folder.damaged("its manifest lists an empty segment before the last"));
         }
         let view = View {
-            index: loader.index,
+            index,
             segments: segments.into(),
             next_id: loader.next_id,
             revision: Revision(manifest.revision),
@@ -106,17 +116,25 @@ impl Store {
     }
 }
 
+/// A segment whose slots do not name their previous records yet.
+struct Unlinked {
+    number: FileNumber,
+    first_id: RecordId,
+    file: File,
+    slots: Vec<Slot>,
+}
+
 struct Loader<'a> {
     folder: &'a Folder,
     verify: Verify,
-    index: Index,
+    index: Builder,
     next_id: RecordId,
     /// Those that the next record may have.
     revisions: RangeInclusive<Revision>,
 }
 
 impl Loader<'_> {
-    fn segment(&mut self, listed: &ListedSegment) -> Result<(Arc<Segment>, Ledger), Fault> {
+    fn segment(&mut self, listed: &ListedSegment) -> Result<(Unlinked, Ledger), Fault> {
         let (number, first_id) = (FileNumber(listed.number), self.next_id);
         let file = self.folder.dir.open(&number.segment_name())?;
         let mut header = [0; Format::HEADER_BYTES];
@@ -139,16 +157,16 @@ impl Loader<'_> {
         let mut add = |key: &[u8], summary: Summary| {
             all_fit &= summary.is_plausible(key) && self.revisions.contains(&summary.revision);
             self.revisions = summary.revision..=*self.revisions.end();
-            let (id, mut previous) = (self.next_id, RecordId::NONE);
+            let id = self.next_id;
             if ledger.is_dead(slots.len()) {
                 ledger.dead_bytes += summary.record_bytes();
             } else {
-                let head = Head { record: id, revision: summary.revision, live: !summary.is_deletion() };
-                previous = self.index.set(key, head).map_or(RecordId::NONE, |replaced| replaced.record);
+                let (live, leased) = (!summary.is_deletion(), summary.lease.is_some());
+                self.index.add(key, Head { record: id, revision: summary.revision, live, leased });
             }
             slots.push(Slot {
                 id,
-                previous,
+                previous: RecordId::NONE,
                 offset: slots.last().map_or(segment::HEADER_BYTES, Slot::end),
                 summary,
             });
@@ -162,6 +180,6 @@ impl Loader<'_> {
             return Err(Fault::damaged(file.path(), "its records do not fit the store's history"));
         }
         slots.shrink_to_fit();
-        Ok((Arc::new(Segment::existing(number, first_id, file, slots)), ledger))
+        Ok((Unlinked { number, first_id, file, slots }, ledger))
     }
 }

@@ -121,8 +121,8 @@ impl Store {
             unless_full(self.start_segment())?;
         }
         let (record, revision) = (self.view.next_id, self.view.revision);
-        let replaced =
-            self.view.index.set(&key_value.key, Head { record, revision, live: key_value.version != 0 });
+        let head = Head { record, revision, live: key_value.version != 0, leased: key_value.lease != 0 };
+        let replaced = self.view.index.set(&key_value.key, head);
         let ids = [record, replaced.map_or(RecordId::NONE, |head| head.record)];
         let (bytes, checksum) =
             self.active().append(ids, &key_value, self.changes_in_revision, &self.note)?;

@@ -159,6 +159,18 @@ impl View {
         });
     }
 
+    /// Visits the keys that have a lease now, in order, without looking up the others.
+    pub fn for_each_leased(&self, mut visit: impl FnMut(&[u8], Version)) {
+        let _: ControlFlow<()> = self.index.scan(&KeyRange::all(), &mut |key, head| {
+            if head.leased
+                && let Some(version) = self.version_at(head, self.revision)
+            {
+                visit(key, version);
+            }
+            ControlFlow::Continue(())
+        });
+    }
+
     pub fn count(&self, range: &KeyRange, revision: Revision) -> u64 {
         self.index.count(range, revision, &|head| self.version_at(head, revision).is_some())
     }

@@ -63,7 +63,13 @@ impl Opened {
         if method.takes_one_request() {
             decoder.intake.arrival.expect();
         }
-        let requests = stream::poll_fn(move |context| decoder.poll_next(context).map(Result::transpose));
+        // After an error, what follows cannot be told into messages.
+        let mut has_failed = false;
+        let requests = stream::poll_fn(move |context| {
+            let next = if has_failed { Ok(None) } else { ready!(decoder.poll_next(context)) };
+            has_failed |= next.is_err();
+            Poll::Ready(next.transpose())
+        });
         Ok(Self { method, metadata, requests: requests.boxed() })
     }
 
@@ -116,7 +122,6 @@ struct Decoder {
 }
 
 impl Decoder {
-    /// Its first error ends the call.
     fn poll_next(&mut self, context: &mut Context) -> Poll<Result<Option<Bytes>, Status>> {
         let is_between_messages = self.length.is_none() && self.intake.gathered_bytes() == 0;
         if is_between_messages && !ready!(self.intake.poll_fill(context))? {

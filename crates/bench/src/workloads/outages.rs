@@ -70,7 +70,7 @@ pub async fn failover(mut run: Run) {
     }
 }
 
-/// Every member's connections are reset in turn. Then the leader's port also refuses new ones, as if it had died.
+/// Every member's connections are reset in turn. Then whoever leads also refuses new ones, as if it had died.
 pub async fn flapping(mut run: Run) {
     const HALF_PERIOD: Duration = Duration::from_millis(25);
     let mut cluster = run.plan(3).peer_proxies().start().await;
@@ -78,7 +78,8 @@ pub async fn flapping(mut run: Run) {
         let leader = cluster.leader().await;
         let term = cluster[leader].status().await.raft_term;
         for flap in 0..100 {
-            let proxy = cluster[if closes_port { leader } else { flap % 3 }].peer_proxy();
+            let flapping = if closes_port { cluster.leader().await } else { flap % 3 };
+            let proxy = cluster[flapping].peer_proxy();
             if closes_port {
                 proxy.close_port();
             } else {

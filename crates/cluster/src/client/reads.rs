@@ -41,7 +41,7 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Read
         if planted!("join-a-read-round-in-flight") {
             readers.extend(std::iter::from_fn(|| queue.try_recv().ok()));
         }
-        company = Company(readers.len() + queue.len());
+        company = Company::of(readers.len() + queue.len());
         for reader in readers.drain(..) {
             published.as_ref().map(|published| reader.answer.send(published.clone()));
         }

@@ -59,6 +59,8 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Writ
     let patience = core.settings.election_timeout / 2;
     let mut review = std::pin::pin!(sleep(patience));
     let (mut gathering, mut is_gathering) = (std::pin::pin!(sleep(patience)), false);
+    let mut overlap = std::pin::pin!(sleep(patience));
+    let mut is_held = false;
     loop {
         let mut reviewing = false;
         tokio::select! {
@@ -66,6 +68,7 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Writ
             Some(fate) = fates.recv() => session.learn(fate),
             () = &mut review, if !session.is_idle() => reviewing = true,
             () = &mut gathering, if is_gathering => session.company = Company::default(),
+            () = &mut overlap, if is_held => {}
             write = queue.recv() => match write {
                 Some(write) => session.unsent.push_back(write),
                 None => return,
@@ -82,7 +85,7 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Writ
         if let Some(wait) = wait.filter(|_| !is_gathering) {
             gathering.as_mut().reset(Instant::now() + wait);
         }
-        is_gathering = wait.is_some();
+        (is_gathering, is_held) = (wait.is_some(), false);
 
         let current = *leadership.borrow_and_update();
         let Some(leader) = current.leader.filter(|_| current.term == session.term) else { continue };
@@ -98,6 +101,12 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Writ
         }
         while !is_gathering && let Some(proposal) = session.next_proposal() {
             send(&proposal);
+        }
+        if let Some(until) = session.held_until().filter(|_| !session.unsent.is_empty()) {
+            if overlap.deadline() != until {
+                overlap.as_mut().reset(until);
+            }
+            is_held = true;
         }
     }
 }
@@ -125,16 +134,13 @@ impl Session {
     }
 
     /// A crowd does better in one batch than in two, unless that is full or rounds are slow.
-    fn may_send(&self) -> bool {
-        let Some(last) = self.sent.back() else { return true };
-        self.sent.len() < BATCHES_IN_FLIGHT
-            && (!self.company.is_crowd()
-                || last.proposal.batch.len() >= BATCH_BYTES
-                || last.at.elapsed() >= QUICK_ROUND)
+    fn held_until(&self) -> Option<Instant> {
+        let last = self.sent.back().filter(|last| last.proposal.batch.len() < BATCH_BYTES)?;
+        Some(last.at + QUICK_ROUND).filter(|until| self.company.is_crowd() && Instant::now() < *until)
     }
 
     fn next_proposal(&mut self) -> Option<Proposal> {
-        if !self.may_send() {
+        if self.sent.len() >= BATCHES_IN_FLIGHT || self.held_until().is_some() {
             return None;
         }
         let (mut writes, mut bytes) = (Vec::new(), 0);
@@ -167,7 +173,7 @@ impl Session {
         match fate {
             Fate::Applied { number, outcomes } => {
                 let sent: usize = self.sent.iter().map(|sent| sent.writes.len()).sum();
-                self.company = Company(sent + self.unsent.len());
+                self.company = Company::of(sent + self.unsent.len());
                 self.start_over_before(number);
                 let applied = self.sent.pop_front_if(|sent| sent.number == number);
                 for (write, outcome) in applied.into_iter().flat_map(|sent| sent.writes).zip(outcomes) {

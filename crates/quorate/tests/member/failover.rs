@@ -102,8 +102,9 @@ async fn flapping_connections_cause_no_storm_of_elections() {
     cluster[follower].client().put("key", "value").await;
     assert_eq!(cluster[follower].status().await.raft_term, first_term, "a reset is no sign of death");
 
-    // A refusal is, and may cost the member its lead. It does not get that back to lose again.
-    for _ in 0..30 {
+    // A refusal is, but only a few times in a row, though it follows the lead from member to member.
+    for _ in 0..60 {
+        let leader = cluster.leader().await;
         cluster[leader].peer_proxy().close_port();
         sleep(pause).await;
         cluster[leader].peer_proxy().restore();
@@ -111,5 +112,5 @@ async fn flapping_connections_cause_no_storm_of_elections() {
     }
     cluster[follower].client().put("key", "value").await;
     let elections = cluster[follower].status().await.raft_term - first_term;
-    assert!(elections <= 10, "{elections} elections in 30 flaps");
+    assert!(elections <= 25, "{elections} elections in 60 flaps");
 }

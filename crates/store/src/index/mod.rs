@@ -3,6 +3,7 @@
 //! Inner nodes know how many live keys each child has and when it last changed. So counting a range, even
 //! at a past revision, looks only at its edges and at what has changed since.
 
+mod bulk;
 mod packed;
 
 use std::{
@@ -10,6 +11,7 @@ use std::{
     sync::Arc,
 };
 
+pub(crate) use bulk::{Builder, Link};
 use packed::Packed;
 
 use crate::{KeyRange, Revision, types::RecordId};
@@ -25,6 +27,7 @@ pub(crate) struct Head {
     pub(crate) revision: Revision,
     /// False for a deletion, which stays in the index until it is compacted.
     pub(crate) live: bool,
+    pub(crate) leased: bool,
 }
 
 #[derive(Clone)]
@@ -72,10 +75,7 @@ impl Index {
     pub(crate) fn set(&mut self, key: &[u8], head: Head) -> Option<Head> {
         let replaced = self.root.set(key, head);
         if let Some(upper) = self.root.split_if_full() {
-            let mut children = Packed::default();
-            children.insert(0, self.root.node.first_key(), self.root.clone());
-            children.insert(1, upper.node.first_key(), upper.clone());
-            self.root = Subtree::of(Node::Inner(children));
+            self.root = Subtree::above(&[self.root.clone(), upper]);
         }
         replaced
     }
@@ -148,6 +148,14 @@ impl Subtree {
             ),
         };
         Self { node: Arc::new(node), live, newest: newest.unwrap_or_default() }
+    }
+
+    fn above(subtrees: &[Self]) -> Self {
+        let mut children = Packed::default();
+        for (at, child) in subtrees.iter().enumerate() {
+            children.insert(at, child.node.first_key(), child.clone());
+        }
+        Self::of(Node::Inner(children))
     }
 
     fn set(&mut self, key: &[u8], head: Head) -> Option<Head> {

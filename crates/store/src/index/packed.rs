@@ -37,6 +37,10 @@ impl<T> Packed<T> {
         self.keys.len()
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.keys.len() + size_of_val(&self.items[..])
+    }
+
     fn key_start(&self, at: usize) -> usize {
         at.checked_sub(1).map_or(0, |before| self.items[before].key_end as usize)
     }
@@ -82,6 +86,22 @@ impl<T> Packed<T> {
         self.keys[start..].rotate_right(key.len());
         self.items.insert(at, Item { key_end: start as u32, value });
         self.items[at..].iter_mut().for_each(|item| item.key_end += key.len() as u32);
+    }
+
+    /// Unlike `insert`, it leaves spare room.
+    pub(super) fn push(&mut self, key: &[u8], value: T) {
+        self.keys.extend_from_slice(key);
+        self.items.push(Item { key_end: self.keys.len() as u32, value });
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.keys.clear();
+        self.items.clear();
+    }
+
+    pub(super) fn map<U>(self, convert: impl Fn(&T) -> U) -> Packed<U> {
+        let items = self.items.iter().map(|item| Item { key_end: item.key_end, value: convert(&item.value) });
+        Packed { items: items.collect(), keys: self.keys }
     }
 
     pub(super) fn remove(&mut self, at: usize) -> T {
