@@ -95,7 +95,7 @@ pub async fn writes_during(client: &Client, work: impl Future<Output = ()>) -> T
     let is_over = Cell::new(false);
     let numbers = (0..).take_while(|number| *number == 0 || !is_over.get());
     let writes = drive(std::slice::from_ref(client), 1, numbers, async |client, number| {
-        client.put(&format!("/bystander/{}", number % 16), noise(256)).await;
+        client.call_slow(request::put(&format!("/bystander/{}", number % 16), noise(256))).await;
     });
     let work = async {
         work.await;

@@ -53,7 +53,11 @@ impl Run {
     /// With default flags, but for etcd's quota, which would end the larger workloads.
     pub fn plan(&self, size: u16) -> Plan {
         let plan = Plan::new(self.setup.server.clone(), size);
-        if self.setup.server.ends_with("etcd") { plan.flag("quota-backend-bytes", 8_u64 << 30) } else { plan }
+        if self.is_etcd() { plan.flag("quota-backend-bytes", 8_u64 << 30) } else { plan }
+    }
+
+    pub fn is_etcd(&self) -> bool {
+        self.setup.server.ends_with("etcd")
     }
 
     pub fn kube_apiserver(&self) -> &Path {

@@ -133,16 +133,18 @@ impl Client {
 
     /// Sends any bytes to any method.
     pub async fn call_raw(&self, path: &'static str, message: Bytes) -> Result<Bytes, Status> {
-        patiently(path, async {
-            let request = self.with_metadata(message);
-            Ok(self
-                .ready()
-                .await?
-                .unary(request, PathAndQuery::from_static(path), Verbatim)
-                .await?
-                .into_inner())
-        })
-        .await
+        patiently(path, self.unary(path, message)).await
+    }
+
+    /// A call that must succeed, and may take any time.
+    pub async fn call_slow<R: Rpc>(&self, request: R) -> R::Response {
+        let answer = self.unary(R::PATH, request.encode_to_vec().into()).await;
+        decode(answer.unwrap_or_else(|status| panic!("{} failed: {status:?}", R::PATH)))
+    }
+
+    async fn unary(&self, path: &'static str, message: Bytes) -> Result<Bytes, Status> {
+        let (request, path) = (self.with_metadata(message), PathAndQuery::from_static(path));
+        Ok(self.ready().await?.unary(request, path, Verbatim).await?.into_inner())
     }
 
     /// Opens a stream. It takes the first request because servers may send no headers until they have one.

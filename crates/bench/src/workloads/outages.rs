@@ -70,7 +70,7 @@ pub async fn failover(mut run: Run) {
     }
 }
 
-/// Every member's connections are reset in turn. Then whoever leads also refuses new ones, as if it had died.
+/// Each member's connections are reset in turn. Then all are, and whoever leads refuses new ones, as if it had died.
 pub async fn flapping(mut run: Run) {
     const HALF_PERIOD: Duration = Duration::from_millis(25);
     let mut cluster = run.plan(3).peer_proxies().start().await;
@@ -78,15 +78,15 @@ pub async fn flapping(mut run: Run) {
         let leader = cluster.leader().await;
         let term = cluster[leader].status().await.raft_term;
         for flap in 0..100 {
-            let flapping = if closes_port { cluster.leader().await } else { flap % 3 };
-            let proxy = cluster[flapping].peer_proxy();
             if closes_port {
-                proxy.close_port();
-            } else {
-                proxy.cut();
+                let leader = cluster.leader().await;
+                cluster[leader].peer_proxy().close_port();
+            }
+            for member in (0..3).filter(|member| closes_port || *member == flap % 3) {
+                cluster[member].peer_proxy().cut();
             }
             sleep(HALF_PERIOD).await;
-            proxy.restore();
+            (0..3).for_each(|member| cluster[member].peer_proxy().restore());
             sleep(HALF_PERIOD).await;
         }
         let leader = cluster.leader().await;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use quorate_harness::{
-    Client, READY_LINE, eventually_within,
+    Client, Cluster, READY_LINE, eventually_within,
     request::{self, Operation},
 };
 use quorate_proto::etcdserverpb::{CompactionRequest, DefragmentRequest, RangeRequest, WatchCreateRequest};
@@ -12,11 +12,12 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::outages::time_restart;
 use crate::{
     load::{self, PREFIX, connections, count_keys, drive, fill, milliseconds, writes_during},
-    run::{Run, figure},
+    run::{Figure, Run, figure},
     usage::{Meter, disk_mib, forget_peak, peak_mib, resident_mib},
 };
 
 const QUIET: Duration = Duration::from_secs(2);
+const IDLE: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(900);
 
 /// As Kubernetes does: all pages at the first one's revision. Returns the number of keys.
@@ -37,7 +38,9 @@ pub async fn read_in_pages(client: &Client, limit: i64) -> usize {
 pub async fn paging(mut run: Run) {
     let (cluster, keys) = (run.plan(1).start().await, run.scaled(250_000));
     let client = cluster[0].client();
-    for (name, added) in [("250,000 keys", 0..keys), ("1,000,000 keys", keys..4 * keys)] {
+    let steps = [("250,000 keys", 0..keys), ("1,000,000 keys", keys..4 * keys)];
+    // etcd's time grows with the square of the keys, and the second step would take it many minutes.
+    for (name, added) in steps.into_iter().take(if run.is_etcd() { 1 } else { 2 }) {
         fill(&run, &client, added.clone(), 100).await;
         let started = Instant::now();
         assert_eq!(read_in_pages(&client, 500).await, added.end);
@@ -54,7 +57,7 @@ pub async fn ten_lists(mut run: Run) {
     let (term, before) = (cluster[leader].status().await.raft_term, resident_mib(&mut cluster[leader]));
     forget_peak(&mut cluster[leader]);
     let timings = drive(&clients, 10, 0..10, async |client, _| {
-        assert_eq!(client.call(request::get_prefix(PREFIX)).await.kvs.len(), keys)
+        assert_eq!(client.call_slow(request::get_prefix(PREFIX)).await.kvs.len(), keys)
     })
     .await;
     let elections = figure("elections", (cluster[leader].status().await.raft_term - term) as f64, "");
@@ -82,8 +85,8 @@ pub async fn reclaim(mut run: Run) {
                 ))
                 .await;
         }
-        client.call(CompactionRequest { revision: client.revision().await, physical: true }).await;
-        client.call(DefragmentRequest {}).await;
+        client.call_slow(CompactionRequest { revision: client.revision().await, physical: true }).await;
+        client.call_slow(DefragmentRequest {}).await;
     };
     let busy = writes_during(&bystander, give_back).await;
     assert_eq!(count_keys(&client).await, keys / 2);
@@ -101,6 +104,14 @@ pub async fn reclaim(mut run: Run) {
     .await;
 }
 
+async fn measure_idle(cluster: &mut Cluster, mib_before: f64) -> (Figure, Figure) {
+    sleep(QUIET).await;
+    let meter = Meter::start(cluster);
+    sleep(IDLE).await;
+    let cpu = meter.per(cluster, "CPU a second, idle", IDLE.as_secs() as usize).await;
+    (figure("added memory", resident_mib(&mut cluster[0]) - mib_before, "MiB"), cpu)
+}
+
 /// Each on a key of its own, which nobody writes.
 pub async fn idle_watchers(mut run: Run) {
     let (mut cluster, watchers) = (run.plan(1).start().await, run.scaled(100_000));
@@ -113,10 +124,7 @@ pub async fn idle_watchers(mut run: Run) {
         let response = stream.next().await;
         assert!(response.created && !response.canceled);
     }
-    let (memory, meter) =
-        (figure("added memory", resident_mib(&mut cluster[0]) - before, "MiB"), Meter::start(&mut cluster));
-    sleep(5 * QUIET).await;
-    let idle = meter.per(&mut cluster, "CPU a second, idle", 5 * QUIET.as_secs() as usize).await;
+    let (memory, idle) = measure_idle(&mut cluster, before).await;
     run.report([
         memory,
         idle,
@@ -129,17 +137,14 @@ pub async fn idle_watchers(mut run: Run) {
 pub async fn leases(mut run: Run) {
     let (mut cluster, leases) = (run.plan(1).start().await, run.scaled(100_000));
     let (clients, before) = (connections(&cluster, 4).await, resident_mib(&mut cluster[0]));
-    let end = Instant::now() + Duration::from_secs(run.scaled(40) as u64) + 3 * QUIET;
+    let end = Instant::now() + Duration::from_secs(run.scaled(40) as u64) + 2 * IDLE;
     drive(&clients, 256, 0..leases, async |client, number| {
         let lease =
             client.call(request::grant(end.duration_since(Instant::now()).as_secs() as i64 + 1)).await.id;
         client.call(request::put_leased(&load::key(number), lease)).await;
     })
     .await;
-    let (memory, meter) =
-        (figure("added memory", resident_mib(&mut cluster[0]) - before, "MiB"), Meter::start(&mut cluster));
-    sleep(QUIET).await;
-    let idle = meter.per(&mut cluster, "CPU a second, idle", QUIET.as_secs() as usize).await;
+    let (memory, idle) = measure_idle(&mut cluster, before).await;
     assert!(count_keys(&clients[0]).await == leases, "granting took so long that leases ended first");
     sleep_until(end).await;
     let all_end = eventually_within(LONGEST_WAIT, "the leases to end", async || {

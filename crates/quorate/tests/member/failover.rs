@@ -106,8 +106,11 @@ async fn flapping_connections_cause_no_storm_of_elections() {
     for _ in 0..60 {
         let leader = cluster.leader().await;
         cluster[leader].peer_proxy().close_port();
+        for member in 0..3 {
+            cluster[member].peer_proxy().cut();
+        }
         sleep(pause).await;
-        cluster[leader].peer_proxy().restore();
+        (0..3).for_each(|member| cluster[member].peer_proxy().restore());
         sleep(pause).await;
     }
     cluster[follower].client().put("key", "value").await;

@@ -12,6 +12,9 @@ use crate::{
     segment::{self, BLOCK_BYTES, Segment, Slot},
 };
 
+/// The log's syncs queue at the disk behind a rewrite's, so those are kept small.
+const BYTES_BETWEEN_SYNCS: u32 = 2 * BLOCK_BYTES;
+
 pub struct Chore {
     folder: Folder,
     task: Task,
@@ -148,6 +151,7 @@ fn copy_live_records(
     let number = unadopted.new_number();
     let file = unadopted.folder.dir.create(&number.segment_name())?;
     let (mut slots, mut written, mut block) = (Vec::new(), 0, segment::FORMAT.header().to_vec());
+    let mut synced = 0;
     for (source, ledger) in sources {
         source.for_each_record(|at, slot, stored| {
             if !ledger.is_dead(at) {
@@ -158,6 +162,10 @@ fn copy_live_records(
                 file.write_at(written.into(), &block)?;
                 written += block.len() as u32;
                 block.clear();
+            }
+            if written - synced >= BYTES_BETWEEN_SYNCS {
+                file.sync()?;
+                synced = written;
             }
             Ok(())
         })?;

@@ -7,7 +7,10 @@
 use quorate_disk::Fault;
 use quorate_planted::planted;
 
-use crate::{Revision, Store, View, types::RecordId, view::Found};
+use crate::{Revision, Store, View, segment::Slot, types::RecordId, view::Found};
+
+/// Writes wait for a step, and a deletion costs a read and a change of the index.
+const RECORDS_IN_A_STEP: usize = if cfg!(test) { 8 } else { 32 };
 
 pub(crate) struct Sweep {
     pub(crate) finished: Revision,
@@ -50,9 +53,8 @@ impl Store {
         };
         let segment = self.view.segments[first.segment].clone();
         let mut buffer = Vec::new();
-        for (at, slot) in
-            (first.at..).zip(segment.block_of_slots(first.at, |slot| slot.summary.revision <= target))
-        {
+        let slots: Vec<Slot> = segment.slots()[first.at..].iter().take(RECORDS_IN_A_STEP).copied().collect();
+        for (at, slot) in (first.at..).zip(slots).take_while(|(_, slot)| slot.summary.revision <= target) {
             if let Some(replaced) =
                 self.view.find(slot.previous).filter(|found| found.slot.summary.revision < target)
             {

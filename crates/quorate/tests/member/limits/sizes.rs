@@ -2,10 +2,10 @@
 
 use prost::Message;
 use quorate_harness::{
-    Code, Rpc,
+    Code, Rpc, eventually,
     request::{self, Operation},
 };
-use quorate_proto::etcdserverpb::{RangeRequest, RequestOp, TxnRequest};
+use quorate_proto::etcdserverpb::{LeaseKeepAliveRequest, RangeRequest, RequestOp, TxnRequest};
 use serde_json::json;
 
 use super::{
@@ -35,6 +35,27 @@ async fn writes_and_messages() {
     let refusal = "grpc: received message larger than max (2097153 vs. 2097152)";
     assert_refused(client.try_call(get(2 * MIB + 1)).await, Code::ResourceExhausted, refusal);
     member.use_becomes("request_bytes", |used| used == 0).await;
+}
+
+#[tokio::test]
+async fn the_inside_of_a_refused_message_is_not_taken_for_more_messages() {
+    let member = Capped::start(plan(1)).await;
+    let client = member.client();
+    let (wanted, hidden) =
+        (client.call(request::grant(600)).await.id, client.call(request::grant(600)).await.id);
+    let seconds_left = async || client.call(request::time_to_live(hidden)).await.ttl;
+    eventually("a lease to age", async || (seconds_left().await < 598).then_some(()).ok_or(())).await;
+
+    let renewal = |id| framed(&LeaseKeepAliveRequest { id });
+    let messages = [&renewal(wanted)[..], b"\0\x7f\0\0\0", &renewal(hidden)].concat();
+    let connection = Http2::open(&member.endpoint).await;
+    let mut call = connection.begin("/etcdserverpb.Lease/LeaseKeepAlive", &[]).await;
+    call.request.send_data(messages.into(), true).unwrap();
+    let mut answer = call.started().await.unwrap().into_body();
+    while answer.data().await.is_some() {}
+    assert_eq!(answer.trailers().await.unwrap().unwrap()["grpc-status"], "8");
+    client.put("after", "any renewal").await;
+    assert!(seconds_left().await < 598);
 }
 
 #[tokio::test]
