@@ -66,7 +66,10 @@ impl Socket {
         poll_fn(|context| {
             let spoken = speaking.as_mut().poll(context);
             match gatherer.lock().poll_flush(context) {
-                Poll::Ready(Err(error)) => Poll::Ready(tracing::debug!(%error, "cannot write to a client")),
+                Poll::Ready(Err(error)) => {
+                    tracing::debug!(%error, "cannot write to a client");
+                    Poll::Ready(())
+                }
                 _ => spoken,
             }
         })
