@@ -21,6 +21,8 @@ async fn lose_one_of_two_copies(world: &World, lose: impl AsyncFn(&Host)) -> (Ad
     let [leader, holder, laggard] = world.roles().await;
     world.isolate(laggard);
     world.host(laggard).stop(Death::Kill);
+    // Late news of an earlier commit would change the holder's disk too.
+    sleep(SECOND / 5).await;
     // The holder is to hear of no commit, so that only its log knows of the write.
     let (client, host) = (world.client(leader), world.host(holder));
     let (changes, acknowledged) = (host.disk().changes(), client.put("k", [1; 1000]));
