@@ -242,7 +242,8 @@ fn the_commit_hint_vouches_only_for_its_own_leaders_entries() {
         wal.reader().last_committed(hinted).map(|position| position.index)
     };
     assert_eq!(reopened(1, 2), Some(2));
-    assert_eq!(reopened(1, 9), Some(4));
     assert_eq!(reopened(2, 2), None);
+    assert_eq!(reopened(1, 9), Some(4));
+    assert_eq!(reopened(1, 2), Some(4), "a replay does not lower it");
     assert_eq!(reopened(2, 9), None);
 }

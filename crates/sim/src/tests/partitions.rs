@@ -7,7 +7,7 @@ use quorate_proto::{
     etcdserverpb::RangeRequest,
     health::{HealthCheckRequest, health_check_response::ServingStatus},
 };
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::{SECOND, TUNING, revisions, scenario, try_scenario};
 use crate::{
@@ -59,6 +59,28 @@ fn a_member_that_is_cut_off_ends_only_what_needs_a_leader() {
         world.isolate(victim);
         dependant.expect_refusals_until_healed(world, (victim + 1) % 3).await;
     });
+}
+
+/// The followers take the leader for dead and go on, well before its own timer tells it anything.
+pub(super) async fn a_deposed_leader_is_read(world: &World, _: u64) {
+    let [leader, follower, other] = world.roles().await;
+    let client = world.client(leader);
+    client.put("k", "old").await;
+    for address in [follower, other] {
+        world.network.refuse(address, leader);
+        world.network.refuse(leader, address);
+        world.network.reset(leader, address);
+    }
+    world.client(follower).put("k", "new").await;
+    let read = timeout(2 * SECOND, client.try_call(request::get("k"))).await;
+    assert!(!matches!(read, Ok(Ok(_))), "NotLinearizable: {read:?}");
+    world.heal();
+    assert_eq!(client.value("k").await.unwrap(), "new");
+}
+
+#[test]
+fn a_deposed_leader_serves_no_stale_read() {
+    scenario(3, 10, a_deposed_leader_is_read);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::{
     bad_disks::a_deletion_is_dropped_before_its_value,
     founding::interrupt_the_founding,
     lost_copies::{LONG_LOG, a_holder_is_wiped, a_majority_is_wiped, a_synced_frame_looks_torn},
-    partitions::{SLOW_NETWORK, the_leader_dies_and_all_stand_at_once},
+    partitions::{SLOW_NETWORK, a_deposed_leader_is_read, the_leader_dies_and_all_stand_at_once},
     try_seed,
 };
 use crate::{member::Tuning, run::run_seed, world::World};
@@ -42,7 +42,6 @@ planted! {
     read_a_compacted_revision => Compaction | WrongRead,
     skip_read_index => RevisionWentBack | NotLinearizable,
     join_a_read_round_in_flight => RevisionWentBack | NotLinearizable,
-    leader_reads_without_a_majority => RevisionWentBack | NotLinearizable,
 }
 
 /// For bugs that need several faults at just the right moments, which a script brings about sooner.
@@ -57,6 +56,17 @@ fn caught_by_script(
         try_seed(tuning, size, seed, Some(bug), &script).is_err_and(|violation| violation.starts_with(kind))
     };
     assert!((0..20).any(is_caught), "{bug} was not caught");
+}
+
+#[test]
+fn leader_reads_without_a_majority() {
+    caught_by_script(
+        "leader-reads-without-a-majority",
+        "NotLinearizable",
+        LONG_LOG,
+        3,
+        a_deposed_leader_is_read,
+    );
 }
 
 #[test]
