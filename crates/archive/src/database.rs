@@ -38,7 +38,9 @@ pub(crate) struct Database<S> {
     /// A compaction counts from when it was scheduled.
     compacted: Revision,
     pub(crate) term: u64,
-    tables: Tables,
+    /// The entries of etcd's log through this index are in the file.
+    pub(crate) applied: u64,
+    pub(crate) tables: Tables,
 }
 
 enum Row {
@@ -66,7 +68,8 @@ impl<S: Source> Database<S> {
         if term >= HIGHEST_COUNT as u64 {
             return Err(damage("its term is not valid"));
         }
-        Ok(Self { tables: Tables::read(&file)?, file, compacted, term })
+        let applied = read_number(&meta, b"consistent_index")?;
+        Ok(Self { tables: Tables::read(&file)?, file, compacted, term, applied })
     }
 
     /// Checks the history. The digest covers all that [`Database::import`] takes in, and is never 0.

@@ -10,15 +10,41 @@ pub enum Error {
     #[error("{path:?} is damaged ({problem}); run `etcdutl snapshot restore` again, into an empty folder")]
     Damaged { path: PathBuf, problem: String },
     #[error(
-        "the folder {0:?} holds etcd's data but not etcd's log; pass the --wal-dir that it was restored with, \
+        "the folder {0:?} holds etcd's data but not etcd's log; pass the --wal-dir that it had, \
          or run `etcdutl snapshot restore` again, into an empty folder"
     )]
     NoLog(PathBuf),
     #[error(
-        "the folder {0:?} holds etcd's data, and etcd has run on it; quorate starts only on a freshly restored \
-         one, so run `etcdctl snapshot save` on etcd and `etcdutl snapshot restore` into an empty folder"
+        "{path:?} is damaged ({problem}); if a majority of the members are sound, start this one on an empty \
+         folder to get a copy from them, and otherwise restore a snapshot"
     )]
-    EtcdHasRun(PathBuf),
+    DamagedMember { path: PathBuf, problem: String },
+    #[error("{0:?} is in use; stop etcd, and any etcdutl, before starting quorate on its folder")]
+    InUse(PathBuf),
+    #[error(
+        "the folder {0:?} is that of a member which was removed; to rejoin, add it again with an empty one"
+    )]
+    Removed(PathBuf),
+    #[error(
+        "etcd has raised its CORRUPT alarm for the member in {0:?}; start it on an empty folder to get a copy \
+         from the others"
+    )]
+    Corrupt(PathBuf),
+    #[error(
+        "etcd's v2 store may hold {0}, which cannot be carried over; start etcd again and delete the keys with \
+         `etcdctl rm --recursive`, or leave all v2 data behind by restoring a snapshot"
+    )]
+    V2Content(String),
+    #[error(
+        "entry {0} is only in etcd's log, and what it did depends on etcd's version; start etcd again, write any \
+         key, stop it with SIGTERM, and then start quorate"
+    )]
+    Uncertain(u64),
+    #[error(
+        "etcd has run on the folder {0:?}, or been restored into it, since quorate took over; to keep quorate's \
+         data, move \"member\" aside, and to keep etcd's, move all else in the folder aside"
+    )]
+    EtcdRanSince(PathBuf),
     #[error(
         "the folder {0:?} holds both quorate's data and, in \"member\", other data of etcd's; to keep \
          quorate's, move \"member\" aside, and to start from a restore, put it in an empty folder"
@@ -26,6 +52,16 @@ pub enum Error {
     TwoHistories(PathBuf),
     #[error(transparent)]
     Own(#[from] Fault),
+}
+
+impl Error {
+    /// Restoring again is no remedy where there was no restore.
+    pub(crate) fn of_member(self) -> Self {
+        match self {
+            Self::Damaged { path, problem } => Self::DamagedMember { path, problem },
+            other => other,
+        }
+    }
 }
 
 /// An error that does not know its file yet.

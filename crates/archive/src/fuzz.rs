@@ -1,3 +1,6 @@
 //! This crate's fuzz targets.
 
-pub use crate::{bbolt::fuzz::BBOLT, folder::fuzz::ETCD_LOG};
+pub use crate::{
+    bbolt::fuzz::BBOLT,
+    folder::fuzz::{ETCD_JOURNAL, ETCD_LOG},
+};

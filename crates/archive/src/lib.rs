@@ -1,7 +1,7 @@
 //! quorate's state leaving and entering in etcd's formats. `docs/snapshots.md` describes both ways.
 //!
-//! A [`Snapshot`] streams a member's state as etcd's database file. [`find_seed`] turns a folder made by
-//! `etcdutl snapshot restore` into the state that a new cluster starts from.
+//! A [`Snapshot`] streams a member's state as etcd's database file. [`find_seed`] turns a folder that etcd has
+//! run on, or one made by `etcdutl snapshot restore`, into the state that a new cluster starts from.
 
 mod bbolt;
 mod database;

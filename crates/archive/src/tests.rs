@@ -15,7 +15,7 @@ use crate::{
     tables::{Auth, Lease, Tables},
 };
 
-fn new_store() -> Store {
+pub(crate) fn new_store() -> Store {
     Store::create(&Folder::new(SimulatedDisk::new(0).dir()).unwrap()).unwrap()
 }
 

@@ -36,5 +36,5 @@ pub use feed::{Feed, Subscription, Woken};
 pub use leadership::Leadership;
 pub use node::{Node, Progress};
 pub use peer::Visitor;
-pub use seed::{Occupant, Seed};
+pub use seed::{Estate, Occupant, Seed};
 pub use settings::{AutoCompaction, InitialCluster, Settings};

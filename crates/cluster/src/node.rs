@@ -75,6 +75,7 @@ impl Local {
             founded: !self.identity.is_founder() || self.log.last().is_some_and(|last| last.term > 0),
             members: members.list.clone(),
             applied: published.applied.map_or(0, |applied| applied.index),
+            heir: None,
         }
     }
 }
@@ -155,6 +156,10 @@ impl Node {
 
     pub fn election_timeout(&self) -> Duration {
         self.core.settings.election_timeout
+    }
+
+    pub fn shortest_lease_seconds(&self) -> i64 {
+        self.core.settings.shortest_lease_seconds()
     }
 
     /// What this member has applied, which may be behind the cluster.

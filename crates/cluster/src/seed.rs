@@ -1,4 +1,4 @@
-//! Founding a cluster on a restored state instead of an empty one.
+//! Founding a cluster on a restored state, or on etcd's, instead of an empty one.
 //!
 //! Every founder puts that state into its first checkpoint and starts its log *after* it. So the log alone
 //! can never bring up a member with no data, and the leader sends it a snapshot.
@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 use quorate_disk::Fault;
-use quorate_machine::{Machine, Member};
+use quorate_machine::{Machine, Member, Members};
 use quorate_runtime::random_id;
 use quorate_store::Store;
 use quorate_wal::{Record, Vote, Wal};
@@ -15,6 +15,7 @@ use tracing::info;
 use crate::{
     Error, InitialCluster, Settings,
     identity::{Identity, store_folder},
+    membership::Heir,
     raft::{Position, Seating},
     replica::Restored,
 };
@@ -36,6 +37,20 @@ pub struct Seed {
     pub term: u64,
     /// Makes the state in a new store. It must list no members: founding does that.
     pub import: Import,
+    /// Where etcd has run on the folder. The members' states then differ, and only one of them founds.
+    pub estate: Option<Estate>,
+}
+
+/// What a member of etcd has left beyond its state.
+pub struct Estate {
+    pub log_end: quorate_wal::Position,
+    /// The ids of the members that were removed.
+    pub removed: Vec<u64>,
+}
+
+impl Estate {
+    /// The digest of every seed that has one.
+    pub const DIGEST: u64 = u64::from_be_bytes(*b"takeover");
 }
 
 /// The member whose data a folder already holds.
@@ -44,6 +59,8 @@ pub struct Occupant {
     pub restored_from: u64,
     /// Written when the folder was set up.
     pub file: PathBuf,
+    /// Where etcd's log ended when this member took over from it.
+    pub etcd_log_end: Option<quorate_wal::Position>,
     ids: (u64, u64),
 }
 
@@ -52,6 +69,7 @@ impl Occupant {
         Ok(Identity::read(settings)?.map(|(identity, file)| Self {
             restored_from: identity.restored_from,
             file,
+            etcd_log_end: Heir::load(settings).ok().flatten().map(|heir| heir.log_end.into()),
             ids: (identity.cluster_id, identity.member_id),
         }))
     }
@@ -84,14 +102,23 @@ impl Seed {
 
     /// Writes a founder's store and log.
     pub(crate) fn plant(&self, identity: &Identity, settings: &Settings) -> Result<(), Error> {
-        let machine = (self.import)(Store::create(&store_folder(settings)?)?).map_err(Error::new)?;
+        let mut machine = (self.import)(Store::create(&store_folder(settings)?)?).map_err(Error::new)?;
+        // The others have no log to learn these from, and need them to join.
+        if let Some(Estate { removed, .. }) = &self.estate {
+            machine.set_members(Members {
+                birth: random_id(),
+                list: self.members.clone(),
+                removed: removed.clone(),
+            });
+        }
         let revision = machine.state().keys.revision();
         Restored::persist_first(machine, SEEDED, Seating::of_founders(&identity.members))?;
         // A vote for itself that it never asked others to join, so no leader has this term through it.
         let vote = Vote { term: self.term, candidate: identity.raft_id, elected: false };
         Wal::create(&settings.wal_dir, identity.disk_id)?
             .write(&[Record::Vote(vote), Record::PurgeThrough(SEEDED.into())])?;
-        info!(revision = revision.0, "took in a restored snapshot");
+        let source = if self.estate.is_some() { "etcd's data" } else { "a restored snapshot" };
+        info!(revision = revision.0, "took in {source}");
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ pub struct Settings {
     pub client_urls: Vec<Endpoint>,
     /// An error in these flags matters only to a member that has no data yet.
     pub initial_cluster: Result<InitialCluster, String>,
-    /// For a member with no data, the restored state that its cluster starts from.
+    /// For a member with no data, the restored state, or etcd's, that its cluster starts from.
     pub seed: Option<Seed>,
     pub dialer: Dialer,
     pub heartbeat_interval: Duration,
@@ -52,6 +52,11 @@ pub enum AutoCompaction {
 }
 
 impl Settings {
+    /// A shorter lease could not outlive an election.
+    pub fn shortest_lease_seconds(&self) -> i64 {
+        self.election_timeout.mul_f64(1.5).as_secs_f64().ceil() as i64
+    }
+
     /// 0 without a seed.
     pub(crate) fn seed_digest(&self) -> u64 {
         self.seed.as_ref().map_or(0, |seed| seed.digest)

@@ -13,14 +13,15 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 
 use crate::{
-    Client, Error, Leadership, Node, Settings,
+    Client, Error, Estate, Leadership, Node, Settings,
     audit::{self, Evidence},
     auto_compaction,
     error::Halt,
     fitness::{self, Doubt, Fitness, Space},
     hashing,
     identity::{Identity, store_folder},
-    leadership, membership,
+    leadership,
+    membership::{self, Heir},
     metrics::METRICS,
     node::{Core, Local},
     peer::{self, Host, Links, wire::Hello},
@@ -67,6 +68,9 @@ impl Node {
                 blocking(move || identity.create(&settings).map(|()| identity)).await?
             }
         };
+        if identity.restored_from == Estate::DIGEST {
+            Heir::spend(&settings).await?;
+        }
         let node = match Self::open(settings.clone(), identity.clone(), force).await {
             Ok(node) => node,
             Err(error) => return Err(repair::conclude(&settings, identity, None, error).await),

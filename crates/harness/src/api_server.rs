@@ -2,7 +2,7 @@
 
 use std::{path::Path, process::Command, time::Duration};
 
-use crate::{Authority, Cluster, Credentials, Endpoint, Ports, Process, Reply, eventually_within};
+use crate::{Authority, Credentials, Endpoint, Ports, Process, Reply, eventually_within};
 
 pub struct ApiServer {
     /// With the credentials of `admin`.
@@ -17,17 +17,16 @@ impl ApiServer {
     /// A control plane starts slowly on a small machine, and backs off after an outage.
     pub const PATIENCE: Duration = Duration::from_secs(180);
 
-    /// Adds to `command` all that it needs to run on `store`, and returns once it is ready.
+    /// Adds to `command` all that it needs to run on that store, and returns once it is ready.
     pub async fn start(
         command: &mut Command,
         logs: &Path,
-        store: &Cluster,
+        store_urls: &[String],
         store_credentials: &Credentials,
     ) -> Self {
         let (authority, ports) = (Authority::new("kubernetes"), Ports::reserve(1));
         let serving = authority.issue("kube-apiserver");
         let admin = authority.issue_in_group("admin", "system:masters");
-        let store_urls: Vec<_> = store.members.iter().map(|member| member.endpoint.url()).collect();
         for (flag, file) in [
             ("etcd-cafile", &store_credentials.authority),
             ("etcd-certfile", &store_credentials.certificate),

@@ -157,6 +157,10 @@ impl Cluster {
         self.folder.disable_cleanup(keep);
     }
 
+    pub fn urls(&self) -> Vec<String> {
+        self.members.iter().map(|member| member.endpoint.url()).collect()
+    }
+
     pub fn clients(&self) -> Vec<Client> {
         self.members.iter().map(Member::client).collect()
     }

@@ -100,6 +100,13 @@ impl Client {
         Self::over(endpoint.port, move || endpoint.clone().dial("h2"))
     }
 
+    pub fn unix(socket: std::path::PathBuf) -> Self {
+        Self::over(0, move || {
+            let socket = socket.clone();
+            async { tokio::net::UnixStream::connect(socket).await.map(TokioIo::new) }
+        })
+    }
+
     /// A client of whatever `dial` connects to. `port` only names it in requests.
     pub fn over<S, F>(port: u16, dial: impl Fn() -> F + Send + 'static) -> Self
     where

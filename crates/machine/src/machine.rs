@@ -170,6 +170,11 @@ impl Machine {
         self.auth = Arc::new(auth);
     }
 
+    /// Takes the members of a cluster that etcd has run.
+    pub fn set_members(&mut self, members: Members) {
+        self.members = Arc::new(members);
+    }
+
     /// Applies a client's operation, if the client may still do it.
     pub fn apply_for(&mut self, caller: Option<&Caller>, operation: Operation) -> Result<Outcome, Fault> {
         match caller.map(|caller| self.auth.check_operation(caller, &operation, Some(&self.leases))) {

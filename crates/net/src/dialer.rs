@@ -8,10 +8,11 @@ use tokio::net::{TcpStream, UnixStream, lookup_host};
 use crate::connection::{SETUP_LIMIT, within};
 use crate::{Connection, Endpoint, Tls, tls};
 
-/// Connects to peers.
+/// Connects to members.
 #[derive(Clone)]
 pub struct Dialer {
     tls: Option<Tls>,
+    offers_http2: bool,
     #[cfg(feature = "simulated")]
     network: Option<SimulatedDial>,
 }
@@ -24,6 +25,7 @@ impl Dialer {
     pub fn new(tls: Option<Tls>) -> Self {
         Self {
             tls,
+            offers_http2: true,
             #[cfg(feature = "simulated")]
             network: None,
         }
@@ -31,7 +33,12 @@ impl Dialer {
 
     #[cfg(feature = "simulated")]
     pub fn simulated(dial: SimulatedDial) -> Self {
-        Self { tls: None, network: Some(dial) }
+        Self { tls: None, offers_http2: true, network: Some(dial) }
+    }
+
+    /// Its TLS handshakes offer no other protocol.
+    pub fn for_http1(self) -> Self {
+        Self { offers_http2: false, ..self }
     }
 
     /// Under TLS 1.3 a server judges our certificate after this returns, so its refusal fails the first read.
@@ -48,7 +55,12 @@ impl Dialer {
         if !endpoint.is_tls() {
             return Ok(connection);
         }
-        within(SETUP_LIMIT, "the TLS handshake", tls::connect(self.tls.as_ref(), host, connection)).await
+        within(
+            SETUP_LIMIT,
+            "the TLS handshake",
+            tls::connect(self.tls.as_ref(), host, self.offers_http2, connection),
+        )
+        .await
     }
 }
 

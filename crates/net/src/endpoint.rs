@@ -59,6 +59,12 @@ impl Endpoint {
         self.socket_path.as_deref().map(Path::new)
     }
 
+    /// The same address, for bytes that are secured already or need not be.
+    pub fn without_tls(&self) -> Self {
+        let text = if self.is_tls { self.text.replacen("s://", "://", 1) } else { self.text.clone() };
+        Self { text, is_tls: false, ..self.clone() }
+    }
+
     fn parse(url: &str) -> Result<Self, &'static str> {
         let (scheme, rest) = url.split_once("://").ok_or(BAD_SCHEME)?;
         let scheme = scheme.to_ascii_lowercase();

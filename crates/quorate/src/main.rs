@@ -2,6 +2,7 @@
 
 mod auth;
 mod dev;
+mod gateway;
 mod logging;
 mod member;
 mod signals;
@@ -30,6 +31,8 @@ type Failure = Box<dyn std::error::Error>;
 enum Command {
     /// Run a cluster on this machine and print its endpoints
     Dev(dev::Options),
+    /// Be one local address for a cluster whose members come and go
+    Gateway(gateway::Options),
 }
 
 fn main() -> ExitCode {
@@ -37,8 +40,10 @@ fn main() -> ExitCode {
         return fail("an argument is not valid UTF-8; rename the path it names", 2);
     };
     if args.first().is_some_and(|first| !first.starts_with('-')) {
-        let Command::Dev(options) = Command::parse();
-        return run(dev::run(options));
+        return match Command::parse() {
+            Command::Dev(options) => run(dev::run(options)),
+            Command::Gateway(options) => run(gateway::run(options)),
+        };
     }
     let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
     let variables: Vec<_> = env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
@@ -48,7 +53,8 @@ fn main() -> ExitCode {
             print(&format!("etcd Version: {ETCD_VERSION}\nquorate Version: {QUORATE_VERSION}\n"))
         }
         Ok(Invocation::Help) => print(&format!(
-            "{}\nFor a cluster on this machine, see `quorate dev --help`.\n",
+            "{}\nFor a cluster on this machine, see `quorate dev --help`, and for one address in front of a \
+             cluster, `quorate gateway --help`.\n",
             quorate_config::help()
         )),
         Err(error) => fail(&error, error.exit_code()),

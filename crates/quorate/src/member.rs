@@ -49,7 +49,9 @@ pub async fn run(config: Config) -> Result<(), Failure> {
 
     let settings = cluster_settings(&config, data_dir, wal_dir, Dialer::new(peer_tls));
     let start = async {
-        let seeded = blocking(move || find_seed(&settings).map(|seed| Settings { seed, ..settings }));
+        let most_learners = config.max_learners as u64;
+        let seeded =
+            blocking(move || find_seed(&settings, most_learners).map(|seed| Settings { seed, ..settings }));
         Ok::<_, Failure>(Node::start(seeded.await?, peer_ports).await?)
     };
     let node = tokio::select! {
@@ -107,7 +109,7 @@ pub async fn run(config: Config) -> Result<(), Failure> {
 }
 
 /// Go programs such as etcd do this too, so deployments count on it.
-fn allow_many_files() {
+pub fn allow_many_files() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         warn!(%error, "cannot raise the limit on open files");

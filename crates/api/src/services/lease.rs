@@ -17,10 +17,8 @@ const RENEWALS_AT_ONCE: usize = 1024;
 const RENEWAL_BYTES: usize = 1 << 10;
 
 pub(super) async fn grant(call: &Call, request: LeaseGrantRequest) -> Result<Message, Status> {
-    // A shorter lease could not outlive an election.
-    let shortest = call.api.node.election_timeout().mul_f64(1.5).as_secs_f64().ceil() as i64;
     let id = if request.id == 0 { fastrand::i64(1..) } else { request.id };
-    let ttl = request.ttl.max(shortest);
+    let ttl = request.ttl.max(call.api.node.shortest_lease_seconds());
     let (revision, _) = call.write(Operation::GrantLease(Grant { id, ttl_seconds: ttl })).await?;
     Ok(Message::of(&LeaseGrantResponse {
         header: Some(call.api.header(revision)),

@@ -4,29 +4,18 @@ use std::io::Read;
 
 use prost::Message;
 use quorate_machine::Member;
-use serde_json::Value;
 
-use super::log::{Entry, LogFile, Owner, Record};
+use super::{
+    log::{Entry, LogFile, Owner, Record},
+    roster::{ADD_VOTER, MEMBERSHIP_CHANGE, MembershipChange, member_of},
+};
 use crate::error::{Problem, damage};
-
-pub(super) const MEMBERSHIP_CHANGE: i32 = 1;
 
 #[derive(PartialEq)]
 pub(super) struct Beginning {
     pub(super) owner: Owner,
     /// Sorted by id.
     pub(super) members: Vec<Member>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(super) struct MembershipChange {
-    /// 0 adds a voter.
-    #[prost(int32, tag = 2)]
-    pub(super) kind: i32,
-    #[prost(uint64, tag = 3)]
-    pub(super) member_id: u64,
-    #[prost(bytes = "vec", tag = 4)]
-    pub(super) member_json: Vec<u8>,
 }
 
 impl Beginning {
@@ -36,7 +25,7 @@ impl Beginning {
         while let Some(record) = log.next()? {
             match record {
                 Record::Owner(found) => owner = Some(found),
-                Record::Snapshot(index) => snapshot = index,
+                Record::Snapshot(mark) => snapshot = mark.index,
                 Record::Entry(entry)
                     if snapshot == 0 && (entry.kind, entry.term) == (MEMBERSHIP_CHANGE, 1) =>
                 {
@@ -46,7 +35,7 @@ impl Beginning {
                     members.push(member.ok_or_else(|| damage("a member is not valid"))?);
                 }
                 Record::Entry(_) => return Ok(None),
-                Record::Other => {}
+                Record::State(_) | Record::Start(_) => {}
             }
         }
         members.sort_by_key(|member| member.id);
@@ -59,11 +48,7 @@ impl Beginning {
 }
 
 fn added_member(entry: &Entry) -> Option<Member> {
-    let change = MembershipChange::decode(&entry.data[..]).ok().filter(|change| change.kind == 0)?;
-    let record: Value = serde_json::from_slice(&change.member_json).ok()?;
-    let urls = record.get("peerURLs")?.as_array()?.iter();
-    let mut peer_urls: Vec<String> = urls.map(|url| url.as_str().map(String::from)).collect::<Option<_>>()?;
-    peer_urls.sort();
-    let name = record.get("name")?.as_str()?.into();
-    Some(Member { id: change.member_id, name, peer_urls, ..Member::default() })
+    let change = MembershipChange::decode(&entry.data[..]).ok().filter(|change| change.kind == ADD_VOTER)?;
+    member_of(change.member_id, &serde_json::from_slice(&change.member_json).ok()?)
+        .filter(Member::has_started)
 }

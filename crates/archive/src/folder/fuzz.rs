@@ -1,55 +1,38 @@
-//! The fuzz target for etcd's log.
+//! The fuzz targets for etcd's log.
 
+use bytes::Bytes;
 use prost::Message;
-use quorate_fuzz::{Choices, Outcome, Target, damage, damage_message};
+use quorate_fuzz::{Choices, Outcome, Target, damage, damage_message, empty_dir};
+use quorate_machine::Machine;
+use quorate_proto::etcdserverpb::{AuthRoleAddRequest, LeaseGrantRequest, PutRequest};
+use quorate_store::{Folder, Store};
 
 use super::{
-    beginning::{Beginning, MEMBERSHIP_CHANGE, MembershipChange},
-    log::{CHECKSUM, ENTRY, Entry, Framed, LogFile, OWNER, Owner, SNAPSHOT, STATE, SnapshotMark},
+    beginning::Beginning,
+    log::LogFile,
+    replay::{Logged, Request, replay},
+    samples::{Written, addition, commit, entry, file_of, journal_of, mark, start},
+    v2::{self, V2Store},
 };
-use crate::error::Problem;
+use crate::{Error, error::Problem};
 
-pub const ETCD_LOG: Target = Target::of_samples("etcd_log", run);
+pub const ETCD_LOG: Target = Target::of_samples("etcd_log", run_restore);
+pub const ETCD_JOURNAL: Target =
+    Target { memory_bytes: 4 << 20, ..Target::of_samples("etcd_journal", run_journal) };
 
-/// Each with its kind.
-type Records = Vec<(i64, Vec<u8>)>;
-
-/// What a restore writes. quorate never writes this format; the interop tests read real etcd's.
-fn restore_of(member_ids: [u64; 2]) -> Records {
-    let mark = |index| (SNAPSHOT, SnapshotMark { index }.encode_to_vec());
-    let addition = |index: u64, member_id| {
-        let json =
-            format!(r#"{{"id":{member_id},"peerURLs":["http://127.0.0.{index}:2380"],"name":"m{index}"}}"#);
-        let data = MembershipChange { kind: 0, member_id, member_json: json.into() }.encode_to_vec();
-        (ENTRY, Entry { kind: MEMBERSHIP_CHANGE, term: 1, index, data: data.into() }.encode_to_vec())
-    };
-    let owner = (OWNER, Owner { member_id: member_ids[1], cluster_id: 0xc1d }.encode_to_vec());
-    let (first, second) = (addition(1, member_ids[0]), addition(2, member_ids[1]));
-    vec![(CHECKSUM, vec![]), owner, mark(0), first, second, (STATE, vec![]), mark(2)]
-}
-
-fn file_of(records: &Records) -> Vec<u8> {
-    let (mut file, mut checksum) = (Vec::new(), 0);
-    for (kind, data) in records {
-        checksum = crc32c::crc32c_append(checksum, data);
-        let framed = Framed { kind: *kind, checksum, data: data.clone().into() }.encode_to_vec();
-        let padding = framed.len().next_multiple_of(8) - framed.len();
-        let top_byte = if padding == 0 { 0 } else { 0x80 | padding };
-        file.extend((framed.len() as u64 | (top_byte as u64) << 56).to_le_bytes());
-        file.extend(framed.into_iter().chain(std::iter::repeat_n(0, padding)));
-    }
-    [file, vec![0; 16]].concat()
+/// What a restore writes.
+fn restore_of(ids: [u64; 2]) -> Vec<Written> {
+    [start(ids[1]), vec![addition(1, ids[0]), addition(2, ids[1]), commit(1, 2), mark(1, 2)]].concat()
 }
 
 fn read(file: &[u8]) -> Result<Option<Beginning>, Problem> {
     Beginning::read(LogFile::new(file))
 }
 
-fn run(input: &[u8]) -> Outcome {
+/// Returns the file, and whether it is forged.
+fn spoil(mut records: Vec<Written>, input: &[u8]) -> (Vec<u8>, bool) {
     let choices = &mut Choices::new(input);
-    let mut records = restore_of([1, 2]);
     let (mut file, is_forged) = (file_of(&records), choices.flag());
-    let original = read(&file).unwrap().unwrap();
     choices.edits(|choices| {
         if !is_forged {
             return damage(&mut file, choices);
@@ -62,6 +45,12 @@ fn run(input: &[u8]) -> Outcome {
         }
         file = file_of(&records);
     });
+    (file, is_forged)
+}
+
+fn run_restore(input: &[u8]) -> Outcome {
+    let original = read(&file_of(&restore_of([1, 2]))).unwrap().unwrap();
+    let (file, is_forged) = spoil(restore_of([1, 2]), input);
     match read(&file) {
         Ok(Some(found)) => {
             let Beginning { owner, members } = &found;
@@ -71,6 +60,49 @@ fn run(input: &[u8]) -> Outcome {
         }
         Ok(None) | Err(Problem::Damage(_)) => Outcome::Refused,
         Err(other) => panic!("{other:?}"),
+    }
+}
+
+fn run_journal(input: &[u8]) -> Outcome {
+    let logged = |request| Logged { request: Some(request), ..Logged::default() }.encode_to_vec();
+    let publication = v2::Request {
+        method: "PUT".into(),
+        path: "/0/members/1/attributes".into(),
+        value: r#"{"name":"one","clientURLs":["http://127.0.0.1:2379"]}"#.into(),
+        ..v2::Request::default()
+    };
+    let requests = [
+        publication.encode_to_vec(),
+        logged(Request::GrantLease(LeaseGrantRequest { id: 7, ttl: 60 })),
+        logged(Request::Put(PutRequest { key: "key".into(), lease: 7, ..PutRequest::default() })),
+        logged(Request::AddRole(AuthRoleAddRequest { name: "role".into() })),
+    ];
+    let entries = (2..).zip(requests).map(|(index, request)| entry(2, index, request));
+    let records = [start(1), vec![addition(1, 1), commit(2, 1)], entries.collect()].concat();
+    let original = journal_of(&[&file_of(&records)]).unwrap();
+    let (file, is_forged) = spoil(records, input);
+    let journal = match journal_of(&[&file]) {
+        Ok(journal) => journal,
+        Err(Problem::Damage(_)) => return Outcome::Refused,
+        Err(other) => panic!("{other:?}"),
+    };
+    let store = Store::create(&Folder::new(empty_dir()).unwrap()).unwrap();
+    let (mut machine, mut v2_store) =
+        (Machine::restore((store, Bytes::new())).unwrap().0, V2Store::default());
+    for entry in &journal.entries {
+        let is_taken = match v2::concerns(entry) {
+            true => v2_store.apply(entry, 1).is_some(),
+            false => replay(&mut machine, entry, 2)
+                .map_err(|error| assert!(matches!(error, Error::Uncertain(_))))
+                .is_ok(),
+        };
+        if !is_taken {
+            return Outcome::Refused;
+        }
+    }
+    match journal.entries.len() < original.entries.len() && original.entries.starts_with(&journal.entries) {
+        true => Outcome::Shortened,
+        false => Outcome::of(&journal, &original, is_forged),
     }
 }
 

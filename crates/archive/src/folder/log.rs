@@ -14,10 +14,11 @@ use crate::error::{Problem, damage};
 pub(super) enum Record {
     Owner(Owner),
     Entry(Entry),
-    /// A Raft snapshot was saved at this index.
-    Snapshot(u64),
-    /// A vote, a commit index or the start of a file.
-    Other,
+    /// A Raft snapshot was saved.
+    Snapshot(SnapshotMark),
+    State(State),
+    /// The start of a file, with the checksum that the one before ended on.
+    Start(u32),
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -51,10 +52,26 @@ pub(super) struct Framed {
     pub(super) data: Bytes,
 }
 
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, Copy, PartialEq, Message)]
 pub(super) struct SnapshotMark {
     #[prost(uint64, tag = 1)]
     pub(super) index: u64,
+    #[prost(uint64, tag = 2)]
+    pub(super) term: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct State {
+    #[prost(uint64, tag = 1)]
+    pub(super) term: u64,
+    #[prost(uint64, tag = 3)]
+    pub(super) committed: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct RaftSnapshot {
+    #[prost(bytes = "vec", tag = 1)]
+    v2_store: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -72,6 +89,7 @@ pub(super) const CHECKSUM: i64 = 4;
 pub(super) const SNAPSHOT: i64 = 5;
 /// Far above the largest request that etcd recommends allowing.
 const LONGEST_RECORD_BYTES: u64 = 128 << 20;
+const SECTOR_BYTES: usize = 512;
 
 /// Whether this is the name of a file of etcd's log: its number and its first index, in hex.
 pub(super) fn is_log_file(name: &str) -> bool {
@@ -81,7 +99,10 @@ pub(super) fn is_log_file(name: &str) -> bool {
 
 pub(super) struct LogFile<R = File> {
     file: BufReader<R>,
-    checksum: u32,
+    offset: usize,
+    pub(super) checksum: u32,
+    /// The record that was refused is not all there, as when a crash interrupts its write.
+    pub(super) is_torn: bool,
 }
 
 impl LogFile {
@@ -92,7 +113,7 @@ impl LogFile {
 
 impl<R: Read> LogFile<R> {
     pub(super) fn new(file: R) -> Self {
-        Self { file: BufReader::new(file), checksum: 0 }
+        Self { file: BufReader::new(file), offset: 0, checksum: 0, is_torn: false }
     }
 
     pub(super) fn next(&mut self) -> Result<Option<Record>, Problem> {
@@ -101,6 +122,7 @@ impl<R: Read> LogFile<R> {
             return Ok(None);
         }
         let mut word = [0; 8];
+        self.is_torn = false;
         self.file.read_exact(&mut word)?;
         // The top byte tells the padding, which always reaches to a multiple of 8.
         let length = match u64::from_le_bytes(word) & (u64::MAX >> 8) {
@@ -111,8 +133,11 @@ impl<R: Read> LogFile<R> {
         // Grown by what the file holds, not by what the record claims.
         let (mut bytes, padded) = (Vec::new(), length.next_multiple_of(8));
         if self.file.by_ref().take(padded as u64).read_to_end(&mut bytes)? < padded {
+            self.is_torn = true;
             return Err(damage("it is cut off"));
         }
+        self.is_torn = has_unwritten_sector(&bytes[..length], self.offset + word.len());
+        self.offset += word.len() + padded;
         let Framed { kind, checksum, data } = Framed::decode(&bytes[..length]).map_err(|_| invalid())?;
         self.checksum = if kind == CHECKSUM { checksum } else { crc32c::crc32c_append(self.checksum, &data) };
         if self.checksum != checksum {
@@ -121,16 +146,24 @@ impl<R: Read> LogFile<R> {
         let record = match kind {
             OWNER => Owner::decode(data).map(Record::Owner),
             ENTRY => Entry::decode(data).map(Record::Entry),
-            SNAPSHOT => SnapshotMark::decode(data).map(|mark| Record::Snapshot(mark.index)),
-            STATE | CHECKSUM => Ok(Record::Other),
+            SNAPSHOT => SnapshotMark::decode(data).map(Record::Snapshot),
+            STATE => State::decode(data).map(Record::State),
+            CHECKSUM => Ok(Record::Start(checksum)),
             _ => return Err(invalid()),
         };
         record.map(Some).map_err(|_| invalid())
     }
 }
 
-pub(super) fn check_snapshot_file(path: &Path) -> Result<(), Problem> {
+fn has_unwritten_sector(record: &[u8], offset: usize) -> bool {
+    let (first, rest) = record.split_at((SECTOR_BYTES - offset % SECTOR_BYTES).min(record.len()));
+    [first].into_iter().chain(rest.chunks(SECTOR_BYTES)).any(|part| part.iter().all(|byte| *byte == 0))
+}
+
+/// Returns the JSON of the v2 store, which also lists the members.
+pub(super) fn read_snapshot_file(path: &Path) -> Result<Vec<u8>, Problem> {
     let file = SnapshotFile::decode(&fs::read(path)?[..]).unwrap_or_default();
     let is_whole = !file.data.is_empty() && crc32c::crc32c(&file.data) == file.checksum;
-    if is_whole { Ok(()) } else { Err(damage("its checksum does not match")) }
+    let snapshot = RaftSnapshot::decode(&file.data[..]).ok().filter(|_| is_whole);
+    snapshot.map(|snapshot| snapshot.v2_store).ok_or_else(|| damage("its checksum does not match"))
 }

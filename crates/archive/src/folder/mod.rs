@@ -1,9 +1,18 @@
 //! A data folder in etcd's layout. Its files are only ever read.
 
 mod beginning;
+mod estate;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzz;
+mod journal;
 mod log;
+mod replay;
+mod roster;
+#[cfg(any(test, feature = "fuzzing"))]
+mod samples;
+#[cfg(test)]
+mod tests;
+mod v2;
 
 use std::{
     fs::{self, File},
@@ -21,15 +30,24 @@ use tracing::{info, warn};
 
 use crate::{Error, database::Database, error::Problem};
 
-struct EtcdFolder<'a> {
-    data_dir: &'a Path,
-    wal_dir: &'a Path,
+#[derive(Clone)]
+struct EtcdFolder {
+    data_dir: PathBuf,
+    wal_dir: PathBuf,
+    /// What etcd made of its log depends on these, which come from its flags.
+    most_learners: u64,
+    shortest_lease_seconds: i64,
 }
 
-/// What to start from, if the data folder was made by `etcdutl snapshot restore` and holds no data of ours.
-/// It reads and checks the whole database, and writes nothing.
-pub fn find_seed(settings: &Settings) -> Result<Option<Seed>, Error> {
-    let folder = EtcdFolder { data_dir: settings.data_dir.path(), wal_dir: settings.wal_dir.path() };
+/// What to start from, if the data folder holds etcd's data and none of ours. It reads and checks the whole
+/// database, and writes nothing.
+pub fn find_seed(settings: &Settings, most_learners: u64) -> Result<Option<Seed>, Error> {
+    let folder = EtcdFolder {
+        data_dir: settings.data_dir.path().into(),
+        wal_dir: settings.wal_dir.path().into(),
+        most_learners,
+        shortest_lease_seconds: settings.shortest_lease_seconds(),
+    };
     if !folder.member().exists() {
         return Ok(None);
     }
@@ -40,12 +58,15 @@ pub fn find_seed(settings: &Settings) -> Result<Option<Seed>, Error> {
         Err(fault) => Err(fault.into()),
         Ok(None) => {
             info!(folder = ?folder.member(), "checking etcd's files");
-            folder.seed().map(Some)
+            match folder.restored_seed()? {
+                Some(seed) => Ok(Some(seed)),
+                None => folder.inherited_seed().map(Some).map_err(Error::of_member),
+            }
         }
     }
 }
 
-impl EtcdFolder<'_> {
+impl EtcdFolder {
     fn member(&self) -> PathBuf {
         self.data_dir.join("member")
     }
@@ -54,20 +75,20 @@ impl EtcdFolder<'_> {
         self.member().join("snap/db")
     }
 
-    fn seed(&self) -> Result<Seed, Error> {
-        let has_run = || Error::EtcdHasRun(self.data_dir.into());
-        let [log] = &self.log_files()?[..] else { return Err(has_run()) };
+    /// `None` where etcd has run on the folder.
+    fn restored_seed(&self) -> Result<Option<Seed>, Error> {
+        let [log] = &self.log_files()?[..] else { return Ok(None) };
         let beginning =
             LogFile::open(log).and_then(Beginning::read).map_err(|problem| problem.in_file(log))?;
-        let Beginning { owner, members } = beginning.ok_or_else(has_run)?;
+        let Some(Beginning { owner, members }) = beginning else { return Ok(None) };
         for file in list(&self.member().join("snap"), |name| name.ends_with(".snap"))? {
-            log::check_snapshot_file(&file).map_err(|problem| problem.in_file(&file))?;
+            log::read_snapshot_file(&file).map_err(|problem| problem.in_file(&file))?;
         }
 
         let path = self.database();
         let database = File::open(&path).map_err(Problem::from).and_then(Database::open);
         let database = database.map_err(|problem| problem.in_file(&path))?;
-        Ok(Seed {
+        Ok(Some(Seed {
             cluster_id: owner.cluster_id,
             member_id: owner.member_id,
             members,
@@ -76,18 +97,19 @@ impl EtcdFolder<'_> {
             import: Box::new(move |store| {
                 database.import(store).map_err(|problem| problem.in_file(&path).to_string())
             }),
-        })
+            estate: None,
+        }))
     }
 
     /// In order, and at least one.
     fn log_files(&self) -> Result<Vec<PathBuf>, Error> {
-        for dir in [self.wal_dir, &self.member().join("wal")] {
+        for dir in [&self.wal_dir, &self.member().join("wal")] {
             let files = list(dir, log::is_log_file)?;
             if !files.is_empty() {
                 return Ok(files);
             }
         }
-        Err(Error::NoLog(self.data_dir.into()))
+        Err(Error::NoLog(self.data_dir.clone()))
     }
 
     /// Restore guides have operators swap `member` for a new one. Carrying on with our own data would then
@@ -100,20 +122,19 @@ impl EtcdFolder<'_> {
             info!(folder = ?self.member(), "etcd's files were taken in earlier, and can be removed");
             return Ok(());
         }
+        if let Some(taken) = occupant.etcd_log_end {
+            return self.check_unchanged_since(taken);
+        }
         // Restoring the same snapshot again, or a damaged one, writes the file anew. Changing its owner does not.
         let written = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
         if written(&self.database()) > written(&occupant.file) {
-            return Err(self
-                .seed()
-                .err()
-                .filter(|error| !matches!(error, Error::EtcdHasRun(_)))
-                .unwrap_or(Error::TwoHistories(self.data_dir.into())));
+            return Err(self.restored_seed().err().unwrap_or(Error::TwoHistories(self.data_dir.clone())));
         }
-        match self.seed() {
-            Ok(seed) if occupant.grew_from(&seed) => {
+        match self.restored_seed() {
+            Ok(Some(seed)) if occupant.grew_from(&seed) => {
                 warn!(folder = ?self.member(), "ignoring etcd's files, which were taken in earlier; remove them");
             }
-            Ok(_) | Err(Error::EtcdHasRun(_)) => return Err(Error::TwoHistories(self.data_dir.into())),
+            Ok(_) => return Err(Error::TwoHistories(self.data_dir.clone())),
             Err(error) => warn!(%error, "ignoring etcd's files beside this member's own data"),
         }
         Ok(())

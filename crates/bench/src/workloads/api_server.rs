@@ -58,7 +58,8 @@ pub async fn api_server(mut run: Run) {
     let (mut cluster, credentials, _authority) = start_with_mutual_tls(&run).await;
     let mut command = Command::new(run.kube_apiserver());
     command.arg("--etcd-compaction-interval=10s");
-    let server = ApiServer::start(&mut command, &cluster.folder().join("api"), &cluster, &credentials).await;
+    let server =
+        ApiServer::start(&mut command, &cluster.folder().join("api"), &cluster.urls(), &credentials).await;
     for namespace in ["default", "kube-node-lease"] {
         let path = format!("/api/v1/namespaces/{namespace}");
         eventually(&path, async || {

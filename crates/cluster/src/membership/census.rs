@@ -47,7 +47,7 @@ pub(crate) struct Census {
 impl Census {
     /// Callers count only if they have this `cluster_id`.
     pub(crate) async fn take(settings: &Settings, host: &Host, cluster_id: u64, others: &[Member]) -> Self {
-        let (ours, mut census) = (&host.hello_while_starting, Self::default());
+        let (ours, mut census) = (&host.hello_while_starting(), Self::default());
         for answer in greet_all(settings, ours, others.iter()).await {
             match answer.map(|theirs| (ours.mismatch(&theirs), theirs)) {
                 Ok((None, theirs)) => census.answers.push(theirs),

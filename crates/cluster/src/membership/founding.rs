@@ -1,6 +1,6 @@
 //! What a member with no data does first: join the cluster if it exists, and found it only if not.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use quorate_machine::Member;
 use quorate_planted::planted;
@@ -8,7 +8,7 @@ use quorate_runtime::random_id;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
-use super::Census;
+use super::{Census, takeover::take_over};
 use crate::{
     Error, InitialCluster, Settings,
     identity::Identity,
@@ -67,12 +67,17 @@ pub(crate) fn founder(settings: &Settings) -> Result<(Identity, Member), Error> 
 }
 
 /// Waits for as long as it takes.
-pub(crate) async fn found_or_join(settings: &Settings, host: &Host) -> Result<Identity, Error> {
+pub(crate) async fn found_or_join(settings: &Arc<Settings>, host: &Host) -> Result<Identity, Error> {
+    if let Some(seed) = &settings.seed
+        && let Some(estate) = &seed.estate
+    {
+        return take_over(settings, host, seed, estate.log_end.into()).await;
+    }
     let (as_founder, me) = founder(settings)?;
     if settings.seed.is_some() && settings.force_new_cluster {
         return Ok(as_founder);
     }
-    let (founders, ours, started) = (&as_founder.members, &host.hello_while_starting, Instant::now());
+    let (founders, ours, started) = (&as_founder.members, &host.hello_while_starting(), Instant::now());
     let others: Vec<Member> = founders.iter().filter(|member| member.id != me.id).cloned().collect();
     let mut next_complaint = started + (2 * settings.election_timeout).min(COMPLAINT_INTERVAL);
     let mut pause = Duration::from_millis(10);
@@ -114,7 +119,7 @@ pub(crate) async fn found_or_join(settings: &Settings, host: &Host) -> Result<Id
             let mut obstacles = census.obstacles.clone();
             let unlike = census.answers.iter().filter(|theirs| !is_alike(theirs));
             obstacles.extend(unlike.map(|theirs| {
-                format!("{:?}: only one of it and this member was restored", theirs.peer_urls)
+                format!("{:?}: only one of it and this member starts on etcd's files", theirs.peer_urls)
             }));
             warn!(?obstacles, "waiting for the other members of --initial-cluster");
             next_complaint += COMPLAINT_INTERVAL;

@@ -12,6 +12,7 @@ mod force;
 mod founding;
 mod ids;
 mod seats;
+mod takeover;
 
 pub(crate) use arrival::arrive;
 pub(crate) use birth::track_logged_birth;
@@ -19,3 +20,4 @@ pub(crate) use census::Census;
 pub(crate) use force::force_new_cluster;
 pub(crate) use founding::{COMPLAINT_INTERVAL, check_folder, found_or_join, founder, hello_while_starting};
 pub(crate) use seats::{Applicants, manage_seats};
+pub(crate) use takeover::Heir;

@@ -4,7 +4,7 @@ use std::{io, time::Duration};
 
 use quorate_net::{Connection, Dialer, Endpoint};
 
-use tokio::io::BufReader;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::{
     framing::{Channel, invalid},
@@ -51,6 +51,18 @@ pub(crate) async fn greet(dialer: &Dialer, url: &str, ours: Hello) -> io::Result
     let endpoint: Endpoint = url.parse().map_err(io::Error::other)?;
     let connection = tokio::time::timeout(TIME_LIMIT, dialer.connect(&endpoint)).await??;
     exchange(BufReader::with_capacity(1, connection), ours).await
+}
+
+/// etcd's peer port does, and that of a quorate which is still starting does not.
+pub(crate) async fn answers_http(dialer: &Dialer, url: &str) -> bool {
+    let ask = async {
+        let mut connection = dialer.connect(&url.parse().map_err(io::Error::other)?).await?;
+        connection.write_all(b"GET /version HTTP/1.0\r\n\r\n").await?;
+        connection.flush().await?;
+        let mut start = [0; 5];
+        connection.read_exact(&mut start).await.map(|_| start == *b"HTTP/")
+    };
+    matches!(tokio::time::timeout(TIME_LIMIT, ask).await, Ok(Ok(true)))
 }
 
 pub(super) async fn exchange(connection: BufReader<Connection>, ours: Hello) -> io::Result<(Channel, Hello)> {

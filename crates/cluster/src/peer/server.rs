@@ -26,7 +26,7 @@ use super::{
     snapshot::receive_snapshot,
     wire::{Body, Frame, Hello},
 };
-use crate::{node::Core, repair};
+use crate::{membership::Heir, node::Core, repair};
 
 const MOST_CALLS_AT_ONCE: usize = 256;
 /// Connections that have not shown a member's greeting, of which a flood must not use up the descriptors.
@@ -38,15 +38,27 @@ pub type Visitor = BufReader<Connection>;
 
 /// A member answers greetings before it is running, since that is how founders find each other.
 pub(crate) struct Host {
-    pub(crate) hello_while_starting: Hello,
+    hello_while_starting: Mutex<Hello>,
     pub(crate) core: OnceLock<Arc<Core>>,
-    /// The latest greeting of each running member that called before then.
+    /// The latest greeting of each running member, or heir to etcd, that called before then.
     callers: Mutex<BTreeMap<u64, (Instant, Hello)>>,
 }
 
 impl Host {
     pub(crate) fn new(hello_while_starting: Hello) -> Self {
-        Self { hello_while_starting, core: OnceLock::new(), callers: Mutex::default() }
+        Self {
+            hello_while_starting: hello_while_starting.into(),
+            core: OnceLock::new(),
+            callers: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn hello_while_starting(&self) -> Hello {
+        self.hello_while_starting.lock().clone()
+    }
+
+    pub(crate) fn announce(&self, heir: Option<Heir>) {
+        self.hello_while_starting.lock().heir = heir;
     }
 
     pub(crate) fn callers_within(&self, span: Duration) -> Vec<Hello> {
@@ -58,7 +70,10 @@ impl Host {
     fn note_caller(&self, theirs: Hello) {
         let mut callers = self.callers.lock();
         if callers.len() < MOST_CALLERS {
-            callers.insert(theirs.member_id, (Instant::now(), theirs));
+            callers.insert(
+                theirs.heir.map_or(theirs.member_id, |heir| heir.member_id),
+                (Instant::now(), theirs),
+            );
         }
     }
 }
@@ -97,7 +112,7 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
         }
         return Ok(());
     }
-    let ours = core.map_or_else(|| host.hello_while_starting.clone(), |core| core.hello());
+    let ours = core.map_or_else(|| host.hello_while_starting(), |core| core.hello());
     let (mut channel, theirs) = exchange(connection, ours.clone()).await?;
     if let Some(mismatch) = ours.mismatch(&theirs) {
         warn!(?address, peer_urls = ?theirs.peer_urls, reason = %mismatch, "refused a peer");
@@ -106,7 +121,8 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
         }
         return Ok(());
     }
-    if theirs.member_id == 0 || theirs.cluster_id == 0 {
+    let is_between_heirs = theirs.heir.is_some() && core.is_none();
+    if (theirs.member_id == 0 && !is_between_heirs) || theirs.cluster_id == 0 {
         return Ok(());
     }
     let Some(core) = core else {

@@ -5,7 +5,10 @@ use prost::{Message, Oneof};
 use quorate_machine::Member;
 
 use super::{HashQuery, Hashed};
-use crate::raft::{Position, Vote};
+use crate::{
+    membership::Heir,
+    raft::{Position, Vote},
+};
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Frame {
@@ -114,6 +117,9 @@ pub(crate) struct Hello {
     /// The log index that `members` is as of.
     #[prost(uint64, tag = 7)]
     pub(crate) applied: u64,
+    /// From a member that is starting on a folder which etcd has run on.
+    #[prost(message, optional, tag = 9)]
+    pub(crate) heir: Option<Heir>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -113,9 +113,11 @@ impl From<&Membership> for Seating {
 
 impl Seating {
     pub(crate) fn of_founders(members: &[Member]) -> Self {
+        // A learner asks for its seat once there is a leader.
+        let voters = || members.iter().filter(|member| !member.is_learner);
         Self {
-            voter_sets: vec![VoterSet { raft_ids: members.iter().map(|member| member.id).collect() }],
-            seats: members.iter().map(|member| (member.id, Seat::of(member))).collect(),
+            voter_sets: vec![VoterSet { raft_ids: voters().map(|member| member.id).collect() }],
+            seats: voters().map(|member| (member.id, Seat::of(member))).collect(),
         }
     }
 

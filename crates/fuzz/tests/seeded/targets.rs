@@ -2,7 +2,7 @@
 
 use quorate_fuzz::{Outcome, Target};
 
-pub const ALL: [&Target; 11] = [
+pub const ALL: [&Target; 12] = [
     &quorate_wal::fuzz::WAL,
     &quorate_store::fuzz::STORE_FILES,
     &quorate_store::fuzz::STORE_TRANSFER,
@@ -11,6 +11,7 @@ pub const ALL: [&Target; 11] = [
     &quorate_cluster::fuzz::LOG_PAYLOADS,
     &quorate_archive::fuzz::BBOLT,
     &quorate_archive::fuzz::ETCD_LOG,
+    &quorate_archive::fuzz::ETCD_JOURNAL,
     &quorate_api::fuzz::V2_FORMS,
     &quorate_config::fuzz::FLAGS,
     &quorate_config::fuzz::CONFIG_FILE,

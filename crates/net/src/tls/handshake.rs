@@ -38,12 +38,18 @@ impl Tls {
     }
 }
 
-pub async fn connect(tls: Option<&Tls>, host: &str, plain: Connection) -> io::Result<Connection> {
+pub async fn connect(
+    tls: Option<&Tls>,
+    host: &str,
+    offers_http2: bool,
+    plain: Connection,
+) -> io::Result<Connection> {
     let (mut config, verifier) = match tls {
         Some(tls) => tls.0.client_config(),
         None => anonymous_client_config()?,
     };
     config.resumption = Resumption::disabled();
+    config.alpn_protocols.retain(|protocol| offers_http2 || protocol != b"h2");
     let without_zone = host.split_once('%').map_or(host, |(address, _)| address);
     let name = ServerName::try_from(without_zone.to_owned())
         .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;

@@ -51,8 +51,17 @@ pub fn start(config: &Config) -> Result<(), Failure> {
             .map_err(|error| format!("cannot open {path:?} for --log-outputs: {error}")),
     };
     let outputs = config.log_outputs.iter().map(open).collect::<Result<_, _>>()?;
-    let log = LOG.get_or_init(|| Log { format: config.log_format, outputs });
-    let (ours, libraries) = match config.log_level {
+    install(Log { format: config.log_format, outputs }, config.log_level)
+}
+
+/// As a member logs by default.
+pub fn start_plain() -> Result<(), Failure> {
+    install(Log { format: LogFormat::Json, outputs: vec![Output::Stderr] }, LogLevel::Info)
+}
+
+fn install(log: Log, level: LogLevel) -> Result<(), Failure> {
+    let log = LOG.get_or_init(|| log);
+    let (ours, libraries) = match level {
         LogLevel::Debug => (LevelFilter::DEBUG, LevelFilter::WARN),
         // Raft's own lines report every retry, and what matters in them is logged by quorate.
         LogLevel::Info => (LevelFilter::INFO, LevelFilter::OFF),

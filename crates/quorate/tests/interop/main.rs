@@ -12,4 +12,5 @@ mod patroni;
 mod programs;
 mod shipped;
 mod snapshots;
+mod takeover;
 mod v2;

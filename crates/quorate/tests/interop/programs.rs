@@ -12,6 +12,10 @@ pub fn etcd() -> PathBuf {
     peer("etcd-3.5/etcd")
 }
 
+pub fn old_etcd() -> PathBuf {
+    peer("etcd-3.4/etcd")
+}
+
 pub fn etcdctl() -> PathBuf {
     peer("etcd-3.5/etcdctl")
 }

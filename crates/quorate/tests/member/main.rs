@@ -18,6 +18,7 @@ mod large_reads;
 mod leases;
 mod limits;
 mod load;
+mod local_gateway;
 mod locks;
 mod maintenance;
 mod membership;

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
-use quorate_harness::{ApiServer, Cluster, Credentials, Process};
+use quorate_harness::{ApiServer, Credentials, Process};
 use serde_json::json;
 
 use super::api::Api;
@@ -19,13 +19,13 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub async fn start(folder: &Path, store: &Cluster, store_credentials: &Credentials) -> Self {
+    pub async fn start(folder: &Path, store_urls: &[String], store_credentials: &Credentials) -> Self {
         let start = async |watch_cache: bool| {
             let mut command = Command::new(programs::kubernetes("kube-apiserver"));
             command.arg(format!("--watch-cache={watch_cache}"));
             let logs =
                 folder.join(format!("kube-apiserver-{}", if watch_cache { "cached" } else { "direct" }));
-            ApiServer::start(&mut command, &logs, store, store_credentials).await
+            ApiServer::start(&mut command, &logs, store_urls, store_credentials).await
         };
         let (servers, mut processes) = ([start(true).await, start(false).await], Vec::new());
         let [cached, direct] = servers.each_ref().map(|server| Api(server.endpoint.clone()));

@@ -2,6 +2,7 @@
 
 mod api;
 mod control_plane;
+mod from_etcd;
 mod kubeadm;
 mod long_list;
 mod widgets;
@@ -23,7 +24,7 @@ async fn a_control_plane_loses_nothing_when_the_leader_and_then_every_member_is_
         assert_eq!(member.probes.get("/livez").await.status, 200);
         assert_eq!(member.probes.get("/readyz").await.status, 200);
     }
-    let mut control_plane = ControlPlane::start(folder.path(), &store, &store_credentials).await;
+    let mut control_plane = ControlPlane::start(folder.path(), &store.urls(), &store_credentials).await;
     let (cached, direct) = (control_plane.cached.clone(), control_plane.direct.clone());
 
     let workload = Workload::create(&cached).await;

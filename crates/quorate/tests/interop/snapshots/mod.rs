@@ -14,16 +14,17 @@ use std::{
 use quorate_harness::{Client, Cluster, Member, Plan, Process, request::*};
 use quorate_proto::etcdserverpb::{CompactionRequest, HashKvRequest, LeaseGrantRequest};
 
+pub use self::refusals::{contents, refusal};
 use crate::programs;
 
 const LEASE: i64 = 77;
 
-fn plan(server: PathBuf, size: u16) -> Plan {
+pub fn plan(server: PathBuf, size: u16) -> Plan {
     Plan::new(server, size).flag("heartbeat-interval", 50).flag("election-timeout", 500)
 }
 
 /// Returns the file, which lasts as long as the member's cluster.
-async fn save(member: &Member) -> PathBuf {
+pub async fn save(member: &Member) -> PathBuf {
     let file = member.data_dir.with_extension(format!("{}.db", member.client().revision().await));
     let mut etcdctl = Command::new(programs::etcdctl());
     etcdctl.args(["--endpoints", &member.endpoint.url(), "--dial-timeout=30s", "snapshot", "save"]);
@@ -41,7 +42,7 @@ async fn restore(file: &Path, member: &Member, options: &[&str]) {
 }
 
 /// Not started.
-async fn restored(server: PathBuf, size: u16, file: &Path, options: &[&str]) -> Cluster {
+pub async fn restored(server: PathBuf, size: u16, file: &Path, options: &[&str]) -> Cluster {
     let cluster = plan(server, size).lay_out();
     for member in &cluster.members {
         restore(file, member, options).await;
@@ -57,7 +58,7 @@ async fn small_snapshot(value: &str) -> (PathBuf, Cluster) {
 }
 
 /// The same seed makes the same changes on any server. They are to keys that start with `k`.
-async fn make_history(client: &Client, seed: u64, steps: usize) {
+pub async fn make_history(client: &Client, seed: u64, steps: usize) {
     let mut random = fastrand::Rng::with_seed(seed);
     client.try_call(LeaseGrantRequest { id: LEASE, ttl: 3600 }).await.ok();
     for step in 0..steps {

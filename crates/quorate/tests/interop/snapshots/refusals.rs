@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs};
 use super::*;
 
 /// Each file's first megabyte, since etcd's log is mostly zeros.
-fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut files = BTreeMap::new();
     for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
@@ -18,7 +18,7 @@ fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     files
 }
 
-async fn refusal(member: &mut Member) -> String {
+pub async fn refusal(member: &mut Member) -> String {
     let before = contents(&member.data_dir);
     let finished = member.spawn().finish().await;
     assert!(finished.status.code() == Some(1) && contents(&member.data_dir) == before, "{finished:?}");
@@ -45,19 +45,6 @@ async fn cut_off_and_damaged_files() {
     cluster[0].start().await;
     assert_eq!(cluster[0].client().value("key").await.as_deref(), Some("value"));
     assert!(contents(&cluster[0].data_dir.join("member")) == files);
-}
-
-#[tokio::test]
-async fn a_folder_that_etcd_has_run_on() {
-    let (file, _source) = small_snapshot("value").await;
-    for mut cluster in [plan(programs::etcd(), 1).lay_out(), restored(programs::etcd(), 1, &file, &[]).await]
-    {
-        cluster[0].start().await;
-        cluster[0].kill();
-        cluster[0].server = programs::quorate();
-        let message = refusal(&mut cluster[0]).await;
-        assert!(message.contains("etcd has run on it"), "{message}");
-    }
 }
 
 #[tokio::test]

@@ -1,0 +1,151 @@
+//! A folder that etcd has run on. Its state is the database, and then all of the log that the database lacks.
+
+use std::{
+    fs::{File, TryLockError},
+    path::{Path, PathBuf},
+};
+
+use quorate_cluster::{Estate, Seed};
+use quorate_machine::Machine;
+use quorate_proto::etcdserverpb::{AlarmMember, AlarmType};
+use quorate_store::Store;
+use quorate_wal::Position;
+use tracing::warn;
+
+use super::{
+    EtcdFolder,
+    journal::{Journal, Reading},
+    log::{self, Entry, LogFile},
+    replay::replay,
+    term_by_the_clock,
+    v2::{self, V2Store},
+};
+use crate::{
+    Error,
+    database::Database,
+    error::{Problem, damage},
+};
+
+/// No real cluster's term comes near this, and it leaves room to count on.
+const HIGHEST_TERM: u64 = u64::MAX / 4;
+
+struct Opened {
+    journal: Journal,
+    database: Database<File>,
+    path: PathBuf,
+}
+
+impl EtcdFolder {
+    pub(super) fn inherited_seed(&self) -> Result<Seed, Error> {
+        let Opened { journal, database, path } = self.open()?;
+        database.digest().map_err(|problem| problem.in_file(path))?;
+        let (store, owner, log_end) = (self.v2_store(&journal)?, journal.owner, journal.end());
+        if let Some(content) = store.content() {
+            return Err(Error::V2Content(content));
+        }
+        let (roster, folder) = (store.roster, self.clone());
+        if roster.removed.contains(&owner.member_id) {
+            return Err(Error::Removed(self.data_dir.clone()));
+        }
+        if !roster.members.contains_key(&owner.member_id) || journal.term > HIGHEST_TERM {
+            return Err(damage("its log ends before it names this member").in_file(self.member()));
+        }
+        let suspicion = AlarmMember { member_id: owner.member_id, alarm: AlarmType::Corrupt.into() };
+        if database.tables.alarms.contains(&suspicion) && roster.members.len() > 1 {
+            return Err(Error::Corrupt(self.data_dir.clone()));
+        }
+        Ok(Seed {
+            cluster_id: owner.cluster_id,
+            member_id: owner.member_id,
+            members: roster.members.into_values().collect(),
+            digest: Estate::DIGEST,
+            // A member that is away may have shown its clients a higher term than this one's.
+            term: journal.term.max(term_by_the_clock()),
+            // It opens the files again, so that a running member holds none of them and they can be removed.
+            import: Box::new(move |store| {
+                folder.import(log_end, store).map_err(|error| error.of_member().to_string())
+            }),
+            estate: Some(Estate { log_end, removed: roster.removed.into_iter().collect() }),
+        })
+    }
+
+    /// Going back to etcd and then starting quorate again must not drop either's writes in silence.
+    pub(super) fn check_unchanged_since(&self, taken: Position) -> Result<(), Error> {
+        match self.journal(|_| false) {
+            Ok(journal) if journal.end() != taken => return Err(Error::EtcdRanSince(self.data_dir.clone())),
+            Ok(_) => {
+                warn!(folder = ?self.member(), "ignoring etcd's files, which were taken over earlier; remove them")
+            }
+            Err(error) => warn!(%error, "ignoring etcd's files beside this member's own data"),
+        }
+        Ok(())
+    }
+
+    fn import(&self, log_end: Position, store: Store) -> Result<Machine, Error> {
+        let Opened { journal, database, path } = self.open()?;
+        if journal.end() != log_end {
+            return Err(Error::InUse(path));
+        }
+        let mut machine = database.import(store).map_err(|problem| problem.in_file(path))?;
+        for entry in
+            journal.entries.iter().filter(|entry| entry.index > database.applied && !v2::concerns(entry))
+        {
+            replay(&mut machine, entry, self.shortest_lease_seconds)?;
+        }
+        Ok(machine)
+    }
+
+    fn open(&self) -> Result<Opened, Error> {
+        let mut path = self.database();
+        let mut database = open_database(&path)?;
+        let journal = self.journal(|entry| entry.index > database.applied || v2::concerns(entry))?;
+        // etcd stopped between receiving a leader's database and putting it in place.
+        let received = self.member().join(format!("snap/{:016x}.snap.db", journal.snapshot.index));
+        if database.applied < journal.snapshot.index && received.exists() {
+            (database, path) = (open_database(&received)?, received);
+        }
+        if database.applied < journal.snapshot.index {
+            return Err(damage("it is older than the start of etcd's log").in_file(path));
+        }
+        Ok(Opened { journal, database, path })
+    }
+
+    fn journal(&self, is_needed: impl Fn(&Entry) -> bool) -> Result<Journal, Error> {
+        let (files, mut reading) = (self.log_files()?, Reading::default());
+        for (place, path) in files.iter().enumerate() {
+            let added = LogFile::open(path)
+                .and_then(|file| reading.add_file(file, place + 1 == files.len(), &is_needed));
+            added.map_err(|problem| problem.in_file(path))?;
+        }
+        reading.finish().map_err(|problem| problem.in_file(files[0].parent().unwrap_or(&files[0])))
+    }
+
+    fn v2_store(&self, Journal { snapshot, entries, .. }: &Journal) -> Result<V2Store, Error> {
+        let mut store = V2Store::default();
+        if snapshot.index != 0 {
+            let path =
+                self.member().join(format!("snap/{:016x}-{:016x}.snap", snapshot.term, snapshot.index));
+            let parse = |json: Vec<u8>| {
+                V2Store::of_snapshot(&json).ok_or_else(|| damage("its members are not valid"))
+            };
+            store =
+                log::read_snapshot_file(&path).and_then(parse).map_err(|problem| problem.in_file(path))?;
+        }
+        for entry in entries.iter().filter(|entry| v2::concerns(entry)) {
+            let invalid =
+                || damage(format!("entry {} of its log is not valid", entry.index)).in_file(self.member());
+            store.apply(entry, self.most_learners).ok_or_else(invalid)?;
+        }
+        Ok(store)
+    }
+}
+
+/// Under bbolt's own lock, which keeps etcd out while the file is read.
+fn open_database(path: &Path) -> Result<Database<File>, Error> {
+    let file = File::open(path).map_err(|error| Problem::from(error).in_file(path))?;
+    match file.try_lock_shared() {
+        Ok(()) => Database::open(file).map_err(|problem| problem.in_file(path)),
+        Err(TryLockError::WouldBlock) => Err(Error::InUse(path.into())),
+        Err(TryLockError::Error(source)) => Err(Error::Io { path: path.into(), source }),
+    }
+}

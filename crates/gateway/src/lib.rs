@@ -1,0 +1,80 @@
+//! One local address for a cluster whose members come and go. `docs/local-gateway.md` describes it.
+//!
+//! It relays bytes and knows nothing of the requests in them. So it leaves a member by closing connections, and
+//! clients make new ones.
+
+mod probe;
+mod relay;
+mod routes;
+
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
+
+use quorate_net::{Dialer, Endpoint, Listener, Tls};
+use tokio::{
+    sync::{mpsc, watch},
+    task::{AbortHandle, JoinSet},
+    time::{MissedTickBehavior, interval},
+};
+
+use self::{
+    probe::{Prober, Report},
+    relay::Relay,
+    routes::Routes,
+};
+
+/// With [`probe::TIME_LIMIT`], this leaves a frozen member within 2.5 s.
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Gateway {
+    pub listener: Listener,
+    /// Members to start from, which are never forgotten.
+    pub endpoints: Vec<Endpoint>,
+    /// For calling members that have TLS.
+    pub tls: Option<Tls>,
+    /// Clients speak plain text, and the gateway makes the TLS connections for them.
+    pub originates_tls: bool,
+}
+
+impl Gateway {
+    pub async fn run(mut self) -> Infallible {
+        let routes = watch::Sender::new(Routes::new(&self.endpoints));
+        let dialer = Dialer::new(self.tls.clone());
+        let relay = Relay { routes: routes.subscribe(), dialer, originates_tls: self.originates_tls };
+        let accept = async {
+            loop {
+                tokio::spawn(relay.clone().serve(self.listener.accept().await));
+            }
+        };
+        tokio::select! {
+            never = follow(routes, self.tls) => never,
+            never = accept => never,
+        }
+    }
+}
+
+/// Keeps one probe going for each route.
+async fn follow(routes: watch::Sender<Routes>, tls: Option<Tls>) -> Infallible {
+    let (sender, mut reports) = mpsc::channel(64);
+    let (mut tasks, mut probes) = (JoinSet::new(), BTreeMap::<Endpoint, AbortHandle>::new());
+    loop {
+        let urls = routes.borrow().urls();
+        probes.extract_if(.., |url, _| !urls.contains(url)).for_each(|(_, probe)| probe.abort());
+        while tasks.try_join_next().is_some() {}
+        for url in urls {
+            let start = |url: &Endpoint| tasks.spawn(keep_probing(url.clone(), tls.clone(), sender.clone()));
+            probes.entry(url).or_insert_with_key(start);
+        }
+        if let Some((url, report)) = reports.recv().await {
+            routes.send_if_modified(|routes| routes.record(&url, report));
+        }
+    }
+}
+
+async fn keep_probing(url: Endpoint, tls: Option<Tls>, reports: mpsc::Sender<(Endpoint, Report)>) {
+    let (mut prober, mut ticks) = (Prober::new(&url, tls), interval(PROBE_INTERVAL));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    while !reports.is_closed() {
+        ticks.tick().await;
+        reports.send((url.clone(), prober.probe().await)).await.ok();
+    }
+}

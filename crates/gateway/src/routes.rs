@@ -1,0 +1,215 @@
+//! Which addresses lead to the cluster, and which of them is best. It has no clock or socket.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use quorate_net::Endpoint;
+use quorate_proto::etcdserverpb::Member;
+use tracing::{info, warn};
+
+use crate::probe::{Answer, Report};
+
+const MOST_LEARNED_ROUTES: usize = 64;
+
+/// The best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Health {
+    Serving,
+    Alive,
+    /// Unfit once, as all members are during an election.
+    Faltering,
+    Unfit,
+    Unknown,
+    Down,
+    /// Never used: it is, or may be, of another cluster.
+    Foreign,
+}
+
+struct Route {
+    health: Health,
+    /// The least of late, since load only ever adds to it.
+    round_trip: Duration,
+    /// The member that advertises it, unless the operator gave it.
+    learned_for: Option<u64>,
+}
+
+pub(crate) struct Routes {
+    all: BTreeMap<Endpoint, Route>,
+    cluster_id: Option<u64>,
+}
+
+impl Routes {
+    pub(crate) fn new(given: &[Endpoint]) -> Self {
+        let route = || Route { health: Health::Unknown, round_trip: Duration::MAX, learned_for: None };
+        Self { all: given.iter().map(|url| (url.clone(), route())).collect(), cluster_id: None }
+    }
+
+    pub(crate) fn urls(&self) -> Vec<Endpoint> {
+        self.all.keys().cloned().collect()
+    }
+
+    /// In the order in which a new connection should try them.
+    pub(crate) fn ranked(&self) -> Vec<Endpoint> {
+        let mut usable: Vec<_> =
+            self.all.iter().filter(|(_, route)| route.health != Health::Foreign).collect();
+        usable.sort_by_key(|(_, route)| (route.health, route.round_trip));
+        usable.into_iter().map(|(url, _)| url.clone()).collect()
+    }
+
+    pub(crate) fn has_a_live_one(&self) -> bool {
+        self.best_health() < Health::Unknown
+    }
+
+    /// Closing a connection fails its calls, so it takes a better member to go to.
+    pub(crate) fn should_leave(&self, url: &Endpoint) -> bool {
+        match self.all.get(url).map(|route| route.health) {
+            None | Some(Health::Foreign) => true,
+            Some(Health::Down) => self.has_a_live_one(),
+            Some(Health::Unfit) => self.best_health() == Health::Serving,
+            Some(_) => false,
+        }
+    }
+
+    fn best_health(&self) -> Health {
+        self.all.values().map(|route| route.health).min().unwrap_or(Health::Down)
+    }
+
+    /// Returns whether connections should think again.
+    pub(crate) fn record(&mut self, url: &Endpoint, Report { answer, took }: Report) -> bool {
+        let Some(&Route { health: old, learned_for, .. }) = self.all.get(url) else { return false };
+        let (health, reason) = match &answer {
+            Answer::Members(list) => {
+                let header = list.header.unwrap_or_default();
+                if learned_for.is_none() && !self.is_cluster_alive_without(url) {
+                    self.adopt(header.cluster_id);
+                }
+                // A member that advertises `localhost` on another machine must not lead to whatever runs here.
+                let is_ours = self.cluster_id == Some(header.cluster_id)
+                    && learned_for.is_none_or(|member| member == header.member_id);
+                if is_ours {
+                    (Health::Serving, "")
+                } else {
+                    (Health::Foreign, "another cluster or member answers")
+                }
+            }
+            _ if old == Health::Foreign => return false,
+            Answer::Denied => (Health::Serving, ""),
+            Answer::Unfit(reason) if matches!(old, Health::Faltering | Health::Unfit) => {
+                (Health::Unfit, &reason[..])
+            }
+            Answer::Unfit(reason) => (Health::Faltering, &reason[..]),
+            Answer::Unclear(reason) => (Health::Alive, &reason[..]),
+            Answer::Silent(reason) => (Health::Down, &reason[..]),
+        };
+        match health {
+            _ if health == old => {}
+            Health::Serving => info!(endpoint = %url, "a member is serving"),
+            _ => warn!(endpoint = %url, state = ?health, reason, "a member is not known to be serving"),
+        }
+        if let Some(route) = self.all.get_mut(url) {
+            route.health = health;
+            route.round_trip = took.min(route.round_trip.saturating_add(route.round_trip / 8));
+        }
+        // One list at a time, or a member that lags would have routes come and go.
+        let has_lost_routes = match &answer {
+            Answer::Members(list) if self.ranked().first() == Some(url) => self.learn(url, &list.members),
+            _ => false,
+        };
+        health != old || has_lost_routes
+    }
+
+    fn is_cluster_alive_without(&self, url: &Endpoint) -> bool {
+        let is_alive = |(other, route): (&Endpoint, &Route)| other != url && route.health < Health::Unknown;
+        self.cluster_id.is_some() && self.all.iter().any(is_alive)
+    }
+
+    /// Clients are never split between two clusters: what led to the old one has to prove itself again.
+    fn adopt(&mut self, cluster_id: u64) {
+        if self.cluster_id.replace(cluster_id).is_some_and(|old| old != cluster_id) {
+            warn!(cluster = format!("{cluster_id:x}"), "moving to another cluster, since the first is gone");
+            self.all.values_mut().for_each(|route| route.health = Health::Foreign);
+        }
+    }
+
+    /// Returns whether it dropped any.
+    fn learn(&mut self, source: &Endpoint, members: &[Member]) -> bool {
+        let voters = members.iter().filter(|member| !member.is_learner);
+        let urls = voters.flat_map(|member| member.client_ur_ls.iter().map(|url| (url, member.id)));
+        let urls = urls.filter_map(|(url, member)| Some((url.parse::<Endpoint>().ok()?, member)));
+        // What clients send must suit every route, and a socket file is only of use on its own machine.
+        let urls = urls.filter(|(url, _)| url.is_tls() == source.is_tls() && !url.is_unix());
+        let advertised: Vec<(Endpoint, u64)> = urls.take(MOST_LEARNED_ROUTES).collect();
+        let is_gone = |url: &Endpoint, route: &mut Route| {
+            route.learned_for.is_some_and(|member| !advertised.contains(&(url.clone(), member)))
+        };
+        let dropped = self.all.extract_if(.., is_gone).count();
+        for (url, member) in advertised {
+            let unproven =
+                Route { health: Health::Foreign, round_trip: Duration::MAX, learned_for: Some(member) };
+            self.all.entry(url).or_insert(unproven);
+        }
+        dropped > 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use quorate_proto::etcdserverpb::{MemberListResponse, ResponseHeader};
+
+    use super::*;
+
+    fn url(member: u64) -> Endpoint {
+        format!("http://m{member}:2379").parse().unwrap()
+    }
+
+    fn list(cluster_id: u64, member_id: u64, members: &[u64]) -> Answer {
+        let member = |&id: &u64| Member { id, client_ur_ls: vec![url(id).to_string()], ..Member::default() };
+        let header = Some(ResponseHeader { cluster_id, member_id, ..ResponseHeader::default() });
+        Answer::Members(MemberListResponse { header, members: members.iter().map(member).collect() })
+    }
+
+    fn hear(routes: &mut Routes, member: u64, milliseconds: u64, answer: Answer) {
+        routes.record(&url(member), Report { answer, took: Duration::from_millis(milliseconds) });
+    }
+
+    #[test]
+    fn the_nearest_healthy_member_comes_first_and_an_election_moves_nobody() {
+        let mut routes = Routes::new(&[1, 2, 3].map(url));
+        for (member, milliseconds) in [(1, 9), (2, 1), (3, 5), (2, 400)] {
+            hear(&mut routes, member, milliseconds, Answer::Denied);
+        }
+        assert_eq!(routes.ranked(), [2, 3, 1].map(url));
+        hear(&mut routes, 2, 1, Answer::Unfit(String::new()));
+        assert_eq!((routes.ranked(), routes.should_leave(&url(2))), ([3, 1, 2].map(url).into(), false));
+        hear(&mut routes, 2, 1, Answer::Unfit(String::new()));
+        assert!(routes.should_leave(&url(2)));
+        for member in [1, 2, 3] {
+            hear(&mut routes, member, 1500, Answer::Silent(String::new()));
+        }
+        assert!(!routes.should_leave(&url(2)), "there is nowhere to go");
+    }
+
+    #[test]
+    fn an_advertised_address_is_used_once_its_member_answers_there() {
+        let mut routes = Routes::new(&[url(1)]);
+        hear(&mut routes, 1, 1, list(7, 1, &[1, 2, 3, 4, 5]));
+        hear(&mut routes, 2, 2, list(7, 2, &[1, 2]));
+        hear(&mut routes, 3, 2, list(8, 3, &[3]));
+        hear(&mut routes, 4, 2, list(7, 1, &[1]));
+        hear(&mut routes, 5, 2, Answer::Denied);
+        assert_eq!((routes.ranked(), routes.urls().len()), ([1, 2].map(url).into(), 5));
+        hear(&mut routes, 1, 1, list(7, 1, &[3]));
+        assert_eq!((routes.urls(), routes.should_leave(&url(2))), ([1, 3].map(url).into(), true));
+    }
+
+    #[test]
+    fn another_cluster_is_used_only_once_the_first_is_gone_and_then_alone() {
+        let mut routes = Routes::new(&[1, 2].map(url));
+        hear(&mut routes, 1, 5, list(7, 1, &[1]));
+        hear(&mut routes, 2, 1, list(8, 2, &[2]));
+        assert_eq!(routes.ranked(), [url(1)]);
+        hear(&mut routes, 1, 5, Answer::Silent(String::new()));
+        hear(&mut routes, 2, 1, list(8, 2, &[2]));
+        hear(&mut routes, 1, 5, list(7, 1, &[1]));
+        assert_eq!((routes.ranked(), routes.should_leave(&url(1))), ([url(2)].into(), true));
+    }
+}

@@ -1,0 +1,132 @@
+//! `quorate gateway start`, with the flags of etcd's gateway.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs, UdpSocket},
+    path::{Path, PathBuf},
+};
+
+use quorate_gateway::Gateway;
+use quorate_net::{Endpoint, Listener, Role, SocketOptions, Tls, TlsOptions};
+use tracing::{info, warn};
+
+use crate::{Failure, logging, member::allow_many_files, signals, systemd};
+
+/// The flags may come before `start`, as with etcd.
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(value_parser = ["start"])]
+    command: String,
+    /// Members to start from, as HOST:PORT or URLs. It finds the others
+    #[arg(long, value_delimiter = ',', default_value = "127.0.0.1:2379")]
+    endpoints: Vec<String>,
+    /// HOST:PORT or unix:///PATH
+    #[arg(long, default_value = "127.0.0.1:23790")]
+    listen_addr: String,
+    /// A client certificate for members with TLS, with which it learns their health and their peers
+    #[arg(long, requires = "key_file")]
+    cert_file: Option<PathBuf>,
+    /// The key of --cert-file
+    #[arg(long, requires = "cert_file")]
+    key_file: Option<PathBuf>,
+    /// The CA that signed the members' certificates
+    #[arg(long)]
+    trusted_ca_file: Option<PathBuf>,
+    /// Take plain connections, and make the TLS for them. Every caller then acts as --cert-file
+    #[arg(long, requires = "cert_file")]
+    originate_tls: bool,
+    /// Ignored: every member is tried each second
+    #[arg(long)]
+    retry_delay: Option<String>,
+    #[arg(long, hide = true)]
+    discovery_srv: Option<String>,
+    #[arg(long, hide = true)]
+    discovery_srv_name: Option<String>,
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    insecure_discovery: Option<bool>,
+}
+
+pub async fn run(options: Options) -> Result<(), Failure> {
+    let terminated = signals::termination()?;
+    logging::start_plain()?;
+    allow_many_files();
+    let gateway = options.bind()?;
+    info!(address = gateway.listener.address(), "ready to proxy client requests");
+    if let Err(error) = systemd::notify_ready() {
+        warn!(%error, "cannot tell systemd that the gateway is ready");
+    }
+    tokio::select! {
+        never = gateway.run() => match never {},
+        () = terminated => Ok(()),
+    }
+}
+
+impl Options {
+    fn bind(self) -> Result<Gateway, Failure> {
+        if self.discovery_srv.is_some_and(|domain| !domain.is_empty()) {
+            return Err("--discovery-srv is not supported; name any one member in --endpoints".into());
+        }
+        let scheme = if self.cert_file.is_some() { "https" } else { "http" };
+        let endpoints = self.endpoints.iter().map(|text| parse("--endpoints", scheme, text));
+        let endpoints: Vec<Endpoint> = endpoints.collect::<Result<_, _>>()?;
+        let address = parse("--listen-addr", "http", &self.listen_addr)?;
+        if address.is_tls() {
+            return Err("the gateway ends no TLS; give --listen-addr as HOST:PORT or unix:///PATH".into());
+        }
+        if endpoints.iter().any(|url| url.is_tls() != endpoints[0].is_tls()) {
+            return Err("only some of --endpoints have TLS; give them all the same scheme".into());
+        }
+        if let Some(own) = endpoints.iter().find(|url| leads_to(url, &address)) {
+            return Err(format!(
+                "the endpoint {own} is the gateway's own address; change it or --listen-addr"
+            )
+            .into());
+        }
+        let tls = TlsOptions {
+            cert_file: self.cert_file,
+            key_file: self.key_file,
+            trusted_ca_file: self.trusted_ca_file,
+            ..TlsOptions::default()
+        };
+        let tls = match tls.cert_file {
+            Some(_) => Tls::load(&tls, Role::Client, Path::new(""), &[])?,
+            None => None,
+        };
+        if tls.is_none() && endpoints[0].is_tls() {
+            warn!(
+                "without --cert-file, the gateway finds no other members and cannot tell which have a leader"
+            );
+        }
+        let listener = Listener::bind(&[address], None, SocketOptions::default())?.remove(0);
+        let is_open = listener.address().parse().is_ok_and(|bound: SocketAddr| !bound.ip().is_loopback());
+        if self.originate_tls && is_open {
+            return Err(
+                "--originate-tls lends the certificate to every caller; listen on loopback or a Unix socket"
+                    .into(),
+            );
+        }
+        Ok(Gateway { listener, endpoints, tls, originates_tls: self.originate_tls })
+    }
+}
+
+fn parse(flag: &str, scheme: &str, text: &str) -> Result<Endpoint, Failure> {
+    let url = if text.contains("://") { text.to_owned() } else { format!("{scheme}://{}", text.trim()) };
+    Ok(url.parse().map_err(|error| format!("invalid {flag}: {error}"))?)
+}
+
+/// A name that does not resolve yet may be of a member that has not started.
+fn leads_to(url: &Endpoint, listening: &Endpoint) -> bool {
+    if url.is_unix() || listening.is_unix() {
+        return url.socket_path() == listening.socket_path();
+    }
+    let addresses = |url: &Endpoint| -> Vec<IpAddr> {
+        match url.host() {
+            "" => vec![Ipv4Addr::UNSPECIFIED.into()],
+            host => (host, 0).to_socket_addrs().into_iter().flatten().map(|found| found.ip()).collect(),
+        }
+    };
+    let is_of_this_machine = |ip: IpAddr| UdpSocket::bind((ip, 0)).is_ok();
+    let reaches = |ip: IpAddr| {
+        addresses(listening).iter().any(|own| *own == ip || (own.is_unspecified() && is_of_this_machine(ip)))
+    };
+    url.port() == listening.port() && addresses(url).into_iter().any(reaches)
+}
