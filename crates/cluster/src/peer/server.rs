@@ -101,7 +101,7 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
     let (mut channel, theirs) = exchange(connection, ours.clone()).await?;
     if let Some(mismatch) = ours.mismatch(&theirs) {
         warn!(?address, peer_urls = ?theirs.peer_urls, reason = %mismatch, "refused a peer");
-        if let (Mismatch::Birth, Some(core)) = (mismatch, core) {
+        if let (Mismatch::Birth | Mismatch::Seed, Some(core)) = (mismatch, core) {
             repair::halt_if_twin(core, theirs);
         }
         return Ok(());

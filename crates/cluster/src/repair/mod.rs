@@ -37,6 +37,7 @@ pub(crate) async fn conclude(
         Kind::Difference => {}
         Kind::Twin(elder) => {
             (identity.birth, identity.latest_members) = (elder.birth, elder.members);
+            identity.restored_from = elder.restored_from;
             notice.needs_operator = state.is_some_and(|state| has_taken_writes(&state));
         }
         Kind::Final | Kind::Removal | Kind::Restart => return error,

@@ -1,5 +1,8 @@
 //! Raft on top of a restored state.
 
+use quorate_harness::eventually;
+use quorate_proto::etcdserverpb::MemberAddRequest;
+
 use super::*;
 
 #[tokio::test]
@@ -19,6 +22,29 @@ async fn late_and_wiped_members_get_the_restored_state() {
         assert_eq!(client.value("later").await.as_deref(), Some("value"));
     }
     assert!(cluster[0].status().await.raft_term > source[0].status().await.raft_term);
+}
+
+#[tokio::test]
+async fn a_wiped_first_member_gives_up_the_empty_cluster_that_it_founded() {
+    let (file, _source) = small_snapshot("restored").await;
+    let mut cluster = plan(programs::quorate(), 3).flag("initial-cluster-state", "existing").lay_out();
+    let alone = format!("{}={}", cluster[0].name, cluster[0].peer_url);
+    cluster[0].set_flag("initial-cluster", alone);
+    cluster[0].set_flag("initial-cluster-state", "new");
+    restore(&file, &cluster[0], &[]).await;
+    cluster[0].start().await;
+    for index in [1, 2] {
+        let add = MemberAddRequest { peer_ur_ls: vec![cluster[index].peer_url.clone()], is_learner: false };
+        eventually("the addition", async || cluster[0].client().try_call(add.clone()).await).await;
+        cluster[index].start().await;
+    }
+    cluster.kill_all();
+    cluster[0].wipe();
+    cluster[0].start().await;
+    cluster.start([1, 2]).await;
+    cluster[0].process().wait_for("set the old files aside").await;
+    eventually("the restored state", async || cluster[0].client().try_call(get("key")).await).await;
+    assert_eq!(cluster[0].client().value("key").await.as_deref(), Some("restored"));
 }
 
 #[tokio::test]
