@@ -15,8 +15,8 @@ pub enum Error {
     )]
     NoLog(PathBuf),
     #[error(
-        "{path:?} is damaged ({problem}); if a majority of the members are sound, start this one on an empty \
-         folder to get a copy from them, and otherwise restore a snapshot"
+        "{path:?} is damaged ({problem}); once a majority of the members have taken over, start this one on an \
+         empty folder to get a copy from them; if they cannot, restore a snapshot"
     )]
     DamagedMember { path: PathBuf, problem: String },
     #[error("{0:?} is in use; stop etcd, and any etcdutl, before starting quorate on its folder")]
@@ -26,8 +26,8 @@ pub enum Error {
     )]
     Removed(PathBuf),
     #[error(
-        "etcd has raised its CORRUPT alarm for the member in {0:?}; start it on an empty folder to get a copy \
-         from the others"
+        "etcd has raised its CORRUPT alarm for the member in {0:?}; once the others have taken over, start it \
+         on an empty folder to get a copy from them"
     )]
     Corrupt(PathBuf),
     #[error(
@@ -36,8 +36,8 @@ pub enum Error {
     )]
     V2Content(String),
     #[error(
-        "entry {0} is only in etcd's log, and what it did depends on etcd's version; start etcd again, write any \
-         key, stop it with SIGTERM, and then start quorate"
+        "entry {0} is only in etcd's log, and what it did depends on etcd's version; start etcd again on every \
+         member, write any key, stop them with SIGTERM, and then start quorate"
     )]
     Uncertain(u64),
     #[error(

@@ -22,8 +22,11 @@ use self::{
     routes::Routes,
 };
 
-/// With [`probe::TIME_LIMIT`], this leaves a frozen member within 2.5 s.
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+const _: () = assert!(
+    PROBE_INTERVAL.as_millis() + probe::TIME_LIMIT.as_millis() <= 2500,
+    "the manual says that a frozen member is left within 2.5 s"
+);
 
 pub struct Gateway {
     pub listener: Listener,

@@ -79,16 +79,18 @@ impl Routes {
         let (health, reason) = match &answer {
             Answer::Members(list) => {
                 let header = list.header.unwrap_or_default();
-                if learned_for.is_none() && !self.is_cluster_alive_without(url) {
-                    self.adopt(header.cluster_id);
-                }
+                // For good: clients that met another cluster's revisions would take them for their own.
+                let cluster_id = *self.cluster_id.get_or_insert(header.cluster_id);
                 // A member that advertises `localhost` on another machine must not lead to whatever runs here.
-                let is_ours = self.cluster_id == Some(header.cluster_id)
-                    && learned_for.is_none_or(|member| member == header.member_id);
-                if is_ours {
-                    (Health::Serving, "")
+                if learned_for.is_some_and(|member| member != header.member_id) {
+                    (Health::Foreign, "another member answers")
+                } else if header.cluster_id != cluster_id {
+                    (
+                        Health::Foreign,
+                        "another cluster answers; to use it, restart the gateway and its clients",
+                    )
                 } else {
-                    (Health::Foreign, "another cluster or member answers")
+                    (Health::Serving, "")
                 }
             }
             _ if old == Health::Foreign => return false,
@@ -115,19 +117,6 @@ impl Routes {
             _ => false,
         };
         health != old || has_lost_routes
-    }
-
-    fn is_cluster_alive_without(&self, url: &Endpoint) -> bool {
-        let is_alive = |(other, route): (&Endpoint, &Route)| other != url && route.health < Health::Unknown;
-        self.cluster_id.is_some() && self.all.iter().any(is_alive)
-    }
-
-    /// Clients are never split between two clusters: what led to the old one has to prove itself again.
-    fn adopt(&mut self, cluster_id: u64) {
-        if self.cluster_id.replace(cluster_id).is_some_and(|old| old != cluster_id) {
-            warn!(cluster = format!("{cluster_id:x}"), "moving to another cluster, since the first is gone");
-            self.all.values_mut().for_each(|route| route.health = Health::Foreign);
-        }
     }
 
     /// Returns whether it dropped any.
@@ -202,14 +191,15 @@ mod tests {
     }
 
     #[test]
-    fn another_cluster_is_used_only_once_the_first_is_gone_and_then_alone() {
+    fn another_cluster_is_not_used_even_once_the_first_is_gone() {
         let mut routes = Routes::new(&[1, 2].map(url));
         hear(&mut routes, 1, 5, list(7, 1, &[1]));
         hear(&mut routes, 2, 1, list(8, 2, &[2]));
         assert_eq!(routes.ranked(), [url(1)]);
         hear(&mut routes, 1, 5, Answer::Silent(String::new()));
         hear(&mut routes, 2, 1, list(8, 2, &[2]));
-        hear(&mut routes, 1, 5, list(7, 1, &[1]));
-        assert_eq!((routes.ranked(), routes.should_leave(&url(1))), ([url(2)].into(), true));
+        assert_eq!(routes.ranked(), [url(1)]);
+        hear(&mut routes, 1, 5, list(8, 1, &[1]));
+        assert_eq!((routes.ranked(), routes.should_leave(&url(1))), (vec![], true));
     }
 }

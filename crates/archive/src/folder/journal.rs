@@ -63,7 +63,7 @@ impl Reading {
             }
         }
         self.checksum = Some(file.checksum);
-        Ok(())
+        file.check_rest_is_blank()
     }
 
     pub(super) fn finish(self) -> Result<Journal, Problem> {

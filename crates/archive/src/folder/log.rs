@@ -153,6 +153,20 @@ impl<R: Read> LogFile<R> {
         };
         record.map(Some).map_err(|_| invalid())
     }
+
+    /// Records after a gap may have been acknowledged: the gap is then damage, and not the end of the log.
+    pub(super) fn check_rest_is_blank(&mut self) -> Result<(), Problem> {
+        loop {
+            let bytes = self.file.fill_buf()?;
+            if bytes.iter().any(|byte| *byte != 0) {
+                return Err(damage("it goes on after a gap"));
+            }
+            match bytes.len() {
+                0 => return Ok(()),
+                length => self.file.consume(length),
+            }
+        }
+    }
 }
 
 fn has_unwritten_sector(record: &[u8], offset: usize) -> bool {

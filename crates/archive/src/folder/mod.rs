@@ -115,15 +115,15 @@ impl EtcdFolder {
     /// Restore guides have operators swap `member` for a new one. Carrying on with our own data would then
     /// look like a restore that had worked.
     fn check_leftovers(&self, occupant: &Occupant) -> Result<(), Error> {
+        if let Some(taken) = occupant.etcd_log_end {
+            return self.check_unchanged_since(taken);
+        }
         // Unlike the time of modification, this one does not survive a move or a copy.
         let changed = |path: &Path| fs::metadata(path).ok().map(|file| (file.ctime(), file.ctime_nsec()));
         let newest = changed(&self.member()).max(changed(&self.database()));
         if occupant.restored_from != 0 && newest < changed(&occupant.file) {
             info!(folder = ?self.member(), "etcd's files were taken in earlier, and can be removed");
             return Ok(());
-        }
-        if let Some(taken) = occupant.etcd_log_end {
-            return self.check_unchanged_since(taken);
         }
         // Restoring the same snapshot again, or a damaged one, writes the file anew. Changing its owner does not.
         let written = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();

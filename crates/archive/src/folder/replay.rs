@@ -4,7 +4,8 @@ use bytes::Bytes;
 use prost::{Message, Oneof};
 use quorate_credentials::{decode_hash, hash_password};
 use quorate_machine::{
-    AuthChange, Caller, Grant, Machine, NewPassword, NewUser, Operation, check_delete, check_put, check_txn,
+    AuthChange, AuthCommand, AuthRefusal, Caller, Grant, Machine, NewPassword, NewUser, Operation, Refusal,
+    Reply, check_delete, check_put, check_txn,
 };
 use quorate_proto::etcdserverpb::{alarm_request::AlarmAction, request_op::Request as Step, *};
 use quorate_store::LeaseId;
@@ -115,12 +116,32 @@ pub(super) fn replay(machine: &mut Machine, entry: &Entry, shortest_lease_second
         return Err(uncertain());
     }
     if sender.may(&operation, machine) {
-        // A refusal here was one in etcd too.
-        machine.apply(operation)?;
+        let is_in_doubt = doubt_about(&operation);
+        if is_in_doubt(&machine.apply(operation)?.result) {
+            return Err(uncertain());
+        }
     } else if sender.may_have_slipped_through(operation, machine) {
         return Err(uncertain());
     }
     Ok(())
+}
+
+/// Tells the results that some release of etcd would not have had. Any other refusal was one in etcd too.
+fn doubt_about(operation: &Operation) -> fn(&Result<Reply, Refusal>) -> bool {
+    let puts = |step: &RequestOp| matches!(step.request, Some(Step::RequestPut(_)));
+    match operation {
+        // Older ones do not look into nested txns for what takes space.
+        Operation::Txn(txn) if !txn.success.iter().chain(&txn.failure).any(puts) => {
+            |result| matches!(result, Err(Refusal::NoSpace))
+        }
+        // They also grant ranges that are empty.
+        Operation::Auth(AuthCommand { change: Some(AuthChange::GrantPermission(_)), .. }) => {
+            |result| matches!(result, Err(Refusal::Auth(AuthRefusal::InvalidManagement)))
+        }
+        // The database may be ahead of its own index here, and then the entries before this one met the alarm.
+        Operation::DisarmAlarm(_) => |result| !matches!(result, Ok(Reply::Disarmed)),
+        _ => |_| false,
+    }
 }
 
 impl Sender {

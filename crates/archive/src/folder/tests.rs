@@ -60,6 +60,13 @@ fn only_the_last_write_may_be_torn() {
         assert!(!outline(&[torn, &whole]).unwrap_err().contains("follow on"));
     }
     assert!(outline(&[&whole, &whole]).unwrap_err().contains("follow on"));
+
+    let first_ends_at = log_of(&[]).len() - 16;
+    for gap in [1024..1536, first_ends_at..first_ends_at + 8] {
+        let mut longer = log_of(&[entry(2, 2, [7; 2000]), entry(2, 3, "")]);
+        longer[gap].fill(0);
+        assert!(outline(&[&longer]).unwrap_err().contains("after a gap"));
+    }
 }
 
 #[test]
@@ -145,4 +152,18 @@ fn requests_are_judged_as_etcd_did_or_not_at_all() {
     let nested = txn(Step::RequestTxn(txn(Step::RequestPut(put("his")))));
     assert_eq!(send("ann", 7, Some(Request::Txn(nested))), Err(true));
     assert_eq!(send("root", 7, None), Err(true));
+
+    let perm = Some(Permission { key: "z".into(), range_end: "a".into(), ..Permission::default() });
+    let backwards = Request::GrantPermission(AuthRoleGrantPermissionRequest { name: "ann".into(), perm });
+    assert_eq!(send("root", 7, Some(backwards)), Err(true));
+    let alarm = |action: alarm_request::AlarmAction| {
+        Some(Request::Alarm(AlarmRequest {
+            action: action.into(),
+            member_id: 1,
+            alarm: AlarmType::Nospace.into(),
+        }))
+    };
+    assert_eq!(send("root", 7, alarm(alarm_request::AlarmAction::Deactivate)), Err(true));
+    assert_eq!(send("root", 7, alarm(alarm_request::AlarmAction::Activate)), Ok(2));
+    assert_eq!(send("root", 7, Some(Request::Txn(txn(Step::RequestPut(put("his")))))), Ok(2));
 }

@@ -39,6 +39,8 @@ pub(crate) struct Census {
     pub(crate) answers: Vec<Hello>,
     /// Other members of the cluster, who have called lately.
     callers: Vec<Hello>,
+    /// The peer URLs of those that answered as members of another cluster.
+    pub(crate) strangers: Vec<String>,
     pub(crate) obstacles: Vec<String>,
     /// A process that is there but says nothing may be a survivor that is paused or overloaded.
     pub(crate) any_silent: bool,
@@ -52,7 +54,8 @@ impl Census {
             match answer.map(|theirs| (ours.mismatch(&theirs), theirs)) {
                 Ok((None, theirs)) => census.answers.push(theirs),
                 Ok((Some(mismatch), theirs)) => {
-                    census.obstacles.push(format!("{:?}: {mismatch}", theirs.peer_urls))
+                    census.obstacles.push(format!("{:?}: {mismatch}", theirs.peer_urls));
+                    census.strangers.extend(theirs.peer_urls);
                 }
                 Err(failure) => {
                     census.any_silent |= failure.kind() == SILENT;

@@ -150,7 +150,7 @@ pub(crate) async fn take_over(
             return join(founder, &heir, &as_founder);
         } else if heir.is_spent {
             obstacles.push(stale_files(settings));
-        } else if let Some(url) = running_etcd(settings, &others).await {
+        } else if let Some(url) = running_etcd(settings, &others, &census).await {
             obstacles = vec![format!("etcd still runs at {url}; stop it on every member")];
         } else if !census.any_silent && !census.all().any(|theirs| theirs.founded || theirs.member_id != 0) {
             match heir.step(&reports(&census, &others), &voters) {
@@ -205,9 +205,12 @@ fn reports(census: &Census, others: &[Member]) -> BTreeMap<u64, Option<Heir>> {
     census.answers.iter().filter(has_spoken).filter_map(report).collect()
 }
 
-async fn running_etcd(settings: &Settings, others: &[Member]) -> Option<String> {
+async fn running_etcd(settings: &Settings, others: &[Member], census: &Census) -> Option<String> {
     let ask = async |url: &String| answers_http(&settings.dialer, url).await.then(|| url.clone());
-    let asked: Vec<_> = others.iter().flat_map(|member| &member.peer_urls).map(ask).collect();
+    // A running quorate answers HTTP there too.
+    let urls =
+        others.iter().flat_map(|member| &member.peer_urls).filter(|url| !census.strangers.contains(url));
+    let asked: Vec<_> = urls.map(ask).collect();
     join_all(asked).await.into_iter().flatten().next()
 }
 
