@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::Duration,
 };
@@ -11,7 +11,10 @@ use std::{
 use quorate_disk::{Fault, unless_full};
 use quorate_machine::{DiskReport, MemberId, Operation};
 use quorate_runtime::blocking;
-use tokio::time::sleep;
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 use tracing::{info, warn};
 
 use crate::{Client, Node, node::Core, repair};
@@ -19,6 +22,8 @@ use crate::{Client, Node, node::Core, repair};
 /// Room for the log, and for rewriting a segment, which is how space comes back. Less on a small disk.
 const RESERVE_BYTES: u64 = 128 << 20;
 const INTERVAL: Duration = Duration::from_millis(250);
+/// A fast disk could take the whole reserve within one interval.
+const BYTES_BETWEEN_LOOKS: usize = 2 << 20;
 /// How long a member must be away before its alarm no longer holds up the others, in intervals.
 const ABSENCE: u32 = 20;
 
@@ -32,11 +37,29 @@ struct Flags {
     is_full: AtomicBool,
     /// Spares each write a look at the alarms.
     any_is_full: AtomicBool,
+    logged_since_look: AtomicUsize,
+    look_is_due: Notify,
+    room_is_wanted: Notify,
 }
 
 impl Space {
     pub(crate) fn is_full(&self) -> bool {
         self.0.is_full.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn count_logged(&self, bytes: usize) {
+        if self.0.logged_since_look.fetch_add(bytes, Ordering::Relaxed) >= BYTES_BETWEEN_LOOKS {
+            self.0.look_is_due.notify_one();
+        }
+    }
+
+    /// Returning space takes some first, and only the log has any to spare.
+    pub(crate) fn ask_for_room(&self) {
+        self.0.room_is_wanted.notify_one();
+    }
+
+    pub(crate) async fn room_wanted(&self) {
+        self.0.room_is_wanted.notified().await;
     }
 
     /// Repeats `work` for as long as the disk is full.
@@ -54,6 +77,7 @@ impl Space {
         for flag in [&self.0.was_refused, &self.0.is_full, &self.0.any_is_full] {
             flag.store(true, Ordering::Relaxed);
         }
+        self.ask_for_room();
         sleep(INTERVAL / 2).await;
     }
 }
@@ -75,10 +99,11 @@ pub(crate) async fn watch_space(core: Arc<Core>, client: Client) {
 async fn measure(core: &Core) {
     let (flags, mut was_full) = (&core.space.0, false);
     loop {
+        flags.logged_since_look.store(0, Ordering::Relaxed);
         let dirs = [core.settings.data_dir.clone(), core.settings.wal_dir.clone()];
         let spaces = blocking(move || dirs.map(|dir| dir.space().ok())).await;
         let is_low = spaces.into_iter().flatten().any(|space| {
-            let reserve = RESERVE_BYTES.min(space.total_bytes / 16);
+            let reserve = RESERVE_BYTES.min(space.total_bytes / 4);
             // The margin keeps the alarm from flapping.
             space.free_bytes < if was_full { reserve + reserve / 4 } else { reserve }
         });
@@ -94,7 +119,7 @@ async fn measure(core: &Core) {
             (true, false) => info!("the disk has space again"),
             _ => {}
         }
-        sleep(INTERVAL).await;
+        timeout(INTERVAL, flags.look_is_due.notified()).await.ok();
     }
 }
 

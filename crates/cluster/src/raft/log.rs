@@ -188,6 +188,7 @@ async fn write_frames(
             space
                 .insist(|| METRICS.wal_sync_seconds.observe_closure_duration(|| wal.write(&records)))
                 .await?;
+            space.count_logged(bytes);
         }
         if let Some(callback) = appended {
             callback.io_completed(Ok(()));

@@ -14,7 +14,12 @@ const HELD_BYTES: usize = 2 << 30;
 
 pub(crate) async fn trim_log(core: Arc<Core>, log: Reader) {
     let mut checkpoints = core.replica.durable();
-    while checkpoints.changed().await.is_ok() {
+    loop {
+        let lacks_room = tokio::select! {
+            biased;
+            () = core.space.room_wanted() => true,
+            changed = checkpoints.changed() => if changed.is_ok() { false } else { return },
+        };
         let Some(covered) = checkpoints.borrow_and_update().meta.last_log_id else { continue };
         // Raft purges only what it knows to be in a snapshot.
         while metrics(&core.raft).snapshot < Some(covered) {
@@ -24,6 +29,7 @@ pub(crate) async fn trim_log(core: Arc<Core>, log: Reader) {
             tokio::time::sleep(std::time::Duration::from_millis(2)).await;
         }
         let unwanted = match core.settings.catch_up_entries {
+            _ if lacks_room => Some(covered.index),
             Some(entries) => covered.index.checked_sub(entries),
             None => covered.index.checked_sub(CATCH_UP_ENTRIES).max(log.last_index_beyond(CATCH_UP_BYTES)),
         };

@@ -22,6 +22,8 @@ const PAUSE_WHEN_FULL: Duration = Duration::from_secs(1);
 
 enum Job {
     Persist(Durable, Option<oneshot::Sender<()>>),
+    /// Holds the place of a checkpoint that a full disk has refused, until that is worth trying again.
+    AwaitSpace,
     Chore(Chore),
 }
 
@@ -68,10 +70,15 @@ impl Upkeep {
                         Some(done) => Finished::Chore(Box::new(done)),
                         // Not insisted on: a checkpoint that waits behind it may free the space.
                         None => {
+                            space.ask_for_room();
                             sleep(PAUSE_WHEN_FULL).await;
                             Finished::Abandoned(chore)
                         }
                     },
+                    Job::AwaitSpace => {
+                        space.wait_after_refusal().await;
+                        Finished::Persisted
+                    }
                     Job::Persist(checkpoint, done) => {
                         let persist = || checkpoint.checkpoint.persist();
                         space.insist(|| METRICS.checkpoint_seconds.observe_closure_duration(persist)).await?;
@@ -130,8 +137,9 @@ impl Upkeep {
             || self.since.entries >= ENTRIES_BETWEEN_CHECKPOINTS
             || self.since.commands >= self.commands_between_checkpoints
             || store.has_retired_files();
-        if due && self.persisting == 0 {
-            unless_full(self.checkpoint(state, None))?;
+        if due && self.persisting == 0 && unless_full(self.checkpoint(state, None))?.is_none() {
+            self.jobs.send(Job::AwaitSpace).ok();
+            self.persisting += 1;
         }
 
         let store = state.machine.store();

@@ -1,6 +1,11 @@
 //! A real file system that fills up: a small tmpfs, in a mount namespace of the member's own.
 
-use std::{fs, io::Write, path::PathBuf, process::Command};
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use quorate_harness::{Client, Code, Member, Plan, READY_LINE, eventually, request};
 use quorate_proto::etcdserverpb::AlarmRequest;
@@ -10,7 +15,7 @@ use crate::programs;
 /// Returns the data folder as it can be reached from outside.
 async fn start_on_small_disk(member: &mut Member) -> PathBuf {
     fs::create_dir(&member.data_dir).unwrap();
-    let script = r#"mount -t tmpfs -o size=160m,mode=700 tmpfs "$0" && echo $$ && exec "$@""#;
+    let script = r#"mount -t tmpfs -o size=256m,mode=700 tmpfs "$0" && echo $$ && exec "$@""#;
     let mut command = Command::new("unshare");
     command
         .args(["--map-root-user", "--mount", "sh", "-c", script])
@@ -19,6 +24,11 @@ async fn start_on_small_disk(member: &mut Member) -> PathBuf {
     command.args(member.flags.iter().map(|(name, value)| format!("--{name}={value}")));
     member.spawn_command(&mut command).wait_for(READY_LINE).await;
     format!("/proc/{}/root{}", member.process().stdout().trim(), member.data_dir.display()).into()
+}
+
+fn fill(folder: &Path) {
+    let mut filler = fs::File::create(folder.join("filler")).unwrap();
+    while filler.write_all(&[1; 4096]).is_ok() {}
 }
 
 /// Returns how many puts were taken first.
@@ -55,9 +65,7 @@ async fn a_disk_that_something_else_fills_stops_writes_until_that_is_removed() {
     let mut cluster = Plan::new(programs::quorate(), 1).lay_out();
     let (folder, client) = (start_on_small_disk(&mut cluster[0]).await, cluster[0].client());
     client.put("before", "value").await;
-    let mut filler = fs::File::create(folder.join("filler")).unwrap();
-    while filler.write_all(&[1; 4096]).is_ok() {}
-    drop(filler);
+    fill(&folder);
 
     client.try_call(request::put("in flight", vec![1; 300_000])).await.ok();
     await_alarms(&client, 1).await;
@@ -70,16 +78,28 @@ async fn a_disk_that_something_else_fills_stops_writes_until_that_is_removed() {
     await_recovery(&client).await;
 }
 
-#[tokio::test]
-async fn a_disk_that_the_keys_fill_recovers_once_they_are_deleted_and_compacted() {
+async fn assert_deleting_recovers(loses_the_reserve: bool) {
     let mut cluster = Plan::new(programs::quorate(), 1).lay_out();
-    start_on_small_disk(&mut cluster[0]).await;
-    let client = cluster[0].client();
+    let (folder, client) = (start_on_small_disk(&mut cluster[0]).await, cluster[0].client());
     let taken = write_until_refused(&client, "key").await;
-    assert!(taken > 300, "{taken}");
+    assert!(taken > 900, "{taken}");
     await_alarms(&client, 1).await;
+    if loses_the_reserve {
+        fill(&folder);
+        assert!(fs::metadata(folder.join("filler")).unwrap().len() > 16 << 20, "the keys took the reserve");
+    }
     let deleted = client.call(request::delete_prefix("key")).await;
     assert_eq!(deleted.deleted, taken);
     client.call(request::compact(deleted.header.unwrap().revision)).await;
     await_recovery(&client).await;
+}
+
+#[tokio::test]
+async fn a_disk_that_the_keys_fill_recovers_once_they_are_deleted_and_compacted() {
+    assert_deleting_recovers(false).await;
+}
+
+#[tokio::test]
+async fn that_works_too_once_something_else_has_taken_the_reserve() {
+    assert_deleting_recovers(true).await;
 }
