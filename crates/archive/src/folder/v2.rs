@@ -107,10 +107,12 @@ impl V2Store {
                 *self.keys.entry(name.to_string()).or_default() |= is_directory;
             }
             ("POST", ["1"]) => drop(self.keys.insert("(in-order keys)".into(), true)),
-            ("DELETE", ["1", name]) if request.expected_value.is_empty() && request.expected_index == 0 => {
-                if request.recursive || self.keys.get(*name) == Some(&false) {
-                    self.keys.remove(*name);
-                }
+            ("DELETE", ["1", name])
+                if request.expected_value.is_empty()
+                    && request.expected_index == 0
+                    && (request.recursive || self.keys.get(*name) == Some(&false)) =>
+            {
+                self.keys.remove(*name);
             }
             ("PUT" | "POST", ["2", ..]) => self.has_auth = true,
             _ => {}

@@ -86,5 +86,6 @@ macro_rules! tests {
 }
 
 tests! {
-    wal store_files store_transfer saved_state peer_frames log_payloads bbolt etcd_log v2_forms flags config_file
+    wal store_files store_transfer saved_state peer_frames log_payloads bbolt etcd_log etcd_journal
+    v2_forms flags config_file
 }
