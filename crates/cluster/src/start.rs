@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use openraft::StorageHelper;
 use quorate_disk::Fault;
 use quorate_machine::State;
 use quorate_net::Port;
@@ -115,6 +116,11 @@ impl Node {
         let local = Arc::new(Local { settings, identity, replica, halt, space, log, logged_birth: 0.into() });
         let links = Arc::new(Links::new(local.clone()));
         let log = Log::start(wal, committed, &local.halt, local.space.clone());
+        let (last, hinted) = (local.log.last().map(Position::from), hinted.map(Position::from));
+        // A lone voter applies only what it has synced itself.
+        if hinted > last && local.identity.has_served && has_the_only_seat(&local, log.clone()).await {
+            return Err(Fault::damaged(local.settings.wal_dir.path(), "the end of the log is missing").into());
+        }
         let (raft, state) = tokio::select! {
             biased;
             error = local.halt.reported() => Err(error),
@@ -122,11 +128,6 @@ impl Node {
         }?;
 
         membership::check_folder(&local.settings, &local.identity, &state.members.list)?;
-        let (last, hinted) = (local.log.last().map(Position::from), hinted.map(Position::from));
-        // A lone voter applies only what it has synced itself.
-        if state.members.list.len() == 1 && local.identity.has_served && hinted > last {
-            return Err(Fault::damaged(local.settings.wal_dir.path(), "the end of the log is missing").into());
-        }
         let doubt = Doubt::at_start(torn, last, hinted);
         let fitness = Fitness::new(raft.clone(), doubt);
         raft.run();
@@ -163,6 +164,15 @@ impl Node {
         spawn(fitness::watch_for_stalls(core.clone(), log));
         Ok(start_duties(core))
     }
+}
+
+/// By the log, since a short one may not be replayed and the checkpoint can be older than any change of members.
+/// A log that cannot be read is left to [`replay`] to report.
+async fn has_the_only_seat(local: &Local, mut log: Log) -> bool {
+    let mut machine = StateMachine::new(local.replica.clone());
+    StorageHelper::new(&mut log, &mut machine).get_membership().await.is_ok_and(|seats| {
+        seats.effective().nodes().map(|(raft_id, _)| *raft_id).eq([local.identity.raft_id])
+    })
 }
 
 /// Returns once all that is known to be committed has been applied.

@@ -105,6 +105,51 @@ fn torn_logs_on_all_members_need_no_operator_even_if_one_stays_down() {
 }
 
 #[test]
+fn a_short_log_is_no_damage_on_a_member_that_was_alone_only_at_its_last_checkpoint() {
+    let script = async |world: &World, _: u64| {
+        for _ in 0..110 {
+            world.client(0).put("k", "").await;
+        }
+        world.add_member(true).await;
+        world.add_member(true).await;
+        let founder = world.host(0);
+        founder.stop(Death::Kill);
+        sleep(3 * SECOND).await;
+        let revision = world.client(1).put("k", [1; 1000]).await;
+        // The whole new term arrives in one frame. Without it, nothing after the checkpoint is known to be committed.
+        assert_eq!(world.agreed_revision().await, revision);
+        founder.stop(Death::Kill);
+        assert!(founder.disk().lose_end_of_last_write(is_log));
+        assert_eq!(world.agreed_revision().await, revision);
+        assert_eq!(founder.exits(), []);
+    };
+    try_scenario(Tuning { snapshot_count: 100, ..TUNING }, 1, 5, None, script).unwrap();
+}
+
+#[test]
+fn a_lone_member_whose_log_lacks_what_it_applied_refuses_to_start() {
+    for seed in 0..5 {
+        let play = async {
+            let world = World::new(1, LONG_LOG);
+            world.heal();
+            world.all_ready().await;
+            world.client(0).put("k", [1; 1000]).await;
+            sleep(SECOND).await;
+            let host = world.host(0);
+            host.stop(Death::Kill);
+            assert!(host.disk().lose_end_of_last_write(is_log));
+            host.start();
+            sleep(5 * SECOND).await;
+            let exits = host.exits();
+            let names_it =
+                |exit: &Exit| matches!(exit, Exit::FailedStart(text) if text.contains("end of the log"));
+            assert!(!exits.is_empty() && exits.iter().all(names_it), "{exits:?}");
+        };
+        simulate(seed, None, play).unwrap();
+    }
+}
+
+#[test]
 fn if_a_write_is_lost_all_the_same_its_last_holder_stops_and_keeps_it() {
     for seed in 0..5 {
         let play = async {
