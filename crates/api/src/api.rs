@@ -7,6 +7,7 @@ use std::{
 
 use quorate_cluster::{Client, Node};
 use quorate_disk::Fault;
+use quorate_machine::{Lineage, Refusal, Role};
 use quorate_proto::etcdserverpb::ResponseHeader;
 use quorate_store::Revision;
 use tokio::sync::{Semaphore, watch};
@@ -38,6 +39,8 @@ pub struct Options {
     pub allowed_origins: Vec<String>,
     pub allowed_hosts: Vec<String>,
     pub authenticator: Authenticator,
+    /// It has `--standby-of`.
+    pub has_source: bool,
 }
 
 impl Options {
@@ -131,11 +134,16 @@ impl Api {
     }
 
     pub(crate) fn header(&self, revision: Revision) -> ResponseHeader {
-        ResponseHeader {
-            cluster_id: self.node.cluster_id(),
-            member_id: self.node.member_id().0,
-            revision: revision.0,
-            raft_term: self.node.leadership().borrow().term,
+        let (cluster_id, raft_term) = self.node.public_ids();
+        ResponseHeader { cluster_id, member_id: self.node.member_id().0, revision: revision.0, raft_term }
+    }
+
+    /// A member that was told to be a standby takes no writes while it waits to become one.
+    pub(crate) fn check_wants_writes(&self) -> Result<(), Refusal> {
+        let is_waiting = |lineage: &Lineage| lineage.role() == Role::Primary && lineage.promoted.is_none();
+        match self.options.has_source && is_waiting(&self.node.lineage().borrow()) {
+            true => Err(Refusal::Standby),
+            false => Ok(()),
         }
     }
 

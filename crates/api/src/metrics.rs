@@ -9,6 +9,8 @@ use prometheus::{
     Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, Registry, TextEncoder, opts,
     register_histogram_vec, register_int_counter, register_int_counter_vec, register_int_gauge,
 };
+use quorate_proto::quoratepb::Duties;
+use quorate_runtime::unix_time;
 
 use crate::{
     ETCD_VERSION, QUORATE_VERSION, Shared,
@@ -168,7 +170,7 @@ pub(crate) fn render(api: &Shared) -> prometheus::Result<String> {
         gauge.set(value);
         readings.register(Box::new(gauge))
     };
-    let size = keys.size();
+    let (size, role) = (keys.size(), state.lineage.role());
     for (name, help, value) in [
         ("etcd_server_has_leader", "1 while this member knows a living leader", leader.is_some().into()),
         ("etcd_server_is_leader", "1 while this member leads", (leader == Some(node.member_id())).into()),
@@ -189,8 +191,29 @@ pub(crate) fn render(api: &Shared) -> prometheus::Result<String> {
         ("etcd_debugging_mvcc_keys_total", "Live keys", keys.live_keys() as i64),
         ("etcd_debugging_mvcc_current_revision", "The store's revision", keys.revision().0),
         ("etcd_debugging_mvcc_compact_revision", "The oldest readable revision", keys.compacted().0),
+        ("quorate_epoch", "How many promotions lie behind the data", state.lineage.epoch as i64),
     ] {
         gauge(opts!(name, help), value)?;
+    }
+    let (Duties { standby, backup }, now_ms) = (node.duties(), unix_time().as_millis() as u64);
+    for (duty, progress) in [("standby", standby), ("backup", backup)] {
+        let Some(progress) = progress else { continue };
+        let lag_ms = now_ms.saturating_sub(progress.in_step_unix_ms.max(progress.began_unix_ms));
+        let gap_end = progress.gaps.last().map_or(0, |gap| gap.last_revision);
+        for (name, help, value) in [
+            ("healthy", "1 while the last try has worked", progress.problem.is_empty().into()),
+            ("revision", "The last revision that has been copied", progress.copied_revision),
+            (
+                "lag_revisions",
+                "Revisions yet to be copied",
+                (progress.wanted_revision - progress.copied_revision).max(0),
+            ),
+            ("lag_seconds", "Since the copy last held everything", (lag_ms / 1000) as i64),
+            ("failures", "Tries that have failed under this leader", progress.failures as i64),
+            ("last_gap_revision", "The last revision that could not be copied, or 0", gap_end),
+        ] {
+            gauge(opts!(format!("quorate_{duty}_{name}"), help), value)?;
+        }
     }
     let (member_id, minor_version) =
         (node.member_id().to_string(), ETCD_VERSION.rsplit_once('.').map_or("", |(minor, _)| minor));
@@ -208,6 +231,7 @@ pub(crate) fn render(api: &Shared) -> prometheus::Result<String> {
             "cluster_version",
             minor_version,
         ),
+        ("quorate_role", "The cluster's part in a succession", "role", &role.as_str_name().to_lowercase()),
         ("quorate_version", "This member's own version", "version", QUORATE_VERSION),
     ] {
         gauge(opts!(name, help).const_label(label, value), 1)?;

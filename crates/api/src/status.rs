@@ -18,6 +18,7 @@ pub(crate) enum Code {
     PermissionDenied = 7,
     ResourceExhausted = 8,
     FailedPrecondition = 9,
+    Aborted = 10,
     OutOfRange = 11,
     Unimplemented = 12,
     Internal = 13,
@@ -31,6 +32,7 @@ impl Code {
         match self {
             Self::Canceled | Self::DeadlineExceeded => StatusCode::REQUEST_TIMEOUT,
             Self::InvalidArgument | Self::FailedPrecondition | Self::OutOfRange => StatusCode::BAD_REQUEST,
+            Self::Aborted => StatusCode::CONFLICT,
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::PermissionDenied => StatusCode::FORBIDDEN,
             Self::Unauthenticated => StatusCode::UNAUTHORIZED,
@@ -88,6 +90,9 @@ impl From<Refusal> for Status {
             LeaseExists | MemberExists | PeerUrlExists | NotEnoughStarted | NotLearner | TooManyLearners => {
                 Code::FailedPrecondition
             }
+            Standby | OutOfTurn | BadCopy => Code::FailedPrecondition,
+            // So that a client which knows other endpoints tries them.
+            NoCopy | Fenced | Superseded => Code::Unavailable,
             NoSpace => Code::ResourceExhausted,
             Corrupt => Code::DataLoss,
             Auth(refusal) => return refusal.into(),

@@ -18,6 +18,10 @@ pub(crate) const FINISHED_COMPACTION: &[u8] = b"finishedCompactRev";
 pub(crate) const TERM: &[u8] = b"term";
 /// Our own copy of the term, since a restore resets etcd's.
 pub(crate) const LASTING_TERM: &[u8] = b"quorateTerm";
+/// Our own: the cluster id that clients were shown, the epoch, and the v2 store as encoded `Tables`.
+pub(crate) const CLUSTER_ID: &[u8] = b"quorateCluster";
+pub(crate) const EPOCH: &[u8] = b"quorateEpoch";
+pub(crate) const V2: &[u8] = b"quorateV2";
 pub(crate) const BUCKETS: [&str; 10] = [
     "alarm",
     "auth",
@@ -34,16 +38,16 @@ pub(crate) const BUCKETS: [&str; 10] = [
 const HIGHEST_COUNT: i64 = i64::MAX / 4 * 3;
 
 pub(crate) struct Database<S> {
-    file: Reader<S>,
+    pub(crate) file: Reader<S>,
     /// A compaction counts from when it was scheduled.
-    compacted: Revision,
+    pub(crate) compacted: Revision,
     pub(crate) term: u64,
     /// The entries of etcd's log through this index are in the file.
     pub(crate) applied: u64,
     pub(crate) tables: Tables,
 }
 
-enum Row {
+pub(crate) enum Row {
     /// As the store holds it.
     Change(KeyValue),
     /// What `--bump-revision` adds.
@@ -108,7 +112,7 @@ impl<S: Source> Database<S> {
         Ok(machine)
     }
 
-    fn for_each_row(
+    pub(crate) fn for_each_row(
         &self,
         mut visit: impl FnMut(RowKey, &[u8], Row) -> Result<(), Problem>,
     ) -> Result<(), Problem> {

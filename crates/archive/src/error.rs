@@ -9,6 +9,8 @@ pub enum Error {
     Io { path: PathBuf, source: io::Error },
     #[error("{path:?} is damaged ({problem}); run `etcdutl snapshot restore` again, into an empty folder")]
     Damaged { path: PathBuf, problem: String },
+    #[error("the snapshot {path:?} is damaged ({problem}); use another")]
+    DamagedSnapshot { path: PathBuf, problem: String },
     #[error(
         "the folder {0:?} holds etcd's data but not etcd's log; pass the --wal-dir that it had, \
          or run `etcdutl snapshot restore` again, into an empty folder"

@@ -1,7 +1,8 @@
 //! quorate's state leaving and entering in etcd's formats. `docs/snapshots.md` describes both ways.
 //!
 //! A [`Snapshot`] streams a member's state as etcd's database file. [`find_seed`] turns a folder that etcd has
-//! run on, or one made by `etcdutl snapshot restore`, into the state that a new cluster starts from.
+//! run on, or one made by `etcdutl snapshot restore`, into the state that a new cluster starts from. A
+//! [`SnapshotFile`] reads a snapshot of either product as effects for a machine.
 
 mod bbolt;
 mod database;
@@ -10,6 +11,7 @@ mod folder;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
 mod snapshot;
+mod snapshot_file;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -17,6 +19,7 @@ mod tests;
 pub use error::Error;
 pub use folder::find_seed;
 pub use snapshot::{Blob, Blobs, Snapshot};
+pub use snapshot_file::SnapshotFile;
 
 /// Restores a snapshot that is in memory, without its trailing digest.
 #[cfg(feature = "simulated")]

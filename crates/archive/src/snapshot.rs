@@ -1,15 +1,16 @@
 //! A member's state as etcd's database file, followed by its SHA-256.
 
 use bytes::Bytes;
+use prost::Message;
 use quorate_disk::Fault;
-use quorate_machine::{Machine, Member, State};
+use quorate_machine::{Machine, Member, State, Tables as CopiedTables};
 use quorate_store::{Revision, RowKey, Rows};
 use ring::digest::{Context, SHA256};
 use serde_json::{Value, json};
 
 use crate::{
     bbolt::{Layout, Writer},
-    database::{FINISHED_COMPACTION, LASTING_TERM, SCHEDULED_COMPACTION, TERM},
+    database::{CLUSTER_ID, EPOCH, FINISHED_COMPACTION, LASTING_TERM, SCHEDULED_COMPACTION, TERM, V2},
     tables::{Bucket, Tables, number},
 };
 
@@ -19,6 +20,7 @@ const BLOB_BYTES: usize = 32 << 10;
 const BATCH_BYTES: usize = 8 * BLOB_BYTES;
 
 /// One instant of a machine. Taking it is quick; all else is work for another thread.
+#[derive(Clone)]
 pub struct Snapshot {
     state: State,
     tables: Tables,
@@ -88,12 +90,12 @@ impl Snapshot {
         Ok(checksum)
     }
 
-    /// `term` and `applied_index` say where the member's log stands.
-    pub fn into_blobs(self, term: u64, applied_index: u64) -> Result<Blobs, Fault> {
+    /// The ids are the cluster id and the term that clients are shown.
+    pub fn into_blobs(self, public_ids: (u64, u64), applied_index: u64) -> Result<Blobs, Fault> {
         let members = &self.state.members.list;
         let mut buckets = Vec::from(self.tables.to_buckets());
         buckets.extend([
-            ("meta", self.meta(term, applied_index)),
+            ("meta", self.meta(public_ids, applied_index)),
             ("members", members.iter().map(member_entry).collect()),
             ("members_removed", Bucket::new()),
             ("cluster", [("clusterVersion".into(), "3.5.0".into())].into()),
@@ -111,7 +113,7 @@ impl Snapshot {
         Ok(Blobs { pages, layout, remaining_bytes: layout.file_bytes(), digest: Some(Context::new(&SHA256)) })
     }
 
-    fn meta(&self, term: u64, applied_index: u64) -> Bucket {
+    fn meta(&self, (cluster_id, term): (u64, u64), applied_index: u64) -> Bucket {
         let ids = |learners: bool| {
             let members = self.state.members.list.iter();
             members.filter(|member| member.is_learner == learners).map(|member| member.id).collect::<Vec<_>>()
@@ -121,7 +123,12 @@ impl Snapshot {
             ("confState".into(), encode(json!({"voters": ids(false), "learners": ids(true)}))),
             (TERM.into(), number(term)),
             (LASTING_TERM.into(), number(term)),
+            (CLUSTER_ID.into(), number(cluster_id)),
+            (EPOCH.into(), number(self.state.lineage.epoch)),
         ]);
+        if self.state.v2.has_content() {
+            meta.insert(V2.into(), CopiedTables::default().with_v2_of(&self.state).encode_to_vec().into());
+        }
         let compacted = self.state.keys.compacted();
         if compacted.0 >= 0 {
             let revision = Bytes::from(RowKey::of(compacted).encode());

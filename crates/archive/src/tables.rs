@@ -47,7 +47,7 @@ pub(crate) struct Auth {
 }
 
 impl Auth {
-    fn decode(&self) -> Result<quorate_machine::Auth, Problem> {
+    pub(crate) fn decode(&self) -> Result<quorate_machine::Auth, Problem> {
         let Self { enabled, revision, users, roles } = self.clone();
         quorate_machine::Auth::import((enabled, revision, users, roles))
             .map_err(|error| damage(error.to_string()))

@@ -42,7 +42,7 @@ fn machine_with_history(seed: u64, steps: usize) -> Machine {
 /// Without its digest, which is checked.
 fn file_of(machine: &Machine) -> Vec<u8> {
     let (mut blobs, mut file, mut total) =
-        (Snapshot::of(machine).into_blobs(9, 100).unwrap(), Vec::new(), None);
+        (Snapshot::of(machine).into_blobs((7, 9), 100).unwrap(), Vec::new(), None);
     while let batch @ [_, ..] = &blobs.next_batch().unwrap()[..] {
         for blob in batch {
             file.extend_from_slice(&blob.bytes);

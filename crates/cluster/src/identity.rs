@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::Message;
 use quorate_disk::{Dir, Fault, Format};
 use quorate_machine::{Machine, Member, MemberId};
-use quorate_store::{Folder, Store};
+use quorate_store::Folder;
 use quorate_wal::{Record, Wal};
 
 use crate::{Error, Settings, raft};
@@ -91,7 +91,7 @@ impl Identity {
         }
         let has =
             |dir: &Dir, test: fn(&str) -> bool| Ok::<_, Fault>(dir.list()?.iter().any(|name| test(name)));
-        if has(dir, |name| name == UNFINISHED)? {
+        if has(dir, |name| name == UNFINISHED)? || settings.seed.as_ref().is_some_and(|seed| seed.is_sole) {
             return Ok(None);
         }
         if has(&dir.child(STORE)?, |_| true)? {
@@ -131,8 +131,7 @@ impl Identity {
     }
 
     fn create_empty(&self, settings: &Settings) -> Result<(), Fault> {
-        let (mut machine, _) = Machine::restore((Store::create(&store_folder(settings)?)?, Bytes::new()))?;
-        machine.checkpoint(Bytes::new())?.persist()?;
+        Machine::empty(&store_folder(settings)?)?.checkpoint(Bytes::new())?.persist()?;
         let mut wal = Wal::create(&settings.wal_dir, self.disk_id)?;
         if self.is_founder() {
             wal.write(&[Record::Entry(raft::founding_entry(&self.members))])?;

@@ -11,8 +11,9 @@ use std::{
 
 use futures_util::{FutureExt, future::BoxFuture};
 use quorate_disk::Fault;
-use quorate_machine::{Leases, Machine, MemberId, State};
+use quorate_machine::{Leases, Lineage, Machine, MemberId, State};
 use quorate_planted::planted;
+use quorate_proto::quoratepb::Duties;
 use quorate_runtime::spawn;
 use quorate_store::Folder;
 use tokio::sync::watch;
@@ -93,6 +94,7 @@ pub(crate) struct Core {
     pub(crate) folder: Folder,
     pub(crate) receiving_snapshot: tokio::sync::Mutex<()>,
     pub(crate) receive_visitor: OnceLock<Box<Reception>>,
+    pub(crate) duties: parking_lot::Mutex<Duties>,
 }
 
 impl Deref for Core {
@@ -130,8 +132,26 @@ impl Node {
         Client::start(&self.core)
     }
 
+    /// As clients are shown it. A standby takes its source's, and keeps it when it is promoted.
     pub fn cluster_id(&self) -> u64 {
-        self.core.identity.cluster_id
+        self.public_ids().0
+    }
+
+    /// As clients are shown it: Raft's, raised above those of the clusters that had this id before.
+    pub fn term(&self) -> u64 {
+        self.public_ids().1
+    }
+
+    /// The cluster id and the term.
+    pub fn public_ids(&self) -> (u64, u64) {
+        let lineage = self.core.replica.lineage.borrow();
+        let cluster_id =
+            if lineage.cluster_id == 0 { self.core.identity.cluster_id } else { lineage.cluster_id };
+        (cluster_id, self.core.leadership.borrow().term + lineage.term_offset)
+    }
+
+    pub fn lineage(&self) -> &watch::Receiver<Arc<Lineage>> {
+        &self.core.replica.lineage
     }
 
     pub fn member_id(&self) -> MemberId {

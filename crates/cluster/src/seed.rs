@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use quorate_disk::Fault;
 use quorate_machine::{Machine, Member, Members};
 use quorate_runtime::random_id;
-use quorate_store::Store;
+use quorate_store::Folder;
 use quorate_wal::{Record, Vote, Wal};
 use tracing::info;
 
@@ -23,7 +23,7 @@ use crate::{
 /// In term 0, like the entry of an empty founding, since no leader has written it.
 const SEEDED: Position = Position { term: 0, index: 1 };
 
-type Import = Box<dyn Fn(Store) -> Result<Machine, String> + Send + Sync>;
+type Import = Box<dyn Fn(&Folder) -> Result<Machine, String> + Send + Sync>;
 
 /// A state to found a cluster on, and whose cluster it is. It takes the place of the `--initial-*` flags.
 pub struct Seed {
@@ -35,10 +35,12 @@ pub struct Seed {
     pub digest: u64,
     /// Leaders' terms will be above this.
     pub term: u64,
-    /// Makes the state in a new store. It must list no members: founding does that.
+    /// Makes the state in the store's folder. It must list no members: founding does that.
     pub import: Import,
     /// Where etcd has run on the folder. The members' states then differ, and only one of them founds.
     pub estate: Option<Estate>,
+    /// No other member has it, so this one founds without waiting.
+    pub is_sole: bool,
 }
 
 /// What a member of etcd has left beyond its state.
@@ -102,14 +104,11 @@ impl Seed {
 
     /// Writes a founder's store and log.
     pub(crate) fn plant(&self, identity: &Identity, settings: &Settings) -> Result<(), Error> {
-        let mut machine = (self.import)(Store::create(&store_folder(settings)?)?).map_err(Error::new)?;
+        let mut machine = (self.import)(&store_folder(settings)?).map_err(Error::new)?;
         // The others have no log to learn these from, and need them to join.
-        if let Some(Estate { removed, .. }) = &self.estate {
-            machine.set_members(Members {
-                birth: random_id(),
-                list: self.members.clone(),
-                removed: removed.clone(),
-            });
+        if self.is_sole || self.estate.is_some() {
+            let removed = self.estate.as_ref().map(|estate| estate.removed.clone()).unwrap_or_default();
+            machine.set_members(Members { birth: random_id(), list: self.members.clone(), removed });
         }
         let revision = machine.state().keys.revision();
         Restored::persist_first(machine, SEEDED, Seating::of_founders(&identity.members))?;

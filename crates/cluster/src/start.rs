@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 
 use crate::{
-    Client, Error, Estate, Leadership, Node, Settings,
+    Client, Error, Estate, Leadership, Node, Restoration, Settings,
     audit::{self, Evidence},
     auto_compaction,
     error::Halt,
@@ -69,6 +69,7 @@ impl Node {
                 blocking(move || identity.create(&settings).map(|()| identity)).await?
             }
         };
+        Restoration::spend(&settings)?;
         if identity.restored_from == Estate::DIGEST {
             Heir::spend(&settings).await?;
         }
@@ -141,7 +142,7 @@ impl Node {
         let (sequencer, proposals) = Sequencer::new();
         let term = local.log.vote().map_or(0, |vote| vote.term);
         let (leadership_sender, leadership) = watch::channel(Leadership { term, leader: None });
-        let (contact, applicants, receiving_snapshot, receive_visitor) = Default::default();
+        let (contact, applicants, receiving_snapshot, receive_visitor, duties) = Default::default();
         let core = Arc::new(Core {
             local,
             raft,
@@ -154,6 +155,7 @@ impl Node {
             folder,
             receiving_snapshot,
             receive_visitor,
+            duties,
         });
         spawn(sequencer::run(core.clone(), proposals));
         spawn(leadership::monitor(core.clone(), leadership_sender));

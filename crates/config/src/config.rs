@@ -7,10 +7,12 @@ use std::time::Duration;
 use quorate_net::{Endpoint, SocketOptions, TlsOptions};
 
 use crate::auth::{self, AuthToken};
+use crate::backup::Backup;
 use crate::compaction::{self, AutoCompaction};
 use crate::error::Error;
 use crate::logging::{self, LogFormat, LogLevel, LogOutput, LogRotation};
 use crate::settings::{Origin, Settings};
+use crate::standby::Standby;
 use crate::tls;
 use crate::v2::{self, V2};
 
@@ -78,6 +80,8 @@ pub struct Config {
     pub cors: Vec<String>,
     pub host_whitelist: Vec<String>,
     pub auto_compaction: Option<AutoCompaction>,
+    pub backup: Backup,
+    pub standby: Standby,
 
     pub log_level: LogLevel,
     pub log_format: LogFormat,
@@ -151,6 +155,8 @@ impl Config {
             cors: settings.list("cors"),
             host_whitelist: settings.list("host-whitelist"),
             auto_compaction: compaction::read(settings, &mut notices)?,
+            backup: Backup::read(settings)?,
+            standby: Standby::read(settings),
             log_level: logging::level(settings),
             log_format: logging::format(settings),
             log_outputs: logging::outputs(settings),

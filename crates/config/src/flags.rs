@@ -165,6 +165,20 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         ignored("next-cluster-version-compatible", Switch, "it tunes etcd's own downgrades"),
         honoured("force-new-cluster", Switch, "false", "Drop all other members and go on alone with this member's data"),
     ]),
+    ("Back up, with flags that etcd lacks", &[
+        honoured("backup-to", Text, "", "Ship snapshots and every change to this file://, s3://, gs:// or az:// URL"),
+        honoured("backup-key-file", Text, "", "Encrypt the backup with the secret in this file"),
+        honoured("backup-retention", Interval, "72h", "How far back a restore can reach; 0s keeps everything"),
+        honoured("backup-snapshot-interval", Interval, "1h", "Longest time between snapshots while anything changes; at least 1s"),
+    ]),
+    ("Be a standby, with flags that etcd lacks", &[
+        honoured("standby-of", Urls, "", "Follow the quorate or etcd cluster with these client URLs, until promoted"),
+        honoured("standby-cert-file", Text, "", "Certificate shown to the source"),
+        honoured("standby-key-file", Text, "", "Key of that certificate"),
+        honoured("standby-trusted-ca-file", Text, "", "Authorities that signed the source's certificates; if not given, the system's"),
+        honoured("standby-user", Text, "root", "User of the source, who must have the root role"),
+        honoured("standby-password-file", Text, "", "File with that user's password"),
+    ]),
     ("Secure clients' connections", &[
         honoured("cert-file", Text, "", "Certificate shown to clients"),
         honoured("key-file", Text, "", "Key of that certificate"),

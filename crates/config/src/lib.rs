@@ -4,6 +4,7 @@
 //! `Settings` from their source, and [`Config`] is read out of that and checked as a whole.
 
 mod auth;
+mod backup;
 mod command_line;
 mod compaction;
 mod config;
@@ -18,6 +19,7 @@ mod help;
 mod initial_cluster;
 mod logging;
 mod settings;
+mod standby;
 #[cfg(test)]
 mod testing;
 mod tls;
@@ -26,11 +28,13 @@ mod value;
 mod yaml;
 
 pub use auth::AuthToken;
+pub use backup::Backup;
 pub use compaction::AutoCompaction;
 pub use config::Config;
 pub use error::Error;
 pub use help::help;
 pub use logging::{LogFormat, LogLevel, LogOutput, LogRotation};
+pub use standby::Standby;
 pub use v2::V2;
 
 use settings::Settings;

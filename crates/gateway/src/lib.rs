@@ -10,10 +10,11 @@ mod routes;
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use quorate_net::{Dialer, Endpoint, Listener, Tls};
+use quorate_proto::quoratepb::Role;
 use tokio::{
     sync::{mpsc, watch},
     task::{AbortHandle, JoinSet},
-    time::{MissedTickBehavior, interval},
+    time::{Instant, sleep_until},
 };
 
 use self::{
@@ -23,6 +24,8 @@ use self::{
 };
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// Writers wait from the fence until the promotion is noticed.
+const STANDBY_PROBE_INTERVAL: Duration = Duration::from_millis(50);
 const _: () = assert!(
     PROBE_INTERVAL.as_millis() + probe::TIME_LIMIT.as_millis() <= 2500,
     "the manual says that a frozen member is left within 2.5 s"
@@ -74,10 +77,12 @@ async fn follow(routes: watch::Sender<Routes>, tls: Option<Tls>) -> Infallible {
 }
 
 async fn keep_probing(url: Endpoint, tls: Option<Tls>, reports: mpsc::Sender<(Endpoint, Report)>) {
-    let (mut prober, mut ticks) = (Prober::new(&url, tls), interval(PROBE_INTERVAL));
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut prober = Prober::new(&url, tls);
     while !reports.is_closed() {
-        ticks.tick().await;
-        reports.send((url.clone(), prober.probe().await)).await.ok();
+        let (began, report) = (Instant::now(), prober.probe().await);
+        let may_take_over =
+            report.standing.is_some_and(|it| matches!(it.role(), Role::Standby | Role::Fenced));
+        reports.send((url.clone(), report)).await.ok();
+        sleep_until(began + if may_take_over { STANDBY_PROBE_INTERVAL } else { PROBE_INTERVAL }).await;
     }
 }

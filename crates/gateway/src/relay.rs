@@ -36,8 +36,10 @@ impl Relay {
         let mut start = vec![0; if self.originates_tls { HTTP2_START.len() } else { 0 }];
         client.read_exact(&mut start).await?;
         let dialer = if start == HTTP2_START { self.dialer.clone() } else { self.dialer.clone().for_http1() };
-        // Just after the start, the first endpoint may be a frozen one.
-        timeout(TIME_LIMIT, self.routes.wait_for(Routes::has_a_live_one)).await.ok();
+        // Just after the start, the first endpoint to answer may be an old primary. And a fence is soon over.
+        timeout(TIME_LIMIT, self.routes.wait_for(|routes| routes.has_heard_all() && routes.has_a_live_one()))
+            .await
+            .ok();
 
         let (ranked, mut failures) = (self.routes.borrow().ranked(), Vec::new());
         for url in ranked {
@@ -55,7 +57,7 @@ impl Relay {
                 Err(error) => failures.push(format!("{url}: {error}")),
             }
         }
-        warn!(?failures, "turned a client away, since no member can be reached");
+        warn!(?failures, "turned a client away, since no member of a primary can be reached");
         Ok(())
     }
 }

@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use quorate_net::Endpoint;
-use quorate_proto::etcdserverpb::Member;
+use quorate_proto::{
+    etcdserverpb::Member,
+    quoratepb::{Role, StandingResponse},
+};
 use tracing::{info, warn};
 
 use crate::probe::{Answer, Report};
@@ -30,17 +33,40 @@ struct Route {
     round_trip: Duration,
     /// The member that advertises it, unless the operator gave it.
     learned_for: Option<u64>,
+    /// The last that it has told.
+    standing: Option<StandingResponse>,
+}
+
+impl Route {
+    fn new(health: Health, learned_for: Option<u64>) -> Self {
+        Self { health, round_trip: Duration::MAX, learned_for, standing: None }
+    }
+
+    /// Whether its cluster takes no writes, and never will unless it is promoted.
+    fn is_off_duty(&self, epoch: u64) -> bool {
+        let standing = self.standing.unwrap_or_default();
+        standing.epoch < epoch || matches!(standing.role(), Role::Standby | Role::Superseded)
+    }
+
+    /// One that has never answered may be a standby or an old primary by the time that it takes a connection.
+    fn is_usable(&self, epoch: u64) -> bool {
+        let has_answered = self.standing.is_some() || self.health < Health::Unknown;
+        let is_fenced = self.standing.is_some_and(|standing| standing.role() == Role::Fenced);
+        has_answered && !is_fenced && !self.is_off_duty(epoch) && self.health != Health::Foreign
+    }
 }
 
 pub(crate) struct Routes {
     all: BTreeMap<Endpoint, Route>,
     cluster_id: Option<u64>,
+    /// The highest that a cluster has been promoted to. It never falls.
+    epoch: u64,
 }
 
 impl Routes {
     pub(crate) fn new(given: &[Endpoint]) -> Self {
-        let route = || Route { health: Health::Unknown, round_trip: Duration::MAX, learned_for: None };
-        Self { all: given.iter().map(|url| (url.clone(), route())).collect(), cluster_id: None }
+        let all = given.iter().map(|url| (url.clone(), Route::new(Health::Unknown, None))).collect();
+        Self { all, cluster_id: None, epoch: 0 }
     }
 
     pub(crate) fn urls(&self) -> Vec<Endpoint> {
@@ -49,8 +75,7 @@ impl Routes {
 
     /// In the order in which a new connection should try them.
     pub(crate) fn ranked(&self) -> Vec<Endpoint> {
-        let mut usable: Vec<_> =
-            self.all.iter().filter(|(_, route)| route.health != Health::Foreign).collect();
+        let mut usable: Vec<_> = self.all.iter().filter(|(_, route)| route.is_usable(self.epoch)).collect();
         usable.sort_by_key(|(_, route)| (route.health, route.round_trip));
         usable.into_iter().map(|(url, _)| url.clone()).collect()
     }
@@ -59,9 +84,13 @@ impl Routes {
         self.best_health() < Health::Unknown
     }
 
+    pub(crate) fn has_heard_all(&self) -> bool {
+        self.all.values().all(|route| route.health != Health::Unknown)
+    }
+
     /// Closing a connection fails its calls, so it takes a better member to go to.
     pub(crate) fn should_leave(&self, url: &Endpoint) -> bool {
-        match self.all.get(url).map(|route| route.health) {
+        match self.all.get(url).filter(|route| !route.is_off_duty(self.epoch)).map(|route| route.health) {
             None | Some(Health::Foreign) => true,
             Some(Health::Down) => self.has_a_live_one(),
             Some(Health::Unfit) => self.best_health() == Health::Serving,
@@ -70,30 +99,32 @@ impl Routes {
     }
 
     fn best_health(&self) -> Health {
-        self.all.values().map(|route| route.health).min().unwrap_or(Health::Down)
+        let usable = self.all.values().filter(|route| route.is_usable(self.epoch));
+        usable.map(|route| route.health).min().unwrap_or(Health::Down)
     }
 
     /// Returns whether connections should think again.
-    pub(crate) fn record(&mut self, url: &Endpoint, Report { answer, took }: Report) -> bool {
-        let Some(&Route { health: old, learned_for, .. }) = self.all.get(url) else { return false };
+    pub(crate) fn record(&mut self, url: &Endpoint, Report { answer, standing, took }: Report) -> bool {
+        let Some(&Route { health: old, learned_for, standing: old_standing, .. }) = self.all.get(url) else {
+            return false;
+        };
+        // A standby has an id of its own until it has a copy.
+        let told_id =
+            standing.filter(|it| it.role() != Role::Standby).map(|it| it.cluster_id).filter(|id| *id != 0);
+        // For good: clients that met another cluster's revisions would take them for their own.
+        let is_stranger = told_id.is_some_and(|id| id != *self.cluster_id.get_or_insert(id));
         let (health, reason) = match &answer {
-            Answer::Members(list) => {
-                let header = list.header.unwrap_or_default();
-                // For good: clients that met another cluster's revisions would take them for their own.
-                let cluster_id = *self.cluster_id.get_or_insert(header.cluster_id);
-                // A member that advertises `localhost` on another machine must not lead to whatever runs here.
-                if learned_for.is_some_and(|member| member != header.member_id) {
-                    (Health::Foreign, "another member answers")
-                } else if header.cluster_id != cluster_id {
-                    (
-                        Health::Foreign,
-                        "another cluster answers; to use it, restart the gateway and its clients",
-                    )
-                } else {
-                    (Health::Serving, "")
-                }
+            _ if is_stranger => {
+                (Health::Foreign, "another cluster answers; to use it, restart the gateway and its clients")
             }
-            _ if old == Health::Foreign => return false,
+            // A member that advertises `localhost` on another machine must not lead to whatever runs here.
+            Answer::Members(list)
+                if learned_for.is_some_and(|id| id != list.header.unwrap_or_default().member_id) =>
+            {
+                (Health::Foreign, "another member answers")
+            }
+            Answer::Members(_) => (Health::Serving, ""),
+            _ if old == Health::Foreign && (learned_for.is_some() || told_id.is_none()) => return false,
             Answer::Denied => (Health::Serving, ""),
             Answer::Unfit(reason) if matches!(old, Health::Faltering | Health::Unfit) => {
                 (Health::Unfit, &reason[..])
@@ -107,8 +138,14 @@ impl Routes {
             Health::Serving => info!(endpoint = %url, "a member is serving"),
             _ => warn!(endpoint = %url, state = ?health, reason, "a member is not known to be serving"),
         }
+        let promoted = standing.filter(|it| it.role() != Role::Standby && health != Health::Foreign);
+        if let Some(promoted) = promoted.filter(|promoted| promoted.epoch > self.epoch) {
+            info!(endpoint = %url, epoch = promoted.epoch, "moving to a cluster that has been promoted");
+            self.epoch = promoted.epoch;
+        }
+        let standing = standing.or(old_standing);
         if let Some(route) = self.all.get_mut(url) {
-            route.health = health;
+            (route.health, route.standing) = (health, standing);
             route.round_trip = took.min(route.round_trip.saturating_add(route.round_trip / 8));
         }
         // One list at a time, or a member that lags would have routes come and go.
@@ -116,7 +153,7 @@ impl Routes {
             Answer::Members(list) if self.ranked().first() == Some(url) => self.learn(url, &list.members),
             _ => false,
         };
-        health != old || has_lost_routes
+        health != old || standing != old_standing || has_lost_routes
     }
 
     /// Returns whether it dropped any.
@@ -132,9 +169,7 @@ impl Routes {
         };
         let dropped = self.all.extract_if(.., is_gone).count();
         for (url, member) in advertised {
-            let unproven =
-                Route { health: Health::Foreign, round_trip: Duration::MAX, learned_for: Some(member) };
-            self.all.entry(url).or_insert(unproven);
+            self.all.entry(url).or_insert(Route::new(Health::Foreign, Some(member)));
         }
         dropped > 0
     }
@@ -157,7 +192,38 @@ mod tests {
     }
 
     fn hear(routes: &mut Routes, member: u64, milliseconds: u64, answer: Answer) {
-        routes.record(&url(member), Report { answer, took: Duration::from_millis(milliseconds) });
+        let standing = match &answer {
+            Answer::Members(list) => Some(list.header.unwrap().cluster_id),
+            Answer::Silent(_) => None,
+            _ => Some(0),
+        };
+        let standing =
+            standing.map(|cluster_id| StandingResponse { cluster_id, ..StandingResponse::default() });
+        routes.record(&url(member), Report { answer, standing, took: Duration::from_millis(milliseconds) });
+    }
+
+    fn hear_standing(routes: &mut Routes, member: u64, role: Role, cluster_id: u64, epoch: u64) {
+        let standing = Some(StandingResponse { role: role.into(), cluster_id, epoch, ..Default::default() });
+        routes.record(&url(member), Report { answer: Answer::Denied, standing, took: Duration::ZERO });
+    }
+
+    #[test]
+    fn a_standby_is_used_once_it_is_promoted_and_its_source_never_again() {
+        let mut routes = Routes::new(&[1, 2, 3].map(url));
+        hear_standing(&mut routes, 2, Role::Standby, 9, 0);
+        hear_standing(&mut routes, 1, Role::Primary, 7, 0);
+        hear(&mut routes, 3, 1, Answer::Silent(String::new()));
+        assert_eq!(routes.ranked(), [url(1)]);
+        hear_standing(&mut routes, 1, Role::Fenced, 7, 0);
+        assert_eq!((routes.ranked(), routes.should_leave(&url(1))), (vec![], false));
+        hear_standing(&mut routes, 3, Role::Primary, 8, 5);
+        hear_standing(&mut routes, 2, Role::Primary, 7, 1);
+        assert_eq!((routes.ranked(), routes.should_leave(&url(1))), (vec![url(2)], true));
+        hear(&mut routes, 2, 1, Answer::Silent(String::new()));
+        hear_standing(&mut routes, 1, Role::Primary, 7, 0);
+        assert_eq!(routes.ranked(), [url(2)]);
+        hear_standing(&mut routes, 1, Role::Primary, 7, 2);
+        assert_eq!(routes.ranked(), [url(1)]);
     }
 
     #[test]

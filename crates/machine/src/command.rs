@@ -4,12 +4,15 @@ use prost::{Message, Oneof};
 use quorate_proto::etcdserverpb::{AlarmMember, DeleteRangeRequest, PutRequest, TxnRequest};
 use quorate_store::Revision;
 
-use crate::{AuthCommand, Caller, Member, OpReply, Refusal, v2};
+use crate::{AuthCommand, Caller, Member, OpReply, Refusal, Step, v2};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Command {
     /// `None` where a newer release wrote an operation that this one does not know.
-    #[prost(oneof = "Operation", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 20, 21")]
+    #[prost(
+        oneof = "Operation",
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 20, 21, 22"
+    )]
     pub operation: Option<Operation>,
     /// `None` for what a member does of its own accord, which needs no permission.
     #[prost(message, optional, tag = 100)]
@@ -65,6 +68,8 @@ pub enum Operation {
     V2(Box<v2::Request>),
     #[prost(message, tag = 20)]
     Auth(AuthCommand),
+    #[prost(message, boxed, tag = 22)]
+    Succession(Box<Step>),
 }
 
 #[derive(Clone, PartialEq, Message)]

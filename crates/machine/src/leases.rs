@@ -13,12 +13,14 @@ use prost::Message;
 use quorate_planted::planted;
 use quorate_store::LeaseId;
 
-use crate::Refusal;
+use crate::{Grant, Refusal};
 
 const LONGEST_TTL_SECONDS: i64 = 9_000_000_000;
 /// A lease's time starts when its renewal is logged, but its holder counts from the acknowledgement. This
 /// covers a quick commit and the way back to the holder. A slow commit is logged, and added.
 const GRACE_MS: u64 = 250;
+/// For a copied key whose lease had ended by the time that it was looked up.
+const UNKNOWN_TTL_SECONDS: i64 = 60;
 /// How many steps a leader may log before the first of them is committed.
 pub const STEPS_IN_FLIGHT: usize = 2;
 
@@ -30,6 +32,8 @@ pub struct Leases {
     by_deadline: BTreeMap<(u64, u64), LeaseId>,
     last_serial: u64,
     keys: BTreeSet<(LeaseId, Box<[u8]>)>,
+    /// Changes with the set of leases and their TTLs, and not with renewals.
+    digest: u64,
     /// The leases whose time started in each of the last steps, newest first.
     fresh: [Vec<LeaseId>; STEPS_IN_FLIGHT],
 }
@@ -86,6 +90,18 @@ impl Leases {
     /// The soonest to end first.
     pub fn ids(&self) -> impl Iterator<Item = LeaseId> {
         self.by_deadline.values().copied()
+    }
+
+    pub fn grants(&self) -> Vec<Grant> {
+        let grant = |(id, term): (&LeaseId, &Term)| Grant {
+            id: LeaseId::to_wire(*id),
+            ttl_seconds: term.ttl_seconds,
+        };
+        self.terms.iter().map(grant).collect()
+    }
+
+    pub(crate) fn digest(&self) -> u64 {
+        self.digest
     }
 
     /// In key order.
@@ -151,6 +167,34 @@ impl Leases {
         Ok(ttl_seconds)
     }
 
+    /// Takes another cluster's lease. A TTL of 0 is one that is not known.
+    pub(crate) fn copy(&mut self, Grant { id, ttl_seconds }: Grant) {
+        let Some(id) = LeaseId::from_wire(id) else { return };
+        let held = self.terms.get(&id).map(|term| term.ttl_seconds);
+        let known = Some(ttl_seconds.min(LONGEST_TTL_SECONDS)).filter(|seconds| *seconds > 0);
+        self.restart(id, known.or(held).unwrap_or(UNKNOWN_TTL_SECONDS));
+    }
+
+    /// One that still has keys stays, since their deletions are yet to be copied and may never be.
+    pub(crate) fn copy_end(&mut self, id: LeaseId) {
+        if self.keys.range((id, Box::default())..).next().is_none_or(|(holder, _)| *holder != id) {
+            self.remove(id);
+        }
+    }
+
+    /// For holders who have had no way to renew here.
+    pub(crate) fn restart_all(&mut self) {
+        for (id, term) in self.terms.clone() {
+            self.restart(id, term.ttl_seconds);
+            self.fresh[0].push(id);
+        }
+    }
+
+    fn restart(&mut self, id: LeaseId, ttl_seconds: i64) {
+        self.remove(id);
+        self.insert(id, ttl_seconds, self.clock_ms + ttl_seconds.max(0) as u64 * 1000);
+    }
+
     /// Leaves the lease's keys attached: deleting each one detaches it.
     pub(crate) fn remove(&mut self, id: LeaseId) {
         self.take(id);
@@ -159,6 +203,7 @@ impl Leases {
     fn take(&mut self, id: LeaseId) -> Option<Term> {
         let term = self.terms.remove(&id)?;
         self.by_deadline.remove(&(term.deadline_ms, term.serial));
+        self.digest ^= mix(id, term.ttl_seconds);
         Some(term)
     }
 
@@ -181,6 +226,7 @@ impl Leases {
 
     fn insert(&mut self, id: LeaseId, ttl_seconds: i64, deadline_ms: u64) {
         self.last_serial += 1;
+        self.digest ^= mix(id, ttl_seconds);
         self.terms.insert(id, Term { ttl_seconds, deadline_ms, serial: self.last_serial });
         self.by_deadline.insert((deadline_ms, self.last_serial), id);
     }
@@ -214,4 +260,10 @@ impl Leases {
         }
         leases
     }
+}
+
+/// Not linear, since ids are often consecutive and must not cancel each other.
+fn mix(id: LeaseId, ttl_seconds: i64) -> u64 {
+    let stir = |bits: u64| (bits ^ bits >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    stir(stir(stir(LeaseId::to_wire(id) as u64) ^ ttl_seconds as u64))
 }

@@ -6,13 +6,16 @@
 mod alarms;
 mod auth;
 mod command;
+mod effects;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
 mod kv;
 mod leases;
+mod lineage;
 mod machine;
 mod members;
 mod refusal;
+mod succession;
 #[cfg(test)]
 mod tests;
 pub mod v2;
@@ -24,10 +27,13 @@ pub use auth::{
 pub use command::{
     Admission, Command, DiskReport, Found, Grant, MemberChange, Operation, Origin, Outcome, Publish, Reply,
 };
+pub use effects::{CopiedChange, Effects, Tables, TablesMark};
 pub use kv::{
     OpReply, Read, Selection, check_delete, check_put, check_range, check_txn, is_read_only, read_txn,
 };
 pub use leases::{LeaseInfo, Leases, STEPS_IN_FLIGHT};
+pub use lineage::{Abandoned, Attempt, Lineage, Promoted, Role, revision_after_loss};
 pub use machine::{Machine, State};
 pub use members::{Member, MemberId, Members};
 pub use refusal::Refusal;
+pub use succession::{Ancestor, Move, Promotion, Step, Turn};

@@ -9,22 +9,26 @@ use quorate_proto::etcdserverpb::AlarmType;
 use quorate_store::{Checkpoint, LeaseId, Revision, Store, View};
 
 use crate::{
-    Alarms, Auth, Caller, Leases, Members, Operation, Origin, Outcome, Refusal, Reply, auth::SavedAuth,
-    kv::Writer, leases::SavedLeases, v2,
+    Alarms, Auth, Caller, Leases, Lineage, Members, Operation, Origin, Outcome, Refusal, Reply, Role,
+    auth::SavedAuth, kv::Writer, leases::SavedLeases, v2,
 };
 
 /// Spreads a mass expiry over many entries, with other writes between them.
 const MOST_EXPIRIES_AT_ONCE: usize = 256;
 
 pub struct Machine {
-    store: Store,
-    leases: Leases,
+    pub(crate) store: Store,
+    pub(crate) leases: Leases,
     members: Arc<Members>,
-    auth: Arc<Auth>,
-    alarms: Arc<Alarms>,
-    v2: Arc<v2::Store>,
+    pub(crate) auth: Arc<Auth>,
+    pub(crate) alarms: Arc<Alarms>,
+    pub(crate) v2: Arc<v2::Store>,
+    pub(crate) lineage: Arc<Lineage>,
+    /// A standby's next copy of its source, while that is arriving.
+    pub(crate) seed: Option<Box<Self>>,
+    pub(crate) has_new_history: bool,
     /// The leader's time for the commands being applied.
-    unix_ms: u64,
+    pub(crate) unix_ms: u64,
 }
 
 /// What readers see of a machine at one instant. Cheap to clone.
@@ -35,6 +39,7 @@ pub struct State {
     pub auth: Arc<Auth>,
     pub alarms: Arc<Alarms>,
     pub v2: Arc<v2::Store>,
+    pub lineage: Arc<Lineage>,
     /// How far the lease clock has to move before a lease or a v2 key ends.
     pub next_expiry: Option<Duration>,
 }
@@ -54,6 +59,23 @@ struct Saved {
     v2: v2::Saved,
     #[prost(message, required, tag = 5)]
     auth: SavedAuth,
+    #[prost(message, required, tag = 7)]
+    lineage: Lineage,
+}
+
+impl State {
+    /// Whether clients have left anything in it.
+    pub fn has_taken_writes(&self) -> bool {
+        self.keys.revision().0 > 1
+            || self.next_expiry.is_some()
+            || self.auth.revision() > 1
+            || self.v2.has_content()
+    }
+
+    /// Whether it is empty, and has never had to do with another cluster.
+    pub fn is_unused(&self) -> bool {
+        *self.lineage == Lineage { turn: self.lineage.turn, ..Lineage::default() } && !self.has_taken_writes()
+    }
 }
 
 impl Machine {
@@ -73,13 +95,22 @@ impl Machine {
                 auth: Arc::new(Auth::restore(saved.auth)),
                 alarms: Arc::new(saved.alarms),
                 v2,
+                lineage: Arc::new(saved.lineage),
+                seed: None,
+                has_new_history: false,
                 unix_ms: 0,
             },
             saved.attachment,
         ))
     }
 
+    /// A checkpoint cannot hold a seed that is half there, so the log must, from the seed's beginning.
+    pub fn can_checkpoint(&self) -> bool {
+        self.seed.is_none()
+    }
+
     pub fn checkpoint(&mut self, attachment: Bytes) -> Result<Checkpoint, Fault> {
+        assert!(self.can_checkpoint(), "checked by the caller");
         let saved = Saved {
             attachment,
             members: Members::clone(&self.members),
@@ -87,6 +118,7 @@ impl Machine {
             auth: self.auth.save(),
             alarms: Alarms::clone(&self.alarms),
             v2: self.v2.save(),
+            lineage: Lineage::clone(&self.lineage),
         };
         self.store.checkpoint(saved.encode_to_vec().into())
     }
@@ -98,12 +130,14 @@ impl Machine {
             auth: self.auth.clone(),
             alarms: self.alarms.clone(),
             v2: self.v2.clone(),
+            lineage: self.lineage.clone(),
             next_expiry: self
                 .next_expiry()
                 .map(|(_, wait)| wait)
                 .into_iter()
                 .chain(self.v2.next_expiry())
-                .min(),
+                .min()
+                .filter(|_| self.is_primary()),
         }
     }
 
@@ -117,8 +151,14 @@ impl Machine {
     }
 
     /// Takes the place of `old` on disk, as of the next checkpoint.
-    pub fn supersede(&mut self, old: Self) {
+    pub fn supersede(&mut self, mut old: Self) {
+        old.drop_seed();
         self.store.supersede(old.store);
+    }
+
+    /// Whether, since the last call, keys have changed in ways that the store's touched keys do not show.
+    pub fn take_new_history(&mut self) -> bool {
+        std::mem::take(&mut self.has_new_history)
     }
 
     /// Folds into `fingerprint` every record written since the last call, and an outline of all else. It takes
@@ -151,11 +191,16 @@ impl Machine {
     ///
     /// `commit_ms` is how long one of the last steps took to commit, if that was slow.
     pub fn advance_lease_clock(&mut self, step_ms: u64, commit_ms: u64) {
-        self.leases.advance_clock(step_ms, commit_ms);
-        self.v2.advance_clock(step_ms, commit_ms);
+        if self.is_primary() {
+            self.leases.advance_clock(step_ms, commit_ms);
+            self.v2.advance_clock(step_ms, commit_ms);
+        }
     }
 
     pub fn expire_leases(&mut self, origin: Origin) -> Result<(), Fault> {
+        if !self.is_primary() {
+            return Ok(());
+        }
         self.v2.expire(MOST_EXPIRIES_AT_ONCE);
         for _ in 0..MOST_EXPIRIES_AT_ONCE {
             let Some((id, Duration::ZERO)) = self.next_expiry() else { break };
@@ -187,7 +232,7 @@ impl Machine {
 
     pub fn apply(&mut self, operation: Operation) -> Result<Outcome, Fault> {
         let done = |()| Reply::Done;
-        if let Err(refusal) = self.alarms.admit(&operation) {
+        if let Err(refusal) = self.lineage.admit(&operation).and_then(|()| self.alarms.admit(&operation)) {
             return Ok(Outcome { revision: self.store.view().revision(), result: Err(refusal) });
         }
         let result = match operation {
@@ -235,9 +280,14 @@ impl Machine {
                 let change = request.change.ok_or(Fault::Unknown("a v2 change"))?;
                 Ok(Reply::V2(Box::new(Arc::make_mut(&mut self.v2).apply(change, self.unix_ms))))
             }
+            Operation::Succession(step) => self.take_step(*step)?.map(done),
         };
         self.store.close_revision();
         Ok(Outcome { revision: self.store.view().revision(), result })
+    }
+
+    fn is_primary(&self) -> bool {
+        self.lineage.role() == Role::Primary
     }
 
     /// While the data is in doubt no key changes, by expiry either.
@@ -249,7 +299,7 @@ impl Machine {
         Writer { store: &mut self.store, leases: &mut self.leases }
     }
 
-    fn compact(&mut self, revision: Revision) -> Result<(), Refusal> {
+    pub(crate) fn compact(&mut self, revision: Revision) -> Result<(), Refusal> {
         if revision <= self.store.view().compacted() {
             return Err(Refusal::Compacted);
         }

@@ -45,6 +45,21 @@ pub enum Refusal {
     NoSpace,
     #[error("etcdserver: corrupt cluster")]
     Corrupt,
+    #[error("quorate: this cluster is a standby; write to its source, or run `quorate promote`")]
+    Standby,
+    #[error("quorate: this standby has no copy of its source yet; `quorate status` says why")]
+    NoCopy,
+    #[error(
+        "quorate: this cluster is handing over to its standby; if that is gone for good, run \
+         `quorate promote --force` on this one"
+    )]
+    Fenced,
+    #[error("quorate: this cluster's standby has been promoted; use that one")]
+    Superseded,
+    #[error("quorate: the cluster's part in a promotion has changed meanwhile; try again")]
+    OutOfTurn,
+    #[error("quorate: the copied changes are not valid, or do not follow those before")]
+    BadCopy,
 }
 
 pub(crate) fn require<R>(condition: bool, otherwise: R) -> Result<(), R> {

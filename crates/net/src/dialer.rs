@@ -2,27 +2,38 @@
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use tokio::net::{TcpStream, UnixStream, lookup_host};
 
 use crate::connection::{SETUP_LIMIT, within};
-use crate::{Connection, Endpoint, Tls, tls};
+use crate::tls::{self, ClientTls, Dialing};
+use crate::{ClientFiles, Connection, Endpoint, Error, Tls};
 
 /// Connects to members.
 #[derive(Clone)]
 pub struct Dialer {
-    tls: Option<Tls>,
+    tls: Dialing,
     offers_http2: bool,
     #[cfg(feature = "simulated")]
     network: Option<SimulatedDial>,
 }
 
 #[cfg(feature = "simulated")]
-type SimulatedDial = std::sync::Arc<dyn Fn(&Endpoint) -> crate::Handshake + Send + Sync>;
+type SimulatedDial = Arc<dyn Fn(&Endpoint) -> crate::Handshake + Send + Sync>;
 
 impl Dialer {
     /// Without `tls`, an https endpoint is checked against the system's roots and shown no certificate.
     pub fn new(tls: Option<Tls>) -> Self {
+        Self::with(tls.map_or_else(|| Dialing::AsClient(Arc::default()), Dialing::AsMember))
+    }
+
+    /// For a client of a cluster, which need have neither a certificate nor a CA. Its files reload.
+    pub fn for_client(files: ClientFiles) -> Result<Self, Error> {
+        Ok(Self::with(Dialing::AsClient(Arc::new(ClientTls::load(files)?))))
+    }
+
+    fn with(tls: Dialing) -> Self {
         Self {
             tls,
             offers_http2: true,
@@ -33,7 +44,7 @@ impl Dialer {
 
     #[cfg(feature = "simulated")]
     pub fn simulated(dial: SimulatedDial) -> Self {
-        Self { tls: None, offers_http2: true, network: Some(dial) }
+        Self { network: Some(dial), ..Self::new(None) }
     }
 
     /// Its TLS handshakes offer no other protocol.
@@ -55,12 +66,8 @@ impl Dialer {
         if !endpoint.is_tls() {
             return Ok(connection);
         }
-        within(
-            SETUP_LIMIT,
-            "the TLS handshake",
-            tls::connect(self.tls.as_ref(), host, self.offers_http2, connection),
-        )
-        .await
+        within(SETUP_LIMIT, "the TLS handshake", tls::connect(&self.tls, host, self.offers_http2, connection))
+            .await
     }
 }
 

@@ -25,6 +25,23 @@ pub mod v3electionpb {
     include!(concat!(env!("OUT_DIR"), "/v3electionpb.rs"));
 }
 
+/// quorate's own services.
+pub mod quoratepb {
+    include!(concat!(env!("OUT_DIR"), "/quoratepb.rs"));
+
+    /// A fence on etcd is an alarm in a member's name, and these first bits tell it from etcd's own.
+    const FENCE_MARK: u64 = u64::from_be_bytes(*b"QRT\0\0\0\0\0");
+    const RANDOM_BITS: u64 = (1 << 40) - 1;
+
+    pub fn fence_token(random: u64) -> u64 {
+        FENCE_MARK | random & RANDOM_BITS
+    }
+
+    pub fn is_fence_token(id: u64) -> bool {
+        id == fence_token(id)
+    }
+}
+
 /// gRPC's standard health service.
 pub mod health {
     include!(concat!(env!("OUT_DIR"), "/grpc.health.v1.rs"));

@@ -1,8 +1,8 @@
 //! quorate: a drop-in replacement for etcd. With no subcommand it is a member, and takes etcd's flags.
 
 mod auth;
-mod dev;
-mod gateway;
+mod commands;
+mod duties;
 mod logging;
 mod member;
 mod signals;
@@ -20,6 +20,8 @@ use clap::Parser;
 use quorate_api::{ETCD_VERSION, QUORATE_VERSION};
 use quorate_config::Invocation;
 
+use self::commands::{backup, dev, gateway, promote, restore, status};
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -33,6 +35,15 @@ enum Command {
     Dev(dev::Options),
     /// Be one local address for a cluster whose members come and go
     Gateway(gateway::Options),
+    /// Show a cluster's role, and how far its standby and its backup are
+    Status(status::Options),
+    /// Make a standby take over from its source
+    Promote(promote::Options),
+    /// List or verify what --backup-to has shipped
+    #[command(subcommand)]
+    Backup(backup::Command),
+    /// Make a data folder from a backup or a snapshot file
+    Restore(restore::Options),
 }
 
 fn main() -> ExitCode {
@@ -43,6 +54,10 @@ fn main() -> ExitCode {
         return match Command::parse() {
             Command::Dev(options) => run(dev::run(options)),
             Command::Gateway(options) => run(gateway::run(options)),
+            Command::Status(options) => run(status::run(options)),
+            Command::Promote(options) => run(promote::run(options)),
+            Command::Backup(command) => run(backup::run(command)),
+            Command::Restore(options) => run(restore::run(options)),
         };
     }
     let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
@@ -53,8 +68,7 @@ fn main() -> ExitCode {
             print(&format!("etcd Version: {ETCD_VERSION}\nquorate Version: {QUORATE_VERSION}\n"))
         }
         Ok(Invocation::Help) => print(&format!(
-            "{}\nFor a cluster on this machine, see `quorate dev --help`, and for one address in front of a \
-             cluster, `quorate gateway --help`.\n",
+            "{}\n`quorate help` lists the commands: dev, gateway, status, promote, backup and restore.\n",
             quorate_config::help()
         )),
         Err(error) => fail(&error, error.exit_code()),

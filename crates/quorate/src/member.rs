@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use quorate_api::{Authenticator, ETCD_VERSION, Options, QUORATE_VERSION, Shared, Surface};
 use quorate_archive::find_seed;
-use quorate_cluster::{AutoCompaction, InitialCluster, Node, Settings};
+use quorate_cluster::{AutoCompaction, InitialCluster, Node, Restoration, Settings};
 use quorate_config::{Config, V2};
 use quorate_disk::{Dir, Syncs};
 use quorate_net::{Dialer, Endpoint, Listener, Role, Tls};
@@ -13,7 +13,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
-use crate::{Failure, auth, logging, signals, systemd, workers::Workers};
+use crate::{Failure, auth, duties::Duties, logging, signals, systemd, workers::Workers};
 
 /// Clients wait this long, at most, for a starting member to find its leader. Otherwise those that require
 /// a leader would be turned away at every restart.
@@ -28,7 +28,7 @@ pub async fn run(config: Config) -> Result<(), Failure> {
     info!(name = config.name, version = QUORATE_VERSION, etcd_version = ETCD_VERSION, "starting quorate");
     config.notices.iter().for_each(|notice| warn!("{notice}"));
     allow_many_files();
-    let authenticator = auth::authenticator(&config)?;
+    let (authenticator, duties) = (auth::authenticator(&config)?, Duties::prepare(&config)?);
 
     let syncs = if config.unsafe_no_fsync { Syncs::Off } else { Syncs::On };
     let data_dir = Dir::real(&config.data_dir, syncs)?;
@@ -50,9 +50,16 @@ pub async fn run(config: Config) -> Result<(), Failure> {
     let settings = cluster_settings(&config, data_dir, wal_dir, Dialer::new(peer_tls));
     let start = async {
         let most_learners = config.max_learners as u64;
-        let seeded =
-            blocking(move || find_seed(&settings, most_learners).map(|seed| Settings { seed, ..settings }));
-        Ok::<_, Failure>(Node::start(seeded.await?, peer_ports).await?)
+        let settings = match Restoration::find_seed(&settings)? {
+            None => {
+                blocking(move || {
+                    find_seed(&settings, most_learners).map(|seed| Settings { seed, ..settings })
+                })
+                .await?
+            }
+            seed => Settings { seed, ..settings },
+        };
+        Ok::<_, Failure>(Node::start(settings, peer_ports).await?)
     };
     let node = tokio::select! {
         started = start => started?,
@@ -93,6 +100,7 @@ pub async fn run(config: Config) -> Result<(), Failure> {
     };
     tokio::select! {
         () = serve => {}
+        Err(error) = duties.run(&node) => return Err(format!("cannot start a thread: {error}").into()),
         error = node.halted() => match error.is_removal() {
             true => warn!("{error}"),
             false => return Err(error.into()),
@@ -105,6 +113,7 @@ pub async fn run(config: Config) -> Result<(), Failure> {
     timeout_at(began + HANDOVER_TIME, node.hand_over()).await.ok();
     shared.stop();
     timeout_at(began + STOP_TIME, workers.drain()).await.ok();
+    duties.finish(&node).await;
     Ok(())
 }
 
@@ -167,5 +176,6 @@ fn api_options(config: &Config, authenticator: Authenticator) -> Options {
         allowed_origins: config.cors.clone(),
         allowed_hosts: config.host_whitelist.clone(),
         authenticator,
+        has_source: !config.standby.source_urls.is_empty(),
     }
 }

@@ -103,6 +103,7 @@ impl Member {
 fn api_options() -> Options {
     const CHEAPEST_BCRYPT: u32 = 4;
     Options {
+        has_source: false,
         max_request_bytes: 1536 << 10,
         max_txn_ops: 128,
         quota_bytes: None,

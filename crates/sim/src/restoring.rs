@@ -11,7 +11,7 @@ const DIGEST_BYTES: usize = 32;
 pub async fn check_restore(node: &Node) -> Result<(), Fault> {
     let Ok(snapshot) = node.inspect(Snapshot::of).await else { return Ok(()) };
     let original = (snapshot.revision(), snapshot.checksum()?);
-    let (mut blobs, mut file) = (snapshot.into_blobs(1, 1)?, Vec::new());
+    let (mut blobs, mut file) = (snapshot.into_blobs((1, 1), 1)?, Vec::new());
     while let batch @ [_, ..] = &blobs.next_batch()?[..] {
         batch.iter().for_each(|blob| file.extend_from_slice(&blob.bytes));
     }

@@ -15,6 +15,8 @@ pub struct Change<'a> {
     pub is_deletion: bool,
     /// The encoded `KeyValue`.
     pub key_value: &'a [u8],
+    /// What [`Store::set_note`](crate::Store::set_note) had set.
+    pub note: &'a [u8],
     view: &'a View,
     slot: Slot,
 }
@@ -83,8 +85,9 @@ impl View {
                 spent += stored.whole.len();
                 if keys.contains(stored.key) {
                     let is_deletion = slot.summary.is_deletion();
+                    let note = &stored.whole[stored.whole.len() - usize::from(slot.summary.note_bytes)..];
                     let change =
-                        Change { revision, is_deletion, key_value: stored.key_value, view: self, slot };
+                        Change { revision, is_deletion, key_value: stored.key_value, note, view: self, slot };
                     stopping |= visit(change)?.is_break();
                 }
             }

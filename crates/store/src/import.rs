@@ -1,4 +1,4 @@
-//! Filling a new store with a history that was made elsewhere, and so may have gaps.
+//! Filling a store with a history that was made elsewhere. That of a new store may have gaps.
 
 use quorate_disk::Fault;
 use quorate_proto::mvccpb::KeyValue;
@@ -14,6 +14,12 @@ impl Store {
         self.close_revision();
         self.touched.clear();
         Ok(())
+    }
+
+    /// Adds a change that was made elsewhere, to the open revision or as the first of the next.
+    pub fn copy(&mut self, key_value: KeyValue) -> Result<(), Fault> {
+        assert_eq!(key_value.mod_revision, self.open_revision().0, "checked by the caller");
+        self.append(key_value)
     }
 
     /// Moves on to a revision that no change made. etcd marks it with an empty row, which its hashes cover.

@@ -107,7 +107,7 @@ impl Store {
         std::mem::take(&mut self.changes_checksum)
     }
 
-    fn open_revision(&mut self) -> Revision {
+    pub(crate) fn open_revision(&mut self) -> Revision {
         if self.changes_in_revision == 0 {
             self.view.revision = self.view.revision.next();
         }

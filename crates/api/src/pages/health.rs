@@ -58,7 +58,13 @@ impl Check {
                     .map_err(reason)
             }
             Self::LinearizableRead => {
-                api.client.linearize().await.map_err(reason)?;
+                api.client
+                    .linearize()
+                    .await
+                    .map_err(reason)?
+                    .lineage
+                    .check_readable(false)
+                    .map_err(reason)?;
                 fail_if(!api.node.can_be_called().await, "the other members cannot reach this one")
             }
             Self::NonLearner => {

@@ -17,10 +17,11 @@ use crate::{
 
 pub(super) async fn snapshot(call: Call, _: SnapshotRequest) -> Result<Responses, Status> {
     let (claim, api) = (call.api.budgets.snapshots.claim(1)?, call.api);
+    api.node.lineage().borrow().check_readable(true)?;
     let snapshot = api.node.inspect(Snapshot::of).await?;
-    let (term, applied) = (api.node.leadership().borrow().term, api.node.progress().applied);
+    let (ids, applied) = (api.node.public_ids(), api.node.progress().applied);
     // The work goes on if the client hangs up, so it is the work that holds the claim.
-    let (blobs, claim) = blocking(move || (snapshot.into_blobs(term, applied), claim)).await;
+    let (blobs, claim) = blocking(move || (snapshot.into_blobs(ids, applied), claim)).await;
     let (blobs, held) = (blobs.map_err(|fault| api.halt(fault))?, (claim, call.ticket.hold(CHUNK_BYTES)));
     // A batch is made only when the one before has been sent, so a slow client costs no memory.
     let batches = stream::try_unfold((blobs, api, held), async |(mut blobs, api, held)| {

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use quorate_machine::{Auth, AuthRefusal, Caller, Command, Operation, Outcome, Refusal, State};
+use quorate_store::View;
 
 use super::{Call, maintenance};
 use crate::status::Status;
@@ -63,6 +64,17 @@ impl Call {
         Ok(allow(self.api.client.linearize().await?)?)
     }
 
+    /// Like [`Call::read`], where this cluster's keys are the ones to read.
+    pub(super) async fn read_keys(
+        &self,
+        serializable: bool,
+        check: impl Fn(&Auth, &Caller) -> Verdict,
+    ) -> Result<View, Status> {
+        let state = self.read(serializable, check).await?;
+        state.lineage.check_readable(serializable)?;
+        Ok(state.keys)
+    }
+
     /// For a check that only the applier can finish.
     pub(super) fn caller_in(&self, state: &State) -> Result<(Arc<Auth>, Caller), Status> {
         Ok((state.auth.clone(), self.judge(&state.auth, &Auth::check_user)?))
@@ -78,6 +90,9 @@ impl Call {
             self.api.client.write(Command { operation: Some(operation), caller: Some(caller) })
         };
         let caller = permit(&operation).await?;
+        if operation.changes_data() {
+            self.api.check_wants_writes()?;
+        }
         // Only now, so that a stranger cannot raise the alarm.
         maintenance::check_quota(&self.api, &operation).await?;
         // A member that has yet to learn that auth is on cannot read the token. By the refusal it has learnt.

@@ -18,7 +18,9 @@ fn response(status: ServingStatus) -> Message {
 /// The time allowed covers an election, which is no reason for clients to leave a member.
 async fn serving_status(api: &Api) -> ServingStatus {
     let read = timeout(3 * api.node.election_timeout(), api.client.linearize());
-    match !api.node.is_stalled() && matches!(read.await, Ok(Ok(_))) {
+    match !api.node.is_stalled()
+        && matches!(read.await, Ok(Ok(state)) if state.lineage.check_readable(false).is_ok())
+    {
         true => ServingStatus::Serving,
         false => ServingStatus::NotServing,
     }

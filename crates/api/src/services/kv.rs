@@ -58,7 +58,7 @@ async fn start_read(call: &Call, request: RangeRequest) -> Result<(Revision, Rea
     }
     METRICS.ranges.inc();
     let RangeRequest { key, range_end, serializable, .. } = &request;
-    let keys = call.read(*serializable, |auth, caller| auth.check_read(caller, key, range_end)).await?.keys;
+    let keys = call.read_keys(*serializable, |auth, caller| auth.check_read(caller, key, range_end)).await?;
     Ok((keys.revision(), Read::new(keys, request)?))
 }
 
@@ -81,7 +81,7 @@ pub(super) async fn txn(call: &Call, request: TxnRequest) -> Result<Message, Sta
     // Where etcd reads a txn of comparisons alone from a possibly stale member, this one is linearizable.
     let serializable = !(request.success.is_empty() && request.failure.is_empty())
         && ranges.all(|range| matches!(range, Some(Request::RequestRange(range)) if range.serializable));
-    let keys = call.read(serializable, |auth, caller| auth.check_txn(caller, &request, None)).await?.keys;
+    let keys = call.read_keys(serializable, |auth, caller| auth.check_txn(caller, &request, None)).await?;
     let revision = keys.revision();
     let reply = match request.compare.iter().all(|compare| compare.range_end.is_empty()) {
         true => read_txn(&keys, request),

@@ -51,8 +51,8 @@ async fn renew(call: Call, request: Result<LeaseKeepAliveRequest, Status>) -> Re
     let outcome = call.submit(Operation::RenewLease(id)).await?;
     let ttl = match outcome.result {
         Ok(Reply::LeaseTtl { seconds }) => seconds,
-        Err(Refusal::Auth(refusal)) => return Err(refusal.into()),
-        _ => 0,
+        Ok(_) | Err(Refusal::LeaseNotFound) => 0,
+        Err(refusal) => return Err(refusal.into()),
     };
     Ok(Message::of(&LeaseKeepAliveResponse { header: Some(call.api.header(outcome.revision)), id, ttl }))
 }

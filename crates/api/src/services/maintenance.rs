@@ -31,7 +31,7 @@ pub(super) async fn status(call: &Call, _: StatusRequest) -> Result<Message, Sta
         db_size_in_use: state.keys.size().in_use_bytes() as i64,
         leader: leadership.leader.unwrap_or_default().0,
         raft_index: progress.committed,
-        raft_term: leadership.term,
+        raft_term: node.term(),
         raft_applied_index: progress.applied,
         errors: no_leader
             .into_iter()

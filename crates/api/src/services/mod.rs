@@ -9,6 +9,7 @@ mod health;
 mod kv;
 mod lease;
 mod maintenance;
+mod succession;
 mod txn_weight;
 mod watch;
 
@@ -64,9 +65,14 @@ impl Method {
         !matches!(self.handler, Handler::BothStreams(_))
     }
 
+    /// Whether it is a stream of changes, which would fall silent on a cluster that has been superseded.
+    pub(crate) fn follows_changes(&self) -> bool {
+        matches!((self.service, self.name), ("etcdserverpb.Watch", _) | (_, "Observe"))
+    }
+
     /// A learner serves ranges only if they are serializable.
     pub(crate) fn is_served_by_learners(&self) -> bool {
-        matches!(self.name, "Range" | "RangeStream" | "Status" | "Snapshot")
+        matches!(self.name, "Range" | "RangeStream" | "Status" | "Snapshot" | "Standing" | "Report")
             || self.service == "grpc.health.v1.Health"
     }
 }
@@ -175,6 +181,13 @@ pub(crate) static METHODS: &[Method] = methods! {
         "Leader" "Leader" ["election/leader"] Keys => unary!(concurrency::election::leader),
         "Observe" "Leader" ["election/observe"] Keys => server_stream!(concurrency::election::observe),
         "Resign" "Resign" ["election/resign"] Keys => unary!(concurrency::election::resign),
+    }
+    "Succession" in "quoratepb" {
+        "Standing" "Standing" [] Anyone => unary!(succession::standing),
+        "Report" "Report" [] User => unary!(succession::report),
+        "Promote" "Promote" [] Root => unary!(succession::promote),
+        "Fence" "Fence" [] Root => unary!(succession::fence),
+        "Tables" "Tables" [] Root => unary!(succession::tables),
     }
     "Health" in "grpc.health.v1" {
         "Check" "HealthCheck" [] Anyone => unary!(health::check),

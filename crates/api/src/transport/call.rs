@@ -4,6 +4,7 @@ use std::{sync::Arc, task::Poll};
 
 use futures_util::{FutureExt, StreamExt, stream};
 use http::{HeaderMap, header};
+use quorate_machine::{Refusal, Role};
 
 use crate::{
     Api,
@@ -67,7 +68,7 @@ pub(super) async fn invoke(
             Ok(Answer::One(message))
         }
         Ok(Answer::Many(responses)) => {
-            Ok(Answer::Many(until(responses, interruption(api, requires_leader), meter)))
+            Ok(Answer::Many(until(responses, interruption(api, method, requires_leader), meter)))
         }
         Err(mut status) => {
             // etcd changed this code in 3.6, and a client moves on to another member only on the one it knows.
@@ -122,11 +123,15 @@ async fn dispatch(
     Ok(Answer::Many(responses))
 }
 
-async fn interruption(api: Arc<Api>, requires_leader: bool) -> Status {
+async fn interruption(api: Arc<Api>, method: &Method, requires_leader: bool) -> Status {
+    let mut lineage = api.node.lineage().clone();
     tokio::select! {
         biased;
         () = api.stopping() => Status::STOPPED,
         () = long_without_leader(&api), if requires_leader => Status::NO_LEADER,
+        Ok(_) = lineage.wait_for(|now| now.role() == Role::Superseded), if method.follows_changes() => {
+            Refusal::Superseded.into()
+        }
     }
 }
 

@@ -49,7 +49,7 @@ pub(super) async fn respond(
     let headers = response.headers_mut();
     headers.insert("x-etcd-index", index.into());
     headers.insert("x-raft-index", api.node.progress().committed.into());
-    headers.insert("x-raft-term", api.node.leadership().borrow().term.into());
+    headers.insert("x-raft-term", api.node.term().into());
     Ok(response)
 }
 
@@ -93,7 +93,9 @@ async fn get(
     recursive: bool,
     quorum: bool,
 ) -> Result<(Response, u64), Error> {
-    let store = if quorum { api.client.linearize().await.map_err(unserved)?.v2 } else { api.node.state().v2 };
+    let state = if quorum { api.client.linearize().await.map_err(unserved)? } else { api.node.state() };
+    let (store, lineage) = (state.v2, state.lineage);
+    lineage.check_readable(!quorum).map_err(unserved)?;
     let (found, index) = (store.get(&key), store.index());
     api.v2.counts.count_get(found.is_ok());
     let node = found?;

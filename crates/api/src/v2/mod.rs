@@ -170,6 +170,7 @@ fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
 }
 
 async fn submit(api: &Api, change: v2::Change) -> Result<v2::Answer, Status> {
+    api.check_wants_writes()?;
     let request = v2::Request { change: Some(change) };
     match api.client.write(Operation::V2(Box::new(request))).await?.result? {
         Reply::V2(answer) => Ok(*answer),

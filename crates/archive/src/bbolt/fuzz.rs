@@ -36,7 +36,7 @@ static SAMPLE: LazyLock<Sample> = LazyLock::new(|| {
 });
 
 fn file_of(machine: &Machine) -> Vec<u8> {
-    let mut blobs = Snapshot::of(machine).into_blobs(9, 100).unwrap();
+    let mut blobs = Snapshot::of(machine).into_blobs((7, 9), 100).unwrap();
     let batches = std::iter::from_fn(|| Some(blobs.next_batch().unwrap()).filter(|batch| !batch.is_empty()));
     let mut parts: Vec<Bytes> = batches.flatten().map(|blob| blob.bytes).collect();
     parts.pop().expect("the last is the file's digest");

@@ -62,10 +62,12 @@ impl EtcdFolder {
             // A member that is away may have shown its clients a higher term than this one's.
             term: journal.term.max(term_by_the_clock()),
             // It opens the files again, so that a running member holds none of them and they can be removed.
-            import: Box::new(move |store| {
+            import: Box::new(move |files| {
+                let store = Store::create(files).map_err(|fault| fault.to_string())?;
                 folder.import(log_end, store).map_err(|error| error.of_member().to_string())
             }),
             estate: Some(Estate { log_end, removed: roster.removed.into_iter().collect() }),
+            is_sole: false,
         })
     }
 

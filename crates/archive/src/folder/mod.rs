@@ -26,6 +26,7 @@ use beginning::Beginning;
 use log::LogFile;
 use quorate_cluster::{Occupant, Seed, Settings};
 use quorate_disk::Fault;
+use quorate_store::Store;
 use tracing::{info, warn};
 
 use crate::{Error, database::Database, error::Problem};
@@ -94,10 +95,14 @@ impl EtcdFolder {
             members,
             digest: database.digest().map_err(|problem| problem.in_file(&path))?,
             term: database.term.max(term_by_the_clock()),
-            import: Box::new(move |store| {
-                database.import(store).map_err(|problem| problem.in_file(&path).to_string())
+            import: Box::new(move |files| {
+                let store = Store::create(files).map_err(Problem::from);
+                store
+                    .and_then(|store| database.import(store))
+                    .map_err(|problem| problem.in_file(&path).to_string())
             }),
             estate: None,
+            is_sole: false,
         }))
     }
 
@@ -144,7 +149,7 @@ impl EtcdFolder {
 /// A restore erases the term from etcd's snapshots, yet clients such as Patroni shun a cluster whose term has
 /// fallen. The hours since 1970 are more than a real cluster has had elections, and members mostly agree on
 /// them; one that is ahead costs a single election.
-fn term_by_the_clock() -> u64 {
+pub(crate) fn term_by_the_clock() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or(Duration::ZERO).as_secs() / 3600
 }
 

@@ -80,6 +80,14 @@ impl Census {
 }
 
 impl Hello {
+    /// Like [`Hello::admit`], for a member that has never had a disk in this cluster.
+    pub(super) fn seat(&self, member: &Member, flags: &Identity) -> Identity {
+        let identity = self.admit(member.id, flags);
+        // Until there has been a leader, only the seats that a sole founder has laid out can elect one.
+        let takes_first_seat = !self.founded && !member.is_learner;
+        Identity { raft_id: if takes_first_seat { member.id } else { identity.raft_id }, ..identity }
+    }
+
     /// The identity of a new disk for one of this greeting's members. Of `flags`, only what they said is kept.
     pub(crate) fn admit(&self, member_id: u64, flags: &Identity) -> Identity {
         Identity {

@@ -74,7 +74,7 @@ pub(crate) async fn found_or_join(settings: &Arc<Settings>, host: &Host) -> Resu
         return take_over(settings, host, seed, estate.log_end.into()).await;
     }
     let (as_founder, me) = founder(settings)?;
-    if settings.seed.is_some() && settings.force_new_cluster {
+    if settings.seed.as_ref().is_some_and(|seed| seed.is_sole || settings.force_new_cluster) {
         return Ok(as_founder);
     }
     let (founders, ours, started) = (&as_founder.members, &host.hello_while_starting(), Instant::now());
@@ -91,7 +91,7 @@ pub(crate) async fn found_or_join(settings: &Arc<Settings>, host: &Host) -> Resu
             && let Some(listed) = theirs.members.iter().find(|member| member.peer_urls == me.peer_urls)
         {
             info!("joining a cluster that is already founded");
-            return Ok(theirs.admit(listed.id, &as_founder));
+            return Ok(theirs.seat(listed, &as_founder));
         }
         // The members that were asked may not have applied the addition yet.
         if newest.is_some() && started.elapsed() > settings.request_timeout() {

@@ -11,7 +11,7 @@ fn hash(bytes: &[u8]) -> u64 {
 
 impl InitialCluster {
     /// Sorted by id.
-    pub(super) fn founders(&self) -> Vec<Member> {
+    pub(crate) fn founders(&self) -> Vec<Member> {
         let founder = |(name, urls): (&String, &Vec<_>)| {
             let peer_urls = to_strings(urls);
             let id = hash((peer_urls.concat() + &self.token).as_bytes());

@@ -217,10 +217,7 @@ async fn running_etcd(settings: &Settings, others: &[Member], census: &Census) -
 fn join(founder: &Hello, heir: &Heir, flags: &Identity) -> Result<Identity, Error> {
     let me = founder.members.iter().find(|member| member.id == heir.member_id).ok_or_else(Error::removed)?;
     info!("joining the member that has taken over from etcd");
-    let identity = founder.admit(me.id, flags);
-    // Until there has been a leader, only the seats that the founder laid out can elect one.
-    let takes_first_seat = !founder.founded && !me.is_learner && !heir.is_spent;
-    Ok(Identity { raft_id: if takes_first_seat { me.id } else { identity.raft_id }, ..identity })
+    Ok(if heir.is_spent { founder.admit(me.id, flags) } else { founder.seat(me, flags) })
 }
 
 #[cfg(test)]

@@ -66,6 +66,7 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
         Body::HashQuery(query) => query.answer(core).await.map(Body::Hashed),
         Body::FingerprintAt(index) => audit::fingerprint_at(core, index).await.map(Body::Fingerprint),
         Body::CallBack(()) => core.links.to(caller).call(Body::Ping(())).await,
+        Body::AskDuties(()) => Some(Body::Duties(core.duties().into())),
         Body::Ping(()) => Some(Body::Done(())),
         _ => None,
     }

@@ -25,7 +25,10 @@ pub(crate) enum Mismatch {
     Cluster { ours: u64, theirs: u64 },
     #[error("it belongs to another cluster that was founded with the same flags")]
     Birth,
-    #[error("it and this member were not restored from the same snapshot with the same options")]
+    #[error(
+        "it and this member were not restored from the same snapshot with the same options; after `quorate restore`, \
+         start all but one on empty folders"
+    )]
     Seed,
 }
 

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use prost::{Message, Oneof};
 use quorate_machine::Member;
+use quorate_proto::quoratepb::Duties;
 
 use super::{HashQuery, Hashed};
 use crate::{
@@ -21,7 +22,7 @@ pub(crate) struct Frame {
     /// `None` refuses a call, or is a call of a newer release.
     #[prost(
         oneof = "Body",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23, 24, 25, 26, 27"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23, 24, 25, 26, 27, 28, 29"
     )]
     pub(crate) body: Option<Body>,
 }
@@ -91,6 +92,11 @@ pub(crate) enum Body {
     AskStanding(()),
     #[prost(message, tag = 27)]
     Standing(Standing),
+    /// Answered by `Duties`.
+    #[prost(message, tag = 28)]
+    AskDuties(()),
+    #[prost(message, boxed, tag = 29)]
+    Duties(Box<Duties>),
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -38,7 +38,7 @@ pub(crate) async fn conclude(
         Kind::Twin(elder) => {
             (identity.birth, identity.latest_members) = (elder.birth, elder.members);
             identity.restored_from = elder.restored_from;
-            notice.needs_operator = state.is_some_and(|state| has_taken_writes(&state));
+            notice.needs_operator = state.is_some_and(|state| state.has_taken_writes());
         }
         Kind::Final | Kind::Removal | Kind::Restart => return error,
     }
@@ -51,13 +51,6 @@ pub(crate) async fn conclude(
         )),
         _ => verdict,
     }
-}
-
-fn has_taken_writes(state: &State) -> bool {
-    state.keys.revision().0 > 1
-        || state.next_expiry.is_some()
-        || state.auth.revision() > 1
-        || state.v2.has_content()
 }
 
 /// A wiped member whose flags name only itself founds a twin of its cluster, unless that calls in time.

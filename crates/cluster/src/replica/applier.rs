@@ -6,7 +6,7 @@ use bytes::Bytes;
 use openraft::EntryPayload;
 use prost::Message;
 use quorate_disk::Fault;
-use quorate_machine::{Command, Origin, Outcome};
+use quorate_machine::{Command, Lineage, Origin, Outcome};
 use quorate_planted::planted;
 use quorate_wal::CommitHint;
 use tokio::{
@@ -29,6 +29,7 @@ const UNKNOWN: Fault = Fault::Unknown("a command");
 pub(super) struct Outlets {
     pub(super) hint: CommitHint,
     pub(super) published: watch::Sender<Arc<Published>>,
+    pub(super) lineage: watch::Sender<Arc<Lineage>>,
     pub(super) feed: Arc<Feed>,
     pub(super) sessions: Arc<Sessions>,
     pub(super) fingerprints: Arc<Fingerprints>,
@@ -127,7 +128,8 @@ impl Applier {
         if let Some(applied) = self.state.applied {
             self.outlets.hint.write(applied.into())?;
         }
-        self.publish(false);
+        let replaced = self.state.machine.take_new_history();
+        self.publish(replaced);
         for item in news {
             match item {
                 News::Term(term) => self.outlets.sessions.tell_all(|_| Fate::NewTerm(term)),
@@ -184,7 +186,11 @@ impl Applier {
         let deletes = touched.iter().filter(|touched| touched.deleted).count();
         METRICS.deletes.inc_by(deletes as u64);
         METRICS.puts.inc_by((touched.len() - deletes) as u64);
-        let Outlets { feed, published: readers, members_changed, .. } = &self.outlets;
+        let Outlets { feed, published: readers, lineage, members_changed, .. } = &self.outlets;
+        // First, so that no revision is shown under the cluster id or the term of an earlier state.
+        if !Arc::ptr_eq(&lineage.borrow(), &published.state.lineage) {
+            lineage.send_replace(published.state.lineage.clone());
+        }
         let same_members = Arc::ptr_eq(&readers.borrow().state.members, &published.state.members);
         // Together, so that no client sees a revision through one and an older one through the other.
         feed.advance(published.state.keys.clone(), (!replaced).then_some(&touched), || {

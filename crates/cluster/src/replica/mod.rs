@@ -13,7 +13,7 @@ use std::{sync::Arc, time::Duration};
 use fingerprints::Fingerprints;
 use openraft::type_config::alias::SnapshotMetaOf;
 use quorate_disk::Fault;
-use quorate_machine::{Machine, State};
+use quorate_machine::{Lineage, Machine, State};
 use quorate_store::Checkpoint;
 use quorate_wal::CommitHint;
 pub(crate) use restored::Restored;
@@ -64,6 +64,8 @@ pub(crate) struct Replica {
     tasks: mpsc::Sender<Task>,
     published: watch::Receiver<Arc<Published>>,
     durable: watch::Receiver<Durable>,
+    /// The published one, for those who would not be woken by every write.
+    pub(crate) lineage: watch::Receiver<Arc<Lineage>>,
     pub(crate) feed: Arc<Feed>,
     pub(crate) sessions: Arc<Sessions>,
     pub(crate) fingerprints: Arc<Fingerprints>,
@@ -83,12 +85,14 @@ impl Replica {
         let (durable_sender, durable) = watch::channel(restored.checkpoint()?);
         let first = restored.published();
         let feed = Arc::new(Feed::new(first.state.keys.clone()));
+        let (lineage_sender, lineage) = watch::channel(first.state.lineage.clone());
         let (published_sender, published) = watch::channel(Arc::new(first));
         let (tasks, queue) = mpsc::channel(QUEUE_LENGTH);
         let replica = Self {
             tasks,
             published,
             durable,
+            lineage,
             feed,
             sessions: Arc::default(),
             fingerprints: Arc::default(),
@@ -99,6 +103,7 @@ impl Replica {
         let outlets = applier::Outlets {
             hint,
             published: published_sender,
+            lineage: lineage_sender,
             feed: replica.feed.clone(),
             sessions: replica.sessions.clone(),
             fingerprints: replica.fingerprints.clone(),

@@ -137,7 +137,8 @@ impl Upkeep {
             || self.since.entries >= ENTRIES_BETWEEN_CHECKPOINTS
             || self.since.commands >= self.commands_between_checkpoints
             || store.has_retired_files();
-        if due && self.persisting == 0 && unless_full(self.checkpoint(state, None))?.is_none() {
+        let can = self.persisting == 0 && state.machine.can_checkpoint();
+        if due && can && unless_full(self.checkpoint(state, None))?.is_none() {
             self.jobs.send(Job::AwaitSpace).ok();
             self.persisting += 1;
         }

@@ -76,6 +76,23 @@ impl Auth {
         auth
     }
 
+    /// For another cluster, which has tokens of its own.
+    pub(crate) fn to_copy(&self) -> SavedAuth {
+        SavedAuth { token_key: Bytes::new(), ..self.save() }
+    }
+
+    /// Takes another cluster's users and roles. Tokens issued here last for as long as their passwords do.
+    pub(crate) fn copy(&self, mut theirs: SavedAuth) -> Self {
+        let is_continued = theirs.enabled && theirs.revision >= self.revision;
+        theirs.token_key = if is_continued { self.token_key.clone() } else { Bytes::new() };
+        for SavedAccount { user, tokens_since } in &mut theirs.accounts {
+            let ours = self.accounts.get(&text(&user.name));
+            let unchanged = ours.filter(|ours| is_continued && ours.user.password == user.password);
+            *tokens_since = unchanged.map_or(theirs.revision, |ours| ours.tokens_since);
+        }
+        Self::restore(theirs)
+    }
+
     /// Leaves out the key of simple tokens, so that a backup cannot be used to make one.
     pub fn export(&self) -> AuthExport {
         let users = self.accounts.values().map(|account| &account.user);

@@ -127,6 +127,11 @@ impl Store {
         self.tree.nodes().next().is_some() || *self.auth != Auth::default()
     }
 
+    /// Whether the keys, users and roles are the same, given that one of the two grew from the other.
+    pub(crate) fn is_unchanged_from(&self, older: &Self) -> bool {
+        self.index == older.index && self.auth == older.auth
+    }
+
     /// `unix_ms` is the time that the leader logged. It is only ever shown.
     pub(crate) fn apply(&mut self, change: Change, unix_ms: u64) -> Answer {
         Answer::Auth(match change {

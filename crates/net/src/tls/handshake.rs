@@ -12,11 +12,10 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use super::authorities::Authorities;
 use super::certificate::Certificate;
-use super::protocol::Protocol;
 use super::verifier::{Trust, Verifier};
 use super::watched::Watched;
-use super::{Role, Settings, Tls, source_address};
-use crate::{Connection, TlsOptions};
+use super::{ClientTls, Role, Settings, Tls, source_address};
+use crate::Connection;
 
 impl Tls {
     pub(crate) async fn accept(&self, plain: Connection) -> io::Result<Connection> {
@@ -38,15 +37,22 @@ impl Tls {
     }
 }
 
+/// What a dialing side shows and trusts.
+#[derive(Clone)]
+pub enum Dialing {
+    AsMember(Tls),
+    AsClient(Arc<ClientTls>),
+}
+
 pub async fn connect(
-    tls: Option<&Tls>,
+    tls: &Dialing,
     host: &str,
     offers_http2: bool,
     plain: Connection,
 ) -> io::Result<Connection> {
     let (mut config, verifier) = match tls {
-        Some(tls) => tls.0.client_config(),
-        None => anonymous_client_config()?,
+        Dialing::AsMember(tls) => tls.0.client_config(),
+        Dialing::AsClient(tls) => tls.config()?,
     };
     config.resumption = Resumption::disabled();
     config.alpn_protocols.retain(|protocol| offers_http2 || protocol != b"h2");
@@ -101,19 +107,6 @@ impl Settings {
             Role::Peer => vec![b"http/1.1".to_vec()],
         }
     }
-}
-
-fn anonymous_client_config() -> io::Result<(ClientConfig, Arc<Verifier>)> {
-    let trust = Trust::Authorities(Authorities::system());
-    let verifier = Arc::new(Verifier {
-        trust,
-        revocations: Arc::default(),
-        allowed: Arc::default(),
-        reason: OnceLock::new(),
-    });
-    let protocol = Protocol::new(&TlsOptions::default()).map_err(io::Error::other)?;
-    let builder = protocol.client.dangerous().with_custom_certificate_verifier(verifier.clone());
-    Ok((builder.with_no_client_auth(), verifier))
 }
 
 /// Puts the common failures in words, where rustls would print the names of enum variants.

@@ -5,6 +5,7 @@
 
 mod authorities;
 mod certificate;
+mod client;
 mod handshake;
 mod identity;
 pub(crate) mod protocol;
@@ -20,7 +21,9 @@ use std::sync::Arc;
 use rustls::sign::CertifiedKey;
 
 use self::authorities::Authorities;
-pub(crate) use self::handshake::connect;
+pub use self::client::ClientFiles;
+pub(crate) use self::client::ClientTls;
+pub(crate) use self::handshake::{Dialing, connect};
 use self::protocol::Protocol;
 use self::revocations::Revocations;
 use self::verifier::Allowed;

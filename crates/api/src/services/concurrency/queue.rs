@@ -42,10 +42,7 @@ impl Queue {
 
     /// Every call passes here before it learns anything of the queue's keys.
     pub(super) async fn read(&self, call: &Call, serializable: bool) -> Result<View, Status> {
-        Ok(call
-            .read(serializable, |auth, caller| auth.check_read(caller, &self.prefix, &self.end))
-            .await?
-            .keys)
+        call.read_keys(serializable, |auth, caller| auth.check_read(caller, &self.prefix, &self.end)).await
     }
 
     /// The oldest key at `revision`.

@@ -9,6 +9,7 @@ use quorate_gateway::Gateway;
 use quorate_net::{Endpoint, Listener, Role, SocketOptions, Tls, TlsOptions};
 use tracing::{info, warn};
 
+use super::connection::parse_url;
 use crate::{Failure, logging, member::allow_many_files, signals, systemd};
 
 /// The flags may come before `start`, as with etcd.
@@ -66,9 +67,9 @@ impl Options {
             return Err("--discovery-srv is not supported; name any one member in --endpoints".into());
         }
         let scheme = if self.cert_file.is_some() { "https" } else { "http" };
-        let endpoints = self.endpoints.iter().map(|text| parse("--endpoints", scheme, text));
+        let endpoints = self.endpoints.iter().map(|text| parse_url("--endpoints", scheme, text));
         let endpoints: Vec<Endpoint> = endpoints.collect::<Result<_, _>>()?;
-        let address = parse("--listen-addr", "http", &self.listen_addr)?;
+        let address = parse_url("--listen-addr", "http", &self.listen_addr)?;
         if address.is_tls() {
             return Err("the gateway ends no TLS; give --listen-addr as HOST:PORT or unix:///PATH".into());
         }
@@ -106,11 +107,6 @@ impl Options {
         }
         Ok(Gateway { listener, endpoints, tls, originates_tls: self.originate_tls })
     }
-}
-
-fn parse(flag: &str, scheme: &str, text: &str) -> Result<Endpoint, Failure> {
-    let url = if text.contains("://") { text.to_owned() } else { format!("{scheme}://{}", text.trim()) };
-    Ok(url.parse().map_err(|error| format!("invalid {flag}: {error}"))?)
 }
 
 /// A name that does not resolve yet may be of a member that has not started.

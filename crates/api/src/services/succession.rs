@@ -1,0 +1,126 @@
+//! The Succession service, which etcd lacks: what gateways, standbys and `quorate promote` ask of a member.
+
+use prost::Message as _;
+use quorate_machine::{Attempt, Lineage, Move, Refusal, Role, State, Tables};
+use quorate_proto::quoratepb::{
+    FenceRequest, FenceResponse, PromoteRequest, PromoteResponse, ReportRequest, ReportResponse,
+    StandingRequest, StandingResponse, TablesRequest, TablesResponse, fence_request::Action, fence_token,
+};
+use quorate_runtime::{blocking, random_id};
+use tokio::time::timeout;
+
+use super::Call;
+use crate::{
+    Api,
+    message::Message,
+    status::{Code, Status},
+};
+
+const NOT_A_STANDBY: Status = Status::fixed(
+    Code::FailedPrecondition,
+    "quorate: this cluster is not a standby; give --endpoints of one that was started with --standby-of",
+);
+/// For a caller to try again.
+const INTERRUPTED: Status = Status::fixed(Code::Aborted, "quorate: the standby's leader has changed");
+
+fn standing_of(api: &Api, state: &State) -> StandingResponse {
+    let Lineage { role, epoch, fence, .. } = *state.lineage;
+    // What a gateway must not send clients to is a standby, whatever it has logged so far.
+    let role = if api.check_wants_writes().is_ok() { role } else { Role::Standby.into() };
+    StandingResponse { role, cluster_id: api.node.cluster_id(), epoch, birth: state.members.birth, fence }
+}
+
+pub(super) async fn standing(call: &Call, _: StandingRequest) -> Result<Message, Status> {
+    Ok(Message::of(&standing_of(&call.api, &call.api.node.state())))
+}
+
+/// Needs no quorum.
+pub(super) async fn report(call: &Call, _: ReportRequest) -> Result<Message, Status> {
+    let (leader, duties) = call.api.node.leaders_duties().await.unzip();
+    let state = call.api.node.state();
+    let leader = leader.and_then(|id| state.members.get(id)).map(|member| member.name.clone());
+    Ok(Message::of(&ReportResponse {
+        standing: Some(standing_of(&call.api, &state)),
+        revision: state.keys.revision().0,
+        leader: leader.unwrap_or_default(),
+        duties,
+    }))
+}
+
+pub(super) async fn fence(call: &Call, request: FenceRequest) -> Result<Message, Status> {
+    if request.cluster_id != call.api.node.cluster_id() {
+        return Err(Status::fixed(
+            Code::FailedPrecondition,
+            "quorate: this is another cluster than was meant",
+        ));
+    }
+    let r#move =
+        match request.action.ok_or(Status::fixed(Code::InvalidArgument, "quorate: no action is given"))? {
+            Action::Raise(token) => Move::Fence(token),
+            Action::Lift(token) => Move::Unfence(token),
+            Action::GiveWayToEpoch(epoch) => Move::GiveWay(epoch),
+        };
+    call.write(r#move.into()).await.map(|_| Message::of(&FenceResponse {}))
+}
+
+pub(super) async fn tables(call: &Call, request: TablesRequest) -> Result<Message, Status> {
+    let state = call.state(false).await?;
+    let numbers =
+        [state.members.birth, state.auth.is_enabled().into(), state.auth.revision(), state.v2.index()];
+    // v2's users have no counter, and are few.
+    let version = [numbers.map(u64::to_le_bytes).concat(), state.v2.auth().encode_to_vec()].concat();
+    let tables = match version == request.known {
+        true => None,
+        false => Some(
+            blocking(move || Tables::of_auth(&state.auth).with_v2_of(&state).encode_to_vec()).await.into(),
+        ),
+    };
+    call.ticket.afford(Message::of(&TablesResponse { version: version.into(), tables }))
+}
+
+/// Only asks, and waits for the outcome. The leader does the work, and finishes it if the caller goes away.
+pub(super) async fn promote(call: &Call, request: PromoteRequest) -> Result<Message, Status> {
+    let (api, lineage) = (&call.api, call.state(false).await?.lineage);
+    let was_primary = lineage.role() == Role::Primary;
+    if !was_primary {
+        let attempt = match lineage.attempt {
+            Some(running) => running,
+            None => ask(call, Attempt { token: fence_token(random_id()), force: request.force }).await?,
+        };
+        let is_over = |state: &State| state.lineage.attempt != Some(attempt);
+        let lineage = api.node.state_when(is_over).await.ok_or(Status::STOPPED)?.lineage;
+        if lineage.promoted.is_none_or(|promoted| promoted.attempt != attempt) {
+            let own = lineage.abandonment(attempt.token).filter(|_| attempt.force == request.force);
+            let reason = own.map(|abandoned| &abandoned.reason).filter(|reason| !reason.is_empty());
+            return Err(reason.map_or(INTERRUPTED, |reason| Status::new(Code::FailedPrecondition, reason)));
+        }
+    }
+    let is_settled =
+        |state: &State| state.lineage.promoted.is_none_or(|it| it.is_announced || !it.is_lossless);
+    timeout(api.node.election_timeout(), api.node.state_when(is_settled)).await.ok();
+    let state = api.node.state();
+    let promoted = state.lineage.promoted.ok_or_else(|| match api.check_wants_writes() {
+        Ok(()) => NOT_A_STANDBY,
+        Err(_) => Refusal::NoCopy.into(),
+    })?;
+    Ok(Message::of(&PromoteResponse {
+        was_primary,
+        epoch: state.lineage.epoch,
+        revision: state.keys.revision().0,
+        copied_revision: promoted.revision,
+        is_lossless: promoted.is_lossless,
+        was_forced: promoted.attempt.force,
+        in_step_unix_ms: promoted.in_step_unix_ms,
+        source_is_told: promoted.is_announced,
+    }))
+}
+
+async fn ask(call: &Call, attempt: Attempt) -> Result<Attempt, Status> {
+    match call.submit(Move::Ask(attempt).into()).await?.result {
+        Ok(_) => Ok(attempt),
+        Err(Refusal::OutOfTurn) => Err(INTERRUPTED),
+        Err(refusal @ Refusal::Auth(_)) => Err(refusal.into()),
+        // Not Unavailable, on which the caller would try again.
+        Err(refusal) => Err(Status::new(Code::FailedPrecondition, refusal)),
+    }
+}

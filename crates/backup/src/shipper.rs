@@ -1,0 +1,228 @@
+//! The leader's part: shipping what has changed, once a second, from its own store.
+//!
+//! The store is the queue. So a backup that is slow or down takes no memory, and holds up no write.
+
+use std::{convert::Infallible, time::Duration};
+
+use prost::Message;
+use quorate_archive::Snapshot;
+use quorate_machine::{Ancestor, Effects, Grant, State, Tables, TablesMark};
+use quorate_runtime::{blocking, unix_time};
+use quorate_store::{LeaseId, Revision};
+use tokio::time::{Instant, sleep_until};
+use tracing::info;
+
+use crate::{
+    Error, Object,
+    object::{Changes, Position},
+    turn::{Job, Turn},
+};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+/// For noticing that the backup has been removed behind the cluster's back.
+const INSPECTION_INTERVAL: Duration = Duration::from_secs(10);
+const OBJECT_BYTES: usize = 8 << 20;
+/// A revision is read whole, so a larger one is left to a snapshot.
+const LARGEST_OBJECT_BYTES: usize = 256 << 20;
+/// Each table is shipped whole, so large ones wait.
+const TABLE_BYTES_PER_SECOND: f64 = (256 << 10) as f64;
+/// Changes bring a snapshot forward once they are as large as the last one, and at least this.
+const CHANGE_BYTES_PER_SNAPSHOT: u64 = 64 << 20;
+
+/// How far the backup goes.
+struct Cursor {
+    at: Position,
+    /// Where the snapshot is that these changes lead on from.
+    base: Position,
+    bytes_since_snapshot: u64,
+    tables: Option<TablesMark>,
+    tables_due: Instant,
+    /// The compaction and the ids that were last shipped.
+    shown: Option<(Revision, Ancestor)>,
+}
+
+/// The cluster at one instant.
+struct Cut {
+    state: State,
+    unix_ms: u64,
+    sequence: u64,
+    ancestor: Ancestor,
+    tables: Option<(Tables, TablesMark)>,
+    snapshot: Option<Snapshot>,
+}
+
+pub(crate) struct Shipper<'a> {
+    turn: &'a Turn<'a>,
+    /// `None` where it takes a snapshot to go on.
+    cursor: Option<Cursor>,
+    /// `None` until the store has been listed.
+    inspected: Option<Instant>,
+}
+
+impl<'a> Shipper<'a> {
+    pub(crate) async fn run(turn: &'a Turn<'a>) -> Infallible {
+        let mut shipper = Self { turn, cursor: None, inspected: None };
+        loop {
+            let (next, hurries) = (Instant::now() + INTERVAL, *turn.backup.hurries.borrow());
+            if !turn.node.lineage().borrow().lacks_copy {
+                let shipped = shipper.round().await;
+                turn.conclude(Job::Changes, shipped);
+            }
+            turn.backup.obeyed.send_replace(hurries);
+            let mut asked = turn.backup.hurries.subscribe();
+            tokio::select! {
+                () = sleep_until(next) => {}
+                _ = asked.wait_for(|now| *now > hurries) => {}
+            }
+        }
+    }
+
+    async fn round(&mut self) -> Result<(), Error> {
+        self.inspect_store().await?;
+        let mut cut = self.cut().await?;
+        let (revision, snapshot) = (cut.state.keys.revision().0, cut.snapshot.take());
+        if let Some(cursor) = &mut self.cursor
+            && !ship(self.turn, cursor, &mut cut).await?
+        {
+            self.turn.report_gap(cursor.at.revision + 1, revision);
+            self.cursor = None;
+        }
+        if let Some(snapshot) = snapshot {
+            let at = Position { revision, sequence: cut.sequence };
+            let cursor = self.cursor.get_or_insert_with(|| Cursor {
+                tables: cut.tables.take().map(|(_, mark)| mark),
+                shown: Some((cut.state.keys.compacted(), cut.ancestor)),
+                ..Cursor::new(at, at, 0)
+            });
+            cursor.bytes_since_snapshot = 0;
+            self.turn.upload(self.turn.object(cursor.at, None, cut.unix_ms), snapshot);
+        }
+        let last_snapshot = self.turn.last_snapshot().map(|last| last.end);
+        if self.cursor.as_ref().is_some_and(|cursor| last_snapshot >= Some(cursor.base)) {
+            self.turn.report(|progress| {
+                (progress.copied_revision, progress.in_step_unix_ms) = (revision, cut.unix_ms)
+            });
+        }
+        Ok(())
+    }
+
+    /// Finds where the last leader has left off.
+    async fn inspect_store(&mut self) -> Result<(), Error> {
+        let (turn, vault) = (self.turn, &self.turn.backup.vault);
+        if let Some(inspected) = self.inspected {
+            let Some(last) = turn.last_snapshot().filter(|_| !turn.is_uploading()) else { return Ok(()) };
+            if inspected.elapsed() < INSPECTION_INTERVAL {
+                return Ok(());
+            }
+            if vault.holds(&last).await? {
+                self.inspected = Some(Instant::now());
+                return Ok(());
+            }
+        }
+        let history = vault.recent_history(turn.history).await?;
+        let snapshot = history.snapshots.last().filter(|last| last.key_id == vault.key_id());
+        self.cursor = snapshot.map(|snapshot| {
+            Cursor::new(
+                history.end_of(snapshot).end,
+                snapshot.end,
+                history.chain(snapshot).map(|it| it.bytes).sum(),
+            )
+        });
+        turn.set_last_snapshot(snapshot.cloned());
+        self.inspected = Some(Instant::now());
+        info!(
+            url = vault.url(),
+            revision = self.cursor.as_ref().map(|cursor| cursor.at.revision),
+            "backing up"
+        );
+        Ok(())
+    }
+
+    async fn cut(&self) -> Result<Cut, Error> {
+        let (node, unix_ms) = (self.turn.node, || unix_time().as_millis() as u64);
+        let is_due = |cursor: &Cursor, last: Object| {
+            let age = Duration::from_millis(unix_ms().abs_diff(last.unix_ms));
+            cursor.bytes_since_snapshot > last.bytes.max(CHANGE_BYTES_PER_SNAPSHOT)
+                || (cursor.bytes_since_snapshot > 0 && age >= self.turn.backup.policy.snapshot_interval)
+        };
+        let wants_snapshot = !self.turn.is_uploading()
+            && self
+                .cursor
+                .as_ref()
+                .zip(self.turn.last_snapshot())
+                .is_none_or(|(cursor, last)| is_due(cursor, last));
+        let wants_tables =
+            wants_snapshot || self.cursor.as_ref().is_some_and(|it| it.tables_due <= Instant::now());
+        let mark = self.cursor.as_ref().and_then(|cursor| cursor.tables.clone());
+        let (state, tables, snapshot) = node
+            .inspect(move |machine| {
+                let tables = wants_tables.then(|| machine.tables_since(mark.as_ref()));
+                (machine.state(), tables, wants_snapshot.then(|| Snapshot::of(machine)))
+            })
+            .await?;
+        let (cluster_id, term) = node.public_ids();
+        let ancestor = Ancestor { cluster_id, epoch: state.lineage.epoch, term };
+        Ok(Cut { state, unix_ms: unix_ms(), sequence: node.progress().applied, ancestor, tables, snapshot })
+    }
+}
+
+impl Cursor {
+    fn new(at: Position, base: Position, bytes_since_snapshot: u64) -> Self {
+        Self { at, base, bytes_since_snapshot, tables: None, tables_due: Instant::now(), shown: None }
+    }
+}
+
+/// Returns whether it has reached the cut, which it cannot once the history in between is gone.
+async fn ship(turn: &Turn<'_>, cursor: &mut Cursor, cut: &mut Cut) -> Result<bool, Error> {
+    let (keys, shown) = (&cut.state.keys, Some((cut.state.keys.compacted(), cut.ancestor)));
+    loop {
+        let shipped = Revision(cursor.at.revision);
+        let Some(mut effects) = read_changes(turn, shipped, &cut.state).await? else { return Ok(false) };
+        let last = effects.changes.last().map(|last| (last.revision(), last.origin));
+        let (revision, origin) = last.unwrap_or((shipped, None));
+        let (mut end, mut unix_ms) =
+            (Position { revision: revision.0, ..cursor.at }, origin.map(|it| it.unix_ms));
+        let is_last = revision == keys.revision();
+        if is_last {
+            effects.tables =
+                cut.tables.as_mut().map(|(tables, _)| std::mem::take(tables)).unwrap_or_default();
+            if effects == Effects::default() && cursor.shown == shown {
+                return Ok(true);
+            }
+            effects.compacted = Some(keys.compacted().0);
+            (end.sequence, unix_ms) = (cut.sequence.max(cursor.at.sequence + 1), None);
+        }
+        let rest = Duration::from_secs_f64(effects.tables.encoded_len() as f64 / TABLE_BYTES_PER_SECOND);
+        let object = turn.object(end, Some(cursor.at), unix_ms.unwrap_or(cut.unix_ms));
+        let changes = Changes { effects, ancestor: cut.ancestor };
+        cursor.bytes_since_snapshot += turn.backup.vault.write_changes(&object, changes).await?;
+        cursor.at = end;
+        turn.pins.release_through(revision);
+        if is_last {
+            if let Some((_, mark)) = cut.tables.take() {
+                (cursor.tables, cursor.tables_due) = (Some(mark), Instant::now() + rest);
+            }
+            cursor.shown = shown;
+            return Ok(true);
+        }
+    }
+}
+
+/// The next object's worth, with the leases that it names. `None` where those revisions cannot be read.
+async fn read_changes(turn: &Turn<'_>, shipped: Revision, state: &State) -> Result<Option<Effects>, Error> {
+    if shipped == state.keys.revision() {
+        return Ok(Some(Effects::default()));
+    }
+    let Some(view) = turn.pins.view_after(shipped, &state.keys) else { return Ok(None) };
+    let read = blocking(move || Effects::read(&view, shipped, OBJECT_BYTES, LARGEST_OBJECT_BYTES)).await?;
+    let leads_on =
+        |effects: &Effects| effects.changes.first().is_some_and(|first| first.revision() == shipped.next());
+    let Some(mut effects) = read.filter(leads_on) else { return Ok(None) };
+    let named = effects.named_leases();
+    let grants = turn.node.inspect_leases(move |leases, _| {
+        let ttl = |id: LeaseId| leases.info(id).map_or(0, |lease| lease.ttl_seconds);
+        named.into_iter().map(|id| Grant { id: LeaseId::to_wire(id), ttl_seconds: ttl(id) }).collect()
+    });
+    effects.leases = grants.await?;
+    Ok(Some(effects))
+}

@@ -1,0 +1,219 @@
+//! One leader's turn at the backup: what runs beside the shipping of changes, and the report on all of it.
+
+use std::{cell::RefCell, convert::Infallible, time::Duration};
+
+use quorate_archive::Snapshot;
+use quorate_cluster::Node;
+use quorate_proto::quoratepb::{Gap, Progress};
+use quorate_runtime::{blocking, unix_time};
+use tokio::{
+    sync::{Notify, watch},
+    time::{sleep, timeout},
+};
+use tracing::{info, warn};
+
+use crate::{
+    Error, History, Object, Vault,
+    object::{CHANGES, Position, SNAPSHOTS},
+    pins::Pins,
+    shipper::Shipper,
+};
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_RETRY_INTERVAL: Duration = Duration::from_secs(16);
+const REPORTED_GAPS: usize = 8;
+
+pub struct Policy {
+    /// `None` keeps everything.
+    pub retention: Option<Duration>,
+    pub snapshot_interval: Duration,
+}
+
+pub struct Backup {
+    pub(crate) vault: Vault,
+    pub(crate) policy: Policy,
+    /// How often it has been asked to ship at once, and up to which of those it has tried.
+    pub(crate) hurries: watch::Sender<u64>,
+    pub(crate) obeyed: watch::Sender<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Job {
+    Changes,
+    Snapshot,
+    Retention,
+}
+
+pub(crate) struct Turn<'a> {
+    pub(crate) backup: &'a Backup,
+    pub(crate) node: &'a Node,
+    pub(crate) history: u64,
+    pub(crate) pins: Pins,
+    uploading: watch::Sender<Option<(Object, Snapshot)>>,
+    last_snapshot: RefCell<Option<Object>>,
+    untidy: Notify,
+    /// By [`Job`].
+    problems: RefCell<[Option<String>; 3]>,
+}
+
+impl Backup {
+    pub fn new(vault: Vault, policy: Policy) -> Self {
+        Self { vault, policy, hurries: watch::Sender::new(0), obeyed: watch::Sender::new(0) }
+    }
+
+    /// Give it a runtime that serves neither clients nor Raft.
+    pub async fn run(&self, node: &Node) -> Infallible {
+        let client = node.client();
+        let lead = async |_| {
+            // A new leader has yet to apply some of what the last one has shipped.
+            while client.linearize().await.is_err() {
+                sleep(RETRY_INTERVAL).await;
+            }
+            let turn = Turn::new(self, node);
+            tokio::select! {
+                never = turn.pins.keep(node) => never,
+                never = Shipper::run(&turn) => never,
+                never = turn.upload_snapshots() => never,
+                never = turn.keep_tidy() => never,
+            }
+        };
+        node.while_leading(lead).await
+    }
+
+    /// If this member leads, returns once it has tried to ship all that it has applied.
+    pub async fn flush(&self, node: &Node) {
+        if node.duties().backup.is_some() {
+            self.hurries.send_modify(|count| *count += 1);
+            let asked = *self.hurries.borrow();
+            self.obeyed.subscribe().wait_for(|obeyed| *obeyed >= asked).await.ok();
+        }
+    }
+}
+
+impl<'a> Turn<'a> {
+    fn new(backup: &'a Backup, node: &'a Node) -> Self {
+        let (url, began_unix_ms) = (backup.vault.url().into(), unix_time().as_millis() as u64);
+        node.report_duties(|duties| {
+            duties.backup = Some(Progress { url, began_unix_ms, ..Progress::default() })
+        });
+        Self {
+            backup,
+            node,
+            history: node.state().members.birth,
+            pins: Pins::default(),
+            uploading: watch::Sender::new(None),
+            last_snapshot: RefCell::default(),
+            untidy: Notify::new(),
+            problems: RefCell::default(),
+        }
+    }
+
+    pub(crate) fn object(&self, end: Position, after: Option<Position>, unix_ms: u64) -> Object {
+        Object { end, after, unix_ms, key_id: self.backup.vault.key_id(), history: self.history, bytes: 0 }
+    }
+
+    pub(crate) fn upload(&self, object: Object, snapshot: Snapshot) {
+        self.uploading.send_replace(Some((object, snapshot)));
+    }
+
+    pub(crate) fn is_uploading(&self) -> bool {
+        self.uploading.borrow().is_some()
+    }
+
+    pub(crate) fn last_snapshot(&self) -> Option<Object> {
+        self.last_snapshot.borrow().clone()
+    }
+
+    pub(crate) fn set_last_snapshot(&self, snapshot: Option<Object>) {
+        self.last_snapshot.replace(snapshot);
+        self.untidy.notify_one();
+    }
+
+    /// It tries the same instant until that is there, since changes are being shipped that may need it.
+    async fn upload_snapshots(&self) -> Infallible {
+        let (mut wanted, mut pause) = (self.uploading.subscribe(), RETRY_INTERVAL);
+        loop {
+            let next = wanted.wait_for(Option::is_some).await.ok().and_then(|next| next.clone());
+            let (object, snapshot) = next.expect("the sender is in `self`");
+            let (ids, applied) = (self.node.public_ids(), object.end.sequence);
+            let upload = async {
+                let blobs = blocking(move || snapshot.into_blobs(ids, applied)).await?;
+                let bytes = self.backup.vault.write_snapshot(&object, blobs).await?;
+                info!(revision = object.end.revision, bytes, "backed up a snapshot");
+                self.set_last_snapshot(Some(Object { bytes, ..object }));
+                self.uploading.send_replace(None);
+                Ok(())
+            };
+            pause = match self.conclude(Job::Snapshot, upload.await) {
+                true => RETRY_INTERVAL,
+                false => sleep_and_double(pause).await,
+            };
+        }
+    }
+
+    async fn keep_tidy(&self) -> Infallible {
+        loop {
+            timeout(self.backup.policy.snapshot_interval, self.untidy.notified()).await.ok();
+            let mut pause = RETRY_INTERVAL;
+            while !self.conclude(Job::Retention, self.tidy().await) {
+                pause = sleep_and_double(pause).await;
+            }
+        }
+    }
+
+    /// Only in this cluster's own history: another's may be all that is left of that cluster.
+    async fn tidy(&self) -> Result<(), Error> {
+        let (vault, id) = (&self.backup.vault, self.history);
+        let snapshots = vault.list(id, SNAPSHOTS, 0).await?;
+        let mut history = History { id, snapshots, changes: vault.list(id, CHANGES, 0).await? };
+        if let Some(retention) = self.backup.policy.retention {
+            let outdated = history.outdated(unix_time().saturating_sub(retention).as_millis() as u64);
+            vault.remove(&outdated).await?;
+            let snapshots = outdated.iter().filter(|object| object.after.is_none()).count();
+            history.snapshots.drain(..snapshots);
+        }
+        // Beyond the last snapshot objects are still coming, and the shipper reports a gap itself.
+        let last = history.snapshots.last().map_or(0, |last| last.end.revision);
+        let mut gaps = history.gaps();
+        gaps.retain(|gap| gap.last_revision < last);
+        self.report(|progress| {
+            gaps.extend(progress.gaps.drain(..).filter(|gap| gap.first_revision > last));
+            progress.gaps = gaps.split_off(gaps.len().saturating_sub(REPORTED_GAPS));
+        });
+        Ok(())
+    }
+
+    pub(crate) fn report(&self, edit: impl FnOnce(&mut Progress)) {
+        self.node.report_duties(|duties| edit(duties.backup.get_or_insert_default()));
+    }
+
+    pub(crate) fn report_gap(&self, first_revision: i64, last_revision: i64) {
+        warn!(first_revision, "the backup has a gap from this revision to its next snapshot");
+        self.report(|progress| progress.gaps.push(Gap { first_revision, last_revision }));
+    }
+
+    /// Returns whether the job has worked. It logs only the first of its failures in a row.
+    pub(crate) fn conclude(&self, job: Job, outcome: Result<(), Error>) -> bool {
+        let problem = outcome.as_ref().err().map(Error::to_string);
+        if let Err(Error::Disk(fault)) = outcome {
+            self.node.halt(fault);
+        }
+        let (mut problems, has_worked) = (self.problems.borrow_mut(), problem.is_none());
+        match (&problems[job as usize], &problem) {
+            (None, Some(problem)) => warn!(problem, "the backup is failing"),
+            (Some(_), None) => info!("the backup's store works again"),
+            _ => {}
+        }
+        problems[job as usize] = problem;
+        self.report(|progress| {
+            progress.problem = problems.iter().flatten().next().cloned().unwrap_or_default();
+            progress.failures += u64::from(!has_worked);
+        });
+        has_worked
+    }
+}
+
+async fn sleep_and_double(pause: Duration) -> Duration {
+    sleep(pause).await;
+    (pause * 2).min(LONGEST_RETRY_INTERVAL)
+}

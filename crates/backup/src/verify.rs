@@ -1,0 +1,36 @@
+//! Reading all of a history, as restores would.
+
+use futures_util::{StreamExt, stream};
+
+use crate::{Error, History, Meter, Object, Vault, restore::READS_AT_ONCE};
+
+/// Returns what is wrong. It fails only if the store does.
+pub async fn verify(vault: &Vault, history: &History, meter: &dyn Meter) -> Result<Vec<String>, Error> {
+    let objects = || history.snapshots.iter().chain(&history.changes);
+    meter.begin("reading", objects().map(|object| object.bytes).sum());
+    let check = async |object: &Object| {
+        let read = match object.after {
+            None => vault.read(object, |_| Ok(())).await,
+            Some(_) => vault.read_changes(object).await.map(drop),
+        };
+        meter.advance(object.bytes);
+        match read {
+            // Retention may have taken it meanwhile.
+            Err(Error::Store(_)) if !vault.holds(object).await? => Ok(None),
+            Err(error @ Error::Store(_)) => Err(error),
+            read => Ok(read.err().map(|error| error.to_string())),
+        }
+    };
+    let (mut checks, mut problems) = (stream::iter(objects()).map(check).buffered(READS_AT_ONCE), Vec::new());
+    while let Some(checked) = checks.next().await {
+        problems.extend(checked?);
+    }
+    problems.extend(history.stranded().next().map(|first| {
+        format!(
+            "an object is missing before {}, so {} objects of changes cannot be restored",
+            first.name(),
+            history.stranded().count()
+        )
+    }));
+    Ok(problems)
+}

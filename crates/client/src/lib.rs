@@ -1,0 +1,14 @@
+//! Calls to one member of a quorate or etcd cluster, for quorate's own programs.
+//!
+//! A [`Member`] is one connection and never makes another, so all of its answers come from one process.
+
+mod error;
+mod member;
+mod rpc;
+mod standing;
+mod stream;
+
+pub use error::{Code, Error};
+pub use member::{Access, Login, Member};
+pub use rpc::Rpc;
+pub use stream::Stream;

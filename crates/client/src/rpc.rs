@@ -1,0 +1,53 @@
+//! The methods that quorate's programs call.
+
+use prost::Message;
+use quorate_proto::{etcdserverpb::*, quoratepb::*};
+
+/// A request, and the method that takes it.
+pub trait Rpc: Message {
+    const PATH: &str;
+    type Response: Message + Default;
+}
+
+macro_rules! methods {
+    ($($service:literal { $($name:literal $request:ty => $response:ty,)* })*) => {$($(
+        impl Rpc for $request {
+            const PATH: &str = concat!("/", $service, "/", $name);
+            type Response = $response;
+        }
+    )*)*};
+}
+
+methods! {
+    "etcdserverpb.KV" {
+        "Range" RangeRequest => RangeResponse,
+    }
+    "etcdserverpb.Watch" {
+        "Watch" WatchRequest => WatchResponse,
+    }
+    "etcdserverpb.Lease" {
+        "LeaseTimeToLive" LeaseTimeToLiveRequest => LeaseTimeToLiveResponse,
+        "LeaseLeases" LeaseLeasesRequest => LeaseLeasesResponse,
+    }
+    "etcdserverpb.Auth" {
+        "Authenticate" AuthenticateRequest => AuthenticateResponse,
+        "AuthStatus" AuthStatusRequest => AuthStatusResponse,
+        "UserList" AuthUserListRequest => AuthUserListResponse,
+        "RoleList" AuthRoleListRequest => AuthRoleListResponse,
+    }
+    "etcdserverpb.Cluster" {
+        "MemberList" MemberListRequest => MemberListResponse,
+    }
+    "etcdserverpb.Maintenance" {
+        "Status" StatusRequest => StatusResponse,
+        "Alarm" AlarmRequest => AlarmResponse,
+        "Snapshot" SnapshotRequest => SnapshotResponse,
+    }
+    "quoratepb.Succession" {
+        "Standing" StandingRequest => StandingResponse,
+        "Report" ReportRequest => ReportResponse,
+        "Promote" PromoteRequest => PromoteResponse,
+        "Fence" FenceRequest => FenceResponse,
+        "Tables" TablesRequest => TablesResponse,
+    }
+}

@@ -1,0 +1,274 @@
+//! The logged steps by which a cluster follows another, is promoted, or gives way. Tags are part of the stored format.
+//!
+//! Two rules keep at most one side writable. An attempt is promoted or abandoned, never both, and a fence is lifted
+//! only by the token of an attempt that has been abandoned.
+
+use std::sync::Arc;
+
+use prost::{Message, Oneof};
+use quorate_disk::Fault;
+
+use crate::{
+    Abandoned, Attempt, Effects, Lineage, Machine, Operation, Promoted, Refusal, Role, refusal::require,
+    revision_after_loss,
+};
+
+const REMEMBERED_ATTEMPTS: usize = 16;
+/// For the elections that a source may have held out of its standby's sight.
+const UNSEEN_TERMS: u64 = 1_000_000;
+/// No epoch or term comes near this, and it leaves room to count on.
+const HIGHEST_COUNT: u64 = 1 << 62;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Step {
+    /// `None` where a newer release wrote a move that this one does not know.
+    #[prost(oneof = "Move", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15")]
+    pub r#move: Option<Move>,
+    /// Where it is given, the step counts only in that turn.
+    #[prost(uint64, optional, tag = 100)]
+    pub turn: Option<u64>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+pub enum Move {
+    /// Starts a leader's turn, and gives up what the last left unfinished.
+    #[prost(message, tag = 1)]
+    BeginTurn(Turn),
+    /// Makes a standby of a cluster that is empty, or has met a successor of this epoch.
+    #[prost(uint64, tag = 2)]
+    Follow(u64),
+    /// The source holds the same history.
+    #[prost(message, tag = 3)]
+    Descend(Ancestor),
+    #[prost(message, tag = 4)]
+    Estrange(()),
+    #[prost(message, tag = 5)]
+    Copy(Effects),
+    #[prost(message, tag = 6)]
+    BeginSeed(()),
+    #[prost(message, tag = 7)]
+    Seed(Effects),
+    /// Puts the seed in the place of the data, in one instant.
+    #[prost(message, tag = 8)]
+    FinishSeed(Ancestor),
+    #[prost(message, tag = 9)]
+    Ask(Attempt),
+    #[prost(message, tag = 10)]
+    Abandon(Abandoned),
+    #[prost(message, tag = 11)]
+    Promote(Promotion),
+    /// The old primary has been told.
+    #[prost(message, tag = 12)]
+    Announce(()),
+    /// On a source, by an attempt's token, here and in the next.
+    #[prost(fixed64, tag = 13)]
+    Fence(u64),
+    #[prost(fixed64, tag = 14)]
+    Unfence(u64),
+    /// On a source, by the successor's epoch.
+    #[prost(uint64, tag = 15)]
+    GiveWay(u64),
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Turn {
+    #[prost(uint64, tag = 1)]
+    pub term: u64,
+}
+
+/// What a source shows its clients.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Ancestor {
+    #[prost(fixed64, tag = 1)]
+    pub cluster_id: u64,
+    #[prost(uint64, tag = 2)]
+    pub epoch: u64,
+    #[prost(uint64, tag = 3)]
+    pub term: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Promotion {
+    #[prost(fixed64, tag = 1)]
+    pub token: u64,
+    /// The source's last revision, if it is fenced and has been drained.
+    #[prost(int64, optional, tag = 2)]
+    pub drained: Option<i64>,
+    #[prost(uint64, tag = 3)]
+    pub in_step_unix_ms: u64,
+}
+
+impl Move {
+    pub fn in_turn(self, turn: u64) -> Operation {
+        Operation::Succession(Box::new(Step { r#move: Some(self), turn: Some(turn) }))
+    }
+}
+
+impl From<Move> for Operation {
+    fn from(r#move: Move) -> Self {
+        Self::Succession(Box::new(Step { r#move: Some(r#move), turn: None }))
+    }
+}
+
+impl Machine {
+    /// Takes the id and the epoch of the cluster that a restored state came from.
+    pub fn descend_from(&mut self, Ancestor { cluster_id, epoch, term }: Ancestor) {
+        let lineage = self.edit_lineage();
+        (lineage.cluster_id, lineage.epoch) = (cluster_id, epoch.min(HIGHEST_COUNT));
+        lineage.term_offset = lineage.term_offset.max(term.min(HIGHEST_COUNT));
+        (lineage.lacks_copy, lineage.is_estranged) = (false, false);
+    }
+
+    pub(crate) fn take_step(&mut self, step: Step) -> Result<Result<(), Refusal>, Fault> {
+        let r#move = step.r#move.ok_or(Fault::Unknown("a step of a promotion"))?;
+        if step.turn.is_some_and(|turn| turn != self.lineage.turn) {
+            return Ok(Err(Refusal::OutOfTurn));
+        }
+        let (is_standby, has_copy) = (self.lineage.role() == Role::Standby, !self.lineage.lacks_copy);
+        match r#move {
+            Move::BeginTurn(Turn { term }) if term >= self.lineage.turn => self.begin_turn(term),
+            Move::Follow(epoch) => return Ok(self.follow(epoch)),
+            Move::Descend(ancestor) if is_standby && has_copy => self.descend_from(ancestor),
+            Move::Estrange(()) if is_standby => self.edit_lineage().is_estranged = true,
+            Move::Copy(effects) if is_standby && has_copy => return self.copy(effects),
+            Move::BeginSeed(()) if is_standby => {
+                self.drop_seed();
+                self.seed = Some(Box::new(Self::empty(self.store.folder())?));
+            }
+            Move::Seed(effects) if let Some(seed) = &mut self.seed => return seed.import(effects),
+            Move::FinishSeed(ancestor) => return Ok(self.finish_seed(ancestor)),
+            Move::Ask(attempt) => return Ok(self.ask(attempt)),
+            Move::Abandon(abandoned) if self.is_attempting(abandoned.token) => self.abandon(abandoned.reason),
+            Move::Promote(promotion) if self.is_attempting(promotion.token) => return Ok(self.promote(promotion)),
+            Move::Announce(()) if let Some(promoted) = self.lineage.promoted => {
+                self.edit_lineage().promoted = Some(Promoted { is_announced: true, ..promoted });
+            }
+            Move::Fence(token) => return Ok(self.fence(token)),
+            Move::Unfence(token) => self.unfence(token),
+            Move::GiveWay(epoch) => return Ok(self.give_way(epoch)),
+            _ => return Ok(Err(Refusal::OutOfTurn)),
+        }
+        Ok(Ok(()))
+    }
+
+    /// Its files go with the next checkpoint.
+    pub(crate) fn drop_seed(&mut self) {
+        if let Some(seed) = self.seed.take() {
+            self.store.supersede(seed.store);
+        }
+    }
+
+    fn edit_lineage(&mut self) -> &mut Lineage {
+        Arc::make_mut(&mut self.lineage)
+    }
+
+    fn is_attempting(&self, token: u64) -> bool {
+        self.lineage.attempt.is_some_and(|attempt| attempt.token == token)
+    }
+
+    fn begin_turn(&mut self, term: u64) {
+        self.drop_seed();
+        if term > self.lineage.turn {
+            self.edit_lineage().turn = term;
+            self.abandon(String::new());
+        }
+    }
+
+    fn follow(&mut self, epoch: u64) -> Result<(), Refusal> {
+        let is_empty = self.state().is_unused();
+        require(is_empty || (self.lineage.epoch + 1..HIGHEST_COUNT).contains(&epoch), Refusal::OutOfTurn)?;
+        let lineage = self.edit_lineage();
+        lineage.set_role(Role::Standby);
+        lineage.lacks_copy |= is_empty;
+        (lineage.fence, lineage.promoted, lineage.rival_epoch) = (0, None, lineage.rival_epoch.max(epoch));
+        Ok(())
+    }
+
+    fn finish_seed(&mut self, ancestor: Ancestor) -> Result<(), Refusal> {
+        let mut seed = self.seed.take().ok_or(Refusal::OutOfTurn)?;
+        std::mem::swap(&mut self.store, &mut seed.store);
+        self.store.supersede(seed.store);
+        self.auth = Arc::new(self.auth.copy(seed.auth.to_copy()));
+        (self.leases, self.v2, self.has_new_history) = (seed.leases, seed.v2, true);
+        self.descend_from(ancestor);
+        Ok(())
+    }
+
+    fn ask(&mut self, attempt: Attempt) -> Result<(), Refusal> {
+        match self.lineage.role() {
+            Role::Standby => require(!self.lineage.lacks_copy, Refusal::NoCopy)?,
+            Role::Primary => return Err(Refusal::OutOfTurn),
+            Role::Fenced | Role::Superseded if !attempt.force => self.lineage.check_writable()?,
+            Role::Fenced | Role::Superseded => {}
+        }
+        let is_new = self.lineage.attempt.is_none() && self.lineage.abandonment(attempt.token).is_none();
+        require(is_new, Refusal::OutOfTurn)?;
+        self.edit_lineage().attempt = Some(attempt);
+        Ok(())
+    }
+
+    fn abandon(&mut self, reason: String) {
+        let lineage = self.edit_lineage();
+        if let Some(Attempt { token, .. }) = lineage.attempt.take() {
+            lineage.abandoned.push(Abandoned { token, reason });
+            lineage.abandoned.drain(..lineage.abandoned.len().saturating_sub(REMEMBERED_ATTEMPTS));
+        }
+    }
+
+    fn promote(&mut self, Promotion { drained, in_step_unix_ms, .. }: Promotion) -> Result<(), Refusal> {
+        let (attempt, revision) =
+            (self.lineage.attempt.ok_or(Refusal::OutOfTurn)?, self.store.view().revision());
+        let is_lossless = drained == Some(revision.0);
+        require(is_lossless || attempt.force, Refusal::OutOfTurn)?;
+        self.drop_seed();
+        self.leases.restart_all();
+        if attempt.force {
+            self.jump_to(revision_after_loss(revision, self.unix_ms));
+        }
+        let lineage = self.edit_lineage();
+        // The standby that has fenced this cluster may have been promoted before it went.
+        let unseen = u64::from(lineage.role() == Role::Fenced);
+        lineage.epoch = 1 + lineage.rival_epoch.max(lineage.epoch + unseen);
+        lineage.term_offset += if is_lossless { 0 } else { UNSEEN_TERMS };
+        lineage.set_role(Role::Primary);
+        (lineage.attempt, lineage.fence, lineage.is_estranged) = (None, 0, false);
+        lineage.promoted = Some(Promoted {
+            attempt,
+            revision: revision.0,
+            is_lossless,
+            in_step_unix_ms,
+            is_announced: false,
+        });
+        Ok(())
+    }
+
+    fn fence(&mut self, token: u64) -> Result<(), Refusal> {
+        if (self.lineage.role(), self.lineage.fence) != (Role::Fenced, token) {
+            self.lineage.check_writable()?;
+            let lineage = self.edit_lineage();
+            lineage.set_role(Role::Fenced);
+            lineage.fence = token;
+        }
+        Ok(())
+    }
+
+    fn unfence(&mut self, token: u64) {
+        if (self.lineage.role(), self.lineage.fence) == (Role::Fenced, token) {
+            self.leases.restart_all();
+            self.abandon(String::new());
+            let lineage = self.edit_lineage();
+            lineage.set_role(Role::Primary);
+            lineage.fence = 0;
+        }
+    }
+
+    fn give_way(&mut self, epoch: u64) -> Result<(), Refusal> {
+        require((self.lineage.epoch + 1..HIGHEST_COUNT).contains(&epoch), Refusal::OutOfTurn)?;
+        let lineage = self.edit_lineage();
+        if lineage.role() != Role::Standby {
+            lineage.set_role(Role::Superseded);
+        }
+        (lineage.fence, lineage.rival_epoch) = (0, lineage.rival_epoch.max(epoch));
+        Ok(())
+    }
+}

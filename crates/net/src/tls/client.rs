@@ -1,0 +1,67 @@
+//! TLS for a program that only calls.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use rustls::ClientConfig;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+
+use super::authorities::Authorities;
+use super::identity;
+use super::protocol::Protocol;
+use super::verifier::{Trust, Verifier};
+use super::watched::{File, Watched};
+use crate::{Error, TlsOptions};
+
+/// Each file, if it is given, after the name of its flag without the dashes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClientFiles {
+    pub certificate: (&'static str, Option<PathBuf>),
+    pub key: (&'static str, Option<PathBuf>),
+    pub authorities: (&'static str, Option<PathBuf>),
+}
+
+/// The default shows no certificate, and trusts the system's roots.
+#[derive(Default)]
+pub struct ClientTls {
+    identity: Option<Watched<CertifiedKey>>,
+    authorities: Option<Watched<Authorities>>,
+}
+
+impl ClientTls {
+    pub fn load(ClientFiles { certificate, key, authorities }: ClientFiles) -> Result<Self, Error> {
+        let unpaired =
+            Error(format!("only one of --{} and --{} is given; set both or neither", certificate.0, key.0));
+        let file =
+            |(flag, path): (&str, Option<PathBuf>)| path.map(|path| File { flag: format!("--{flag}"), path });
+        let identity = match (file(certificate), file(key)) {
+            (Some(certificate), Some(key)) => Some(Watched::load([certificate, key], identity::parse)?),
+            (None, None) => None,
+            _ => return Err(unpaired),
+        };
+        let authorities =
+            file(authorities).map(|file| Watched::load([file], |[file]| Authorities::parse(file)));
+        Ok(Self { identity, authorities: authorities.transpose()? })
+    }
+
+    pub(super) fn config(&self) -> io::Result<(ClientConfig, Arc<Verifier>)> {
+        let trusted = self.authorities.as_ref().map_or_else(Authorities::system, Watched::current);
+        let verifier = Arc::new(Verifier {
+            trust: Trust::Authorities(trusted),
+            revocations: Arc::default(),
+            allowed: Arc::default(),
+            reason: OnceLock::new(),
+        });
+        let protocol = Protocol::new(&TlsOptions::default()).map_err(io::Error::other)?;
+        let builder = protocol.client.dangerous().with_custom_certificate_verifier(verifier.clone());
+        let mut config = match &self.identity {
+            Some(identity) => {
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.current())))
+            }
+            None => builder.with_no_client_auth(),
+        };
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok((config, verifier))
+    }
+}

@@ -1,0 +1,110 @@
+//! etcdctl's connection flags and variables.
+
+use std::{path::PathBuf, time::Duration};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use quorate_client::{Access, Error, Login, Member};
+use quorate_net::{ClientFiles, Dialer, Endpoint};
+use quorate_proto::quoratepb::{ReportRequest, ReportResponse};
+use tokio::time::timeout;
+
+use crate::Failure;
+
+const GREETING_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// Members to call, as HOST:PORT or URLs
+    #[arg(long, env = "ETCDCTL_ENDPOINTS", value_delimiter = ',', default_value = "127.0.0.1:2379")]
+    endpoints: Vec<String>,
+    /// The CA that signed the members' certificates
+    #[arg(long, env = "ETCDCTL_CACERT")]
+    cacert: Option<PathBuf>,
+    /// A client certificate
+    #[arg(long, env = "ETCDCTL_CERT")]
+    cert: Option<PathBuf>,
+    /// The key of --cert
+    #[arg(long, env = "ETCDCTL_KEY")]
+    key: Option<PathBuf>,
+    /// NAME, or NAME:PASSWORD
+    #[arg(long, env = "ETCDCTL_USER", hide_env_values = true)]
+    user: Option<String>,
+    /// The password of --user
+    #[arg(long, env = "ETCDCTL_PASSWORD", hide_env_values = true, requires = "user")]
+    password: Option<String>,
+}
+
+pub struct Cluster {
+    urls: Vec<Endpoint>,
+    access: Access,
+}
+
+impl Connection {
+    pub fn prepare(self) -> Result<Cluster, Failure> {
+        let scheme = if self.cacert.is_some() || self.cert.is_some() { "https" } else { "http" };
+        let urls = self
+            .endpoints
+            .iter()
+            .map(|text| parse_url("--endpoints", scheme, text))
+            .collect::<Result<_, _>>()?;
+        let login = match (self.user, self.password) {
+            (None, _) => None,
+            (Some(user), Some(password)) => Some(Login { user, password }),
+            (Some(both), None) => {
+                let (user, password) =
+                    both.split_once(':').ok_or("--user has no password; add --password")?;
+                Some(Login { user: user.into(), password: password.into() })
+            }
+        };
+        let files = ClientFiles {
+            certificate: ("cert", self.cert),
+            key: ("key", self.key),
+            authorities: ("cacert", self.cacert),
+        };
+        Ok(Cluster { urls, access: Access { dialer: Dialer::for_client(files)?, login } })
+    }
+}
+
+impl Cluster {
+    /// The first member to answer that has a leader, or else any.
+    pub async fn report(&self) -> Result<(Member, ReportResponse), Failure> {
+        let ask = async |url: &Endpoint| {
+            let ask = async {
+                let member = Member::connect(url, &self.access).await?;
+                member.call(ReportRequest {}).await.map(|report| (member, report))
+            };
+            timeout(GREETING_LIMIT, ask)
+                .await
+                .unwrap_or(Err(Error::Late(GREETING_LIMIT)))
+                .map_err(|error| explain(url, &error))
+        };
+        let mut answers: FuturesUnordered<_> = self.urls.iter().map(ask).collect();
+        let (mut leaderless, mut failures) = (None, Vec::new());
+        while let Some(answer) = answers.next().await {
+            match answer {
+                Ok(answer) if answer.1.duties.is_some() => return Ok(answer),
+                Ok(answer) => leaderless = Some(answer),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        leaderless.ok_or_else(|| failures.join("; ").into())
+    }
+}
+
+pub fn explain(url: &Endpoint, error: &Error) -> String {
+    match error.code() {
+        Some(quorate_client::Code::UNIMPLEMENTED) => {
+            format!("{url} is etcd; give --endpoints of a quorate cluster")
+        }
+        _ if error.is_denial() => {
+            format!("{url}: {error}; give --user, or --cert, of a user who may do this")
+        }
+        _ => format!("{url}: {error}"),
+    }
+}
+
+pub fn parse_url(flag: &str, scheme: &str, text: &str) -> Result<Endpoint, Failure> {
+    let url = if text.contains("://") { text.to_owned() } else { format!("{scheme}://{}", text.trim()) };
+    Ok(url.parse().map_err(|error| format!("invalid {flag}: {error}"))?)
+}

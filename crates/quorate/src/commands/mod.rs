@@ -1,0 +1,16 @@
+//! The subcommands, one to a file, and what several of them share.
+
+pub mod backup;
+mod connection;
+pub mod dev;
+pub mod gateway;
+mod meter;
+pub mod promote;
+pub mod restore;
+pub mod status;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Output {
+    Simple,
+    Json,
+}

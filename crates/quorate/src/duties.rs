@@ -1,0 +1,78 @@
+//! From the flags of backup and standby to the threads that do that work while this member leads.
+
+use std::{convert::Infallible, fs, io, path::PathBuf, sync::Arc, thread, time::Duration};
+
+use quorate_backup::{Backup, Key, Policy, Vault};
+use quorate_client::{Access, Login};
+use quorate_cluster::Node;
+use quorate_config::Config;
+use quorate_net::Dialer;
+use quorate_standby::{Source, Standby};
+use tokio::time::timeout;
+
+use crate::{Failure, workers};
+
+const FLUSH_TIME: Duration = Duration::from_secs(2);
+
+pub struct Duties {
+    backup: Option<Arc<Backup>>,
+    source: Option<Source>,
+    data_dir: PathBuf,
+}
+
+impl Duties {
+    /// Checks the files and the URL, and calls nobody.
+    pub fn prepare(config: &Config) -> Result<Self, Failure> {
+        let (backup, source) = (backup(&config.backup)?.map(Arc::new), source(&config.standby)?);
+        Ok(Self { backup, source, data_dir: config.data_dir.clone() })
+    }
+
+    pub async fn run(&self, node: &Node) -> io::Result<Infallible> {
+        if let Some(backup) = self.backup.clone() {
+            let node = node.clone();
+            start_thread("backup", async move || backup.run(&node).await)?;
+        }
+        let standby =
+            Standby { node: node.clone(), source: self.source.clone(), data_dir: self.data_dir.clone() };
+        standby.needed().await;
+        start_thread("standby", async move || standby.run().await)?;
+        std::future::pending().await
+    }
+
+    /// So that the backup of a cluster that is shut down has its last writes.
+    pub async fn finish(&self, node: &Node) {
+        if let Some(backup) = &self.backup {
+            timeout(FLUSH_TIME, backup.flush(node)).await.ok();
+        }
+    }
+}
+
+fn start_thread(name: &str, work: impl AsyncFnOnce() -> Infallible + Send + 'static) -> io::Result<()> {
+    let runtime = workers::runtime()?;
+    thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(work())).map(drop)
+}
+
+fn backup(flags: &quorate_config::Backup) -> Result<Option<Backup>, Failure> {
+    let Some(url) = &flags.url else { return Ok(None) };
+    let key = flags.key_file.as_deref().map(Key::read).transpose()?;
+    let vault = Vault::open(url, key).map_err(|error| format!("cannot use --backup-to: {error}"))?;
+    Ok(Some(Backup::new(
+        vault,
+        Policy { retention: flags.retention, snapshot_interval: flags.snapshot_interval },
+    )))
+}
+
+fn source(flags: &quorate_config::Standby) -> Result<Option<Source>, Failure> {
+    if flags.source_urls.is_empty() {
+        return Ok(None);
+    }
+    let login = |path: &PathBuf| match fs::read_to_string(path) {
+        Ok(text) => {
+            Ok(Login { user: flags.user.clone(), password: text.trim_end_matches(['\r', '\n']).into() })
+        }
+        Err(error) => Err(format!("--standby-password-file {path:?} cannot be read: {error}")),
+    };
+    let login = flags.password_file.as_ref().map(login).transpose()?;
+    let access = Access { dialer: Dialer::for_client(flags.tls.clone())?, login };
+    Ok(Some(Source { urls: flags.source_urls.clone(), access }))
+}

@@ -1,0 +1,66 @@
+//! What a cluster that is no standby does with `--standby-of`: it becomes one, or tells its old source to give way.
+
+use std::{convert::Infallible, time::Duration};
+
+use quorate_machine::{Move, Role};
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use crate::{
+    leader::{Leader, RETRY_INTERVAL},
+    problem::Problem,
+};
+
+/// Once nothing is left but to notice that the old source has been promoted in its turn.
+const IDLE_INTERVAL: Duration = Duration::from_secs(2);
+
+impl Leader<'_> {
+    pub(crate) async fn mind_relatives(&self) -> Infallible {
+        self.node.report_duties(|duties| duties.standby = None);
+        if self.standby.source.is_none() {
+            return std::future::pending().await;
+        }
+        loop {
+            if self.node.state().is_unused() {
+                self.log(Move::Follow(0)).await.ok();
+            }
+            let met = self.meet().await;
+            match (self.lineage().promoted, met) {
+                (Some(promoted), _) if promoted.is_announced => {
+                    self.node.report_duties(|duties| duties.standby = None);
+                    sleep(IDLE_INTERVAL).await;
+                }
+                (Some(_), Err(problem)) => self.report_problem(&Problem::Other(format!(
+                    "the old primary has not been told of this one, and takes writes if it comes back: {problem}"
+                ))),
+                (None, Err(problem)) => self.report_problem(&problem),
+                (_, Ok(())) => {}
+            }
+            sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    async fn meet(&self) -> Result<(), Problem> {
+        let (link, ours) = (self.link().await?, self.lineage());
+        let (theirs, url) = (&link.standing, link.member.url());
+        let is_relative = theirs.cluster_id == self.node.cluster_id();
+        if is_relative && theirs.epoch > ours.epoch && theirs.role() != Role::Superseded {
+            warn!(successor = %url, epoch = theirs.epoch, "this cluster has been succeeded, and becomes a standby");
+            return self.log(Move::Follow(theirs.epoch)).await;
+        }
+        match ours.promoted {
+            // Only once, so that an operator can go back to it.
+            Some(promoted) if promoted.is_announced => Ok(()),
+            Some(promoted) if is_relative => {
+                link.announce_successor(promoted.attempt.token, ours.epoch).await?;
+                info!(source = %url, "the old primary takes no more writes");
+                self.log(Move::Announce(())).await
+            }
+            Some(_) => Err(Problem::Other(format!("{url} is of another cluster"))),
+            None => Err(Problem::Other(format!(
+                "this cluster has data of its own, and {url} is not its successor; to take writes remove \
+                 --standby-of, and to follow that cluster start on empty folders"
+            ))),
+        }
+    }
+}
