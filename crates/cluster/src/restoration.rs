@@ -38,9 +38,12 @@ impl Restoration {
         let (_lock, names) = (dir.lock()?, dir.list()?);
         let is_unfinished = names.iter().any(|name| name == WORKSHOP);
         let is_ours = |name: &str| [WORKSHOP, STORE, NAME].contains(&name.trim_end_matches(".new"));
-        if let Some(name) =
-            names.iter().find(|name| *name != "lost+found" && !(is_unfinished && is_ours(name)))
-        {
+        // A member that has failed to start leaves empty folders.
+        let is_empty =
+            |name: &str| dir.child(name).and_then(|child| child.list()).is_ok_and(|all| all.is_empty());
+        let is_data =
+            |name: &&String| *name != "lost+found" && !(is_unfinished && is_ours(name)) && !is_empty(name);
+        if let Some(name) = names.iter().find(is_data) {
             return Err(Error::new(format!(
                 "the folder {:?} is not empty: it holds {name:?}; move it aside, or choose another --data-dir",
                 dir.path()

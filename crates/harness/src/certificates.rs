@@ -45,7 +45,11 @@ impl Authority {
 
     /// Kubernetes reads a user's group from the certificate's organization.
     pub fn issue_in_group(&self, name: &str, group: &str) -> Credentials {
-        let mut params = CertificateParams::new(["localhost".to_owned(), "127.0.0.1".to_owned()]).unwrap();
+        self.issue_for(name, group, &["localhost".into(), "127.0.0.1".into()])
+    }
+
+    pub fn issue_for(&self, name: &str, group: &str, hosts: &[String]) -> Credentials {
+        let mut params = CertificateParams::new(hosts).unwrap();
         params.distinguished_name.push(DnType::CommonName, name);
         params.distinguished_name.push(DnType::OrganizationName, group);
         params.extended_key_usages =

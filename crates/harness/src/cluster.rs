@@ -106,6 +106,7 @@ impl Plan {
             peer_url: url(peer_port),
             peer_proxy: self.peer_proxies.then(|| Proxy::start(peer_port, proxied_port)),
             logs: folder.path().join(&name),
+            variables: Vec::new(),
             process: None,
             name,
             data_dir,

@@ -14,6 +14,7 @@ pub struct Member {
     pub server: PathBuf,
     /// By name, without the dashes.
     pub flags: BTreeMap<String, String>,
+    pub variables: Vec<(String, String)>,
     pub data_dir: PathBuf,
     pub endpoint: Endpoint,
     /// The port of `--listen-metrics-urls`.
@@ -42,6 +43,7 @@ impl Member {
     /// Starts the process without waiting for it.
     pub fn spawn(&mut self) -> &mut Process {
         let mut command = Command::new(&self.server);
+        command.envs(self.variables.clone());
         self.spawn_command(command.args(self.flags.iter().map(|(name, value)| format!("--{name}={value}"))))
     }
 

@@ -126,6 +126,12 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// kill -9, unless it has ended.
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.reap();
+    }
+
     /// Sends SIGKILL without waiting.
     pub(crate) fn send_kill(&mut self) {
         self.signal(Signal::KILL);

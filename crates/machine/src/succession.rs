@@ -139,7 +139,9 @@ impl Machine {
             Move::FinishSeed(ancestor) => return Ok(self.finish_seed(ancestor)),
             Move::Ask(attempt) => return Ok(self.ask(attempt)),
             Move::Abandon(abandoned) if self.is_attempting(abandoned.token) => self.abandon(abandoned.reason),
-            Move::Promote(promotion) if self.is_attempting(promotion.token) => return Ok(self.promote(promotion)),
+            Move::Promote(promotion) if self.is_attempting(promotion.token) => {
+                return Ok(self.promote(promotion));
+            }
             Move::Announce(()) if let Some(promoted) = self.lineage.promoted => {
                 self.edit_lineage().promoted = Some(Promoted { is_announced: true, ..promoted });
             }

@@ -52,7 +52,9 @@ async fn verify_all(vault: &Vault) -> Result<(), Failure> {
     for history in vault.histories().await? {
         let problems = verify(vault, &history, &Bar::new()).await?;
         print(&describe(&history));
-        print(&String::from_iter(problems.iter().take(SHOWN_PROBLEMS).map(|problem| format!("  {problem}\n"))));
+        print(&String::from_iter(
+            problems.iter().take(SHOWN_PROBLEMS).map(|problem| format!("  {problem}\n")),
+        ));
         count += problems.len();
     }
     if count > 0 {

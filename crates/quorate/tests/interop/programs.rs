@@ -2,10 +2,14 @@
 
 use std::{env, path::PathBuf};
 
-use quorate_harness::server_or;
+use quorate_harness::{Tool, server_or};
 
 pub fn quorate() -> PathBuf {
     server_or(env!("CARGO_BIN_EXE_quorate"))
+}
+
+pub fn tool() -> Tool {
+    Tool::new(quorate())
 }
 
 pub fn etcd() -> PathBuf {
@@ -26,6 +30,10 @@ pub fn etcdutl() -> PathBuf {
 
 pub fn kubernetes(program: &str) -> PathBuf {
     peer(&format!("kube/bin/{program}"))
+}
+
+pub fn seaweedfs() -> PathBuf {
+    peer("seaweedfs/bin/weed")
 }
 
 /// Laid out as Debian installs it.

@@ -1,6 +1,7 @@
 //! The `quorate` binary as its users meet it: real processes, sockets and files. See docs/testing.md.
 
 mod auth;
+mod backup;
 mod bad_input;
 mod browsers;
 mod catching_up;
@@ -29,6 +30,8 @@ mod old_formats;
 mod probes;
 mod repair;
 mod replication;
+mod restore;
+mod standby;
 mod start_failures;
 mod support;
 mod tls;

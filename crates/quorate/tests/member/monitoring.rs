@@ -8,12 +8,7 @@ use quorate_harness::{
 };
 use serde_json::Value;
 
-use crate::support::{plan, single_member};
-
-fn sample(page: &str, series: &str) -> f64 {
-    let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
-    value.unwrap_or_else(|| panic!("no {series} in:\n{page}")).parse().unwrap()
-}
+use crate::support::{plan, sample, single_member};
 
 #[tokio::test]
 async fn the_series_that_dashboards_use_have_true_values() {

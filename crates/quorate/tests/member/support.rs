@@ -2,7 +2,7 @@
 
 use std::{fmt::Debug, path::PathBuf};
 
-use quorate_harness::{Client, Cluster, Code, Member, Plan, READY_LINE, Status, eventually, server_or};
+use quorate_harness::{Client, Cluster, Code, Member, Plan, READY_LINE, Status, Tool, eventually, server_or};
 use quorate_proto::{
     etcdserverpb::MemberListRequest,
     mvccpb::{Event, KeyValue},
@@ -16,6 +16,15 @@ pub const DUPLICATE_KEY: &str = "etcdserver: duplicate key given in txn request"
 
 pub fn server() -> PathBuf {
     server_or(env!("CARGO_BIN_EXE_quorate"))
+}
+
+pub fn quorate() -> Tool {
+    Tool::new(server())
+}
+
+pub fn sample(page: &str, series: &str) -> f64 {
+    let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+    value.unwrap_or_else(|| panic!("no {series} in:\n{page}")).parse().unwrap()
 }
 
 /// Half of etcd's default timers, since many tests sit through an election.

@@ -9,13 +9,7 @@ use crate::programs;
 async fn a_control_plane_behind_the_gateway_goes_on_when_etcd_is_swapped_and_a_member_freezes() {
     let folder = tempfile::tempdir().unwrap();
     let (mut store, credentials) = kubeadm::lay_out_store(folder.path()).await;
-    for member in &mut store.members {
-        member.server = programs::etcd();
-        // This kubeadm writes flags for etcd 3.6.
-        member
-            .flags
-            .retain(|flag, _| !["feature-gates", "watch-progress-notify-interval"].contains(&&flag[..]));
-    }
+    kubeadm::run_on_etcd(&mut store);
     store.start_all().await;
     let (given, flags) = ([store[0].endpoint.url()], Gateway::flags_for(&credentials));
     let mut gateway = Gateway::start(&programs::quorate(), &given, &flags, folder.path()).await;

@@ -33,7 +33,34 @@ pub async fn lay_out_store(folder: &Path) -> (Cluster, Credentials) {
         key: shared.join("pki/apiserver-etcd-client.key"),
     };
 
-    let mut cluster = Plan::new(programs::quorate(), 3).https(&credentials).lay_out();
+    (lay_out(folder, Plan::new(programs::quorate(), 3).https(&credentials)).await, credentials)
+}
+
+/// Three more members, with certificates from the CA that [`lay_out_store`] has made in `folder`.
+pub async fn lay_out_standby(folder: &Path, source: &Cluster, credentials: &Credentials) -> Cluster {
+    let mut standby =
+        lay_out(folder, Plan::new(programs::quorate(), 3).token("standby").https(credentials)).await;
+    for member in &mut standby.members {
+        member.set_flag("standby-of", source.urls().join(","));
+        member.set_flag("standby-trusted-ca-file", credentials.authority.display());
+        member.set_flag("standby-cert-file", credentials.certificate.display());
+        member.set_flag("standby-key-file", credentials.key.display());
+    }
+    standby
+}
+
+pub fn run_on_etcd(store: &mut Cluster) {
+    for member in &mut store.members {
+        member.server = programs::etcd();
+        // This kubeadm writes flags for etcd 3.6.
+        member
+            .flags
+            .retain(|flag, _| !["feature-gates", "watch-progress-notify-interval"].contains(&&flag[..]));
+    }
+}
+
+async fn lay_out(folder: &Path, plan: Plan) -> Cluster {
+    let (shared, mut cluster) = (folder.join("shared"), plan.lay_out());
     for member in &mut cluster.members {
         let node = folder.join(&member.name);
         fs::create_dir_all(node.join("pki/etcd")).unwrap();
@@ -42,7 +69,7 @@ pub async fn lay_out_store(folder: &Path) -> (Cluster, Credentials) {
         }
         member.flags = flags(member, &node).await;
     }
-    (cluster, credentials)
+    cluster
 }
 
 async fn flags(member: &Member, node: &Path) -> BTreeMap<String, String> {

@@ -5,6 +5,7 @@ mod control_plane;
 mod from_etcd;
 mod kubeadm;
 mod long_list;
+mod moving;
 mod widgets;
 mod workload;
 

@@ -29,6 +29,11 @@ impl<'a> Workload<'a> {
         Self(api)
     }
 
+    /// One that has been created before.
+    pub fn of(api: &'a Api) -> Self {
+        Self(api)
+    }
+
     /// Returns once that many pods are scheduled and the Deployment's status says so.
     pub async fn scale_to(&self, replicas: usize) {
         let path = format!("{DEPLOYMENTS}/web");

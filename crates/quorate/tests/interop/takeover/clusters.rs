@@ -35,10 +35,10 @@ async fn all_killed_under_load() {
         swap(&mut cluster, programs::quorate());
         cluster.start_all().await;
         let after = holdings(&cluster[0].client()).await;
-        assert_eq!((after.cluster_id, &after.members), (before.cluster_id, &before.members));
+        assert_eq!((after.0.cluster_id, &after.1), (before.0.cluster_id, &before.1));
         for (key, revision) in &written {
             assert!(
-                after.keys.iter().any(|found| found.key == key && found.mod_revision == *revision),
+                after.0.keys.iter().any(|found| found.key == key && found.mod_revision == *revision),
                 "{key}"
             );
         }
@@ -113,8 +113,8 @@ async fn a_lone_survivor_can_be_forced() {
     swap(&mut cluster, programs::quorate());
     cluster[leader].set_flag("force-new-cluster", true);
     cluster[leader].start().await;
-    let after = holdings(&cluster[leader].client()).await;
-    assert_eq!((after.keys.len(), after.members.len()), (1, 1));
+    let (after, members) = holdings(&cluster[leader].client()).await;
+    assert_eq!((after.keys.len(), members.len()), (1, 1));
 }
 
 #[tokio::test]

@@ -122,6 +122,6 @@ async fn there_and_back_by_snapshot_and_there_again() {
     second[0].kill();
     swap(&mut second, programs::quorate());
     second[0].start().await;
-    assert_eq!(before.keys.len(), 3);
+    assert_eq!(before.0.keys.len(), 3);
     assert_eq!(holdings(&second[0].client()).await, before);
 }

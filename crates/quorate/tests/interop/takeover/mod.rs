@@ -6,11 +6,8 @@ mod refusals;
 
 use std::path::PathBuf;
 
-use quorate_harness::{Client, Cluster, Plan, request::*};
-use quorate_proto::{
-    etcdserverpb::{LeaseLeasesRequest, Member as Listed, MemberListRequest, RangeRequest},
-    mvccpb::KeyValue,
-};
+use quorate_harness::{Client, Cluster, Holdings, Plan, request::*};
+use quorate_proto::etcdserverpb::{Member as Listed, MemberListRequest};
 
 use crate::{programs, snapshots};
 
@@ -27,26 +24,8 @@ fn swap(cluster: &mut Cluster, server: PathBuf) {
     cluster.members.iter_mut().for_each(|member| member.server = server.clone());
 }
 
-#[derive(Debug, PartialEq)]
-struct Holdings {
-    cluster_id: u64,
-    revision: i64,
-    keys: Vec<KeyValue>,
-    /// Each with its TTL and how many keys it has.
-    leases: Vec<(i64, i64, usize)>,
-    members: Vec<Listed>,
-}
-
-async fn holdings(client: &Client) -> Holdings {
-    let all = client.call(RangeRequest { range_end: "\0".into(), ..get("\0") }).await;
-    let mut leases = Vec::new();
-    for lease in client.call(LeaseLeasesRequest {}).await.leases {
-        let lease = client.call(time_to_live(lease.id)).await;
-        leases.push((lease.id, lease.granted_ttl, lease.keys.len()));
-    }
-    leases.sort();
-    let (header, mut members) =
-        (all.header.unwrap(), client.call(MemberListRequest::default()).await.members);
+async fn holdings(client: &Client) -> (Holdings, Vec<Listed>) {
+    let mut members = client.call(MemberListRequest::default()).await.members;
     members.sort_by_key(|member| member.id);
-    Holdings { cluster_id: header.cluster_id, revision: header.revision, keys: all.kvs, leases, members }
+    (client.holdings().await, members)
 }
