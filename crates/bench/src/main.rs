@@ -55,6 +55,7 @@ async fn main() {
                 format!("{} on {name}", workload.name),
                 Setup {
                     server: server.clone(),
+                    quorate: arguments.quorate.clone(),
                     kube_apiserver: arguments.kube_apiserver.clone(),
                     scale: arguments.scale,
                 },

@@ -26,6 +26,7 @@ pub fn figure(name: &'static str, value: f64, unit: &'static str) -> Figure {
 
 pub struct Setup {
     pub server: PathBuf,
+    pub quorate: PathBuf,
     pub kube_apiserver: PathBuf,
     pub scale: f64,
 }
@@ -58,6 +59,11 @@ impl Run {
 
     pub fn is_etcd(&self) -> bool {
         self.setup.server.ends_with("etcd")
+    }
+
+    /// Whichever server is measured.
+    pub fn quorate(&self) -> &Path {
+        &self.setup.quorate
     }
 
     pub fn kube_apiserver(&self) -> &Path {

@@ -3,6 +3,7 @@
 mod api_server;
 mod kubernetes;
 mod outages;
+mod promotion;
 mod requests;
 mod scale;
 
@@ -34,6 +35,7 @@ pub const WORKLOADS: &[Workload] = workloads! {
     "failover" true outages::failover: "Loss of the leader; 3 members",
     "kubernetes" true kubernetes::kubernetes: "Kubernetes' mix over mutual TLS; 3 members, 64 clients",
     "api-server" true api_server::api_server: "That mix through a real kube-apiserver; 3 members, 32 clients",
+    "promotion" true promotion::promotion: "A standby takes over from 100,000 keys of 2 KiB, under kube-apiserver",
     "flapping" true outages::flapping: "Peer connections that break 20 times a second; 3 members",
     "ten-lists" true scale::ten_lists: "Ten lists of 300 MB at once; 3 members",
     "paging" true scale::paging: "All keys in pages of 500",

@@ -9,7 +9,10 @@ use quorate_harness::{
 use quorate_proto::etcdserverpb::{LeaseTimeToLiveRequest, RangeRequest};
 use serde_json::json;
 
-use crate::support::{keys, plan, text};
+use crate::{
+    restore::restored,
+    support::{keys, plan, text},
+};
 
 /// The folder of a lone member that was killed: a rewritten segment with its hint, a checkpoint, and a last
 /// write that is only in the log.
@@ -37,5 +40,18 @@ async fn format_1() {
         http.post("/v3/auth/user/get", json!({ "name": "ann" })).await.json()["roles"],
         json!(["reader"])
     );
+    assert_eq!(http.get("/v2/keys/old/key").await.json()["node"]["value"], "v2");
+}
+
+/// An encrypted snapshot, and changes to every kind of state after it.
+#[tokio::test]
+async fn backup_format_1() {
+    let fixture = format!("{}/tests/member/fixtures/backup-1", env!("CARGO_MANIFEST_DIR"));
+    let cluster =
+        restored(&[&format!("file://{fixture}"), &format!("--backup-key-file={fixture}/key")]).await;
+    let (held, http) = (cluster[0].client().holdings().await, &cluster[0].endpoint);
+    assert_eq!((keys(&held.keys), &held.leases[..]), (vec!["kept", "leased"], &[(77, 86_400, 1)][..]));
+    assert_eq!((text(&held.keys[0].value), held.keys[0].version), ("new", 2));
+    assert_eq!(http.post("/v3/auth/user/list", json!({})).await.json()["users"], json!(["ann"]));
     assert_eq!(http.get("/v2/keys/old/key").await.json()["node"]["value"], "v2");
 }

@@ -1,6 +1,6 @@
 use std::{fs, time::Duration};
 
-use quorate_harness::{Authority, Code, auth::password_of};
+use quorate_harness::{Authority, Code, auth::password_of, patiently};
 use quorate_proto::{
     authpb::permission::Type,
     etcdserverpb::{
@@ -140,6 +140,43 @@ async fn it_takes_a_new_snapshot_after_the_source_has_compacted_and_keeps_that_t
     for copy in standby.clients() {
         copy.wait_to_hold_as(&client).await;
     }
+}
+
+#[tokio::test]
+async fn the_old_copy_outlasts_a_kill_in_the_middle_of_a_new_one() {
+    let mut source = plan(1).start().await;
+    source[0].client().put("old", "copy").await;
+    let mut standby = standby_of(&source, 1).flag("snapshot-count", 1).start().await;
+    let old = standby[0].client().wait_to_hold_as(&source[0].client()).await;
+    standby[0].kill();
+    for number in 0..64 {
+        source[0].client().put(&format!("large-{number}"), vec![7; MIB]).await;
+    }
+    source[0].client().call(compact(old.revision + 64)).await;
+
+    let files = standby[0].data_dir.join("store");
+    let stored_bytes = || {
+        fs::read_dir(&files).unwrap().filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum::<u64>()
+    };
+    standby[0].spawn();
+    // Without pauses, in which it could finish.
+    patiently("a part of the seed", async {
+        while stored_bytes() < MIB as u64 {
+            tokio::task::yield_now().await;
+        }
+    })
+    .await;
+    standby[0].kill();
+    source[0].process().pause();
+    standby[0].start().await;
+    assert!(standby[0].client().holdings().await == old);
+    eventually("the seed's files to go", async || {
+        Some(()).filter(|()| stored_bytes() < MIB as u64).ok_or(())
+    })
+    .await;
+    source[0].process().resume();
+    eventually("the new copy", async || standby[0].client().value("large-63").await.map(drop).ok_or(()))
+        .await;
 }
 
 #[tokio::test]
