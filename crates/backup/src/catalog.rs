@@ -111,6 +111,7 @@ mod tests {
                 end: at(end),
                 after: after.map(at),
                 unix_ms: end as u64,
+                witness: 3,
                 key_id: 0,
                 history: 7,
                 bytes: 1,

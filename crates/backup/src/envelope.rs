@@ -34,12 +34,13 @@ impl Key {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let unusable = |problem: String| Error::Other(format!("the key file {path:?} {problem}"));
         let bytes = fs::read(path).map_err(|error| unusable(format!("cannot be read: {error}")))?;
-        if bytes.len() < SHORTEST_SECRET_BYTES {
+        let secret = bytes.trim_ascii_end();
+        if secret.len() < SHORTEST_SECRET_BYTES {
             let problem =
                 format!("has fewer than {SHORTEST_SECRET_BYTES} bytes; make one with `openssl rand -hex 32`");
             return Err(unusable(problem));
         }
-        Ok(Self::of(bytes.trim_ascii_end()))
+        Ok(Self::of(secret))
     }
 
     fn of(secret: &[u8]) -> Self {

@@ -33,6 +33,6 @@ impl Error {
 
 impl From<Unserved> for Error {
     fn from(_: Unserved) -> Self {
-        Self::Other("this member has stopped".into())
+        Self::Other("this member has lost its quorum".into())
     }
 }

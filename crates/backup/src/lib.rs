@@ -22,4 +22,4 @@ pub use object::{Object, format_time};
 pub use restore::{Meter, Options, Restored, Target, restore_backup, restore_file};
 pub use turn::{Backup, Policy};
 pub use vault::Vault;
-pub use verify::verify;
+pub use verify::{Verdict, verify};

@@ -22,9 +22,11 @@ pub struct Object {
     pub(crate) after: Option<Position>,
     /// It holds nothing that is later.
     pub(crate) unix_ms: u64,
+    /// When its last revision was made, or 0 if that is not known. It tells apart two that have the same number.
+    pub(crate) witness: u64,
     /// 0 where it is not encrypted.
     pub(crate) key_id: u64,
-    /// The birth id of the cluster that wrote it.
+    /// The birth id of the cluster that wrote it, plus one for each time that its data has been rolled back.
     pub(crate) history: u64,
     pub bytes: u64,
 }
@@ -40,8 +42,8 @@ pub(crate) struct Changes {
 impl Object {
     /// Below the backup's URL. Names sort as their ends do.
     pub(crate) fn name(&self) -> String {
-        let Self { end: Position { revision, sequence }, unix_ms, key_id, history, .. } = self;
-        let stem = format!("{revision:020}-{sequence:020}-{unix_ms}-{key_id}");
+        let Self { end: Position { revision, sequence }, unix_ms, witness, key_id, history, .. } = self;
+        let stem = format!("{revision:020}-{sequence:020}-{unix_ms}-{witness}-{key_id}");
         match self.after {
             None => format!("{history:016x}/{SNAPSHOTS}/{stem}"),
             Some(after) => format!("{history:016x}/{CHANGES}/{stem}-{}-{}", after.revision, after.sequence),
@@ -56,13 +58,13 @@ impl Object {
             (revision.max(sequence) < i64::MAX as u64 / 4 * 3)
                 .then_some(Position { revision: revision as i64, sequence })
         };
-        let (&[revision, sequence, unix_ms, key_id], rest) = numbers.split_first_chunk()?;
+        let (&[revision, sequence, unix_ms, witness, key_id], rest) = numbers.split_first_chunk()?;
         let after = match *rest {
             [] => None,
             [revision, sequence] => Some(position(revision, sequence)?),
             _ => return None,
         };
-        Some(Self { end: position(revision, sequence)?, after, unix_ms, key_id, history, bytes })
+        Some(Self { end: position(revision, sequence)?, after, unix_ms, witness, key_id, history, bytes })
     }
 }
 

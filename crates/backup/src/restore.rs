@@ -18,6 +18,9 @@ pub(crate) const READS_AT_ONCE: usize = 8;
 /// For the elections that came after the last thing that was saved.
 const UNSEEN_TERMS: u64 = 1000;
 
+/// A cluster and its standby may both back up, and one of them writes last.
+const SAME_TIME_MS: u64 = 10_000;
+
 /// Shows how far the work has come, and what is worth knowing on the way.
 pub trait Meter {
     fn begin(&self, stage: &'static str, bytes: u64);
@@ -34,7 +37,7 @@ pub enum Target {
 
 pub struct Options {
     pub target: Target,
-    /// Without it, the one that has come furthest.
+    /// Needed only where it is not plain which is meant.
     pub history: Option<u64>,
     pub keeps_revision: bool,
 }
@@ -44,6 +47,8 @@ pub struct Restored {
     pub revision: i64,
     pub new_revision: i64,
     pub keys: u64,
+    /// The time of the last thing that was restored, where that is known.
+    pub unix_ms: Option<u64>,
 }
 
 pub fn restore_file(
@@ -71,7 +76,10 @@ pub fn restore_file(
             oldest.0, newest.0
         )));
     }
-    Ok(conclude(import(&snapshot, through, into, meter)?, snapshot.ancestor, newest, options))
+    if through < newest {
+        meter.note(tables_note("the snapshot's own revision"));
+    }
+    Ok(conclude(import(&snapshot, through, into, meter)?, snapshot.ancestor, newest, None, options))
 }
 
 pub async fn restore_backup(
@@ -82,6 +90,9 @@ pub async fn restore_backup(
 ) -> Result<(Machine, Restored), Error> {
     let (mut history, highest) = choose_history(vault, options.history, meter).await?;
     let newest = history.newest().cloned().ok_or_else(|| vault.holds_nothing())?;
+    if matches!(options.target, Target::UnixMs(time) if time > newest.unix_ms) {
+        meter.note(format!("the backup has nothing later than {}", format_time(newest.unix_ms)));
+    }
     let mut failure = None;
     for base in bases(&history, options.target, &newest)? {
         let snapshot = match download(vault, &base, into, meter).await {
@@ -99,11 +110,14 @@ pub async fn restore_backup(
             }
             _ => (import(&snapshot, snapshot.revision, into, meter)?, snapshot.ancestor),
         };
+        if machine.state().keys.revision() < snapshot.revision {
+            meter.note(tables_note(&format_time(base.unix_ms)));
+        }
         drop(snapshot);
         history.changes = vault.list(history.id, CHANGES, base.end.revision).await?;
-        if !replay(vault, &history, &base, options.target, &mut machine, meter).await?
-            && history.end_of(&base).end < newest.end
-        {
+        let (has_met_target, unix_ms) =
+            replay(vault, &history, &base, options.target, &mut machine, meter).await?;
+        if !has_met_target && history.end_of(&base).end < newest.end {
             let reached = machine.state().keys.revision().0;
             failure.get_or_insert(Error::Other(format!(
                 "the backup has a gap after revision {reached}{}",
@@ -121,11 +135,15 @@ pub async fn restore_backup(
         {
             ancestor = Ancestor { term: last.ancestor.term.max(ancestor.term), ..last.ancestor };
         }
-        return Ok(conclude(machine, ancestor, highest, options));
+        return Ok(conclude(machine, ancestor, highest, Some(unix_ms), options));
     }
     Err(failure.unwrap_or_else(|| {
         Error::Other("the backup does not reach back that far; see `quorate backup list`".into())
     }))
+}
+
+fn tables_note(moment: &str) -> String {
+    format!("users, roles and v2 keys have no history, and are restored as of {moment}")
 }
 
 fn remedy(reached: i64) -> String {
@@ -144,23 +162,34 @@ async fn choose_history(
     for id in vault.history_ids().await? {
         histories.extend(Some(vault.recent_history(id).await?).filter(|history| history.newest().is_some()));
     }
-    // Not by time: a cluster that has lost its disks backs up an empty store.
-    histories.sort_by_key(|history| history.newest().map(|newest| (newest.end.revision, newest.unix_ms)));
-    let furthest = histories.last().and_then(History::newest).ok_or_else(|| vault.holds_nothing())?;
-    let (highest, id) = (Revision(furthest.end.revision), wanted.unwrap_or(furthest.history));
-    if wanted.is_none() && histories.len() > 1 {
+    let end =
+        |history: &History| history.newest().map_or((0, 0), |newest| (newest.end.revision, newest.unix_ms));
+    histories.sort_by_key(end);
+    let highest = Revision(histories.last().map(end).ok_or_else(|| vault.holds_nothing())?.0);
+    if let Some(id) = wanted {
+        let missing = || Error::Other(format!("there is no history {id:016x}; see `quorate backup list`"));
+        return Ok((histories.into_iter().find(|history| history.id == id).ok_or_else(missing)?, highest));
+    }
+    let furthest = histories.iter().rposition(|history| !history.snapshots.is_empty());
+    let furthest = histories.remove(furthest.unwrap_or(0));
+    // It may be a cluster that has lost its disks and written since, or the real one beside a rehearsal's.
+    let is_later = |other: &&History| {
+        !other.snapshots.is_empty() && end(other).0 > 1 && end(other).1 > end(&furthest).1 + SAME_TIME_MS
+    };
+    if let Some(later) = histories.iter().find(is_later) {
+        return Err(Error::Other(format!(
+            "the history {:016x} has come furthest, but {:016x} was written later; see `quorate backup list`, and \
+             choose with --history",
+            furthest.id, later.id
+        )));
+    }
+    if !histories.is_empty() {
         meter.note(format!(
-            "of the {} histories there, {id:016x} has come furthest; --history chooses another",
-            histories.len()
+            "using the history {:016x}, which has come furthest; --history chooses another",
+            furthest.id
         ));
     }
-    let history = histories.into_iter().find(|history| history.id == id);
-    Ok((
-        history.ok_or_else(|| {
-            Error::Other(format!("there is no history {id:016x}; see `quorate backup list`"))
-        })?,
-        highest,
-    ))
+    Ok((furthest, highest))
 }
 
 /// The snapshots to start from, the best first.
@@ -196,7 +225,7 @@ async fn download(
     into: &Restoration,
     meter: &dyn Meter,
 ) -> Result<SnapshotFile, Error> {
-    let path = into.workshop().path().join("snapshot");
+    let path = into.download_path();
     let unwritable = |error: std::io::Error| Error::Other(format!("cannot write {path:?}: {error}"));
     let mut file =
         File::options().read(true).write(true).create(true).truncate(true).open(&path).map_err(unwritable)?;
@@ -225,7 +254,7 @@ fn import(
     Ok(machine)
 }
 
-/// Returns whether it has met the target, rather than the end of the changes.
+/// Returns whether it has met the target, rather than the end of the changes, and the time that it has come to.
 async fn replay(
     vault: &Vault,
     history: &History,
@@ -233,7 +262,7 @@ async fn replay(
     target: Target,
     machine: &mut Machine,
     meter: &dyn Meter,
-) -> Result<bool, Error> {
+) -> Result<(bool, u64), Error> {
     let is_at_target = |machine: &Machine| target == Target::Revision(machine.state().keys.revision().0);
     let is_beyond = |revision: i64, unix_ms: u64| match target {
         Target::Latest => false,
@@ -248,8 +277,9 @@ async fn replay(
     meter.begin("replaying", chain[..wanted].iter().map(|object| object.bytes).sum());
     let read = async |object: &Object| (object.clone(), vault.read_changes(object).await);
     let mut reads = stream::iter(&chain[..wanted]).map(|object| read(object)).buffered(READS_AT_ONCE);
+    let (mut unix_ms, mut tables_unix_ms, mut lacks_tables) = (base.unix_ms, base.unix_ms, false);
     while !is_at_target(machine) {
-        let Some((object, read)) = reads.next().await else { return Ok(false) };
+        let Some((object, read)) = reads.next().await else { return Ok((false, unix_ms)) };
         let reached = machine.state().keys.revision().0;
         let Changes { mut effects, .. } = read.map_err(|error| match error {
             Error::Damaged { .. } => Error::Other(format!("{error}{}", remedy(reached))),
@@ -259,9 +289,16 @@ async fn replay(
             is_beyond(change.revision().0, change.origin.map_or(object.unix_ms, |origin| origin.unix_ms))
         });
         let is_last = first_beyond.is_some() || is_beyond(object.end.revision, object.unix_ms);
+        // Only the last object of a catch-up has a compaction, and the tables.
+        lacks_tables = effects.compacted.is_none() || (is_last && effects.tables.has_auth_or_v2());
         if is_last {
             effects.changes.truncate(first_beyond.unwrap_or(usize::MAX));
             (effects.tables, effects.compacted) = (Tables::default(), None);
+            unix_ms =
+                effects.changes.last().and_then(|last| last.origin).map_or(unix_ms, |origin| origin.unix_ms);
+        } else {
+            unix_ms = object.unix_ms;
+            tables_unix_ms = if lacks_tables { tables_unix_ms } else { unix_ms };
         }
         machine.copy(effects)?.map_err(|_| {
             Error::Other(format!("{} does not follow revision {reached}{}", object.name(), remedy(reached)))
@@ -272,7 +309,10 @@ async fn replay(
             break;
         }
     }
-    Ok(true)
+    if lacks_tables {
+        meter.note(tables_note(&format_time(tables_unix_ms)));
+    }
+    Ok((true, unix_ms))
 }
 
 /// `highest` is the last revision that clients are known to have seen.
@@ -280,6 +320,7 @@ fn conclude(
     mut machine: Machine,
     ancestor: Ancestor,
     highest: Revision,
+    unix_ms: Option<u64>,
     options: &Options,
 ) -> (Machine, Restored) {
     let (revision, term) = (machine.state().keys.revision().0, ancestor.term.saturating_add(UNSEEN_TERMS));
@@ -292,5 +333,5 @@ fn conclude(
         machine.jump_to(revision_after_loss(highest, unix_time().as_millis() as u64));
     }
     let keys = machine.state().keys;
-    (machine, Restored { revision, new_revision: keys.revision().0, keys: keys.live_keys() })
+    (machine, Restored { revision, new_revision: keys.revision().0, keys: keys.live_keys(), unix_ms })
 }

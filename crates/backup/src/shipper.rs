@@ -8,23 +8,24 @@ use prost::Message;
 use quorate_archive::Snapshot;
 use quorate_machine::{Ancestor, Effects, Grant, State, Tables, TablesMark};
 use quorate_runtime::{blocking, unix_time};
-use quorate_store::{LeaseId, Revision};
+use quorate_store::{LeaseId, Revision, View};
 use tokio::time::{Instant, sleep_until};
-use tracing::info;
+use tracing::{info, warn};
 
 use crate::{
-    Error, Object,
+    Error, History, Object,
     object::{Changes, Position},
     turn::{Job, Turn},
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
-/// For noticing that the backup has been removed behind the cluster's back.
-const INSPECTION_INTERVAL: Duration = Duration::from_secs(10);
+/// For noticing objects that have been removed behind the cluster's back.
+const INSPECTION_INTERVAL: Duration = Duration::from_secs(30);
+const MOST_ROLLBACKS: u64 = 1 << 16;
 const OBJECT_BYTES: usize = 8 << 20;
 /// A revision is read whole, so a larger one is left to a snapshot.
 const LARGEST_OBJECT_BYTES: usize = 256 << 20;
-/// Each table is shipped whole, so large ones wait.
+/// The leases and the v2 store are shipped whole, so they wait if they are large.
 const TABLE_BYTES_PER_SECOND: f64 = (256 << 10) as f64;
 /// Changes bring a snapshot forward once they are as large as the last one, and at least this.
 const CHANGE_BYTES_PER_SNAPSHOT: u64 = 64 << 20;
@@ -32,6 +33,7 @@ const CHANGE_BYTES_PER_SNAPSHOT: u64 = 64 << 20;
 /// How far the backup goes.
 struct Cursor {
     at: Position,
+    witness: u64,
     /// Where the snapshot is that these changes lead on from.
     base: Position,
     bytes_since_snapshot: u64,
@@ -47,7 +49,10 @@ struct Cut {
     unix_ms: u64,
     sequence: u64,
     ancestor: Ancestor,
-    tables: Option<(Tables, TablesMark)>,
+    tables: Tables,
+    mark: TablesMark,
+    /// A table that has changed is waiting for its turn.
+    is_partial: bool,
     snapshot: Option<Snapshot>,
 }
 
@@ -64,8 +69,9 @@ impl<'a> Shipper<'a> {
         let mut shipper = Self { turn, cursor: None, inspected: None };
         loop {
             let (next, hurries) = (Instant::now() + INTERVAL, *turn.backup.hurries.borrow());
+            let obeyed = *turn.backup.obeyed.borrow();
             if !turn.node.lineage().borrow().lacks_copy {
-                let shipped = shipper.round().await;
+                let shipped = shipper.round(hurries > obeyed).await;
                 turn.conclude(Job::Changes, shipped);
             }
             turn.backup.obeyed.send_replace(hurries);
@@ -77,68 +83,84 @@ impl<'a> Shipper<'a> {
         }
     }
 
-    async fn round(&mut self) -> Result<(), Error> {
+    async fn round(&mut self, is_last: bool) -> Result<(), Error> {
         self.inspect_store().await?;
-        let mut cut = self.cut().await?;
-        let (revision, snapshot) = (cut.state.keys.revision().0, cut.snapshot.take());
+        let mut cut = self.cut(is_last).await?;
+        let (revision, snapshot) = (cut.state.keys.revision(), cut.snapshot.take());
         if let Some(cursor) = &mut self.cursor
             && !ship(self.turn, cursor, &mut cut).await?
         {
-            self.turn.report_gap(cursor.at.revision + 1, revision);
+            self.turn.report_gap(cursor.at.revision + 1, revision.0);
             self.cursor = None;
         }
         if let Some(snapshot) = snapshot {
-            let at = Position { revision, sequence: cut.sequence };
+            let at = Position { revision: revision.0, sequence: cut.sequence };
+            let witness = witness(&cut.state.keys, revision).await?;
             let cursor = self.cursor.get_or_insert_with(|| Cursor {
-                tables: cut.tables.take().map(|(_, mark)| mark),
+                tables: Some(cut.mark),
                 shown: Some((cut.state.keys.compacted(), cut.ancestor)),
-                ..Cursor::new(at, at, 0)
+                ..Cursor::new(at, witness, at, 0)
             });
             cursor.bytes_since_snapshot = 0;
-            self.turn.upload(self.turn.object(cursor.at, None, cut.unix_ms), snapshot);
+            self.turn.upload(self.turn.object(cursor.at, None, cut.unix_ms, witness), snapshot);
         }
         let last_snapshot = self.turn.last_snapshot().map(|last| last.end);
         if self.cursor.as_ref().is_some_and(|cursor| last_snapshot >= Some(cursor.base)) {
             self.turn.report(|progress| {
-                (progress.copied_revision, progress.in_step_unix_ms) = (revision, cut.unix_ms)
+                progress.copied_revision = revision.0;
+                progress.in_step_unix_ms =
+                    if cut.is_partial { progress.in_step_unix_ms } else { cut.unix_ms };
             });
         }
         Ok(())
     }
 
-    /// Finds where the last leader has left off.
+    /// Finds how far the backup really goes: where the last leader has left off, or where an object is missing.
     async fn inspect_store(&mut self) -> Result<(), Error> {
         let (turn, vault) = (self.turn, &self.turn.backup.vault);
-        if let Some(inspected) = self.inspected {
-            let Some(last) = turn.last_snapshot().filter(|_| !turn.is_uploading()) else { return Ok(()) };
-            if inspected.elapsed() < INSPECTION_INTERVAL {
-                return Ok(());
-            }
-            if vault.holds(&last).await? {
-                self.inspected = Some(Instant::now());
-                return Ok(());
-            }
+        if turn.is_uploading() || self.inspected.is_some_and(|at| at.elapsed() < INSPECTION_INTERVAL) {
+            return Ok(());
         }
-        let history = vault.recent_history(turn.history).await?;
+        let history = self.own_history().await?;
         let snapshot = history.snapshots.last().filter(|last| last.key_id == vault.key_id());
-        self.cursor = snapshot.map(|snapshot| {
-            Cursor::new(
-                history.end_of(snapshot).end,
-                snapshot.end,
-                history.chain(snapshot).map(|it| it.bytes).sum(),
-            )
+        let found = snapshot.map(|snapshot| {
+            let (end, bytes) = (history.end_of(snapshot), history.chain(snapshot).map(|it| it.bytes).sum());
+            Cursor::new(end.end, end.witness, snapshot.end, bytes)
         });
-        turn.set_last_snapshot(snapshot.cloned());
-        self.inspected = Some(Instant::now());
-        info!(
-            url = vault.url(),
-            revision = self.cursor.as_ref().map(|cursor| cursor.at.revision),
-            "backing up"
-        );
+        let [found_at, at] = [&found, &self.cursor].map(|cursor| cursor.as_ref().map(|cursor| cursor.at));
+        if self.inspected.replace(Instant::now()).is_none()
+            || found_at != at
+            || turn.history.get() != history.id
+        {
+            info!(url = vault.url(), revision = found_at.map(|at| at.revision), "backing up");
+            turn.history.set(history.id);
+            turn.set_last_snapshot(snapshot.cloned());
+            self.cursor = found;
+        }
         Ok(())
     }
 
-    async fn cut(&self) -> Result<Cut, Error> {
+    /// A cluster that has been put back to a copy of its disks makes the same revisions anew, and so begins another.
+    async fn own_history(&self) -> Result<History, Error> {
+        let (node, vault) = (self.turn.node, &self.turn.backup.vault);
+        let birth = node.state().members.birth;
+        let rollbacks = vault.history_ids().await?.into_iter().map(|id| id.wrapping_sub(birth));
+        let id = birth.wrapping_add(rollbacks.filter(|count| *count < MOST_ROLLBACKS).max().unwrap_or(0));
+        let history = vault.recent_history(id).await?;
+        let Some(newest) = history.newest() else { return Ok(history) };
+        // Only now, so that a leader which has been deposed does not take its successor's objects for a rollback.
+        let (keys, revision) = (self.turn.client.linearize().await?.keys, Revision(newest.end.revision));
+        if revision <= keys.revision() && [0, newest.witness].contains(&witness(&keys, revision).await?) {
+            return Ok(history);
+        }
+        warn!(
+            revision = revision.0,
+            "the backup holds changes that this cluster does not; starting another history"
+        );
+        Ok(History { id: id.wrapping_add(1), ..History::default() })
+    }
+
+    async fn cut(&self, is_last: bool) -> Result<Cut, Error> {
         let (node, unix_ms) = (self.turn.node, || unix_time().as_millis() as u64);
         let is_due = |cursor: &Cursor, last: Object| {
             let age = Duration::from_millis(unix_ms().abs_diff(last.unix_ms));
@@ -151,24 +173,34 @@ impl<'a> Shipper<'a> {
                 .as_ref()
                 .zip(self.turn.last_snapshot())
                 .is_none_or(|(cursor, last)| is_due(cursor, last));
-        let wants_tables =
-            wants_snapshot || self.cursor.as_ref().is_some_and(|it| it.tables_due <= Instant::now());
+        let only_auth = !wants_snapshot
+            && !is_last
+            && self.cursor.as_ref().is_none_or(|it| it.tables_due > Instant::now());
         let mark = self.cursor.as_ref().and_then(|cursor| cursor.tables.clone());
-        let (state, tables, snapshot) = node
+        let (state, (tables, mark, is_partial), snapshot) = node
             .inspect(move |machine| {
-                let tables = wants_tables.then(|| machine.tables_since(mark.as_ref()));
+                let tables = machine.tables_since(mark.as_ref(), only_auth);
                 (machine.state(), tables, wants_snapshot.then(|| Snapshot::of(machine)))
             })
             .await?;
         let (cluster_id, term) = node.public_ids();
         let ancestor = Ancestor { cluster_id, epoch: state.lineage.epoch, term };
-        Ok(Cut { state, unix_ms: unix_ms(), sequence: node.progress().applied, ancestor, tables, snapshot })
+        let (unix_ms, sequence) = (unix_ms(), node.progress().applied);
+        Ok(Cut { state, unix_ms, sequence, ancestor, tables, mark, is_partial, snapshot })
     }
 }
 
 impl Cursor {
-    fn new(at: Position, base: Position, bytes_since_snapshot: u64) -> Self {
-        Self { at, base, bytes_since_snapshot, tables: None, tables_due: Instant::now(), shown: None }
+    fn new(at: Position, witness: u64, base: Position, bytes_since_snapshot: u64) -> Self {
+        Self {
+            at,
+            witness,
+            base,
+            bytes_since_snapshot,
+            tables: None,
+            tables_due: Instant::now(),
+            shown: None,
+        }
     }
 }
 
@@ -182,10 +214,10 @@ async fn ship(turn: &Turn<'_>, cursor: &mut Cursor, cut: &mut Cut) -> Result<boo
         let (revision, origin) = last.unwrap_or((shipped, None));
         let (mut end, mut unix_ms) =
             (Position { revision: revision.0, ..cursor.at }, origin.map(|it| it.unix_ms));
+        let witness = if last.is_some() { unix_ms.unwrap_or(0) } else { cursor.witness };
         let is_last = revision == keys.revision();
         if is_last {
-            effects.tables =
-                cut.tables.as_mut().map(|(tables, _)| std::mem::take(tables)).unwrap_or_default();
+            effects.tables = std::mem::take(&mut cut.tables);
             if effects == Effects::default() && cursor.shown == shown {
                 return Ok(true);
             }
@@ -193,19 +225,26 @@ async fn ship(turn: &Turn<'_>, cursor: &mut Cursor, cut: &mut Cut) -> Result<boo
             (end.sequence, unix_ms) = (cut.sequence.max(cursor.at.sequence + 1), None);
         }
         let rest = Duration::from_secs_f64(effects.tables.encoded_len() as f64 / TABLE_BYTES_PER_SECOND);
-        let object = turn.object(end, Some(cursor.at), unix_ms.unwrap_or(cut.unix_ms));
+        let object = turn.object(end, Some(cursor.at), unix_ms.unwrap_or(cut.unix_ms), witness);
         let changes = Changes { effects, ancestor: cut.ancestor };
         cursor.bytes_since_snapshot += turn.backup.vault.write_changes(&object, changes).await?;
-        cursor.at = end;
+        (cursor.at, cursor.witness) = (end, witness);
         turn.pins.release_through(revision);
         if is_last {
-            if let Some((_, mark)) = cut.tables.take() {
-                (cursor.tables, cursor.tables_due) = (Some(mark), Instant::now() + rest);
-            }
-            cursor.shown = shown;
+            cursor.tables_due = cursor.tables_due.max(Instant::now() + rest);
+            (cursor.tables, cursor.shown) = (Some(cut.mark.clone()), shown);
             return Ok(true);
         }
     }
+}
+
+/// When `revision` was made, or 0 if the store does not tell.
+async fn witness(keys: &View, revision: Revision) -> Result<u64, Error> {
+    let keys = keys.clone();
+    let read = blocking(move || Effects::read(&keys, revision.previous(), 0, OBJECT_BYTES)).await?;
+    let change =
+        read.and_then(|mut effects| effects.changes.pop()).filter(|change| change.revision() == revision);
+    Ok(change.and_then(|change| change.origin).map_or(0, |origin| origin.unix_ms))
 }
 
 /// The next object's worth, with the leases that it names. `None` where those revisions cannot be read.

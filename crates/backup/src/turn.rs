@@ -1,9 +1,13 @@
 //! One leader's turn at the backup: what runs beside the shipping of changes, and the report on all of it.
 
-use std::{cell::RefCell, convert::Infallible, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    convert::Infallible,
+    time::Duration,
+};
 
 use quorate_archive::Snapshot;
-use quorate_cluster::Node;
+use quorate_cluster::{Client, Node};
 use quorate_proto::quoratepb::{Gap, Progress};
 use quorate_runtime::{blocking, unix_time};
 use tokio::{
@@ -47,7 +51,8 @@ pub(crate) enum Job {
 pub(crate) struct Turn<'a> {
     pub(crate) backup: &'a Backup,
     pub(crate) node: &'a Node,
-    pub(crate) history: u64,
+    pub(crate) client: &'a Client,
+    pub(crate) history: Cell<u64>,
     pub(crate) pins: Pins,
     uploading: watch::Sender<Option<(Object, Snapshot)>>,
     last_snapshot: RefCell<Option<Object>>,
@@ -65,11 +70,7 @@ impl Backup {
     pub async fn run(&self, node: &Node) -> Infallible {
         let client = node.client();
         let lead = async |_| {
-            // A new leader has yet to apply some of what the last one has shipped.
-            while client.linearize().await.is_err() {
-                sleep(RETRY_INTERVAL).await;
-            }
-            let turn = Turn::new(self, node);
+            let turn = Turn::new(self, node, &client);
             tokio::select! {
                 never = turn.pins.keep(node) => never,
                 never = Shipper::run(&turn) => never,
@@ -91,7 +92,7 @@ impl Backup {
 }
 
 impl<'a> Turn<'a> {
-    fn new(backup: &'a Backup, node: &'a Node) -> Self {
+    fn new(backup: &'a Backup, node: &'a Node, client: &'a Client) -> Self {
         let (url, began_unix_ms) = (backup.vault.url().into(), unix_time().as_millis() as u64);
         node.report_duties(|duties| {
             duties.backup = Some(Progress { url, began_unix_ms, ..Progress::default() })
@@ -99,7 +100,8 @@ impl<'a> Turn<'a> {
         Self {
             backup,
             node,
-            history: node.state().members.birth,
+            client,
+            history: Cell::new(node.state().members.birth),
             pins: Pins::default(),
             uploading: watch::Sender::new(None),
             last_snapshot: RefCell::default(),
@@ -108,8 +110,15 @@ impl<'a> Turn<'a> {
         }
     }
 
-    pub(crate) fn object(&self, end: Position, after: Option<Position>, unix_ms: u64) -> Object {
-        Object { end, after, unix_ms, key_id: self.backup.vault.key_id(), history: self.history, bytes: 0 }
+    pub(crate) fn object(
+        &self,
+        end: Position,
+        after: Option<Position>,
+        unix_ms: u64,
+        witness: u64,
+    ) -> Object {
+        let (key_id, history) = (self.backup.vault.key_id(), self.history.get());
+        Object { end, after, unix_ms, witness, key_id, history, bytes: 0 }
     }
 
     pub(crate) fn upload(&self, object: Object, snapshot: Snapshot) {
@@ -163,7 +172,7 @@ impl<'a> Turn<'a> {
 
     /// Only in this cluster's own history: another's may be all that is left of that cluster.
     async fn tidy(&self) -> Result<(), Error> {
-        let (vault, id) = (&self.backup.vault, self.history);
+        let (vault, id) = (&self.backup.vault, self.history.get());
         let snapshots = vault.list(id, SNAPSHOTS, 0).await?;
         let mut history = History { id, snapshots, changes: vault.list(id, CHANGES, 0).await? };
         if let Some(retention) = self.backup.policy.retention {

@@ -146,6 +146,7 @@ impl Vault {
 
     /// Returns the bytes written.
     pub(crate) async fn write_changes(&self, object: &Object, changes: Changes) -> Result<u64, Error> {
+        self.make_folder(object).await?;
         let (name, key) = (object.name(), self.key.as_ref());
         let bytes = Sealer::new(&name, key)?.seal(&changes.encode_to_vec(), true);
         let length = bytes.len();
@@ -154,7 +155,7 @@ impl Vault {
 
     /// The object appears only once it is whole. Returns the bytes written.
     pub(crate) async fn write_snapshot(&self, object: &Object, mut blobs: Blobs) -> Result<u64, Error> {
-        self.make_folder().await?;
+        self.make_folder(object).await?;
         let (name, store) = (object.name(), self.location.store.clone());
         let (mut sealer, mut length) = (Sealer::new(&name, self.key.as_ref())?, 0);
         let mut writer =
@@ -191,8 +192,9 @@ impl Vault {
     }
 
     /// The store would make it too, but for all to read.
-    async fn make_folder(&self) -> Result<(), Error> {
+    async fn make_folder(&self, object: &Object) -> Result<(), Error> {
         let Some(folder) = self.location.folder.clone() else { return Ok(()) };
+        let folder = folder.join(format!("{:016x}", object.history));
         within(0, blocking(move || DirBuilder::new().recursive(true).mode(0o700).create(folder))).await
     }
 

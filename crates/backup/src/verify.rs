@@ -4,9 +4,16 @@ use futures_util::{StreamExt, stream};
 
 use crate::{Error, History, Meter, Object, Vault, restore::READS_AT_ONCE};
 
-/// Returns what is wrong. It fails only if the store does.
-pub async fn verify(vault: &Vault, history: &History, meter: &dyn Meter) -> Result<Vec<String>, Error> {
-    let objects = || history.snapshots.iter().chain(&history.changes);
+pub struct Verdict {
+    pub problems: Vec<String>,
+    /// Objects that the vault's key, or its lack of one, does not fit.
+    pub unchecked: usize,
+}
+
+/// It fails only if the store does.
+pub async fn verify(vault: &Vault, history: &History, meter: &dyn Meter) -> Result<Verdict, Error> {
+    let all = || history.snapshots.iter().chain(&history.changes);
+    let objects = || all().filter(|object| object.key_id == vault.key_id());
     meter.begin("reading", objects().map(|object| object.bytes).sum());
     let check = async |object: &Object| {
         let read = match object.after {
@@ -32,5 +39,5 @@ pub async fn verify(vault: &Vault, history: &History, meter: &dyn Meter) -> Resu
             history.stranded().count()
         )
     }));
-    Ok(problems)
+    Ok(Verdict { problems, unchecked: all().count() - objects().count() })
 }

@@ -91,10 +91,11 @@ impl Identity {
         }
         let has =
             |dir: &Dir, test: fn(&str) -> bool| Ok::<_, Fault>(dir.list()?.iter().any(|name| test(name)));
-        if has(dir, |name| name == UNFINISHED)? || settings.seed.as_ref().is_some_and(|seed| seed.is_sole) {
+        if has(dir, |name| name == UNFINISHED)? {
             return Ok(None);
         }
-        if has(&dir.child(STORE)?, |_| true)? {
+        let is_restored = settings.seed.as_ref().is_some_and(|seed| seed.is_sole);
+        if !is_restored && has(&dir.child(STORE)?, |_| true)? {
             return Err(Fault::damaged(&path, "it is missing").into());
         }
         // The log that came with a seed may be here too. Only etcd's names have a dash.

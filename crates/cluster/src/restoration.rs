@@ -1,5 +1,7 @@
 //! The folder that `quorate restore` makes: a store that belongs to no cluster until a member starts on it.
 
+use std::path::PathBuf;
+
 use bytes::Bytes;
 use prost::Message;
 use quorate_disk::{Dir, Fault, Format, Lock};
@@ -14,21 +16,25 @@ use crate::{
 
 const NAME: &str = "restored";
 const FORMAT: Format = Format { magic: *b"QRT-RST\n", version: 1 };
-/// A folder for downloads. While it exists, all else beside it is an unfinished restore's too.
-const WORKSHOP: &str = "restoring";
+const DOWNLOAD: &str = "download";
 
-/// Written once the store is whole.
 #[derive(Clone, Copy, PartialEq, Message)]
 struct Marker {
-    /// Random, so that members which were each restored refuse each other.
+    /// 0 until the store is whole. Then random, so that members which were each restored refuse each other.
     #[prost(fixed64, tag = 1)]
     digest: u64,
+}
+
+impl Marker {
+    fn load(dir: &Dir) -> Result<Option<Self>, Fault> {
+        let damaged = |error| Fault::damaged(&dir.path().join(NAME), error);
+        dir.load(NAME, FORMAT)?.map(|body| Self::decode(&body[..]).map_err(damaged)).transpose()
+    }
 }
 
 /// A restore in progress.
 pub struct Restoration {
     dir: Dir,
-    workshop: Dir,
     _lock: Lock,
 }
 
@@ -36,26 +42,27 @@ impl Restoration {
     /// Takes a folder that is empty, or holds only an unfinished restore.
     pub fn begin(dir: Dir) -> Result<Self, Error> {
         let (_lock, names) = (dir.lock()?, dir.list()?);
-        let is_unfinished = names.iter().any(|name| name == WORKSHOP);
-        let is_ours = |name: &str| [WORKSHOP, STORE, NAME].contains(&name.trim_end_matches(".new"));
+        let is_unfinished = matches!(Marker::load(&dir), Ok(Some(Marker { digest: 0 })));
+        let is_leftover = |name: &str| {
+            ["lost+found", "restored.new"].contains(&name)
+                || (is_unfinished && [DOWNLOAD, STORE, NAME].contains(&name))
+        };
         // A member that has failed to start leaves empty folders.
         let is_empty =
             |name: &str| dir.child(name).and_then(|child| child.list()).is_ok_and(|all| all.is_empty());
-        let is_data =
-            |name: &&String| *name != "lost+found" && !(is_unfinished && is_ours(name)) && !is_empty(name);
-        if let Some(name) = names.iter().find(is_data) {
+        if let Some(name) = names.iter().find(|name| !is_leftover(name) && !is_empty(name)) {
             return Err(Error::new(format!(
                 "the folder {:?} is not empty: it holds {name:?}; move it aside, or choose another --data-dir",
                 dir.path()
             )));
         }
-        let workshop = dir.child(WORKSHOP)?;
-        dir.sync()?;
-        Ok(Self { dir, workshop, _lock })
+        dir.save(NAME, FORMAT, &Marker::default().encode_to_vec())?;
+        Ok(Self { dir, _lock })
     }
 
-    pub fn workshop(&self) -> &Dir {
-        &self.workshop
+    /// For a file that is removed at the end.
+    pub fn download_path(&self) -> PathBuf {
+        self.dir.path().join(DOWNLOAD)
     }
 
     /// In the place of any that was begun before.
@@ -65,17 +72,16 @@ impl Restoration {
     }
 
     pub fn finish(self, mut machine: Machine) -> Result<(), Fault> {
+        self.dir.remove(DOWNLOAD)?;
         machine.checkpoint(Bytes::new())?.persist()?;
-        self.dir.save(NAME, FORMAT, &Marker { digest: random_id() }.encode_to_vec())?;
-        self.dir.remove_child(WORKSHOP)?;
-        self.dir.sync()
+        self.dir.save(NAME, FORMAT, &Marker { digest: random_id() }.encode_to_vec())
     }
 
     /// Leaves the folder empty.
     pub fn give_up(self) -> Result<(), Fault> {
-        self.dir.remove(NAME)?;
+        self.dir.remove(DOWNLOAD)?;
         self.dir.remove_child(STORE)?;
-        self.dir.remove_child(WORKSHOP)
+        self.dir.remove(NAME)
     }
 
     /// What to found a cluster on, if the data folder holds a restore that no member has started on.
@@ -84,14 +90,15 @@ impl Restoration {
         let start_over = |problem: &dyn std::fmt::Display| {
             Error::new(format!("{problem}; run `quorate restore` again, into an empty folder"))
         };
-        if dir.list()?.iter().any(|name| name == WORKSHOP) {
+        let Some(Marker { digest }) = Marker::load(dir).map_err(|fault| start_over(&fault))? else {
+            return Ok(None);
+        };
+        if digest == 0 {
             return Err(start_over(&format!("the restore into {:?} did not finish", dir.path())));
         }
-        let Some(body) = dir.load(NAME, FORMAT).map_err(|fault| start_over(&fault))? else { return Ok(None) };
         if Identity::read(settings)?.is_some() {
             return Ok(None);
         }
-        let Marker { digest } = Marker::decode(&body[..]).map_err(|error| start_over(&error))?;
         let flags = settings.initial_cluster.as_ref().map_err(|problem| Error::new(problem.clone()))?;
         let members = flags.founders();
         let me = members.iter().find(|member| member.name == settings.name).ok_or_else(|| {

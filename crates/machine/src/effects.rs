@@ -77,6 +77,10 @@ impl Tables {
         Self { v2: Some(state.v2.save()), ..self }
     }
 
+    pub fn has_auth_or_v2(&self) -> bool {
+        self.auth.is_some() || self.v2.is_some()
+    }
+
     /// With the parts of `other` in place of its own.
     pub fn with(self, other: Self) -> Self {
         Self {
@@ -142,16 +146,19 @@ impl Effects {
 
 impl Machine {
     /// The tables that have changed since `mark`, or all of them, and the mark for the next time.
-    pub fn tables_since(&self, mark: Option<&TablesMark>) -> (Tables, TablesMark) {
+    ///
+    /// With a mark and `only_auth`, the others wait for a later call. The last result says whether any does.
+    pub fn tables_since(&self, mark: Option<&TablesMark>, only_auth: bool) -> (Tables, TablesMark, bool) {
         let now = TablesMark { leases: self.leases.digest(), auth: self.auth.clone(), v2: self.v2.clone() };
-        let differs = |is_same: &dyn Fn(&TablesMark) -> bool| !mark.is_some_and(is_same);
-        let tables = Tables {
-            leases: differs(&|old| old.leases == now.leases)
-                .then(|| AllLeases { grants: self.leases.grants() }),
-            auth: differs(&|old| Arc::ptr_eq(&old.auth, &now.auth)).then(|| self.auth.to_copy()),
-            v2: differs(&|old| now.v2.is_unchanged_from(&old.v2)).then(|| self.v2.save()),
-        };
-        (tables, now)
+        let has_new_leases = mark.is_none_or(|old| old.leases != now.leases);
+        let has_new_v2 = mark.is_none_or(|old| !now.v2.is_unchanged_from(&old.v2));
+        let auth = mark.is_none_or(|old| !Arc::ptr_eq(&old.auth, &now.auth)).then(|| self.auth.to_copy());
+        if let Some(old) = mark.filter(|_| only_auth) {
+            let mark = TablesMark { auth: now.auth, ..old.clone() };
+            return (Tables { auth, ..Tables::default() }, mark, has_new_leases || has_new_v2);
+        }
+        let leases = has_new_leases.then(|| AllLeases { grants: self.leases.grants() });
+        (Tables { leases, auth, v2: has_new_v2.then(|| self.v2.save()) }, now, false)
     }
 
     /// Takes whole revisions that go on from this machine's own. Those that it has are passed over.

@@ -23,7 +23,10 @@ const LONGEST_FRAME_BYTES: usize = u32::MAX as usize;
 pub(crate) enum Mismatch {
     #[error("cluster ID mismatch: it belongs to cluster {theirs:x} and this member to {ours:x}")]
     Cluster { ours: u64, theirs: u64 },
-    #[error("it belongs to another cluster that was founded with the same flags")]
+    #[error(
+        "it belongs to another cluster that was founded with the same flags; after `quorate restore`, start all but \
+         one on empty folders"
+    )]
     Birth,
     #[error(
         "it and this member were not restored from the same snapshot with the same options; after `quorate restore`, \

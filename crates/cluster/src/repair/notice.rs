@@ -109,7 +109,7 @@ impl Notice {
             None => "no other member has called; if there are any, start them first, and otherwise",
         };
         Error::new(format!(
-            "{}, and {others} move the folder {:?} aside and restore a backup in its place with `etcdutl snapshot restore`",
+            "{}, and {others} move the folder {:?} aside and restore a backup in its place with `quorate restore`",
             self.problem,
             settings.data_dir.path()
         ))

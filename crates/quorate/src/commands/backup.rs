@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use indicatif::HumanBytes;
-use quorate_backup::{History, Key, Span, Vault, format_time, verify};
+use quorate_backup::{History, Key, Span, Vault, Verdict, format_time, verify};
 use serde_json::{Value, json};
 
 use super::{Output, meter::Bar};
@@ -48,20 +48,27 @@ pub async fn run(command: Command) -> Result<(), Failure> {
 }
 
 async fn verify_all(vault: &Vault) -> Result<(), Failure> {
-    let mut count = 0;
+    let (mut failed, mut checked, mut left_out) = (0, 0, 0);
     for history in vault.histories().await? {
-        let problems = verify(vault, &history, &Bar::new()).await?;
-        print(&describe(&history));
-        print(&String::from_iter(
-            problems.iter().take(SHOWN_PROBLEMS).map(|problem| format!("  {problem}\n")),
-        ));
-        count += problems.len();
+        let Verdict { problems, unchecked } = verify(vault, &history, &Bar::new()).await?;
+        let mut text = describe(&history);
+        text.extend(problems.iter().take(SHOWN_PROBLEMS).map(|problem| format!("  {problem}\n")));
+        text.extend(
+            (unchecked > 0)
+                .then(|| format!("  {unchecked} objects need another key, or none, and were not read\n")),
+        );
+        print(&text);
+        (failed, left_out) = (failed + problems.len(), left_out + unchecked);
+        checked += history.snapshots.len() + history.changes.len() - unchecked;
     }
-    if count > 0 {
-        let remedy = "a restore stops before damage, and the next snapshot starts afresh";
-        return Err(format!("the backup has failed {count} checks; {remedy}").into());
+    if failed > 0 {
+        let remedy = "remove damaged objects, and the leader ships again what it still can";
+        return Err(format!("the backup has failed {failed} checks; {remedy}").into());
     }
-    print("Every object is sound.\n");
+    if checked == 0 {
+        return Err("no object could be read; give the --backup-key-file that the cluster has, if any".into());
+    }
+    print(if left_out == 0 { "Every object is sound.\n" } else { "The objects that were read are sound.\n" });
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use chrono::DateTime;
-use quorate_backup::{Key, Restored, Target, Vault, restore_backup, restore_file};
+use quorate_backup::{Key, Restored, Target, Vault, format_time, restore_backup, restore_file};
 use quorate_cluster::Restoration;
 use quorate_disk::{Dir, Syncs};
 
@@ -23,7 +23,7 @@ pub struct Options {
     /// The moment to go back to, such as 2026-12-24T18:30:00Z
     #[arg(long, value_parser = unix_ms)]
     time: Option<u64>,
-    /// One that `quorate backup list` shows. Without it, the one that has come furthest
+    /// One that `quorate backup list` shows, where there are several
     #[arg(long, value_parser = |text: &str| u64::from_str_radix(text, 16))]
     history: Option<u64>,
     /// The secret that the backup was encrypted with
@@ -60,7 +60,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
                 .await
         }
     };
-    let (machine, Restored { revision, new_revision, keys }) = match restored {
+    let (machine, Restored { revision, new_revision, keys, unix_ms }) = match restored {
         Ok(restored) => restored,
         Err(error) => {
             restoration.give_up().ok();
@@ -70,6 +70,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     restoration.finish(machine)?;
     drop(bar);
     let mut text = format!("Restored {keys} keys, as of revision {revision}, into {:?}.\n", options.data_dir);
+    text.extend(unix_ms.map(|time| format!("The last of it is from {}.\n", format_time(time))));
     if new_revision != revision {
         text += &format!("The revision has jumped to {new_revision}, so clients will list again.\n");
     }

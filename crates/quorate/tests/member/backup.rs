@@ -2,10 +2,13 @@
 
 use std::{
     fs,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    process::Command,
 };
 
-use quorate_harness::{Cluster, Plan, eventually, request::*};
+use quorate_harness::{Cluster, Plan, Process, eventually, request::*};
+use quorate_proto::etcdserverpb::{AuthUserListRequest, DefragmentRequest};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -113,7 +116,7 @@ async fn a_store_that_is_down_shows_and_a_gap_is_named() {
     swap();
     cluster[0].flags.remove("backup-to");
     cluster[0].start().await;
-    cluster[0].client().call(quorate_proto::etcdserverpb::DefragmentRequest {}).await;
+    cluster[0].client().call(DefragmentRequest {}).await;
     cluster[0].kill();
     cluster[0].set_flag("backup-to", &shelf.url);
     cluster[0].start().await;
@@ -165,13 +168,69 @@ async fn an_encrypted_backup_shows_nothing_and_needs_its_key() {
     let shows =
         |object: &PathBuf| fs::read(object).unwrap().windows(6).any(|it| it == b"secret" || it == b"member");
     assert!(objects.len() > 1 && !objects.iter().any(shows));
+    assert_eq!(
+        fs::metadata(objects[0].ancestors().nth(2).unwrap()).unwrap().permissions().mode() & 0o777,
+        0o700
+    );
 
     let folder = format!("--data-dir={}", shelf.path("restored").display());
     quorate().fail(&["restore", &shelf.url, &folder], "is encrypted; give its key").await;
     quorate().fail(&["restore", &shelf.url, &folder, &other], "with another key").await;
-    quorate().fail(&["backup", "verify", &shelf.url], "is encrypted; give its key").await;
+    quorate().fail(&["backup", "verify", &shelf.url], "no object could be read").await;
     quorate().succeed(&["backup", "verify", &shelf.url, &key]).await;
     assert!(restored(&[&shelf.url, &key]).await[0].client().value("secret").await.is_some());
+}
+
+#[tokio::test]
+async fn a_member_that_is_put_back_to_a_copy_of_its_folder_starts_another_history() {
+    // The copy meets the backup while it is behind that, or once it has passed it.
+    for unshipped in [0, 3] {
+        let shelf = Shelf::new();
+        let mut cluster = shelf.plan(1).start().await;
+        put_backed_up(&cluster, "base").await;
+        cluster[0].kill();
+        let copy = shelf.path("copy");
+        Process::output(Command::new("cp").arg("-a").arg(&cluster[0].data_dir).arg(&copy)).await;
+        cluster[0].start().await;
+        put_backed_up(&cluster, "abandoned").await;
+        cluster[0].kill();
+
+        cluster[0].set_flag("data-dir", copy.display());
+        cluster[0].flags.remove("backup-to");
+        cluster[0].start().await;
+        for number in 0..unshipped {
+            cluster[0].client().put(&format!("unshipped-{number}"), "").await;
+        }
+        cluster[0].set_flag("backup-to", &shelf.url);
+        for key in ["new", "newer"] {
+            cluster[0].kill();
+            cluster[0].start().await;
+            put_backed_up(&cluster, key).await;
+        }
+        assert_eq!(quorate().json(&["backup", "list", &shelf.url]).await.as_array().unwrap().len(), 2);
+        assert_eq!(
+            restored(&[&shelf.url]).await[0].client().holdings().await.keys,
+            cluster[0].client().holdings().await.keys
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_large_v2_store_delays_no_user_and_a_stop_ships_it() {
+    let shelf = Shelf::new();
+    let mut cluster = shelf.plan(1).flag("enable-v2", true).flag("bcrypt-cost", 4).start().await;
+    put_backed_up(&cluster, "first").await;
+    let http = cluster[0].endpoint.clone();
+    for number in 0..4 {
+        http.v2("PUT", &format!("keys/large-{number}"), &format!("value={}", "x".repeat(1 << 20))).await;
+    }
+    put_backed_up(&cluster, "second").await;
+    http.v2("PUT", "keys/late", "value=v2").await;
+    cluster[0].client().add_user("late").await;
+    put_backed_up(&cluster, "third").await;
+    assert_eq!(restored(&[&shelf.url]).await[0].client().call(AuthUserListRequest {}).await.users, ["late"]);
+    cluster[0].process().terminate().await;
+    assert_eq!(restored(&[&shelf.url]).await[0].endpoint.v2("GET", "keys/late", "").await.status, 200);
 }
 
 #[tokio::test]

@@ -108,7 +108,7 @@ async fn a_lone_member_names_the_file_and_the_way_back_and_moves_nothing() {
         for _ in 0..2 {
             let message = start_failure(&mut cluster[0]).await;
             assert!(
-                message.contains(path.to_str().unwrap()) && message.contains("etcdutl snapshot restore"),
+                message.contains(path.to_str().unwrap()) && message.contains("quorate restore"),
                 "{message}"
             );
         }

@@ -1,8 +1,8 @@
 //! `quorate restore`, and the cluster that is founded on its folder.
 
-use std::{fs, path::Path, time::Duration};
+use std::{fs, path::Path, process::Command, time::Duration};
 
-use quorate_harness::{Cluster, request::*};
+use quorate_harness::{Cluster, Process, eventually, request::*};
 use quorate_proto::etcdserverpb::{LeaseRevokeRequest, RangeRequest, SnapshotRequest};
 use tokio::time::sleep;
 
@@ -167,6 +167,23 @@ async fn a_cluster_that_comes_back_empty_does_not_hide_its_backup() {
 }
 
 #[tokio::test]
+async fn it_asks_which_history_is_meant_where_a_shorter_one_is_newer() {
+    let shelf = Shelf::new();
+    let old = shelf.plan(1).start().await;
+    old[0].client().put("one", "").await;
+    put_backed_up(&old, "two").await;
+    drop(old);
+    // Only the times in the names count.
+    for path in [shelf.objects("snapshots"), shelf.objects("changes")].concat() {
+        let mut name: Vec<&str> = path.file_name().unwrap().to_str().unwrap().split('-').collect();
+        name[2] = "1";
+        fs::rename(&path, path.with_file_name(name.join("-"))).unwrap();
+    }
+    put_backed_up(&shelf.plan(1).start().await, "one").await;
+    quorate().fail(&["restore", &shelf.url, &into(&shelf.path("restored"))], "choose with --history").await;
+}
+
+#[tokio::test]
 async fn a_snapshot_file_restores_and_no_folder_with_data_is_touched() {
     let mut cluster = plan(1).flag("enable-v2", true).start().await;
     let first = cluster[0].client().put("a", "").await;
@@ -193,13 +210,20 @@ async fn a_snapshot_file_restores_and_no_folder_with_data_is_touched() {
     cluster[0].start().await;
     assert_eq!(cluster[0].client().holdings().await.keys.len(), 2);
 
+    // It is killed while it waits for a file that never comes.
     let mut unfinished = plan(1).lay_out();
-    let folder = into(&unfinished[0].data_dir);
-    restore(&unfinished, &[file]).await;
-    quorate().fail(&["restore", file, &folder], "is not empty").await;
-    fs::create_dir(unfinished[0].data_dir.join("restoring")).unwrap();
+    let (folder, pipe) = (into(&unfinished[0].data_dir), unfinished.folder().join("pipe"));
+    Process::output(Command::new("mkfifo").arg(&pipe)).await;
+    let mut killed = quorate().spawn(&["restore", pipe.to_str().unwrap(), &folder], &pipe);
+    eventually("a marker", async || fs::metadata(unfinished[0].data_dir.join("restored"))).await;
+    killed.kill();
     assert!(start_failure(&mut unfinished[0]).await.contains("did not finish"));
     restore(&unfinished, &[file]).await;
+    quorate().fail(&["restore", file, &folder], "is not empty").await;
+    unfinished[0].set_flag("wal-dir", cluster[0].data_dir.join("wal").display());
+    cluster[0].kill();
+    assert!(start_failure(&mut unfinished[0]).await.contains("holds a log"));
+    unfinished[0].flags.remove("wal-dir");
     unfinished[0].start().await;
 
     let folder = into(&cluster.folder().join("other"));
