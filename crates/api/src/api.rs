@@ -7,7 +7,7 @@ use std::{
 
 use quorate_cluster::{Client, Node};
 use quorate_disk::Fault;
-use quorate_machine::{Lineage, Refusal, Role};
+use quorate_machine::Refusal;
 use quorate_proto::etcdserverpb::ResponseHeader;
 use quorate_store::Revision;
 use tokio::sync::{Semaphore, watch};
@@ -39,8 +39,6 @@ pub struct Options {
     pub allowed_origins: Vec<String>,
     pub allowed_hosts: Vec<String>,
     pub authenticator: Authenticator,
-    /// It has `--standby-of`.
-    pub has_source: bool,
 }
 
 impl Options {
@@ -140,10 +138,16 @@ impl Api {
 
     /// A member that was told to be a standby takes no writes while it waits to become one.
     pub(crate) fn check_wants_writes(&self) -> Result<(), Refusal> {
-        let is_waiting = |lineage: &Lineage| lineage.role() == Role::Primary && lineage.promoted.is_none();
-        match self.options.has_source && is_waiting(&self.node.lineage().borrow()) {
-            true => Err(Refusal::Standby),
-            false => Ok(()),
+        if self.node.waits_to_follow() { Err(Refusal::Standby) } else { Ok(()) }
+    }
+
+    /// Until its first copy a standby has no users either, so a watch that it allowed would outlast their coming.
+    pub(crate) fn check_has_data(&self) -> Result<(), Refusal> {
+        let state = self.node.state();
+        if self.node.waits_to_follow() && state.is_unused() {
+            Err(Refusal::NoCopy)
+        } else {
+            state.lineage.check_readable(true)
         }
     }
 

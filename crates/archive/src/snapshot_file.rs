@@ -60,7 +60,7 @@ impl SnapshotFile {
         let v2 = Tables::decode(meta.get(V2).cloned().unwrap_or_default()).map_err(damage)?;
         let tables = v2.with(Tables::of_auth(&database.tables.auth.decode()?));
         let (cluster_id, epoch) = (read_number(&meta, CLUSTER_ID)?, read_number(&meta, EPOCH)?);
-        let ancestor = Ancestor { cluster_id, epoch, term: database.term.max(term_by_the_clock()) };
+        let ancestor = Ancestor { cluster_id, epoch, term: database.term.max(term_by_the_clock()), birth: 0 };
         Ok(Self { path: path.into(), database, tables, revision, bytes, value_bytes, has_digest, ancestor })
     }
 

@@ -184,7 +184,7 @@ impl<'a> Shipper<'a> {
             })
             .await?;
         let (cluster_id, term) = node.public_ids();
-        let ancestor = Ancestor { cluster_id, epoch: state.lineage.epoch, term };
+        let ancestor = Ancestor { cluster_id, epoch: state.lineage.epoch, term, birth: 0 };
         let (unix_ms, sequence) = (unix_ms(), node.progress().applied);
         Ok(Cut { state, unix_ms, sequence, ancestor, tables, mark, is_partial, snapshot })
     }

@@ -42,7 +42,10 @@ pub(crate) async fn run(core: Arc<Core>, client: Client, policy: AutoCompaction)
 async fn compact(core: &Core, client: &Client, revision: Revision) -> bool {
     let leads = core.leadership.borrow().leader == Some(core.identity.member());
     let is_news = revision.0 > 0 && revision > core.replica.published().state.keys.compacted();
-    let compacted = leads && is_news && client.write(Operation::Compact(revision.0)).await.is_ok();
+    let compacted = leads
+        && is_news
+        && !core.waits_to_follow()
+        && client.write(Operation::Compact(revision.0)).await.is_ok();
     if compacted {
         info!(revision = revision.0, "compacted automatically");
     }

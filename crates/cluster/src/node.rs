@@ -11,7 +11,7 @@ use std::{
 
 use futures_util::{FutureExt, future::BoxFuture};
 use quorate_disk::Fault;
-use quorate_machine::{Leases, Lineage, Machine, MemberId, State};
+use quorate_machine::{Leases, Lineage, Machine, MemberId, Role, State};
 use quorate_planted::planted;
 use quorate_proto::quoratepb::Duties;
 use quorate_runtime::spawn;
@@ -106,6 +106,11 @@ impl Deref for Core {
 }
 
 impl Core {
+    pub(crate) fn waits_to_follow(&self) -> bool {
+        let is_on_its_own = |lineage: &Lineage| lineage.role() == Role::Primary && lineage.promoted.is_none();
+        self.settings.has_source && is_on_its_own(&self.replica.lineage.borrow())
+    }
+
     pub(crate) fn connection_ended(self: &Arc<Self>, caller: MemberId) {
         if self.leadership.borrow().leader == Some(caller) {
             spawn(leadership::check_on_leader(self.clone(), caller));
@@ -152,6 +157,11 @@ impl Node {
 
     pub fn lineage(&self) -> &watch::Receiver<Arc<Lineage>> {
         &self.core.replica.lineage
+    }
+
+    /// It was told to be a standby, and has not become one. Nothing may change its data meanwhile.
+    pub fn waits_to_follow(&self) -> bool {
+        self.core.waits_to_follow()
     }
 
     pub fn member_id(&self) -> MemberId {

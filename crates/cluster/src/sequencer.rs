@@ -129,7 +129,8 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
         waiting.retain(|proposal| Some(proposal.term) == term);
         let mut tick_due = false;
         if check_leases {
-            let next_expiry = term.and(core.replica.published().state.next_expiry);
+            let next_expiry =
+                term.and(core.replica.published().state.next_expiry).filter(|_| !core.waits_to_follow());
             let overdue = next_expiry == Some(Duration::ZERO);
             lease_check
                 .as_mut()
@@ -154,8 +155,10 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
                 batches.push(proposal.batch);
             }
             let unix_ms = quorate_runtime::unix_time().as_millis() as u64;
+            let step_ms = clock.take_step_ms(term);
             let round = Round {
-                lease_step_ms: clock.take_step_ms(term),
+                // Leases that cannot be renewed must not run out.
+                lease_step_ms: if core.waits_to_follow() { 0 } else { step_ms },
                 unix_ms,
                 leader: core.identity.member_id,
                 slow_commit_ms: std::mem::take(&mut slow_commit_ms),

@@ -33,6 +33,8 @@ pub struct Settings {
     /// Drop all other members, and go on alone.
     pub force_new_cluster: bool,
     pub auto_compaction: Option<AutoCompaction>,
+    /// This member was told to be a standby.
+    pub has_source: bool,
 }
 
 pub struct InitialCluster {

@@ -143,6 +143,12 @@ impl Routes {
             info!(endpoint = %url, epoch = promoted.epoch, "moving to a cluster that has been promoted");
             self.epoch = promoted.epoch;
         }
+        if let Some(old) = promoted
+            .filter(|it| it.epoch < self.epoch && it.role() == Role::Primary && standing != old_standing)
+        {
+            let remedy = "if it was restored from a backup, restart the gateway";
+            warn!(endpoint = %url, epoch = old.epoch, remedy, "a cluster from before a promotion answers, and is not used");
+        }
         let standing = standing.or(old_standing);
         if let Some(route) = self.all.get_mut(url) {
             (route.health, route.standing) = (health, standing);

@@ -57,6 +57,9 @@ pub struct Lineage {
     pub abandoned: Vec<Abandoned>,
     #[prost(message, optional, tag = 12)]
     pub promoted: Option<Promoted>,
+    /// The birth of the source that a standby last found to share its history, or 0. etcd has none.
+    #[prost(fixed64, tag = 13)]
+    pub source_birth: u64,
 }
 
 /// A request to promote this cluster.
@@ -66,6 +69,9 @@ pub struct Attempt {
     pub token: u64,
     #[prost(bool, tag = 2)]
     pub force: bool,
+    /// Even where another cluster has been promoted in this one's place.
+    #[prost(bool, tag = 3)]
+    pub overrule: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -75,6 +81,9 @@ pub struct Abandoned {
     /// Empty where only a change of leader was in the way.
     #[prost(string, tag = 2)]
     pub reason: String,
+    /// It has not even tried to fence the source, so nothing is lost by forgetting it.
+    #[prost(bool, tag = 3)]
+    pub left_no_fence: bool,
 }
 
 /// The promotion that made this cluster the primary.
@@ -112,6 +121,11 @@ impl Lineage {
             Role::Fenced | Role::Superseded if !serializable => self.check_writable(),
             _ => Ok(()),
         }
+    }
+
+    /// Whether another cluster has been promoted past the data that this one holds.
+    pub fn has_rival(&self) -> bool {
+        self.rival_epoch > self.epoch
     }
 
     pub fn abandonment(&self, token: u64) -> Option<&Abandoned> {

@@ -56,6 +56,11 @@ pub enum Refusal {
     Fenced,
     #[error("quorate: this cluster's standby has been promoted; use that one")]
     Superseded,
+    #[error(
+        "quorate: another cluster has been promoted in this one's place; use that one, or, if it is gone for good, \
+         promote with --force --overrule"
+    )]
+    Rival,
     #[error("quorate: the cluster's part in a promotion has changed meanwhile; try again")]
     OutOfTurn,
     #[error("quorate: the copied changes are not valid, or do not follow those before")]

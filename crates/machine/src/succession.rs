@@ -13,7 +13,8 @@ use crate::{
     revision_after_loss,
 };
 
-const REMEMBERED_ATTEMPTS: usize = 16;
+/// Of those that may have left a fence, and as many of the others, so that no run of those pushes one out.
+const REMEMBERED_ATTEMPTS: usize = 64;
 /// For the elections that a source may have held out of its standby's sight.
 const UNSEEN_TERMS: u64 = 1_000_000;
 /// No epoch or term comes near this, and it leaves room to count on.
@@ -65,7 +66,7 @@ pub enum Move {
     Fence(u64),
     #[prost(fixed64, tag = 14)]
     Unfence(u64),
-    /// On a source, by the successor's epoch.
+    /// On a source, or on another of its standbys, by the successor's epoch.
     #[prost(uint64, tag = 15)]
     GiveWay(u64),
 }
@@ -85,6 +86,9 @@ pub struct Ancestor {
     pub epoch: u64,
     #[prost(uint64, tag = 3)]
     pub term: u64,
+    /// Of a quorate cluster that is being followed, or 0.
+    #[prost(fixed64, tag = 4)]
+    pub birth: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -112,11 +116,11 @@ impl From<Move> for Operation {
 
 impl Machine {
     /// Takes the id and the epoch of the cluster that a restored state came from.
-    pub fn descend_from(&mut self, Ancestor { cluster_id, epoch, term }: Ancestor) {
+    pub fn descend_from(&mut self, Ancestor { cluster_id, epoch, term, birth }: Ancestor) {
         let lineage = self.edit_lineage();
         (lineage.cluster_id, lineage.epoch) = (cluster_id, epoch.min(HIGHEST_COUNT));
         lineage.term_offset = lineage.term_offset.max(term.min(HIGHEST_COUNT));
-        (lineage.lacks_copy, lineage.is_estranged) = (false, false);
+        (lineage.lacks_copy, lineage.is_estranged, lineage.source_birth) = (false, false, birth);
     }
 
     pub(crate) fn take_step(&mut self, step: Step) -> Result<Result<(), Refusal>, Fault> {
@@ -138,7 +142,7 @@ impl Machine {
             Move::Seed(effects) if let Some(seed) = &mut self.seed => return seed.import(effects),
             Move::FinishSeed(ancestor) => return Ok(self.finish_seed(ancestor)),
             Move::Ask(attempt) => return Ok(self.ask(attempt)),
-            Move::Abandon(abandoned) if self.is_attempting(abandoned.token) => self.abandon(abandoned.reason),
+            Move::Abandon(abandoned) if self.is_attempting(abandoned.token) => self.abandon(abandoned),
             Move::Promote(promotion) if self.is_attempting(promotion.token) => {
                 return Ok(self.promote(promotion));
             }
@@ -172,7 +176,7 @@ impl Machine {
         self.drop_seed();
         if term > self.lineage.turn {
             self.edit_lineage().turn = term;
-            self.abandon(String::new());
+            self.abandon(Abandoned::default());
         }
     }
 
@@ -200,7 +204,8 @@ impl Machine {
         match self.lineage.role() {
             Role::Standby => require(!self.lineage.lacks_copy, Refusal::NoCopy)?,
             Role::Primary => return Err(Refusal::OutOfTurn),
-            Role::Fenced | Role::Superseded if !attempt.force => self.lineage.check_writable()?,
+            Role::Fenced if !attempt.force => return Err(Refusal::Fenced),
+            Role::Superseded if !attempt.overrule => return Err(Refusal::Rival),
             Role::Fenced | Role::Superseded => {}
         }
         let is_new = self.lineage.attempt.is_none() && self.lineage.abandonment(attempt.token).is_none();
@@ -209,11 +214,18 @@ impl Machine {
         Ok(())
     }
 
-    fn abandon(&mut self, reason: String) {
+    fn abandon(&mut self, how: Abandoned) {
         let lineage = self.edit_lineage();
         if let Some(Attempt { token, .. }) = lineage.attempt.take() {
-            lineage.abandoned.push(Abandoned { token, reason });
-            lineage.abandoned.drain(..lineage.abandoned.len().saturating_sub(REMEMBERED_ATTEMPTS));
+            let alike = lineage
+                .abandoned
+                .iter()
+                .enumerate()
+                .filter(|(_, old)| old.left_no_fence == how.left_no_fence);
+            if let Some((oldest, _)) = alike.rev().nth(REMEMBERED_ATTEMPTS - 1) {
+                lineage.abandoned.remove(oldest);
+            }
+            lineage.abandoned.push(Abandoned { token, ..how });
         }
     }
 
@@ -222,6 +234,7 @@ impl Machine {
             (self.lineage.attempt.ok_or(Refusal::OutOfTurn)?, self.store.view().revision());
         let is_lossless = drained == Some(revision.0);
         require(is_lossless || attempt.force, Refusal::OutOfTurn)?;
+        require(attempt.overrule || !self.lineage.has_rival(), Refusal::Rival)?;
         self.drop_seed();
         self.leases.restart_all();
         if attempt.force {
@@ -233,7 +246,7 @@ impl Machine {
         lineage.epoch = 1 + lineage.rival_epoch.max(lineage.epoch + unseen);
         lineage.term_offset += if is_lossless { 0 } else { UNSEEN_TERMS };
         lineage.set_role(Role::Primary);
-        (lineage.attempt, lineage.fence, lineage.is_estranged) = (None, 0, false);
+        (lineage.attempt, lineage.fence, lineage.is_estranged, lineage.source_birth) = (None, 0, false, 0);
         lineage.promoted = Some(Promoted {
             attempt,
             revision: revision.0,
@@ -257,7 +270,7 @@ impl Machine {
     fn unfence(&mut self, token: u64) {
         if (self.lineage.role(), self.lineage.fence) == (Role::Fenced, token) {
             self.leases.restart_all();
-            self.abandon(String::new());
+            self.abandon(Abandoned::default());
             let lineage = self.edit_lineage();
             lineage.set_role(Role::Primary);
             lineage.fence = 0;

@@ -146,6 +146,7 @@ fn cluster_settings(config: &Config, data_dir: Dir, wal_dir: Dir, dialer: Dialer
         compaction_check_interval: config.compact_hash_check_time.filter(|_| config.compact_hash_check),
         scrub_interval: SCRUB_INTERVAL,
         force_new_cluster: config.force_new_cluster,
+        has_source: !config.standby.source_urls.is_empty(),
         auto_compaction: config.auto_compaction.map(|policy| match policy {
             quorate_config::AutoCompaction::Periodic(retention) => AutoCompaction::Periodic(retention),
             quorate_config::AutoCompaction::Revision(kept) => AutoCompaction::Revision(kept),
@@ -176,6 +177,5 @@ fn api_options(config: &Config, authenticator: Authenticator) -> Options {
         allowed_origins: config.cors.clone(),
         allowed_hosts: config.host_whitelist.clone(),
         authenticator,
-        has_source: !config.standby.source_urls.is_empty(),
     }
 }

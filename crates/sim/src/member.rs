@@ -96,6 +96,7 @@ impl Member {
             scrub_interval: self.tuning.scrub_interval,
             force_new_cluster: false,
             auto_compaction: None,
+            has_source: false,
         }
     }
 }
@@ -103,7 +104,6 @@ impl Member {
 fn api_options() -> Options {
     const CHEAPEST_BCRYPT: u32 = 4;
     Options {
-        has_source: false,
         max_request_bytes: 1536 << 10,
         max_txn_ops: 128,
         quota_bytes: None,

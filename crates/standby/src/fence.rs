@@ -21,9 +21,7 @@ impl Link {
         // Of two standbys that raise theirs at once, at least one sees the other's.
         match self.alarm(AlarmAction::Get, 0).await?.iter().find(|alarm| alarm.member_id != token) {
             None => Ok(()),
-            Some(other) if is_fence_token(other.member_id) => Err(Problem::Other(
-                "another standby has fenced the source, and may have been promoted".into(),
-            )),
+            Some(other) if is_fence_token(other.member_id) => Err(Problem::FencedByAnother),
             Some(other) => Err(Problem::Other(format!(
                 "the source has a CORRUPT alarm for member {:x}; mend that first, or use --force",
                 other.member_id
@@ -60,14 +58,15 @@ impl Link {
 }
 
 impl Leader<'_> {
-    /// Returns the source's standing afterwards. It is called at every poll, since the fence of an attempt can
-    /// arrive after that has been abandoned.
-    pub(crate) async fn lift_stale_fence(&self, link: &Link) -> Result<StandingResponse, Error> {
+    /// Returns the source's standing afterwards, unless the fence is another standby's. It is called at every poll,
+    /// since the fence of an attempt can arrive after that has been abandoned.
+    pub(crate) async fn lift_stale_fence(&self, link: &Link) -> Result<StandingResponse, Problem> {
         loop {
-            let standing = link.member.standing().await?;
-            if self.lineage().abandonment(standing.fence).is_none() {
+            let (standing, ours) = (link.member.standing().await?, self.lineage());
+            if standing.fence == 0 || ours.attempt.is_some_and(|attempt| attempt.token == standing.fence) {
                 return Ok(standing);
             }
+            ours.abandonment(standing.fence).ok_or(Problem::FencedByAnother)?;
             link.lift_fence(standing.fence).await?;
             warn!("lifted the fence of a promotion that did not finish; the source takes writes again");
         }

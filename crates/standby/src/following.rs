@@ -20,6 +20,8 @@ use crate::{
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const LONGEST_RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// A snapshot weighs on the source, so one that keeps failing is asked for ever more rarely.
+const LONGEST_DOWNLOAD_INTERVAL: Duration = Duration::from_secs(300);
 /// Polling takes at most one part in this many of the time, however many leases there are.
 const REST_FACTOR: u32 = 10;
 const ENTRY_BYTES: usize = 1 << 20;
@@ -71,7 +73,7 @@ impl Arrived {
 impl Leader<'_> {
     pub(crate) async fn keep_following(&self) -> Infallible {
         self.report(|_| {});
-        let mut pause = RETRY_INTERVAL;
+        let (mut pause, mut downloads_before) = (RETRY_INTERVAL, 0);
         loop {
             let follow = async {
                 let link = self.join(true).await?;
@@ -83,6 +85,15 @@ impl Leader<'_> {
             };
             let Err(problem) = follow.await;
             self.report_problem(&problem);
+            let downloads = self.downloads.load(Relaxed);
+            if std::mem::replace(&mut downloads_before, downloads) != downloads {
+                sleep(
+                    RETRY_INTERVAL
+                        .saturating_mul(2u32.saturating_pow(downloads))
+                        .min(LONGEST_DOWNLOAD_INTERVAL),
+                )
+                .await;
+            }
             sleep(pause).await;
             pause = (pause * 2).min(LONGEST_RETRY_INTERVAL);
         }
@@ -139,6 +150,7 @@ impl Leader<'_> {
             let head = link.head().await?;
             self.descend(head).await?;
             let for_leases = self.copy_tables(link, &mut seen, Care::Routine).await?;
+            self.downloads.store(0, Relaxed);
             let (now, revision) = ((head.revision, unix_ms), self.revision());
             let reached = [Some(now), awaited].into_iter().flatten().find(|(wanted, _)| *wanted <= revision);
             awaited = if reached.is_some() { Some(now) } else { awaited.or(Some(now)) };

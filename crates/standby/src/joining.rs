@@ -21,11 +21,13 @@ impl Leader<'_> {
     /// Returns a link whose changes follow this cluster's revision.
     pub(crate) async fn join(&self, may_seed: bool) -> Result<Link, Problem> {
         let mut link = self.link().await?;
+        self.note_rival(&link).await?;
         self.check_kinship(&link)?;
         link.standing = self.lift_stale_fence(&link).await?;
         let (head, lineage) = (link.head().await?, self.lineage());
         // A promotion has decided that the source's history is the one that counts.
         let is_successor = head.ancestor.epoch > lineage.epoch;
+        let is_refounded = ![0, head.ancestor.birth].contains(&lineage.source_birth);
         let likeness = match self.node.state().keys {
             _ if lineage.lacks_copy => Likeness::Unknown,
             keys if keys.revision() > head.revision => Likeness::Different,
@@ -34,7 +36,7 @@ impl Leader<'_> {
         match likeness {
             Likeness::Same if !self.needs_seed.load(Relaxed) => self.descend(head).await?,
             Likeness::Different if !is_successor => return Err(self.estrange(head).await),
-            Likeness::Unknown if !is_successor && lineage.is_estranged => {
+            Likeness::Unknown if !is_successor && (lineage.is_estranged || is_refounded) => {
                 return Err(self.estrange(head).await);
             }
             _ if may_seed => self.seed(&link, head.ancestor).await?,
@@ -48,10 +50,20 @@ impl Leader<'_> {
     /// Logs what the source shows its clients, if that is news.
     pub(crate) async fn descend(&self, Head { ancestor, .. }: Head) -> Result<(), Problem> {
         let ours = self.lineage();
-        let is_known = (ours.cluster_id, ours.epoch) == (ancestor.cluster_id, ancestor.epoch)
+        let is_known = (ours.cluster_id, ours.epoch, ours.source_birth)
+            == (ancestor.cluster_id, ancestor.epoch, ancestor.birth)
             && ours.term_offset >= ancestor.term
             && !ours.is_estranged;
         if is_known { Ok(()) } else { self.log(Move::Descend(ancestor)).await }
+    }
+
+    /// It is remembered, since the source that tells of it may be gone when somebody forces this standby.
+    async fn note_rival(&self, Link { standing, .. }: &Link) -> Result<(), Problem> {
+        let ours = self.lineage();
+        let is_news = standing.role() == Role::Superseded
+            && standing.cluster_id == self.node.cluster_id()
+            && standing.rival_epoch > ours.epoch.max(ours.rival_epoch);
+        if is_news { self.log(Move::GiveWay(standing.rival_epoch)).await } else { Ok(()) }
     }
 
     fn check_kinship(&self, Link { member, standing }: &Link) -> Result<(), Problem> {

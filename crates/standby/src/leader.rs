@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -40,6 +40,10 @@ pub(crate) struct Leader<'a> {
     /// When this cluster last held all that its source did, or 0.
     in_step_unix_ms: &'a AtomicU64,
     pub(crate) needs_seed: AtomicBool,
+    /// The token of the last attempt that may have fenced the source.
+    pub(crate) fenced_for: AtomicU64,
+    /// Snapshots asked of the source since this cluster was last in step with it.
+    pub(crate) downloads: AtomicU32,
 }
 
 impl Standby {
@@ -54,8 +58,10 @@ impl Standby {
     pub async fn run(&self) -> Infallible {
         let (client, in_step_unix_ms) = (&self.node.client(), &AtomicU64::new(0));
         let lead = async |turn| {
-            let (node, needs_seed) = (&self.node, AtomicBool::new(false));
-            Leader { standby: self, node, client, turn, in_step_unix_ms, needs_seed }.run().await
+            let (node, (needs_seed, fenced_for, downloads)) = (&self.node, Default::default());
+            Leader { standby: self, node, client, turn, in_step_unix_ms, needs_seed, fenced_for, downloads }
+                .run()
+                .await
         };
         self.node.while_leading(lead).await
     }
@@ -69,6 +75,7 @@ async fn lineage_when(node: &Node, holds: impl Fn(&Lineage) -> bool) {
 
 impl Leader<'_> {
     async fn run(&self) -> Infallible {
+        let mut is_first = true;
         loop {
             // Each time, since it also drops a seed that the work before has left half done.
             while self.client.write(Operation::from(Move::BeginTurn(Turn { term: self.turn }))).await.is_err()
@@ -76,7 +83,12 @@ impl Leader<'_> {
                 sleep(RETRY_INTERVAL).await;
             }
             let before = self.lineage();
+            let is_inherited = std::mem::take(&mut is_first);
             if let Some(attempt) = before.attempt {
+                // A member that restarts can lead again in the same term.
+                if is_inherited {
+                    self.fenced_for.store(attempt.token, Relaxed);
+                }
                 self.attempt(attempt).await;
                 continue;
             }

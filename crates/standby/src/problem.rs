@@ -11,6 +11,10 @@ pub(crate) enum Problem {
     Unreachable(String),
     #[error("a call to the source has failed: {0}")]
     Call(#[from] quorate_client::Error),
+    #[error(
+        "another standby has fenced the source, and may have been promoted; to take over all the same, promote with --force --overrule"
+    )]
+    FencedByAnother,
     /// Only a snapshot can bring this standby up to date.
     #[error("the source's changes cannot be followed from here, since {0}")]
     NeedsSeed(&'static str),

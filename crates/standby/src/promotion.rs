@@ -1,6 +1,6 @@
 //! Taking over from the source. All that can be done before the fence is, since writers wait from then on.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use quorate_machine::{Abandoned, Attempt, Move, Promotion, Role};
 use quorate_proto::etcdserverpb::AlarmType;
@@ -26,15 +26,17 @@ const TRIES: usize = 5;
 
 impl Leader<'_> {
     /// Ends the attempt one way or the other, unless the log cannot be written.
-    pub(crate) async fn attempt(&self, Attempt { token, force }: Attempt) {
-        info!(force, "promoting this cluster");
-        let Err(problem) = self.take_over(token, force).await else { return };
+    pub(crate) async fn attempt(&self, attempt: Attempt) {
+        info!(force = attempt.force, "promoting this cluster");
+        let Err(problem) = self.take_over(attempt).await else { return };
         warn!(%problem, "the promotion has failed");
+        let (token, reason) = (attempt.token, problem.to_string());
+        let left_no_fence = self.fenced_for.load(Relaxed) != token;
         // Following then lifts the fence.
-        self.log(Move::Abandon(Abandoned { token, reason: problem.to_string() })).await.ok();
+        self.log(Move::Abandon(Abandoned { token, reason, left_no_fence })).await.ok();
     }
 
-    async fn take_over(&self, token: u64, force: bool) -> Result<(), Problem> {
+    async fn take_over(&self, Attempt { token, force, overrule }: Attempt) -> Result<(), Problem> {
         if self.node.state().alarms.has(AlarmType::Corrupt) {
             return Err(Problem::Other("this cluster has a CORRUPT alarm; mend that first".into()));
         }
@@ -43,6 +45,11 @@ impl Leader<'_> {
             true if self.lineage().role() != Role::Standby => None,
             true => match timeout(FORCED_PATIENCE, self.drain(token, force)).await {
                 Ok(Ok(revision)) => Some(revision),
+                Ok(Err(Problem::FencedByAnother)) if !overrule => return Err(Problem::FencedByAnother),
+                Ok(Err(Problem::FencedByAnother)) => {
+                    self.log(Move::GiveWay(self.lineage().epoch + 1)).await?;
+                    None
+                }
                 Ok(Err(problem)) => {
                     warn!(%problem, "going on without the source");
                     None
@@ -64,6 +71,7 @@ impl Leader<'_> {
                 self.prepare(&link, &mut seen).await?;
             }
             info!("fencing the source");
+            self.fenced_for.store(token, Relaxed);
             link.raise_fence(token).await?;
             let last = link.own_head().await?;
             info!(revision = last.revision.0, "draining the source");

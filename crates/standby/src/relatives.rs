@@ -51,6 +51,14 @@ impl Leader<'_> {
         match ours.promoted {
             // Only once, so that an operator can go back to it.
             Some(promoted) if promoted.is_announced => Ok(()),
+            // It has been made this cluster's standby before it could be told.
+            Some(_) if is_relative && theirs.epoch == ours.epoch && theirs.role() == Role::Standby => {
+                self.log(Move::Announce(())).await
+            }
+            Some(_) if is_relative && theirs.epoch >= ours.epoch => Err(Problem::Other(format!(
+                "{url} has been promoted too, to epoch {}; stop one of the two",
+                theirs.epoch
+            ))),
             Some(promoted) if is_relative => {
                 link.announce_successor(promoted.attempt.token, ours.epoch).await?;
                 info!(source = %url, "the old primary takes no more writes");

@@ -5,13 +5,14 @@ use std::{
     io::{self, Write},
     ops::ControlFlow,
     path::Path,
+    sync::atomic::Ordering::Relaxed,
     time::Duration,
 };
 
 use quorate_archive::{Snapshot, SnapshotFile};
 use quorate_client::Error;
 use quorate_machine::{Ancestor, Move};
-use quorate_proto::etcdserverpb::SnapshotRequest;
+use quorate_proto::etcdserverpb::{SnapshotRequest, StatusRequest};
 use quorate_runtime::blocking;
 use tokio::{sync::mpsc, time::timeout};
 use tracing::{info, warn};
@@ -29,21 +30,27 @@ impl Leader<'_> {
         self.report(|progress| {
             (progress.url, progress.problem) = (link.member.url().to_string(), String::new())
         });
+        let expected = link.member.call(StatusRequest {}).await?.db_size_in_use.max(0) as u64;
+        self.check_room(expected.saturating_mul(1 + ROOM_FACTOR))?;
         let snapshot = self.download(link).await?;
         if !self.lineage().lacks_copy {
             self.keep_old_data().await?;
         }
-        let (needed, free) = (ROOM_FACTOR * snapshot.bytes, self.node.free_disk_bytes()?);
-        if needed > free {
-            return Err(Problem::Other(format!(
-                "taking in the source's snapshot needs {needed} more bytes of disk, and {free} are free; make room"
-            )));
-        }
+        self.check_room(ROOM_FACTOR * snapshot.bytes)?;
         let logged = self.log_seed(snapshot, ancestor).await;
         if logged.is_err() {
             self.drop_seed().await;
         }
         logged
+    }
+
+    fn check_room(&self, needed: u64) -> Result<(), Problem> {
+        match self.node.free_disk_bytes()? {
+            free if free >= needed => Ok(()),
+            free => Err(Problem::Other(format!(
+                "taking in the source's snapshot needs {needed} more bytes of disk, and {free} are free; make room"
+            ))),
+        }
     }
 
     async fn log_seed(&self, snapshot: SnapshotFile, ancestor: Ancestor) -> Result<(), Problem> {
@@ -72,6 +79,7 @@ impl Leader<'_> {
         let created = File::options().read(true).write(true).create(true).truncate(true).open(&path);
         let mut file =
             created.and_then(|file| fs::remove_file(&path).map(|()| file)).map_err(unwritable(&path))?;
+        self.downloads.fetch_add(1, Relaxed);
         let (mut blobs, mut unwritten) = (link.member.open(SnapshotRequest {}).await?, Vec::new());
         loop {
             let next = timeout(STALL_LIMIT, blobs.next()).await.unwrap_or(Err(Error::Late(STALL_LIMIT)))?;
@@ -95,9 +103,9 @@ impl Leader<'_> {
 
     /// Nothing proves that the source holds all that is about to be replaced. An old primary's last writes are not there.
     async fn keep_old_data(&self) -> Result<(), Problem> {
-        let path = self.standby.data_dir.join(format!("replaced-epoch-{}.db", self.lineage().epoch));
         let (snapshot, ids) = (self.node.inspect(Snapshot::of).await?, self.node.public_ids());
         let (revision, applied) = (snapshot.revision().0, self.node.progress().applied);
+        let path = self.standby.data_dir.join(format!("replaced-{}-{revision}.db", self.lineage().epoch));
         blocking(move || {
             let partial = path.with_extension("new");
             let save = || {

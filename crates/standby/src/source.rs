@@ -96,8 +96,8 @@ impl Link {
 
     async fn head_by(&self, request: RangeRequest) -> Result<Head, Error> {
         let header = self.member.call(request).await?.header.unwrap_or_default();
-        let ancestor =
-            Ancestor { cluster_id: header.cluster_id, epoch: self.standing.epoch, term: header.raft_term };
+        let StandingResponse { epoch, birth, .. } = self.standing;
+        let ancestor = Ancestor { cluster_id: header.cluster_id, epoch, term: header.raft_term, birth };
         Ok(Head { revision: Revision(header.revision), ancestor })
     }
 

@@ -2,6 +2,7 @@
 
 use prost::Message as _;
 use quorate_machine::{Attempt, Lineage, Move, Refusal, Role, State, Tables};
+use quorate_proto::etcdserverpb::AlarmType;
 use quorate_proto::quoratepb::{
     FenceRequest, FenceResponse, PromoteRequest, PromoteResponse, ReportRequest, ReportResponse,
     StandingRequest, StandingResponse, TablesRequest, TablesResponse, fence_request::Action, fence_token,
@@ -20,14 +21,25 @@ const NOT_A_STANDBY: Status = Status::fixed(
     Code::FailedPrecondition,
     "quorate: this cluster is not a standby; give --endpoints of one that was started with --standby-of",
 );
+const NO_ROOM: Status = Status::fixed(
+    Code::FailedPrecondition,
+    "quorate: this standby has no room for writes; free its disk, raise its --quota-backend-bytes or disarm its alarm",
+);
 /// For a caller to try again.
 const INTERRUPTED: Status = Status::fixed(Code::Aborted, "quorate: the standby's leader has changed");
 
 fn standing_of(api: &Api, state: &State) -> StandingResponse {
-    let Lineage { role, epoch, fence, .. } = *state.lineage;
+    let Lineage { role, epoch, fence, rival_epoch, .. } = *state.lineage;
     // What a gateway must not send clients to is a standby, whatever it has logged so far.
     let role = if api.check_wants_writes().is_ok() { role } else { Role::Standby.into() };
-    StandingResponse { role, cluster_id: api.node.cluster_id(), epoch, birth: state.members.birth, fence }
+    StandingResponse {
+        role,
+        cluster_id: api.node.cluster_id(),
+        epoch,
+        birth: state.members.birth,
+        fence,
+        rival_epoch,
+    }
 }
 
 pub(super) async fn standing(call: &Call, _: StandingRequest) -> Result<Message, Status> {
@@ -82,15 +94,19 @@ pub(super) async fn tables(call: &Call, request: TablesRequest) -> Result<Messag
 pub(super) async fn promote(call: &Call, request: PromoteRequest) -> Result<Message, Status> {
     let (api, lineage) = (&call.api, call.state(false).await?.lineage);
     let was_primary = lineage.role() == Role::Primary;
+    let (force, overrule) = (request.force || request.overrule, request.overrule);
     if !was_primary {
         let attempt = match lineage.attempt {
             Some(running) => running,
-            None => ask(call, Attempt { token: fence_token(random_id()), force: request.force }).await?,
+            None if !force && !has_room(api) => return Err(NO_ROOM),
+            None => ask(call, Attempt { token: fence_token(random_id()), force, overrule }).await?,
         };
         let is_over = |state: &State| state.lineage.attempt != Some(attempt);
         let lineage = api.node.state_when(is_over).await.ok_or(Status::STOPPED)?.lineage;
         if lineage.promoted.is_none_or(|promoted| promoted.attempt != attempt) {
-            let own = lineage.abandonment(attempt.token).filter(|_| attempt.force == request.force);
+            let own = lineage
+                .abandonment(attempt.token)
+                .filter(|_| (attempt.force, attempt.overrule) == (force, overrule));
             let reason = own.map(|abandoned| &abandoned.reason).filter(|reason| !reason.is_empty());
             return Err(reason.map_or(INTERRUPTED, |reason| Status::new(Code::FailedPrecondition, reason)));
         }
@@ -113,6 +129,15 @@ pub(super) async fn promote(call: &Call, request: PromoteRequest) -> Result<Mess
         in_step_unix_ms: promoted.in_step_unix_ms,
         source_is_told: promoted.is_announced,
     }))
+}
+
+/// Copying obeys no quota, so a standby can be over its own.
+fn has_room(api: &Api) -> bool {
+    let state = api.node.state();
+    let is_within = |quota: u64| state.keys.size().stored_bytes < quota - quota / 20;
+    !api.node.lacks_space()
+        && !state.alarms.has(AlarmType::Nospace)
+        && api.options.quota_bytes.is_none_or(is_within)
 }
 
 async fn ask(call: &Call, attempt: Attempt) -> Result<Attempt, Status> {

@@ -29,6 +29,9 @@ pub(super) async fn respond(
     allow(head, "HEAD,GET,PUT,POST,DELETE")?;
     let (Form { recursive, intent }, counted_body) = read_form(head, body).await?;
     let key = clean(path)?;
+    if !matches!(intent, Intent::Write { .. }) {
+        api.check_has_data().map_err(unserved)?;
+    }
     // As in etcd, the pattern `/a/*` covers a request for `/a/`, though not one for `/a`.
     let slash: &[u8] = if key.is_empty() || path.ends_with(b"/") { b"/" } else { b"" };
     let access =

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{Stream, StreamExt, stream::FuturesUnordered};
 use quorate_client::{Access, Error, Login, Member};
 use quorate_net::{ClientFiles, Dialer, Endpoint};
 use quorate_proto::quoratepb::{ReportRequest, ReportResponse};
@@ -67,9 +67,46 @@ impl Connection {
 }
 
 impl Cluster {
-    /// The first member to answer that has a leader, or else any.
-    pub async fn report(&self) -> Result<(Member, ReportResponse), Failure> {
-        let ask = async |url: &Endpoint| {
+    /// The first member to answer that has a leader, or else any. With a birth, of that cluster alone.
+    pub async fn report(&self, birth: Option<u64>) -> Result<(Member, ReportResponse), Failure> {
+        let (mut answers, mut leaderless, mut failures) = (self.answers(), None, Vec::new());
+        while let Some(answer) = answers.next().await {
+            match answer {
+                Ok((member, report)) if birth.is_some_and(|birth| birth != birth_of(&report)) => {
+                    failures.push(format!("{} is of another cluster", member.url()));
+                }
+                Ok(answer) if answer.1.duties.is_some() => return Ok(answer),
+                Ok(answer) => leaderless = Some(answer),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        leaderless.ok_or_else(|| failures.join("; ").into())
+    }
+
+    /// Hears every endpoint, so that what a command changes does not depend on which answers first.
+    pub async fn sole_birth(&self) -> Result<u64, Failure> {
+        let answers: Vec<_> = self.answers().collect().await;
+        let heard = answers.iter().flatten().map(|(member, report)| (member.url(), birth_of(report)));
+        let mut heard = heard.filter(|(_, birth)| *birth != 0);
+        let Some((url, birth)) = heard.next() else {
+            let describe = |answer: Result<(Member, _), String>| {
+                answer.map_or_else(
+                    |failure| failure,
+                    |(member, _)| format!("{} has no cluster yet", member.url()),
+                )
+            };
+            return Err(Vec::from_iter(answers.into_iter().map(describe)).join("; ").into());
+        };
+        match heard.find(|(_, other)| *other != birth) {
+            None => Ok(birth),
+            Some((other, _)) => {
+                Err(format!("{url} and {other} are of two clusters; give --endpoints of one").into())
+            }
+        }
+    }
+
+    fn answers(&self) -> impl Stream<Item = Result<(Member, ReportResponse), String>> {
+        let ask = move |url| async move {
             let ask = async {
                 let member = Member::connect(url, &self.access).await?;
                 member.call(ReportRequest {}).await.map(|report| (member, report))
@@ -79,17 +116,12 @@ impl Cluster {
                 .unwrap_or(Err(Error::Late(GREETING_LIMIT)))
                 .map_err(|error| explain(url, &error))
         };
-        let mut answers: FuturesUnordered<_> = self.urls.iter().map(ask).collect();
-        let (mut leaderless, mut failures) = (None, Vec::new());
-        while let Some(answer) = answers.next().await {
-            match answer {
-                Ok(answer) if answer.1.duties.is_some() => return Ok(answer),
-                Ok(answer) => leaderless = Some(answer),
-                Err(failure) => failures.push(failure),
-            }
-        }
-        leaderless.ok_or_else(|| failures.join("; ").into())
+        self.urls.iter().map(ask).collect::<FuturesUnordered<_>>()
     }
+}
+
+fn birth_of(report: &ReportResponse) -> u64 {
+    report.standing.unwrap_or_default().birth
 }
 
 pub fn explain(url: &Endpoint, error: &Error) -> String {

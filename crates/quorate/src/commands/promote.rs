@@ -23,6 +23,9 @@ pub struct Options {
     /// Take over even if the source does not answer. Its last writes may be lost, so the revision jumps ahead
     #[arg(long)]
     force: bool,
+    /// With --force: even if another cluster has been promoted in this one's place. What that has written is lost
+    #[arg(long, requires = "force")]
+    overrule: bool,
     /// For people, or for programs
     #[arg(long = "write-out", short = 'w', value_enum, default_value = "simple")]
     output: Output,
@@ -31,7 +34,8 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> Result<(), Failure> {
-    let done = promote(&options.connection.prepare()?, options.force).await?;
+    let request = PromoteRequest { force: options.force, overrule: options.overrule };
+    let done = promote(&options.connection.prepare()?, request).await?;
     let in_step_at = (done.in_step_unix_ms != 0).then(|| format_time(done.in_step_unix_ms));
     print(&match options.output {
         Output::Simple => describe(&done, in_step_at),
@@ -47,12 +51,13 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn promote(cluster: &Cluster, force: bool) -> Result<PromoteResponse, Failure> {
-    let (mut found, mut trouble_since) = (Ok(cluster.report().await?), None);
+async fn promote(cluster: &Cluster, request: PromoteRequest) -> Result<PromoteResponse, Failure> {
+    let birth = Some(cluster.sole_birth().await?);
+    let (mut found, mut trouble_since) = (Ok(cluster.report(birth).await?), None);
     loop {
         let trouble = match found {
             Ok((_, report)) if is_taking_first_copy(&report) => None,
-            Ok((member, _)) => match member.call_slow(PromoteRequest { force }).await {
+            Ok((member, _)) => match member.call_slow(request).await {
                 Ok(done) => return Ok(done),
                 Err(error) if matches!(error.code(), None | Some(Code::ABORTED | Code::UNAVAILABLE)) => {
                     Some(explain(member.url(), &error))
@@ -73,7 +78,7 @@ async fn promote(cluster: &Cluster, force: bool) -> Result<PromoteResponse, Fail
             .into());
         }
         sleep(RETRY_INTERVAL).await;
-        found = cluster.report().await;
+        found = cluster.report(birth).await;
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Options {
 
 pub async fn run(options: Options) -> Result<(), Failure> {
     let (_, ReportResponse { standing, revision, leader, duties }) =
-        options.connection.prepare()?.report().await?;
+        options.connection.prepare()?.report(None).await?;
     let (standing, has_leader) = (standing.unwrap_or_default(), duties.is_some());
     let (role, cluster_id) =
         (standing.role().as_str_name().to_lowercase(), format!("{:x}", standing.cluster_id));

@@ -9,6 +9,7 @@ use crate::{
 
 /// The inner error is the watch's `cancel_reason`; the outer one ends the stream.
 pub(super) async fn check(call: &Call, watch: &WatchCreateRequest) -> Result<Result<(), String>, Status> {
+    call.api.check_has_data()?;
     let key = if watch.key.is_empty() { &[0][..] } else { &watch.key };
     match call.permit(|auth, caller| auth.check_read(caller, key, &watch.range_end)).await {
         Ok(_) => Ok(Ok(())),

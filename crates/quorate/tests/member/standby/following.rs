@@ -5,7 +5,7 @@ use quorate_proto::{
     authpb::permission::Type,
     etcdserverpb::{
         AuthUserAddRequest, AuthUserChangePasswordRequest, LeaseKeepAliveRequest, LeaseRevokeRequest,
-        RangeRequest,
+        LeaseTimeToLiveRequest, RangeRequest,
     },
 };
 use tokio::time::sleep;
@@ -101,6 +101,12 @@ async fn it_is_neither_read_nor_promoted_before_it_has_a_copy() {
     let tool = quorate().on(&standby);
     tool.wait_for_problem("standby", "Connection refused").await;
     assert_eq!(standby[0].client().try_call(get("key")).await.unwrap_err().code(), Code::Unavailable);
+    // It would outlast the arrival of the source's users.
+    let watch =
+        standby[0].endpoint.post("/v3/watch", serde_json::json!({"create_request": {"key": "YQ=="}})).await;
+    assert!(watch.body.contains("has no copy"), "{}", watch.body);
+    let lease = standby[0].client().try_call(LeaseTimeToLiveRequest { id: 1, keys: false }).await;
+    assert_eq!(lease.unwrap_err().code(), Code::Unavailable);
     assert_eq!(standby[0].probes.get("/readyz").await.status, 503);
     tool.fail(&["promote", "--force"], "has no copy of its source yet").await;
 }
@@ -127,7 +133,7 @@ async fn it_takes_a_new_snapshot_after_the_source_has_compacted_and_keeps_that_t
         last
     );
     let leader = standby.leader().await;
-    let saved = standby[leader].data_dir.join("replaced-epoch-0.db");
+    let saved = standby[leader].data_dir.join(format!("replaced-0-{before}.db"));
     let folder = standby.folder().join("restored");
     let said = quorate()
         .succeed(&["restore", saved.to_str().unwrap(), "--data-dir", folder.to_str().unwrap()])
@@ -206,14 +212,31 @@ async fn it_keeps_its_data_when_the_source_comes_back_without() {
 }
 
 #[tokio::test]
+async fn a_source_that_has_been_founded_again_out_of_sight_is_not_followed() {
+    let (mut source, mut standby) = pair().await;
+    standby[0].kill();
+    source[0].kill();
+    source[0].wipe();
+    source[0].start().await;
+    source[0].client().put("other", "value").await;
+    source[0].client().call(compact(source[0].client().put("other", "value").await)).await;
+    standby[0].start().await;
+    quorate().on(&standby).wait_for_problem("standby", "has lost or changed").await;
+    assert!(standby[0].client().value("first").await.is_some());
+}
+
+#[tokio::test]
 async fn a_cluster_with_data_of_its_own_keeps_it() {
     let (source, mut other) = (plan(1).start().await, plan(1).token("other").start().await);
     other[0].client().put("own", "data").await;
+    other[0].client().call(put_leased("leased", other[0].client().call(grant(3)).await.id)).await;
     other[0].kill();
     other[0].set_flag("standby-of", source[0].endpoint.url());
     other[0].start().await;
     quorate().on(&other).wait_for_problem("standby", "has data of its own").await;
     assert!(other[0].client().try_call(put("own", "more")).await.is_err());
+    sleep(Duration::from_secs(4)).await;
+    assert!(other[0].client().value("leased").await.is_some());
     other[0].kill();
     other[0].flags.remove("standby-of");
     other[0].start().await;

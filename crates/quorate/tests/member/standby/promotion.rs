@@ -2,7 +2,7 @@ use quorate_harness::{Code, Endpoint, Gateway, Hold, Tollgate};
 use quorate_proto::etcdserverpb::RangeRequest;
 
 use super::*;
-use crate::support::{describe, quorate, server};
+use crate::support::{MIB, describe, noise, quorate, server};
 
 async fn gateway_to(clusters: [&Cluster; 2]) -> (Gateway, Client) {
     let gateway =
@@ -48,7 +48,9 @@ async fn the_two_can_change_places_and_back_and_a_gateway_follows() {
     assert_eq!(old[0].client().try_call(get("first")).await.unwrap_err().code(), Code::Unavailable);
     assert_eq!(old[0].client().call(RangeRequest { serializable: true, ..get("first") }).await.count, 1);
     assert_eq!(old[0].probes.get("/readyz").await.status, 503);
-    quorate().on(&old).fail(&["promote"], "has been promoted").await;
+    quorate().on(&old).fail(&["promote", "--force"], "has been promoted in this one's place").await;
+    let both = format!("--endpoints={}", [old.urls(), new.urls()].concat().join(","));
+    quorate().fail(&["promote", "--force", &both], "are of two clusters").await;
 
     // Neither forgets, whatever its flags say.
     for cluster in [&mut old, &mut new] {
@@ -110,12 +112,13 @@ async fn a_forced_promotion_jumps_ahead_and_the_old_primary_gives_way_when_they_
     wait_for_refusal(&old[0].client(), "has been promoted").await;
     tool.status_when("no more to do", |status| status["standby"].is_null()).await;
 
+    let last = old[0].status().await.header.unwrap().revision;
     old[0].kill();
     old[0].set_flag("standby-of", new[0].endpoint.url());
     old[0].start().await;
     old[0].client().wait_to_hold_as(&new[0].client()).await;
     assert_eq!(old[0].client().value("lost").await, None);
-    let saved = std::fs::read(old[0].data_dir.join("replaced-epoch-0.db")).unwrap();
+    let saved = std::fs::read(old[0].data_dir.join(format!("replaced-0-{last}.db"))).unwrap();
     assert!(saved.windows(4).any(|window| window == b"lost"));
 }
 
@@ -130,7 +133,7 @@ async fn force_loses_nothing_of_a_source_that_is_there_after_all() {
 
 #[tokio::test]
 async fn of_two_standbys_only_one_is_promoted() {
-    let (old, one) = pair().await;
+    let (mut old, one) = pair().await;
     let other = standby_of(&old, 1).token("other").start().await;
     other[0].client().wait_to_hold_as(&old[0].client()).await;
     let tools = [&one, &other].map(|standby| quorate().on(standby));
@@ -139,6 +142,60 @@ async fn of_two_standbys_only_one_is_promoted() {
     let loser = if first.status.success() { &other } else { &one };
     quorate().on(loser).wait_for_problem("standby", "another standby has taken over").await;
     assert!(loser[0].client().try_call(put("key", "")).await.is_err());
+
+    old[0].kill();
+    quorate().on(loser).fail(&["promote", "--force"], "has been promoted in this one's place").await;
+    assert_eq!(quorate().on(loser).json(&["promote", "--force", "--overrule"]).await["epoch"], 2);
+}
+
+#[tokio::test]
+async fn an_old_primary_that_follows_before_it_is_told_counts_as_told() {
+    let (mut old, mut new) = pair().await;
+    old[0].kill();
+    quorate().on(&new).succeed(&["promote", "--force"]).await;
+    new[0].kill();
+    new[0].flags.remove("standby-of");
+    new[0].start().await;
+    old[0].set_flag("standby-of", new[0].endpoint.url());
+    old[0].start().await;
+    old[0].client().wait_to_hold_as(&new[0].client()).await;
+
+    new[0].kill();
+    new[0].set_flag("standby-of", old[0].endpoint.url());
+    new[0].start().await;
+    eventually("the old primary to count as told", async || {
+        Some(quorate().on(&new).json(&["promote"]).await).filter(|said| said["source_told"] == true).ok_or(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_standby_without_room_leaves_the_source_unfenced() {
+    let source = plan(1).start().await;
+    source[0].client().put("large", noise(1, MIB)).await;
+    let standby = standby_of(&source, 1).flag("quota-backend-bytes", MIB / 2).start().await;
+    standby[0].client().wait_to_hold_as(&source[0].client()).await;
+    quorate().on(&standby).fail(&["promote"], "has no room for writes").await;
+    source[0].client().put("still", "writable").await;
+}
+
+#[tokio::test]
+async fn no_number_of_failed_attempts_makes_a_standby_forget_its_fence() {
+    let mut source = plan(1).start().await;
+    let tollgate = Tollgate::start(&source[0].endpoint).await;
+    let standby = standby_of(&source, 1).flag("standby-of", tollgate.endpoint.url()).start().await;
+    source[0].client().put("key", "value").await;
+    tollgate.hold(&["Fence"], Hold::Response);
+    let _promote = quorate().on(&standby).spawn(&["promote"], &standby.folder().join("promote"));
+    tollgate.caught().await;
+    source[0].kill();
+    tollgate.release();
+    for _ in 0..70 {
+        assert!(!quorate().on(&standby).run(&["promote"]).await.status.success());
+    }
+    source[0].start().await;
+    eventually("the fence to be lifted", async || source[0].client().try_call(put("key", "again")).await)
+        .await;
 }
 
 #[tokio::test]
