@@ -40,6 +40,8 @@ impl Error {
     pub fn is_denial(&self) -> bool {
         matches!(self.code(), Some(Code::PERMISSION_DENIED | Code::UNAUTHENTICATED))
             || self.says("user name is empty")
+            // That of a certificate.
+            || self.says("user name not found")
             || self.says("revision of auth store is old")
     }
 

@@ -43,6 +43,13 @@ methods! {
         "Alarm" AlarmRequest => AlarmResponse,
         "Snapshot" SnapshotRequest => SnapshotResponse,
     }
+    "quoratepb.Roster" {
+        "Join" JoinRequest => JoinResponse,
+        "Replace" ReplaceRequest => ReplaceResponse,
+        "Dismiss" DismissRequest => DismissResponse,
+        "Survey" SurveyRequest => SurveyResponse,
+        "Recover" RecoverRequest => RecoverResponse,
+    }
     "quoratepb.Succession" {
         "Standing" StandingRequest => StandingResponse,
         "Report" ReportRequest => ReportResponse,

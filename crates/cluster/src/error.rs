@@ -23,6 +23,10 @@ pub(crate) enum Kind {
     Difference,
     /// It founded a cluster by itself, and the one that it belongs to has now called.
     Twin(Box<Hello>),
+    /// Its cluster has been recovered from another member, which has greeted so.
+    Outlived(Box<Hello>),
+    /// It is of a founding that has come to nothing.
+    Stillborn,
     Restart,
 }
 
@@ -36,8 +40,8 @@ impl Error {
     }
 
     pub(crate) fn removed() -> Self {
-        let message = "this member has been permanently removed from the cluster; to return, it needs \
-                       `etcdctl member add` and an empty data folder";
+        let message = "this member has been permanently removed from the cluster; to return, start it with \
+                       --join on an empty data folder";
         Self::of_kind(Kind::Removal, message.into())
     }
 

@@ -9,7 +9,7 @@ use quorate_machine::{Machine, Member, MemberId};
 use quorate_store::Folder;
 use quorate_wal::{Record, Wal};
 
-use crate::{Error, Settings, raft};
+use crate::{Error, Seed, Settings, raft};
 
 pub(crate) const NAME: &str = "identity";
 pub(crate) const STORE: &str = "store";
@@ -54,6 +54,9 @@ pub(crate) struct Identity {
     /// It began empty on flags that named nobody else, as a wiped first member would too.
     #[prost(bool, tag = 12)]
     pub(crate) founded_alone: bool,
+    /// Those that its cluster had before it was recovered.
+    #[prost(fixed64, repeated, tag = 13)]
+    pub(crate) former_births: Vec<u64>,
 }
 
 pub(crate) fn store_folder(settings: &Settings) -> Result<Folder, Fault> {
@@ -118,11 +121,11 @@ impl Identity {
     }
 
     /// Sets up a new member. The identity is written last, so that a crash leaves a folder with no data.
-    pub(crate) fn create(&self, settings: &Settings) -> Result<(), Error> {
+    pub(crate) fn create(&self, settings: &Settings, seed: Option<&Seed>) -> Result<(), Error> {
         let dir = &settings.data_dir;
         dir.create(UNFINISHED)?;
         dir.sync()?;
-        match settings.seed.as_ref().filter(|_| self.is_founder()) {
+        match seed.filter(|_| self.is_founder()) {
             Some(seed) => seed.plant(self, settings)?,
             None => self.create_empty(settings)?,
         }

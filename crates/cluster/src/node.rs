@@ -20,6 +20,7 @@ use tokio::sync::watch;
 
 use crate::{
     AppendStats, Client, Error, Feed, Leadership, Settings, Unserved, Visitor,
+    discovery::Surroundings,
     error::Halt,
     fitness::{Fitness, Space},
     identity::Identity,
@@ -76,7 +77,9 @@ impl Local {
             founded: !self.identity.is_founder() || self.log.last().is_some_and(|last| last.term > 0),
             members: members.list.clone(),
             applied: published.applied.map_or(0, |applied| applied.index),
-            heir: None,
+            flock: self.settings.flock(),
+            former_births: self.identity.former_births.clone(),
+            ..Hello::default()
         }
     }
 }
@@ -91,6 +94,7 @@ pub(crate) struct Core {
     pub(crate) fitness: Fitness,
     pub(crate) leadership: watch::Receiver<Leadership>,
     pub(crate) applicants: Applicants,
+    pub(crate) surroundings: Surroundings,
     pub(crate) folder: Folder,
     pub(crate) receiving_snapshot: tokio::sync::Mutex<()>,
     pub(crate) receive_visitor: OnceLock<Box<Reception>>,

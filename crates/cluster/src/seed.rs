@@ -116,8 +116,10 @@ impl Seed {
         let vote = Vote { term: self.term, candidate: identity.raft_id, elected: false };
         Wal::create(&settings.wal_dir, identity.disk_id)?
             .write(&[Record::Vote(vote), Record::PurgeThrough(SEEDED.into())])?;
-        let source = if self.estate.is_some() { "etcd's data" } else { "a restored snapshot" };
-        info!(revision = revision.0, "took in {source}");
+        if settings.seed.is_some() {
+            let source = if self.estate.is_some() { "etcd's data" } else { "a restored snapshot" };
+            info!(revision = revision.0, "took in {source}");
+        }
         Ok(())
     }
 }

@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, time::Duration};
 use quorate_disk::Dir;
 use quorate_net::{Dialer, Endpoint};
 
-use crate::Seed;
+use crate::{Discovery, Seed};
 
 pub struct Settings {
     pub name: String,
@@ -15,6 +15,8 @@ pub struct Settings {
     pub initial_cluster: Result<InitialCluster, String>,
     /// For a member with no data, the restored state, or etcd's, that its cluster starts from.
     pub seed: Option<Seed>,
+    /// For a member with no data it takes the place of `initial_cluster`.
+    pub discovery: Option<Discovery>,
     pub dialer: Dialer,
     pub heartbeat_interval: Duration,
     pub election_timeout: Duration,
@@ -62,6 +64,10 @@ impl Settings {
     /// 0 without a seed.
     pub(crate) fn seed_digest(&self) -> u64 {
         self.seed.as_ref().map_or(0, |seed| seed.digest)
+    }
+
+    pub(crate) fn flock(&self) -> u64 {
+        self.discovery.as_ref().map_or(0, Discovery::flock)
     }
 
     /// etcd's: time for queues and disks, and for an election.

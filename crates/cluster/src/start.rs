@@ -16,13 +16,13 @@ use tracing::{info, warn};
 use crate::{
     Client, Error, Estate, Leadership, Node, Restoration, Settings,
     audit::{self, Evidence},
-    auto_compaction,
+    auto_compaction, discovery,
     error::Halt,
     fitness::{self, Doubt, Fitness, Space},
     hashing,
     identity::{Identity, store_folder},
     leadership,
-    membership::{self, Heir},
+    membership::{self, Heir, RecoveryOrder},
     metrics::METRICS,
     node::{Core, Local},
     peer::{self, Host, Links, wire::Hello},
@@ -50,11 +50,13 @@ impl Node {
             spawn(peer::serve(port, host.clone()));
         }
 
-        let mut force = settings.force_new_cluster;
+        let is_recovery = RecoveryOrder::stands(&settings.data_dir)?;
+        let mut force = settings.force_new_cluster || is_recovery;
         let identity = match (stored, notice) {
             (Some(identity), None) => identity,
             (stored, Some(notice)) => {
-                let (identity, kept_its_data) = repair::recover(&settings, &host, stored, notice).await?;
+                let (identity, kept_its_data) =
+                    repair::recover(&settings, &host, stored, notice, force).await?;
                 force &= kept_its_data;
                 identity
             }
@@ -64,11 +66,20 @@ impl Node {
                     warn!("ignoring --force-new-cluster, since the data folder is empty");
                     force = false;
                 }
-                let (identity, settings) =
-                    (membership::found_or_join(&settings, &host).await?, settings.clone());
-                blocking(move || identity.create(&settings).map(|()| identity)).await?
+                let (identity, seed) = match settings.discovery.as_ref().filter(|_| settings.seed.is_none()) {
+                    Some(discovery) => discovery.seek(&settings, &host, false).await?,
+                    None => (membership::found_or_join(&settings, &host).await?, None),
+                };
+                let settings = settings.clone();
+                blocking(move || {
+                    identity.create(&settings, seed.as_ref().or(settings.seed.as_ref())).map(|()| identity)
+                })
+                .await?
             }
         };
+        if is_recovery && !force {
+            RecoveryOrder::withdraw(&settings.data_dir)?;
+        }
         Restoration::spend(&settings)?;
         if identity.restored_from == Estate::DIGEST {
             Heir::spend(&settings).await?;
@@ -106,11 +117,21 @@ impl Node {
         }
         let (mut hint, mut hinted) = CommitHint::open(&settings.wal_dir, disk_id)?;
         if force {
+            let is_recovery = RecoveryOrder::stands(&settings.data_dir)?;
             if log.last().is_none() {
-                return Err(Error::new("--force-new-cluster needs data, and this member has received none yet; use it on another member".into()));
+                RecoveryOrder::withdraw(&settings.data_dir)?;
+                return Err(Error::new(
+                    "going on alone needs data, and this member has received none yet; use another member"
+                        .into(),
+                ));
+            }
+            // A founder's identity has it only once that has been ready.
+            if identity.birth == 0 {
+                identity.birth = restored.birth();
             }
             hint.give_up_floor();
-            hinted = Some(membership::force_new_cluster(&settings, &mut identity, &mut wal)?);
+            hinted = Some(membership::force_new_cluster(&settings, &mut identity, &mut wal, is_recovery)?);
+            RecoveryOrder::withdraw(&settings.data_dir)?;
         }
         let committed = hinted.and_then(|hinted| log.last_committed(hinted));
         let replica = Replica::start(restored, hint, &settings, &halt, space.clone())?;
@@ -142,7 +163,8 @@ impl Node {
         let (sequencer, proposals) = Sequencer::new();
         let term = local.log.vote().map_or(0, |vote| vote.term);
         let (leadership_sender, leadership) = watch::channel(Leadership { term, leader: None });
-        let (contact, applicants, receiving_snapshot, receive_visitor, duties) = Default::default();
+        let (contact, applicants, surroundings, receiving_snapshot, receive_visitor, duties) =
+            Default::default();
         let core = Arc::new(Core {
             local,
             raft,
@@ -152,6 +174,7 @@ impl Node {
             fitness,
             leadership,
             applicants,
+            surroundings,
             folder,
             receiving_snapshot,
             receive_visitor,
@@ -200,6 +223,8 @@ fn start_duties(core: Arc<Core>) -> Node {
     spawn(hashing::hash_compactions(core.clone()));
     spawn(membership::track_logged_birth(core.clone()));
     spawn(membership::manage_seats(core.clone()));
+    spawn(membership::promote_enlisted(core.clone(), client.clone()));
+    spawn(discovery::keep_up(core.clone(), client.clone()));
     spawn(membership::arrive(core.clone(), client.clone(), ready_sender));
     spawn(fitness::watch_space(core.clone(), client.clone()));
     spawn(audit::audit(core.clone(), client.clone(), Evidence::Fingerprints));

@@ -9,6 +9,7 @@ use quorate_net::{Endpoint, SocketOptions, TlsOptions};
 use crate::auth::{self, AuthToken};
 use crate::backup::Backup;
 use crate::compaction::{self, AutoCompaction};
+use crate::entry::Entry;
 use crate::error::Error;
 use crate::logging::{self, LogFormat, LogLevel, LogOutput, LogRotation};
 use crate::settings::{Origin, Settings};
@@ -35,6 +36,7 @@ pub struct Config {
     pub advertise_client_urls: Vec<Endpoint>,
     pub advertise_peer_urls: Vec<Endpoint>,
 
+    pub entry: Entry,
     /// `NAME=URL` pairs, unchecked until [`Config::initial_cluster`] is called.
     pub(crate) initial_members: Vec<String>,
     pub initial_cluster_token: String,
@@ -95,9 +97,10 @@ impl Config {
     pub(crate) fn from_settings(settings: Settings) -> Result<Self, Error> {
         let settings = &settings;
         let mut notices = settings.admit()?;
-        let name = settings.text("name");
+        let entry = Entry::read(settings)?;
+        let name = entry.name(settings);
         let (heartbeat_interval, election_timeout) = raft_timing(settings)?;
-        let config = Self {
+        let mut config = Self {
             data_dir: settings.path("data-dir").unwrap_or_else(|| default_data_dir(&name)),
             name,
             wal_dir: settings.path("wal-dir"),
@@ -107,6 +110,7 @@ impl Config {
             listen_metrics_urls: listen_urls(settings, "listen-metrics-urls")?,
             advertise_client_urls: advertised_urls(settings, "advertise-client-urls")?,
             advertise_peer_urls: advertised_urls(settings, "initial-advertise-peer-urls")?,
+            entry,
             initial_members: settings.list("initial-cluster"),
             // Ids are hashed from the token, so an empty one must stay empty to give etcd's ids.
             initial_cluster_token: match settings.is_given_empty("initial-cluster-token") {
@@ -163,7 +167,10 @@ impl Config {
             log_rotation: logging::rotation(settings, &mut notices)?,
             notices,
         };
-        check_clients_are_told(settings)?;
+        match config.entry {
+            Entry::Listed => check_clients_are_told(settings)?,
+            _ => config.default_addresses(settings)?,
+        }
         config.check_listeners()?;
         Ok(config)
     }

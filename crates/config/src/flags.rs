@@ -70,13 +70,13 @@ const V2_STAGE: Kind =
     OneOf(&["not-yet", "write-only", "write-only-skip-check", "write-only-drop-data", "gone"]);
 const LOG_LEVEL: Kind = OneOf(&["debug", "info", "warn", "warning", "error", "dpanic", "panic", "fatal"]);
 
-const LIST_MEMBERS: &str = "remove it and list the members in --initial-cluster";
+const LIST_MEMBERS: &str = "remove it and use --discover, --join or --initial-cluster";
 
 const NO_BBOLT: &str = "it tunes bbolt, which quorate does not use";
 const OWN_FILES: &str = "quorate decides by itself which files to keep";
 const OWN_RAFT: &str = "it tunes etcd's own Raft implementation";
 const OWN_LEASES: &str = "it tunes etcd's own bookkeeping of leases";
-const NO_DISCOVERY: &str = "it matters only with discovery, which is not built";
+const NO_DISCOVERY: &str = "it matters only with etcd's discovery, which is not built";
 const NO_PROXY: &str = "it matters only with the v2 proxy, which is not built";
 const NO_TRACING: &str = "tracing is not built";
 const NO_SLOW_LOG: &str = "warnings about slow requests are not built";
@@ -86,7 +86,7 @@ const OBSOLETE: &str = "etcd ignores it too";
 #[rustfmt::skip] // A table reads best with a row to a line.
 pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
     ("Start a member", &[
-        honoured("name", Text, "default", "This member's name, unique in its cluster"),
+        honoured("name", Text, "default", "This member's name, unique in its cluster; with --join or --discover, the hostname"),
         honoured("config-file", Text, "", "Read this YAML or JSON file in place of all other flags and variables"),
         honoured("feature-gates", List, "", "Features to switch, as Name=true,Other=false"),
         honoured("version", Switch, "false", "Print the version and exit"),
@@ -152,6 +152,11 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         honoured("initial-cluster", List, "", "All members, as NAME=URL,NAME=URL; if not given, this one alone"),
         honoured("initial-cluster-state", OneOf(&["new", "existing"]), "new", "Whether to found a cluster or join one"),
         honoured("initial-cluster-token", Text, "etcd-cluster", "Tells apart clusters that are founded on the same URLs"),
+        honoured("join", Urls, "", "Client URLs of any members of a cluster to join, in place of --initial-cluster"),
+        honoured("join-user", Text, "root", "User for --join, who must have the root role"),
+        honoured("join-password-file", Text, "", "File with that user's password"),
+        honoured("discover", Text, "", "dns:NAME, which lists the addresses of all replicas, in place of --initial-cluster"),
+        honoured("cluster-size", Count, "3", "How many of the replicas of --discover are members; the others forward"),
         honoured("heartbeat-interval", Count, "100", "Milliseconds between the leader's heartbeats"),
         honoured("election-timeout", Count, "1000", "Milliseconds without a heartbeat before an election"),
         honoured("strict-reconfig-check", Switch, "true", "Refuse changes of membership that would lose the quorum"),

@@ -121,6 +121,10 @@ impl Settings {
         Error::new(format!("invalid value for {origin}: {problem}"))
     }
 
+    pub(crate) fn is_given(&self, name: &str) -> bool {
+        self.find(name).is_some_and(|setting| !setting.value.is_empty())
+    }
+
     pub(crate) fn is_given_empty(&self, name: &str) -> bool {
         self.find(name).is_some_and(|setting| setting.value.is_empty())
     }
@@ -192,11 +196,11 @@ mod tests {
     fn refusals_and_notices_name_the_flag_but_not_its_value() {
         assert_eq!(
             error("--discovery-token=secret"),
-            "--discovery-token is not supported yet: remove it and list the members in --initial-cluster"
+            "--discovery-token is not supported yet: remove it and use --discover, --join or --initial-cluster"
         );
         assert_eq!(
             config("--discovery-password=secret --discovery-password=again").notices,
-            ["ignoring --discovery-password: it matters only with discovery, which is not built"]
+            ["ignoring --discovery-password: it matters only with etcd's discovery, which is not built"]
         );
         config("--enable-v2 --enable-v2=false --corrupt-check-time=0 --auth-token=");
     }

@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut, Bytes};
 use http::uri::PathAndQuery;
 use hyper_util::rt::TokioIo;
 use prost::Message;
-use quorate_proto::{etcdserverpb::*, health, mvccpb::Event, v3electionpb::*, v3lockpb::*};
+use quorate_proto::{etcdserverpb::*, health, mvccpb::Event, quoratepb, v3electionpb::*, v3lockpb::*};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::mpsc,
@@ -36,6 +36,7 @@ macro_rules! methods {
 }
 
 methods! {
+    "/quoratepb.Roster/Join": quoratepb::JoinRequest => quoratepb::JoinResponse,
     "/etcdserverpb.KV/Range": RangeRequest => RangeResponse,
     "/etcdserverpb.KV/Put": PutRequest => PutResponse,
     "/etcdserverpb.KV/DeleteRange": DeleteRangeRequest => DeleteRangeResponse,

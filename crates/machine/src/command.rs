@@ -11,7 +11,7 @@ pub struct Command {
     /// `None` where a newer release wrote an operation that this one does not know.
     #[prost(
         oneof = "Operation",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 20, 21, 22"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 20, 21, 22, 23"
     )]
     pub operation: Option<Operation>,
     /// `None` for what a member does of its own accord, which needs no permission.
@@ -70,6 +70,8 @@ pub enum Operation {
     Auth(AuthCommand),
     #[prost(message, boxed, tag = 22)]
     Succession(Box<Step>),
+    #[prost(message, tag = 23)]
+    Enlist(Enlistment),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -101,6 +103,16 @@ pub struct Admission {
     pub most_learners: u64,
 }
 
+/// Adds a member that votes, and takes the place of another, only once it has caught up.
+#[derive(Clone, PartialEq, Message)]
+pub struct Enlistment {
+    #[prost(message, required, tag = 1)]
+    pub member: Member,
+    /// The `--cluster-size` of a cluster that discovers its members, or 0.
+    #[prost(uint64, tag = 2)]
+    pub size: u64,
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct MemberChange {
     #[prost(fixed64, tag = 1)]
@@ -128,6 +140,9 @@ pub struct Publish {
     pub name: String,
     #[prost(string, repeated, tag = 3)]
     pub client_urls: Vec<String>,
+    /// Empty unless the member's address is its own to change.
+    #[prost(string, repeated, tag = 4)]
+    pub peer_urls: Vec<String>,
 }
 
 /// When and by which way a change came. It is stored with each record.

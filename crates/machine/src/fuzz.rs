@@ -14,8 +14,8 @@ use quorate_proto::{
 use quorate_store::{Folder, Store};
 
 use crate::{
-    Admission, AuthChange, Caller, Command, DiskReport, Found, Grant, Machine, Member, MemberChange, NewUser,
-    Operation, Publish, check_delete, check_put, check_txn, v2,
+    Admission, AuthChange, Caller, Command, DiskReport, Enlistment, Found, Grant, Machine, Member,
+    MemberChange, NewUser, Operation, Publish, check_delete, check_put, check_txn, v2,
 };
 
 const LEASE: i64 = 7;
@@ -75,9 +75,12 @@ pub fn commands() -> Vec<Command> {
             member: 1,
             name: "m1".into(),
             client_urls: vec!["http://[::1]:2379".into()],
+            peer_urls: Vec::new(),
         }),
         Operation::AddMember(Admission { member: learner, strict: false, most_learners: 1 }),
         Operation::PromoteMember(MemberChange { id: 3, strict: false }),
+        Operation::Enlist(Enlistment { member: Member { replaces: 3, ..member(4) }, size: 3 }),
+        Operation::PromoteMember(MemberChange { id: 4, strict: false }),
         Operation::RemoveMember(MemberChange { id: 2, strict: false }),
         Operation::GrantLease(Grant { id: LEASE, ttl_seconds: 60 }),
         Operation::GrantLease(Grant { id: 8, ttl_seconds: 5 }),

@@ -25,7 +25,8 @@ pub use auth::{
     Auth, AuthChange, AuthCommand, AuthExport, AuthImportError, AuthRefusal, Caller, NewPassword, NewUser,
 };
 pub use command::{
-    Admission, Command, DiskReport, Found, Grant, MemberChange, Operation, Origin, Outcome, Publish, Reply,
+    Admission, Command, DiskReport, Enlistment, Found, Grant, MemberChange, Operation, Origin, Outcome,
+    Publish, Reply,
 };
 pub use effects::{CopiedChange, Effects, Tables, TablesMark};
 pub use kv::{

@@ -260,6 +260,7 @@ impl Machine {
             }
             Operation::Publish(publish) => Arc::make_mut(&mut self.members).publish(publish).map(done),
             Operation::AddMember(admission) => Arc::make_mut(&mut self.members).add(admission).map(done),
+            Operation::Enlist(enlistment) => Arc::make_mut(&mut self.members).enlist(enlistment).map(done),
             Operation::RemoveMember(change) => Arc::make_mut(&mut self.members).remove(change).map(done),
             Operation::MoveMember(moved) => {
                 Arc::make_mut(&mut self.members).change_peer_urls(moved).map(done)

@@ -4,7 +4,7 @@ use std::fmt;
 
 use prost::Message;
 
-use crate::{Admission, Found, MemberChange, Publish, Refusal};
+use crate::{Admission, Enlistment, Found, MemberChange, Publish, Refusal, refusal::require};
 
 /// A member's public id. It stays the same when the member's disk is replaced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,6 +29,12 @@ pub struct Member {
     pub client_urls: Vec<String>,
     #[prost(bool, tag = 5)]
     pub is_learner: bool,
+    /// A learner that the leader promotes once it has caught up.
+    #[prost(bool, tag = 6)]
+    pub is_enlisted: bool,
+    /// The member that is removed when this one is promoted, or 0.
+    #[prost(fixed64, tag = 7)]
+    pub replaces: u64,
 }
 
 #[derive(Clone, PartialEq, Eq, Message)]
@@ -69,6 +75,16 @@ impl Members {
         self.list.iter().filter(|member| !member.is_learner)
     }
 
+    pub fn successor_of(&self, id: u64) -> Option<&Member> {
+        self.list.iter().find(|member| member.replaces == id)
+    }
+
+    /// Those that will vote once all who are enlisted have caught up.
+    pub fn staff(&self) -> impl Iterator<Item = &Member> {
+        let will_vote = |member: &&Member| !member.is_learner || member.is_enlisted;
+        self.list.iter().filter(will_vote).filter(|member| self.successor_of(member.id).is_none())
+    }
+
     /// The strict check: a lone member may grow, and otherwise a majority must have started.
     pub fn check_addition(&self, newcomer: &Member) -> Result<(), Refusal> {
         let is_free = newcomer.is_learner || self.voters().count() == 1;
@@ -92,21 +108,53 @@ impl Members {
         if strict {
             self.check_addition(&member)?;
         }
-        if self.get(MemberId(member.id)).is_some() || self.removed.contains(&member.id) {
-            return Err(Refusal::MemberExists);
-        }
+        require(!self.has_had(member.id), Refusal::MemberExists)?;
         self.check_urls(&member)?;
-        if member.is_learner && (self.list.len() - self.voters().count()) as u64 >= most_learners {
-            return Err(Refusal::TooManyLearners);
-        }
-        self.list.insert(self.list.partition_point(|other| other.id < member.id), member);
+        let learners = self.list.iter().filter(|other| other.is_learner && !other.is_enlisted);
+        require(!member.is_learner || (learners.count() as u64) < most_learners, Refusal::TooManyLearners)?;
+        self.insert(member);
         Ok(())
+    }
+
+    /// The checks are for askers that have decided at the same time.
+    pub(crate) fn enlist(&mut self, Enlistment { member, size }: Enlistment) -> Result<(), Refusal> {
+        require(member.id != 0 && !self.has_had(member.id), Refusal::MemberExists)?;
+        let has_place = match member.replaces {
+            0 => size == 0 || (self.staff().count() as u64) < size,
+            old => {
+                self.get(MemberId(old)).is_some_and(|old| !old.is_enlisted)
+                    && self.successor_of(old).is_none()
+            }
+        };
+        let is_namesake =
+            |other: &Member| other.has_started() && other.name == member.name && other.id != member.replaces;
+        require(has_place && !self.list.iter().any(is_namesake), Refusal::PlaceTaken)?;
+        // Replicas pass their addresses on to each other, and are told apart by their ids.
+        if size == 0 {
+            self.check_urls(&member)?;
+        }
+        self.insert(Member { is_learner: true, is_enlisted: true, ..member });
+        Ok(())
+    }
+
+    /// Now or ever.
+    pub fn has_had(&self, id: u64) -> bool {
+        self.get(MemberId(id)).is_some() || self.removed.contains(&id)
+    }
+
+    fn insert(&mut self, member: Member) {
+        self.list.insert(self.list.partition_point(|other| other.id < member.id), member);
+    }
+
+    fn strike_off(&mut self, id: u64) {
+        self.list.retain(|member| member.id != id);
+        self.list.iter_mut().filter(|member| member.replaces == id).for_each(|member| member.replaces = 0);
+        self.removed.push(id);
     }
 
     pub(crate) fn remove(&mut self, MemberChange { id, strict }: MemberChange) -> Result<(), Refusal> {
         self.check_removal(MemberId(id), strict)?;
-        self.list.retain(|member| member.id != id);
-        self.removed.push(id);
+        self.strike_off(id);
         Ok(())
     }
 
@@ -126,7 +174,11 @@ impl Members {
                 self.list.iter().filter(|member| !member.is_learner || member.id == id),
             )?;
         }
-        self.get_mut(id)?.is_learner = false;
+        let member = self.get_mut(id)?;
+        (member.is_learner, member.is_enlisted) = (false, false);
+        if let old @ 1.. = member.replaces {
+            self.strike_off(old);
+        }
         Ok(())
     }
 
@@ -139,6 +191,9 @@ impl Members {
     pub(crate) fn publish(&mut self, publish: Publish) -> Result<(), Refusal> {
         let member = self.get_mut(publish.member)?;
         (member.name, member.client_urls) = (publish.name, publish.client_urls);
+        if !publish.peer_urls.is_empty() {
+            member.peer_urls = publish.peer_urls;
+        }
         Ok(())
     }
 }

@@ -41,6 +41,8 @@ pub enum Refusal {
     NotLearner,
     #[error("etcdserver: too many learner members in cluster")]
     TooManyLearners,
+    #[error("quorate: another member has just taken that name or place; try again")]
+    PlaceTaken,
     #[error("etcdserver: mvcc: database space exceeded")]
     NoSpace,
     #[error("etcdserver: corrupt cluster")]

@@ -23,7 +23,7 @@ const HIGHEST_COUNT: u64 = 1 << 62;
 #[derive(Clone, PartialEq, Message)]
 pub struct Step {
     /// `None` where a newer release wrote a move that this one does not know.
-    #[prost(oneof = "Move", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15")]
+    #[prost(oneof = "Move", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
     pub r#move: Option<Move>,
     /// Where it is given, the step counts only in that turn.
     #[prost(uint64, optional, tag = 100)]
@@ -69,6 +69,9 @@ pub enum Move {
     /// On a source, or on another of its standbys, by the successor's epoch.
     #[prost(uint64, tag = 15)]
     GiveWay(u64),
+    /// The cluster has lost a majority, and with it perhaps its last writes.
+    #[prost(message, tag = 16)]
+    Recover(()),
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -152,6 +155,7 @@ impl Machine {
             Move::Fence(token) => return Ok(self.fence(token)),
             Move::Unfence(token) => self.unfence(token),
             Move::GiveWay(epoch) => return Ok(self.give_way(epoch)),
+            Move::Recover(()) => self.recover(is_standby),
             _ => return Ok(Err(Refusal::OutOfTurn)),
         }
         Ok(Ok(()))
@@ -255,6 +259,15 @@ impl Machine {
             is_announced: false,
         });
         Ok(())
+    }
+
+    /// A standby's revisions are its source's, which brings back what was lost.
+    fn recover(&mut self, is_standby: bool) {
+        self.edit_lineage().term_offset += UNSEEN_TERMS;
+        if !is_standby {
+            self.leases.restart_all();
+            self.jump_to(revision_after_loss(self.store.view().revision(), self.unix_ms));
+        }
     }
 
     fn fence(&mut self, token: u64) -> Result<(), Refusal> {

@@ -36,6 +36,15 @@ const BAD_ESCAPE: &str = "URL escapes must be % and two hex digits, and spell UT
 const NO_SOCKET: &str = "URL must name a socket file";
 
 impl Endpoint {
+    pub fn at(is_tls: bool, address: std::net::SocketAddr) -> Self {
+        let text = format!(
+            "{}://{}",
+            if is_tls { "https" } else { "http" },
+            std::net::SocketAddr::new(address.ip(), address.port())
+        );
+        Self { text, host: address.ip().to_string(), port: Some(address.port()), socket_path: None, is_tls }
+    }
+
     pub fn is_tls(&self) -> bool {
         self.is_tls
     }

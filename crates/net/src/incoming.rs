@@ -54,6 +54,11 @@ pub struct Incoming {
 }
 
 impl Incoming {
+    /// For passing its bytes on as they are, TLS and all.
+    pub fn unsecured(self) -> Self {
+        Self { security: Security::Plain, ..self }
+    }
+
     /// Ties the socket to the calling runtime and completes any TLS handshake. Logs its own failure.
     pub async fn establish(self) -> io::Result<Connection> {
         let remote_address = self.remote_address;

@@ -1,16 +1,16 @@
 //! From the flags of backup and standby to the threads that do that work while this member leads.
 
-use std::{convert::Infallible, fs, io, path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{convert::Infallible, io, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use quorate_backup::{Backup, Key, Policy, Vault};
-use quorate_client::{Access, Login};
+use quorate_client::Access;
 use quorate_cluster::Node;
 use quorate_config::Config;
 use quorate_net::Dialer;
 use quorate_standby::{Source, Standby};
 use tokio::time::timeout;
 
-use crate::{Failure, workers};
+use crate::{Failure, auth::login, workers};
 
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
@@ -66,13 +66,7 @@ fn source(flags: &quorate_config::Standby) -> Result<Option<Source>, Failure> {
     if flags.source_urls.is_empty() {
         return Ok(None);
     }
-    let login = |path: &PathBuf| match fs::read_to_string(path) {
-        Ok(text) => {
-            Ok(Login { user: flags.user.clone(), password: text.trim_end_matches(['\r', '\n']).into() })
-        }
-        Err(error) => Err(format!("--standby-password-file {path:?} cannot be read: {error}")),
-    };
-    let login = flags.password_file.as_ref().map(login).transpose()?;
+    let login = login("standby", &flags.user, flags.password_file.as_deref())?;
     let access = Access { dialer: Dialer::for_client(flags.tls.clone())?, login };
     Ok(Some(Source { urls: flags.source_urls.clone(), access }))
 }

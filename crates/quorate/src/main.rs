@@ -3,6 +3,7 @@
 mod auth;
 mod commands;
 mod duties;
+mod entry;
 mod logging;
 mod member;
 mod signals;
@@ -20,7 +21,7 @@ use clap::Parser;
 use quorate_api::{ETCD_VERSION, QUORATE_VERSION};
 use quorate_config::Invocation;
 
-use self::commands::{backup, dev, gateway, promote, restore, status};
+use self::commands::{backup, dev, gateway, members, promote, recover, restore, status};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -37,6 +38,11 @@ enum Command {
     Gateway(gateway::Options),
     /// Show a cluster's role, and how far its standby and its backup are
     Status(status::Options),
+    /// Replace or remove a member, by name
+    #[command(subcommand)]
+    Member(members::Command),
+    /// Go on from the most advanced survivor, after a majority is lost for good
+    Recover(recover::Options),
     /// Make a standby take over from its source
     Promote(promote::Options),
     /// List or verify what --backup-to has shipped
@@ -55,6 +61,8 @@ fn main() -> ExitCode {
             Command::Dev(options) => run(dev::run(options)),
             Command::Gateway(options) => run(gateway::run(options)),
             Command::Status(options) => run(status::run(options)),
+            Command::Member(command) => run(members::run(command)),
+            Command::Recover(options) => run(recover::run(options)),
             Command::Promote(options) => run(promote::run(options)),
             Command::Backup(command) => run(backup::run(command)),
             Command::Restore(options) => run(restore::run(options)),
@@ -68,7 +76,7 @@ fn main() -> ExitCode {
             print(&format!("etcd Version: {ETCD_VERSION}\nquorate Version: {QUORATE_VERSION}\n"))
         }
         Ok(Invocation::Help) => print(&format!(
-            "{}\n`quorate help` lists the commands: dev, gateway, status, promote, backup and restore.\n",
+            "{}\n`quorate help` lists the commands: dev, gateway, status, member, recover, promote, backup and restore.\n",
             quorate_config::help()
         )),
         Err(error) => fail(&error, error.exit_code()),

@@ -1,7 +1,8 @@
 //! One member, from its flags to its exit.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
+use futures_util::FutureExt;
 use quorate_api::{Authenticator, ETCD_VERSION, Options, QUORATE_VERSION, Shared, Surface};
 use quorate_archive::find_seed;
 use quorate_cluster::{AutoCompaction, InitialCluster, Node, Restoration, Settings};
@@ -10,24 +11,36 @@ use quorate_disk::{Dir, Syncs};
 use quorate_net::{Dialer, Endpoint, Listener, Role, Tls};
 use quorate_runtime::blocking;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use crate::{Failure, auth, duties::Duties, logging, signals, systemd, workers::Workers};
+use crate::{
+    Failure, auth,
+    duties::Duties,
+    entry::{self, Forwarder, TunnelExit},
+    logging, signals, systemd,
+    workers::Workers,
+};
 
 /// Clients wait this long, at most, for a starting member to find its leader. Otherwise those that require
 /// a leader would be turned away at every restart.
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
 const SCRUB_INTERVAL: Duration = Duration::from_secs(6 * 60 * 60);
+/// Within Kubernetes' usual grace period.
+const RETIREMENT_TIME: Duration = Duration::from_secs(25);
 const HANDOVER_TIME: Duration = Duration::from_millis(600);
 const STOP_TIME: Duration = Duration::from_millis(800);
 
-pub async fn run(config: Config) -> Result<(), Failure> {
+pub async fn run(mut config: Config) -> Result<(), Failure> {
     let mut terminated = std::pin::pin!(signals::termination()?);
     logging::start(&config)?;
     info!(name = config.name, version = QUORATE_VERSION, etcd_version = ETCD_VERSION, "starting quorate");
     config.notices.iter().for_each(|notice| warn!("{notice}"));
     allow_many_files();
+    tokio::select! {
+        () = entry::fill_in_address(&mut config) => {}
+        () = &mut terminated => return Ok(()),
+    }
     let (authenticator, duties) = (auth::authenticator(&config)?, Duties::prepare(&config)?);
 
     let syncs = if config.unsafe_no_fsync { Syncs::Off } else { Syncs::On };
@@ -43,14 +56,18 @@ pub async fn run(config: Config) -> Result<(), Failure> {
     let peer_tls = Tls::load(&config.peer_tls, Role::Peer, &certificates, &config.listen_peer_urls)?;
     let bind = |urls: &[Endpoint], tls: &Option<Tls>| Listener::bind(urls, tls.as_ref(), config.socket);
     let peer_ports = bind(&config.listen_peer_urls, &peer_tls)?;
-    let client_ports = bind(&config.listen_client_urls, &client_tls)?;
-    let http_ports = bind(&config.listen_client_http_urls, &client_tls)?;
-    let probe_ports = bind(&config.listen_metrics_urls, &client_tls)?;
+    let mut client_ports = bind(&config.listen_client_urls, &client_tls)?;
+    let mut http_ports = bind(&config.listen_client_http_urls, &client_tls)?;
+    let mut probe_ports = bind(&config.listen_metrics_urls, &client_tls)?;
 
-    let settings = cluster_settings(&config, data_dir, wal_dir, Dialer::new(peer_tls));
+    let settings = cluster_settings(&config, data_dir, wal_dir, Dialer::new(peer_tls.clone()));
+    let serving = settings.discovery.as_ref().map(|discovery| discovery.serving.subscribe());
+    let all_ports = client_ports.iter().chain(&http_ports).chain(&probe_ports);
+    let tunnel_exit = serving.is_some().then(|| TunnelExit::start(all_ports)).transpose()?;
+    let mut forwarder = Forwarder::new(serving, settings.dialer.clone());
     let start = async {
         let most_learners = config.max_learners as u64;
-        let settings = match Restoration::find_seed(&settings)? {
+        let mut settings = match Restoration::find_seed(&settings)? {
             None => {
                 blocking(move || {
                     find_seed(&settings, most_learners).map(|seed| Settings { seed, ..settings })
@@ -59,10 +76,12 @@ pub async fn run(config: Config) -> Result<(), Failure> {
             }
             seed => Settings { seed, ..settings },
         };
+        entry::join(&config, &mut settings, client_tls.or(peer_tls)).await?;
         Ok::<_, Failure>(Node::start(settings, peer_ports).await?)
     };
     let node = tokio::select! {
         started = start => started?,
+        never = forwarder.forward(client_ports.iter_mut().chain(&mut http_ports).chain(&mut probe_ports).collect()) => match never {},
         () = &mut terminated => return Ok(()),
     };
     if let V2::Forbidden(stage) = &config.v2
@@ -77,14 +96,19 @@ pub async fn run(config: Config) -> Result<(), Failure> {
     }
     let shared = Shared::new(node.clone(), api_options(&config, authenticator));
     let visited = node.clone();
-    node.receive_visitors(move |visitor| quorate_api::serve_peer_pages(visited.clone(), visitor));
+    node.receive_visitors(move |visitor| match tunnel_exit.clone().filter(|exit| exit.is_for(&visitor)) {
+        Some(exit) => exit.receive(visitor).left_future(),
+        None => quorate_api::serve_peer_pages(visited.clone(), visitor).right_future(),
+    });
     let mut workers = Workers::start(&shared)?;
     let serve = async {
         workers.accept_from(probe_ports, Surface::Probes);
         tokio::select! {
             () = node.ready() => {}
             () = sleep((3 * config.election_timeout).min(LONGEST_HOLD)), if node.has_served_before() => {}
+            never = forwarder.forward(client_ports.iter_mut().chain(&mut http_ports).collect()) => match never {},
         }
+        forwarder.close();
         let addresses: Vec<String> = client_ports.iter().map(Listener::address).collect();
         workers.accept_from(
             client_ports,
@@ -98,14 +122,20 @@ pub async fn run(config: Config) -> Result<(), Failure> {
         }
         std::future::pending().await
     };
+    let is_stopping = Cell::new(false);
+    let retired = async {
+        terminated.await;
+        is_stopping.set(true);
+        timeout(RETIREMENT_TIME, node.retire()).await.ok();
+    };
     tokio::select! {
         () = serve => {}
         Err(error) = duties.run(&node) => return Err(format!("cannot start a thread: {error}").into()),
-        error = node.halted() => match error.is_removal() {
+        error = node.halted() => match error.is_removal() || (error.wants_restart() && is_stopping.get()) {
             true => warn!("{error}"),
             false => return Err(error.into()),
         },
-        () = terminated => {}
+        () = retired => {}
     }
 
     info!("stopping");
@@ -136,6 +166,7 @@ fn cluster_settings(config: &Config, data_dir: Dir, wal_dir: Dir, dialer: Dialer
         client_urls: config.advertise_client_urls.clone(),
         initial_cluster: members.map(|members| InitialCluster { members, token, existing }),
         seed: None,
+        discovery: entry::discovery(config),
         dialer,
         heartbeat_interval: config.heartbeat_interval,
         election_timeout: config.election_timeout,

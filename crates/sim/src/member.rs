@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use quorate_api::{Api, Authenticator, Limits, Options, Shared, Surface};
-use quorate_cluster::{Error, InitialCluster, Node, Settings};
+use quorate_cluster::{Discovery, Error, InitialCluster, Node, Settings};
 use quorate_credentials::{SimpleTokens, Tokens};
 use quorate_disk::Dir;
 use quorate_net::{Endpoint, Port};
@@ -23,11 +23,16 @@ pub struct Tuning {
     pub longest_disk_delay: Duration,
 }
 
-/// A member's `--initial-*` flags.
-#[derive(Clone)]
+/// Which hosts the DNS names just now, if it answers.
+pub type Dns = Arc<dyn Fn() -> Option<Vec<Address>> + Send + Sync>;
+
+/// How a member is told to find its cluster.
+#[derive(Clone, Default)]
 pub struct Flags {
     pub initial_cluster: Vec<Address>,
     pub existing: bool,
+    /// With the cluster's size.
+    pub discovery: Option<(Dns, usize)>,
 }
 
 pub struct Member {
@@ -85,6 +90,16 @@ impl Member {
                 existing: self.flags.existing,
             }),
             seed: None,
+            discovery: self.flags.discovery.clone().map(|(dns, size)| Discovery {
+                name: "simulated".into(),
+                size,
+                lookup: Box::new(move || {
+                    let urls =
+                        dns().map(|hosts| hosts.into_iter().map(|host| url(host, PEER_PORT)).collect());
+                    Box::pin(std::future::ready(urls.ok_or_else(|| "no answer".into())))
+                }),
+                serving: Default::default(),
+            }),
             dialer: self.network.dialer(self.host),
             heartbeat_interval: self.tuning.election_timeout / 10,
             election_timeout: self.tuning.election_timeout,

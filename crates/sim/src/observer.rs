@@ -93,7 +93,8 @@ impl Observer {
             let first = *self.leaders.entry(leadership.term).or_insert(leader);
             assert!(leader == first, "TwoLeaders: {first} and {leader} in term {}", leadership.term);
         }
-        if state.members.birth == 0 {
+        // A replica that founds has a birth before it has a leader, and may never get one.
+        if state.members.birth == 0 || index <= 1 {
             return;
         }
         self.birth = if self.birth == 0 { state.members.birth } else { self.birth };

@@ -27,8 +27,11 @@ impl World {
             self.ask(MemberAddRequest { peer_ur_ls: vec![url(address, PEER_PORT)], is_learner: as_learner })
                 .await;
         }
-        let host = self
-            .add_host(Flags { initial_cluster: [self.addresses(), vec![address]].concat(), existing: true });
+        let host = self.add_host(Flags {
+            initial_cluster: [self.addresses(), vec![address]].concat(),
+            existing: true,
+            discovery: None,
+        });
         host.start();
         while let Some(learner) = self.record_of(address).await.filter(|member| member.is_learner) {
             self.ask(MemberPromoteRequest { id: learner.id }).await;

@@ -59,7 +59,7 @@ impl World {
         let world =
             Self { network: Network::new(tuning.longest_network_delay), tuning, hosts: Arc::default() };
         for _ in 0..founders {
-            world.add_host(Flags { initial_cluster: (0..founders).collect(), existing: false });
+            world.add_host(Flags { initial_cluster: (0..founders).collect(), ..Flags::default() });
         }
         world
     }

@@ -23,7 +23,7 @@ const NOT_IN_SYNC: Status = Status::fixed(
 );
 
 fn to_wire(member: &quorate_machine::Member) -> Member {
-    let quorate_machine::Member { id, name, peer_urls, client_urls, is_learner } = member.clone();
+    let quorate_machine::Member { id, name, peer_urls, client_urls, is_learner, .. } = member.clone();
     Member { id, name, peer_ur_ls: peer_urls, client_ur_ls: client_urls, is_learner }
 }
 
@@ -33,7 +33,7 @@ fn listing(call: &Call) -> (Option<ResponseHeader>, Vec<Member>) {
 }
 
 /// In the spelling and order by which a starting member finds its own record.
-fn canonical(urls: &[String]) -> Result<Vec<String>, Status> {
+pub(super) fn canonical(urls: &[String]) -> Result<Vec<String>, Status> {
     let parsed = urls.iter().map(|url| url.trim().parse::<Endpoint>().map(|url| url.to_string()));
     let mut urls: Vec<String> = parsed.collect::<Result<_, _>>().map_err(|_| BAD_URLS)?;
     urls.sort();
@@ -108,9 +108,7 @@ pub(crate) async fn remove_member(call: &Call, id: MemberId) -> Result<(), Statu
     let (members, strict) = (call.api.node.state().members, call.api.options.strict_reconfig);
     if strict && members.voters().any(|voter| voter.id == id.0) {
         members.check_removal(id, strict)?;
-        // Removing a member that is down can only help.
-        let reachable = reachable_voters(call, &members).await;
-        if reachable.contains(&id) && !is_majority(reachable.len() - 1, members.voters().count() - 1) {
+        if is_needed_for_quorum(call, &members, id).await {
             return Err(UNHEALTHY);
         }
     }
@@ -121,6 +119,12 @@ pub(crate) async fn remove_member(call: &Call, id: MemberId) -> Result<(), Statu
 pub(crate) async fn update_member(call: &Call, id: MemberId, peer_urls: &[String]) -> Result<(), Status> {
     let moved = quorate_machine::Member { id: id.0, peer_urls: canonical(peer_urls)?, ..Default::default() };
     call.write(Operation::MoveMember(moved)).await.map(drop)
+}
+
+/// Removing a member that is down can only help.
+pub(super) async fn is_needed_for_quorum(call: &Call, members: &Members, id: MemberId) -> bool {
+    let reachable = reachable_voters(call, members).await;
+    reachable.contains(&id) && !is_majority(reachable.len() - 1, members.voters().count() - 1)
 }
 
 async fn reachable_voters(call: &Call, members: &Members) -> Vec<MemberId> {

@@ -9,6 +9,7 @@ mod health;
 mod kv;
 mod lease;
 mod maintenance;
+mod roster;
 mod succession;
 mod txn_weight;
 mod watch;
@@ -72,8 +73,10 @@ impl Method {
 
     /// A learner serves ranges only if they are serializable.
     pub(crate) fn is_served_by_learners(&self) -> bool {
-        matches!(self.name, "Range" | "RangeStream" | "Status" | "Snapshot" | "Standing" | "Report")
-            || self.service == "grpc.health.v1.Health"
+        matches!(
+            self.name,
+            "Range" | "RangeStream" | "Status" | "Snapshot" | "Standing" | "Report" | "Survey" | "Recover"
+        ) || self.service == "grpc.health.v1.Health"
     }
 }
 
@@ -181,6 +184,13 @@ pub(crate) static METHODS: &[Method] = methods! {
         "Leader" "Leader" ["election/leader"] Keys => unary!(concurrency::election::leader),
         "Observe" "Leader" ["election/observe"] Keys => server_stream!(concurrency::election::observe),
         "Resign" "Resign" ["election/resign"] Keys => unary!(concurrency::election::resign),
+    }
+    "Roster" in "quoratepb" {
+        "Join" "Join" [] Root => unary!(roster::join),
+        "Replace" "Replace" [] Root => unary!(roster::replace),
+        "Dismiss" "Dismiss" [] Root => unary!(roster::dismiss),
+        "Survey" "Survey" [] Root => unary!(roster::survey),
+        "Recover" "Recover" [] Root => unary!(roster::recover),
     }
     "Succession" in "quoratepb" {
         "Standing" "Standing" [] Anyone => unary!(succession::standing),

@@ -105,7 +105,14 @@ impl Attributes {
 pub(super) fn member_of(id: u64, record: &Value) -> Option<Member> {
     let (Attributes { name, client_urls }, peer_urls) =
         (Attributes::of(record)?, sorted_urls(&record["peerURLs"])?);
-    (id != 0).then_some(Member { id, name, peer_urls, client_urls, is_learner: record["isLearner"] == true })
+    (id != 0).then_some(Member {
+        id,
+        name,
+        peer_urls,
+        client_urls,
+        is_learner: record["isLearner"] == true,
+        ..Member::default()
+    })
 }
 
 pub(super) fn hex(id: &str) -> Option<u64> {

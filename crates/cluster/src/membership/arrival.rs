@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout_at},
 };
 
-use super::{census::greet_all, founding::of_another_cluster};
+use super::{census::greet_all, founding::of_another_cluster, yield_to_recovered};
 use crate::{
     Client, Error,
     identity::Identity,
@@ -27,7 +27,7 @@ pub(crate) async fn arrive(core: Arc<Core>, client: Client, ready: watch::Sender
         let mut leadership = core.leadership.clone();
         tokio::select! {
             _ = leadership.wait_for(|now| now.leader.is_some()) => {}
-            () = halt_among_strangers(&core) => return,
+            () = halt_among_strangers(&core), if core.settings.discovery.is_none() => return,
         }
         while !announce(&core, &client).await {
             sleep(core.settings.retry_interval() / 5).await;
@@ -72,7 +72,7 @@ fn is_seated(core: &Core) -> bool {
     let (raft_id, members) = (core.identity.raft_id, core.replica.published().state.members.clone());
     match members.get(core.identity.member()) {
         None => false,
-        Some(me) if me.is_learner => seats.membership().get_node(&raft_id).is_some(),
+        Some(me) if me.is_learner && !me.is_enlisted => seats.membership().get_node(&raft_id).is_some(),
         Some(_) => core.votes(),
     }
 }
@@ -112,6 +112,7 @@ async fn halt_among_strangers(core: &Core) {
         sleep(started.elapsed().clamp(core.settings.retry_interval(), core.settings.request_timeout())).await;
         let (ours, others) = (core.hello(), others(core));
         let answers = greet_all(&core.settings, &ours, others.iter()).await;
+        answers.iter().flatten().for_each(|theirs| yield_to_recovered(core, theirs));
         let strangers: Vec<Mismatch> = answers
             .iter()
             .flatten()
@@ -142,10 +143,14 @@ async fn announce(core: &Core, client: &Client) -> bool {
         }
     }
     let (name, client_urls) = (core.settings.name.clone(), to_strings(&core.settings.client_urls));
-    let listed = state
-        .members
-        .get(core.identity.member())
-        .is_some_and(|me| me.name == name && me.client_urls == client_urls);
-    let publish = Operation::Publish(Publish { member: core.identity.member_id, name, client_urls });
+    let peer_urls =
+        if core.settings.discovery.is_some() { to_strings(&core.settings.peer_urls) } else { Vec::new() };
+    let listed = state.members.get(core.identity.member()).is_some_and(|me| {
+        me.name == name
+            && me.client_urls == client_urls
+            && (peer_urls.is_empty() || me.peer_urls == peer_urls)
+    });
+    let publish =
+        Operation::Publish(Publish { member: core.identity.member_id, name, client_urls, peer_urls });
     (listed || client.write(publish).await.is_ok_and(|outcome| outcome.result.is_ok())) && is_seated(core)
 }

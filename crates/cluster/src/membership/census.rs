@@ -4,6 +4,7 @@ use std::io;
 
 use futures_util::future::join_all;
 use quorate_machine::Member;
+use quorate_net::Dialer;
 use quorate_planted::planted;
 use quorate_runtime::random_id;
 
@@ -31,6 +32,11 @@ pub(super) async fn greet_all<'a>(
     };
     let asked: Vec<_> = members.map(ask).collect();
     join_all(asked).await
+}
+
+/// Whether a member takes a connection to this peer URL, with the credentials of `dialer`.
+pub async fn check_peer_port(dialer: &Dialer, url: &str) -> io::Result<()> {
+    greet(dialer, url, Hello::default()).await.map(drop)
 }
 
 #[derive(Default)]
@@ -63,7 +69,7 @@ impl Census {
                 }
             }
         }
-        census.callers = host.callers_within(settings.listening_time());
+        census.callers = host.callers.within(settings.listening_time());
         census.callers.retain(|theirs| theirs.cluster_id == cluster_id);
         census
     }
@@ -81,7 +87,7 @@ impl Census {
 
 impl Hello {
     /// Like [`Hello::admit`], for a member that has never had a disk in this cluster.
-    pub(super) fn seat(&self, member: &Member, flags: &Identity) -> Identity {
+    pub(crate) fn seat(&self, member: &Member, flags: &Identity) -> Identity {
         let identity = self.admit(member.id, flags);
         // Until there has been a leader, only the seats that a sole founder has laid out can elect one.
         let takes_first_seat = !self.founded && !member.is_learner;
@@ -100,6 +106,7 @@ impl Hello {
             restored_from: self.restored_from,
             flags_cluster_id: flags.flags_cluster_id,
             token: flags.token.clone(),
+            former_births: self.former_births.clone(),
             ..Identity::default()
         }
     }

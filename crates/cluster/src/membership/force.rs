@@ -1,9 +1,9 @@
-//! `--force-new-cluster`: carrying on alone with whatever this member's disk holds.
+//! `--force-new-cluster` and `quorate recover`: carrying on alone with whatever this member's disk holds.
 
 use prost::Message;
 use quorate_disk::Fault;
-use quorate_machine::{Command, Found, Member, Operation};
-use quorate_runtime::random_id;
+use quorate_machine::{Command, Found, Member, Move, Operation};
+use quorate_runtime::{random_id, unix_time};
 use quorate_wal::{Entry, Position, Record, Vote, Wal};
 use tracing::warn;
 
@@ -19,19 +19,38 @@ use crate::{
 ///
 /// Entries that were not known to be committed are kept: others may have acknowledged them. The cluster gets
 /// a new birth id, so that the old members, should they return, cannot overwrite this one's log.
+///
+/// A recovery also moves the revision on, and keeps the others enlisted, so that they can come back by themselves.
 pub(crate) fn force_new_cluster(
     settings: &Settings,
     identity: &mut Identity,
     wal: &mut Wal,
+    is_recovery: bool,
 ) -> Result<Position, Fault> {
-    warn!("--force-new-cluster: dropping all other members; take the flag off before adding new ones");
     let me = Member {
         id: identity.member_id,
         name: settings.name.clone(),
         peer_urls: to_strings(&settings.peer_urls),
         ..Member::default()
     };
-    (identity.birth, identity.members) = (random_id(), vec![me.clone()]);
+    let mut members = vec![me.clone()];
+    if is_recovery {
+        warn!(
+            "recovering the cluster from this member's data; the others lose their votes until they have caught up"
+        );
+        let others =
+            identity.known_members().iter().filter(|other| other.id != me.id && other.name != me.name);
+        members.extend(others.map(|other| Member {
+            is_learner: true,
+            is_enlisted: other.is_enlisted || !other.is_learner,
+            replaces: 0,
+            ..other.clone()
+        }));
+        identity.former_births.push(identity.birth);
+    } else {
+        warn!("--force-new-cluster: dropping all other members; take the flag off before adding new ones");
+    }
+    (identity.birth, identity.members) = (random_id(), members.clone());
     (identity.latest_members, identity.founded_alone) = (Vec::new(), false);
     identity.save(settings)?;
 
@@ -41,11 +60,12 @@ pub(crate) fn force_new_cluster(
     let seated = Position { term, index: last.map_or(0, |last| last.index + 1) };
     let listed = Position { term, index: seated.index + 1 };
 
-    let refound =
-        Command::from(Operation::Refound(Found { birth: identity.birth, members: vec![me.clone()] }));
-    let batch =
-        Batch { session: 0, number: 1, member: me.id, commands: vec![refound.encode_to_vec().into()] };
-    let round = Round { leader: me.id, batches: vec![batch.encode_to_vec().into()], ..Round::default() };
+    let refound = Operation::Refound(Found { birth: identity.birth, members });
+    let operations = [refound].into_iter().chain(is_recovery.then(|| Move::Recover(()).into()));
+    let commands = operations.map(|operation| Command::from(operation).encode_to_vec().into()).collect();
+    let batch = Batch { session: 0, number: 1, member: me.id, commands };
+    let (batches, unix_ms) = (vec![batch.encode_to_vec().into()], unix_time().as_millis() as u64);
+    let round = Round { leader: me.id, batches, unix_ms, ..Round::default() };
     let records = [
         Record::Vote(Vote { term, candidate: identity.raft_id, elected: true }),
         Record::Entry(Entry { position: seated, payload: sole_seating(identity.raft_id, &me) }),

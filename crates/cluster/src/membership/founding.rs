@@ -29,7 +29,11 @@ pub(crate) fn hello_while_starting(settings: &Settings, stored: Option<&Identity
             ..hello_while_starting(settings, None)
         };
     }
-    let founding = settings.initial_cluster.as_ref().ok().filter(|flags| !flags.existing);
+    let founding = settings
+        .initial_cluster
+        .as_ref()
+        .ok()
+        .filter(|flags| !flags.existing && settings.discovery.is_none());
     Hello {
         cluster_id: match &settings.seed {
             Some(seed) => seed.cluster_id,
@@ -37,6 +41,7 @@ pub(crate) fn hello_while_starting(settings: &Settings, stored: Option<&Identity
         },
         restored_from: settings.seed_digest(),
         peer_urls: to_strings(&settings.peer_urls),
+        flock: settings.flock(),
         ..Hello::default()
     }
 }
@@ -141,6 +146,10 @@ pub(crate) fn check_folder(
     identity: &Identity,
     current: &[Member],
 ) -> Result<(), Error> {
+    // Replicas pass their names and addresses on to each other.
+    if settings.discovery.is_some() {
+        return Ok(());
+    }
     let (advertised, members) =
         (to_strings(&settings.peer_urls), if current.is_empty() { &identity.members } else { current });
     let is_described = |member: &Member| member.name == settings.name || member.peer_urls == advertised;

@@ -5,7 +5,7 @@ use sha1::{Digest, Sha1};
 
 use crate::{InitialCluster, settings::to_strings};
 
-fn hash(bytes: &[u8]) -> u64 {
+pub(crate) fn hash(bytes: &[u8]) -> u64 {
     Sha1::digest(bytes).iter().take(8).fold(0, |id, byte| id << 8 | u64::from(*byte))
 }
 

@@ -47,7 +47,7 @@ pub(crate) struct Links {
 pub(crate) struct Link {
     pub(super) local: Arc<Local>,
     pub(crate) member: MemberId,
-    /// Tried after the URLs of the member's record, which may be missing or old while this member lags.
+    /// Tried beside the URLs of the member's record, which may be missing or old while this member lags.
     suggested_urls: Mutex<Vec<String>>,
     outbox: mpsc::Sender<Outgoing>,
     connected: AtomicBool,
@@ -68,8 +68,12 @@ impl Links {
     pub(crate) fn new(local: Arc<Local>) -> Self {
         let links =
             Self { local, runtime: Spawner::current(), appends: Arc::default(), links: Mutex::default() };
-        let others =
-            links.local.identity.members.iter().filter(|member| member.id != links.local.identity.member_id);
+        let others = links
+            .local
+            .identity
+            .known_members()
+            .iter()
+            .filter(|member| member.id != links.local.identity.member_id);
         others.for_each(|member| links.suggest(MemberId(member.id), &member.peer_urls));
         links
     }
@@ -145,7 +149,9 @@ impl Link {
         let mut urls = members.get(self.member).map(|member| member.peer_urls.clone()).unwrap_or_default();
         let others: Vec<String> =
             self.suggested_urls.lock().iter().filter(|url| !urls.contains(url)).cloned().collect();
-        urls.extend(others);
+        // A replica says where it is itself, and its old address may swallow a call for seconds.
+        let at = if self.local.settings.discovery.is_some() { 0 } else { urls.len() };
+        urls.splice(at..at, others);
         let mut failure = io::Error::other("its address is not known");
         for url in urls {
             let ours = self.local.hello();

@@ -18,5 +18,5 @@ pub(crate) use handshake::{Mismatch, SILENT, answers_http, greet};
 pub(crate) use hashes::{HashQuery, Hashed};
 pub(crate) use link::{Link, Links};
 pub use server::Visitor;
-pub(crate) use server::{Host, serve};
+pub(crate) use server::{Callers, Host, serve};
 pub(crate) use snapshot::send_snapshot;

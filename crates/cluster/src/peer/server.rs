@@ -26,7 +26,13 @@ use super::{
     snapshot::receive_snapshot,
     wire::{Body, Frame, Hello},
 };
-use crate::{membership::Heir, node::Core, repair};
+use crate::{
+    discovery::Seeker,
+    membership::{self, Heir},
+    node::Core,
+    repair,
+    settings::to_strings,
+};
 
 const MOST_CALLS_AT_ONCE: usize = 256;
 /// Connections that have not shown a member's greeting, of which a flood must not use up the descriptors.
@@ -40,8 +46,29 @@ pub type Visitor = BufReader<Connection>;
 pub(crate) struct Host {
     hello_while_starting: Mutex<Hello>,
     pub(crate) core: OnceLock<Arc<Core>>,
-    /// The latest greeting of each running member, or heir to etcd, that called before then.
-    callers: Mutex<BTreeMap<u64, (Instant, Hello)>>,
+    /// The running members, seekers and heirs to etcd that have called before then.
+    pub(crate) callers: Callers,
+}
+
+/// The latest greeting of each.
+#[derive(Default)]
+pub(crate) struct Callers(Mutex<BTreeMap<u64, (Instant, Hello)>>);
+
+impl Callers {
+    pub(crate) fn within(&self, span: Duration) -> Vec<Hello> {
+        let mut callers = self.0.lock();
+        callers.retain(|_, (called, _)| called.elapsed() < span);
+        callers.values().map(|(_, theirs)| theirs.clone()).collect()
+    }
+
+    fn note(&self, theirs: Hello) {
+        let seeker = theirs.seeker.as_ref().map(|seeker| seeker.rank);
+        let id = seeker.or(theirs.heir.map(|heir| heir.member_id)).unwrap_or(theirs.member_id);
+        let mut callers = self.0.lock();
+        if callers.len() < MOST_CALLERS || callers.contains_key(&id) {
+            callers.insert(id, (Instant::now(), theirs));
+        }
+    }
 }
 
 impl Host {
@@ -49,7 +76,7 @@ impl Host {
         Self {
             hello_while_starting: hello_while_starting.into(),
             core: OnceLock::new(),
-            callers: Mutex::default(),
+            callers: Callers::default(),
         }
     }
 
@@ -61,20 +88,12 @@ impl Host {
         self.hello_while_starting.lock().heir = heir;
     }
 
-    pub(crate) fn callers_within(&self, span: Duration) -> Vec<Hello> {
-        let mut callers = self.callers.lock();
-        callers.retain(|_, (called, _)| called.elapsed() < span);
-        callers.values().map(|(_, theirs)| theirs.clone()).collect()
-    }
-
-    fn note_caller(&self, theirs: Hello) {
-        let mut callers = self.callers.lock();
-        if callers.len() < MOST_CALLERS {
-            callers.insert(
-                theirs.heir.map_or(theirs.member_id, |heir| heir.member_id),
-                (Instant::now(), theirs),
-            );
-        }
+    /// From then on it greets as one that has no data, whatever its folder holds.
+    pub(crate) fn seek_as(&self, seeker: Seeker, settings: &crate::Settings) -> Hello {
+        let (flock, peer_urls) = (settings.flock(), to_strings(&settings.peer_urls));
+        let hello = Hello { flock, peer_urls, seeker: Some(seeker), ..Hello::default() };
+        self.hello_while_starting.lock().clone_from(&hello);
+        hello
     }
 }
 
@@ -112,13 +131,24 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
         }
         return Ok(());
     }
-    let ours = core.map_or_else(|| host.hello_while_starting(), |core| core.hello());
+    let ours = core.map_or_else(
+        || host.hello_while_starting(),
+        |core| Hello {
+            is_serving: core.leadership.borrow().leader.is_some() && core.has_vote(),
+            ..core.hello()
+        },
+    );
     let (mut channel, theirs) = exchange(connection, ours.clone()).await?;
     if let Some(mismatch) = ours.mismatch(&theirs) {
         warn!(?address, peer_urls = ?theirs.peer_urls, reason = %mismatch, "refused a peer");
         if let (Mismatch::Birth | Mismatch::Seed, Some(core)) = (mismatch, core) {
+            membership::yield_to_recovered(core, &theirs);
             repair::halt_if_twin(core, theirs);
         }
+        return Ok(());
+    }
+    if theirs.seeker.is_some() && theirs.flock == ours.flock {
+        core.map_or(&host.callers, |core| &core.surroundings.seekers).note(theirs);
         return Ok(());
     }
     let is_between_heirs = theirs.heir.is_some() && core.is_none();
@@ -126,7 +156,7 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
         return Ok(());
     }
     let Some(core) = core else {
-        host.note_caller(theirs);
+        host.callers.note(theirs);
         return Ok(());
     };
     // Until a lone founder has its birth id, whoever calls is of an earlier cluster with the same Raft ids.
@@ -135,10 +165,13 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
     }
     let caller = MemberId(theirs.member_id);
     if caller == core.identity.member() {
-        warn!(
-            ?address,
-            "refused a peer that has this member's id; was its data folder copied from this one?"
-        );
+        // A replica finds itself among the others.
+        if ours.flock == 0 || theirs.peer_urls != ours.peer_urls {
+            warn!(
+                ?address,
+                "refused a peer that has this member's id; was its data folder copied from this one?"
+            );
+        }
         return Ok(());
     }
     channel.count_bytes_of(caller);

@@ -7,6 +7,7 @@ use quorate_proto::quoratepb::Duties;
 
 use super::{HashQuery, Hashed};
 use crate::{
+    discovery::Seeker,
     membership::Heir,
     raft::{Position, Vote},
 };
@@ -126,6 +127,18 @@ pub(crate) struct Hello {
     /// From a member that is starting on a folder which etcd has run on.
     #[prost(message, optional, tag = 9)]
     pub(crate) heir: Option<Heir>,
+    /// Equal among the replicas that discover each other, and otherwise 0.
+    #[prost(fixed64, tag = 10)]
+    pub(crate) flock: u64,
+    /// From a replica that has no data, and looks for a cluster or for others to found one with.
+    #[prost(message, optional, tag = 11)]
+    pub(crate) seeker: Option<Seeker>,
+    /// In an answer: it votes, and has a leader.
+    #[prost(bool, tag = 12)]
+    pub(crate) is_serving: bool,
+    /// Those that its cluster had before it was recovered.
+    #[prost(fixed64, repeated, tag = 13)]
+    pub(crate) former_births: Vec<u64>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -40,6 +40,18 @@ pub(crate) async fn conclude(
             identity.restored_from = elder.restored_from;
             notice.needs_operator = state.is_some_and(|state| state.has_taken_writes());
         }
+        Kind::Outlived(heir) => {
+            identity.birth = heir.birth;
+            if !heir.members.is_empty() {
+                identity.latest_members = heir.members;
+            }
+            notice.is_outlived = true;
+        }
+        Kind::Stillborn => notice.seeks_anew = true,
+        Kind::Removal if settings.discovery.is_some() => {
+            notice.problem = "this replica is no longer a member".into();
+            (notice.seeks_anew, notice.is_outlived) = (true, true);
+        }
         Kind::Final | Kind::Removal | Kind::Restart => return error,
     }
     notice.identity = Some(identity);

@@ -31,6 +31,12 @@ pub(crate) struct Notice {
     /// It is damage, which a wrong flag or a passing fault can also look like.
     #[prost(bool, tag = 5)]
     pub(crate) may_pass: bool,
+    /// The cluster has gone on without this disk.
+    #[prost(bool, tag = 6)]
+    pub(crate) is_outlived: bool,
+    /// A replica that has lost its place, and looks for another as a new one would.
+    #[prost(bool, tag = 7)]
+    pub(crate) seeks_anew: bool,
 }
 
 impl Notice {
@@ -75,7 +81,8 @@ impl Notice {
 
     /// Whether no other voter has ever run beside this disk, as far as it knows.
     pub(crate) fn is_alone(&self) -> bool {
-        self.identity.as_ref().is_some_and(|me| {
+        let has_heard_of_others = self.is_outlived || self.seeks_anew;
+        self.identity.as_ref().filter(|_| !has_heard_of_others).is_some_and(|me| {
             let has_a_copy =
                 |other: &Member| other.id != me.member_id && !other.is_learner && other.has_started();
             !me.known_members().iter().any(has_a_copy)

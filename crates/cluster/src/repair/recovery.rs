@@ -11,7 +11,7 @@ use tracing::warn;
 
 use super::{Notice, conclude};
 use crate::{
-    Error, Settings,
+    Error, Seed, Settings,
     identity::{Identity, store_folder},
     membership::{COMPLAINT_INTERVAL, Census, founder},
     peer::{Host, wire::Hello},
@@ -20,16 +20,17 @@ use crate::{
 };
 
 /// Returns the identity to go on with, and whether that is of the old data rather than of an empty disk. It never
-/// founds a cluster, and waits as long as it takes.
+/// founds a cluster in the place of one that has run, and waits as long as it takes.
 pub(crate) async fn recover(
     settings: &Arc<Settings>,
     host: &Host,
     stored: Option<Identity>,
     notice: Notice,
+    is_forced: bool,
 ) -> Result<(Identity, bool), Error> {
     let stored = stored.filter(|_| !notice.is_moving);
     if let Some(identity) = &stored {
-        if settings.force_new_cluster || notice.is_alone() {
+        if is_forced || notice.is_alone() {
             return match check_again(settings, identity).await {
                 Ok(()) => Ok((identity.clone(), true)),
                 Err(error) => Err(conclude(settings, identity.clone(), None, error).await),
@@ -40,8 +41,8 @@ pub(crate) async fn recover(
         }
     }
     warn!(problem = notice.problem, "this member's data cannot be trusted, and is not served");
-    let identity = {
-        let mut admitted = std::pin::pin!(await_cluster(settings, host, &notice));
+    let (identity, seed) = {
+        let mut admitted = std::pin::pin!(find_place(settings, host, &notice));
         match (timeout(2 * settings.listening_time(), &mut admitted).await, stored) {
             (Ok(identity), _) => identity,
             // A majority may have met the same passing fault, and would wait for each other for ever.
@@ -55,11 +56,23 @@ pub(crate) async fn recover(
     blocking(move || {
         let aside = notice.set_files_aside(&settings)?;
         warn!(folder = ?aside.path(), "set the old files aside; they can be removed once this member is ready");
-        identity.create(&settings)?;
+        identity.create(&settings, seed.as_ref())?;
         Notice::remove(&settings)?;
         Ok((identity, false))
     })
     .await
+}
+
+async fn find_place(
+    settings: &Settings,
+    host: &Host,
+    notice: &Notice,
+) -> Result<(Identity, Option<Seed>), Error> {
+    let Some(discovery) = &settings.discovery else {
+        return Ok((await_cluster(settings, host, notice).await?, None));
+    };
+    // Only a founding that has come to nothing leaves it free to take part in another.
+    discovery.seek(settings, host, notice.is_outlived || !notice.seeks_anew).await
 }
 
 /// Reads all of the files, and withdraws the notice if they are sound.

@@ -78,6 +78,10 @@ impl Restored {
         SnapshotMeta { last_log_id: self.applied.map(Into::into), last_membership: self.membership.clone() }
     }
 
+    pub(crate) fn birth(&self) -> u64 {
+        self.machine.state().members.birth
+    }
+
     pub(super) fn term(&self) -> u64 {
         self.applied.map_or(0, |applied| applied.term)
     }

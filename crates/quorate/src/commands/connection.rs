@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use futures_util::{Stream, StreamExt, stream::FuturesUnordered};
-use quorate_client::{Access, Error, Login, Member};
+use quorate_client::{Access, Error, Login, Member, Rpc};
 use quorate_net::{ClientFiles, Dialer, Endpoint};
 use quorate_proto::quoratepb::{ReportRequest, ReportResponse};
 use tokio::time::timeout;
@@ -69,7 +69,7 @@ impl Connection {
 impl Cluster {
     /// The first member to answer that has a leader, or else any. With a birth, of that cluster alone.
     pub async fn report(&self, birth: Option<u64>) -> Result<(Member, ReportResponse), Failure> {
-        let (mut answers, mut leaderless, mut failures) = (self.answers(), None, Vec::new());
+        let (mut answers, mut leaderless, mut failures) = (self.answers::<ReportRequest>(), None, Vec::new());
         while let Some(answer) = answers.next().await {
             match answer {
                 Ok((member, report)) if birth.is_some_and(|birth| birth != birth_of(&report)) => {
@@ -85,7 +85,7 @@ impl Cluster {
 
     /// Hears every endpoint, so that what a command changes does not depend on which answers first.
     pub async fn sole_birth(&self) -> Result<u64, Failure> {
-        let answers: Vec<_> = self.answers().collect().await;
+        let answers: Vec<_> = self.answers::<ReportRequest>().collect().await;
         let heard = answers.iter().flatten().map(|(member, report)| (member.url(), birth_of(report)));
         let mut heard = heard.filter(|(_, birth)| *birth != 0);
         let Some((url, birth)) = heard.next() else {
@@ -105,11 +105,12 @@ impl Cluster {
         }
     }
 
-    fn answers(&self) -> impl Stream<Item = Result<(Member, ReportResponse), String>> {
+    /// Of every endpoint, as they come.
+    pub fn answers<R: Rpc + Default>(&self) -> impl Stream<Item = Result<(Member, R::Response), String>> {
         let ask = move |url| async move {
             let ask = async {
                 let member = Member::connect(url, &self.access).await?;
-                member.call(ReportRequest {}).await.map(|report| (member, report))
+                member.call(R::default()).await.map(|report| (member, report))
             };
             timeout(GREETING_LIMIT, ask)
                 .await

@@ -4,8 +4,10 @@ pub mod backup;
 mod connection;
 pub mod dev;
 pub mod gateway;
+pub mod members;
 mod meter;
 pub mod promote;
+pub mod recover;
 pub mod restore;
 pub mod status;
 

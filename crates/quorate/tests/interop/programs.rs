@@ -32,6 +32,10 @@ pub fn kubernetes(program: &str) -> PathBuf {
     peer(&format!("kube/bin/{program}"))
 }
 
+pub fn coredns() -> PathBuf {
+    peer("coredns/bin/coredns")
+}
+
 pub fn seaweedfs() -> PathBuf {
     peer("seaweedfs/bin/weed")
 }

@@ -109,3 +109,20 @@ pub async fn assert_votes_as(cluster: &mut Cluster, index: usize, id: u64) {
     cluster.leader().await;
     cluster[index].client().put("needs", "this vote").await;
 }
+
+/// Waits until the members have just these names, in any order, and all vote.
+pub async fn wait_for_voters(client: &Client, names: &[&str]) {
+    eventually("the voters", async || {
+        let list = client
+            .try_call(MemberListRequest { linearizable: true })
+            .await
+            .map_err(|status| status.to_string())?;
+        let mut listed: Vec<_> =
+            list.members.iter().map(|member| (&member.name[..], member.is_learner)).collect();
+        listed.sort();
+        (listed.iter().copied().eq(names.iter().map(|name| (*name, false))))
+            .then_some(())
+            .ok_or(format!("{listed:?}"))
+    })
+    .await
+}

@@ -2,6 +2,7 @@
 
 use super::{
     bad_disks::a_deletion_is_dropped_before_its_value,
+    discovery::split_in_two_from_the_start,
     founding::interrupt_the_founding,
     lost_copies::{LONG_LOG, a_holder_is_wiped, a_majority_is_wiped, a_synced_frame_looks_torn},
     partitions::{SLOW_NETWORK, a_deposed_leader_is_read, the_leader_dies_and_all_stand_at_once},
@@ -87,6 +88,12 @@ fn forget_dead_records() {
 #[test]
 fn found_over_a_survivor() {
     caught_by_script("found-over-a-survivor", "TwoClusters", LONG_LOG, 3, a_majority_is_wiped);
+}
+
+#[test]
+fn found_despite_silence() {
+    let violation = split_in_two_from_the_start(Some("found-despite-silence")).unwrap_err();
+    assert!(violation.starts_with("Two"), "{violation}");
 }
 
 #[test]

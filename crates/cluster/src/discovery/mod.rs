@@ -1,0 +1,52 @@
+//! `--discover`: replicas that all have the same flags found one cluster, and keep it at its size.
+//!
+//! A replica without data is a *seeker*, and greets every address that the lookup gives. Seekers found a cluster only
+//! where they find nothing but each other. After that the leader enlists them as places fall free, and the rest are
+//! *spares*. No replica is known by its name or its address, since both change and pass on to others.
+
+mod seeking;
+mod staffing;
+mod survey;
+mod tracking;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+pub(crate) use seeking::Seeker;
+use tokio::sync::watch;
+
+use crate::{Client, membership::hash, node::Core, peer::Callers};
+
+/// Gives the peer URLs of the replicas, or why it cannot. It may be stale, and may leave some out.
+pub type Lookup = Box<dyn Fn() -> BoxFuture<'static, Result<Vec<String>, String>> + Send + Sync>;
+
+pub struct Discovery {
+    /// Replicas heed only those with the same.
+    pub name: String,
+    /// How many of them are members.
+    pub size: usize,
+    pub lookup: Lookup,
+    /// While this replica is a spare, the peer URLs of the members that can serve its clients.
+    pub serving: watch::Sender<Vec<String>>,
+}
+
+impl Discovery {
+    pub(crate) fn flock(&self) -> u64 {
+        hash(self.name.as_bytes()).max(1)
+    }
+}
+
+/// What a running member knows of the other replicas.
+#[derive(Default)]
+pub(crate) struct Surroundings {
+    pub(crate) seekers: Callers,
+    /// `None` where the last lookup has failed.
+    listed: Mutex<Option<Vec<String>>>,
+}
+
+pub(crate) async fn keep_up(core: Arc<Core>, client: Client) {
+    if let Some(discovery) = &core.settings.discovery {
+        tokio::join!(tracking::track(&core, discovery), staffing::keep_staffed(&core, &client, discovery));
+    }
+}

@@ -1,0 +1,21 @@
+//! The leader's part in letting members join by themselves: giving each its vote once it has caught up.
+
+use std::sync::Arc;
+
+use quorate_machine::{MemberChange, MemberId, Operation};
+use tokio::time::sleep;
+use tracing::info;
+
+use crate::{Client, node::Core};
+
+pub(crate) async fn promote_enlisted(core: Arc<Core>, client: Client) {
+    loop {
+        let members = core.replica.published().state.members.clone();
+        let enlisted: Vec<_> = members.list.iter().filter(|member| member.is_enlisted).collect();
+        if let Some(member) = enlisted.iter().find(|member| core.is_in_sync(MemberId(member.id))) {
+            info!(name = member.name, "a new member has caught up, and gets its vote");
+            client.write(Operation::PromoteMember(MemberChange { id: member.id, strict: false })).await.ok();
+        }
+        sleep(core.settings.retry_interval() * if enlisted.is_empty() { 5 } else { 1 }).await;
+    }
+}

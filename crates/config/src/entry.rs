@@ -1,0 +1,164 @@
+//! `--join` and `--discover`, and the names and addresses that a member with either need not be told.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+
+use quorate_net::Endpoint;
+
+use crate::config::Config;
+use crate::error::Error;
+use crate::settings::Settings;
+
+const MOST_MEMBERS: usize = 31;
+const PEER_PORT: u16 = 2380;
+
+/// How a member without data finds its cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Entry {
+    /// By etcd's `--initial-*` flags.
+    Listed,
+    Join {
+        urls: Vec<Endpoint>,
+        user: String,
+        password_file: Option<PathBuf>,
+    },
+    Discover {
+        dns_name: String,
+        size: usize,
+    },
+}
+
+impl Entry {
+    pub(crate) fn read(settings: &Settings) -> Result<Self, Error> {
+        let given: Vec<_> = ["join", "discover", "initial-cluster"]
+            .into_iter()
+            .filter(|flag| settings.is_given(flag))
+            .collect();
+        match given[..] {
+            [one, other, ..] => {
+                Err(Error::new(format!("--{one} and --{other} are two ways to find a cluster: remove one")))
+            }
+            ["discover"] => Self::discover(settings),
+            _ if settings.is_given("cluster-size") => {
+                Err(settings.invalid("cluster-size", "it needs --discover"))
+            }
+            ["join"] => Ok(Self::Join {
+                urls: settings.urls("join"),
+                user: settings.text("join-user"),
+                password_file: settings.path("join-password-file"),
+            }),
+            _ => Ok(Self::Listed),
+        }
+    }
+
+    fn discover(settings: &Settings) -> Result<Self, Error> {
+        let text = settings.text("discover");
+        let is_a_host = |name: &&str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+        };
+        let dns_name = text.strip_prefix("dns:").filter(is_a_host).ok_or_else(|| {
+            settings.invalid(
+                "discover",
+                "write it as dns:NAME, with no port; for Kubernetes, name a headless Service",
+            )
+        })?;
+        match settings.number("cluster-size")? {
+            size @ 1..=MOST_MEMBERS => Ok(Self::Discover { dns_name: dns_name.into(), size }),
+            _ => Err(settings
+                .invalid("cluster-size", &format!("it must be from 1 to {MOST_MEMBERS}; 3 or 5 is usual"))),
+        }
+    }
+
+    pub(crate) fn name(&self, settings: &Settings) -> String {
+        match *self == Self::Listed || settings.is_given("name") {
+            true => settings.text("name"),
+            false => rustix::system::uname().nodename().to_string_lossy().into_owned(),
+        }
+    }
+}
+
+impl Config {
+    /// Listens for peers on all addresses, and advertises what it listens on, unless it is told otherwise.
+    pub(crate) fn default_addresses(&mut self, settings: &Settings) -> Result<(), Error> {
+        if !settings.is_given("listen-peer-urls") {
+            let is_tls = self.peer_tls.cert_file.is_some() || self.peer_tls.auto_tls;
+            let everywhere = SocketAddr::new([0, 0, 0, 0].into(), PEER_PORT);
+            self.listen_peer_urls = vec![Endpoint::at(is_tls, everywhere)];
+        }
+        if !settings.is_given("initial-advertise-peer-urls") {
+            self.advertise_peer_urls.clone_from(&self.listen_peer_urls);
+        }
+        if !settings.is_given("advertise-client-urls") && settings.is_given("listen-client-urls") {
+            self.advertise_client_urls.clone_from(&self.listen_client_urls);
+        }
+        if matches!(self.entry, Entry::Discover { .. })
+            && self.advertise_peer_urls.iter().any(Endpoint::is_unix)
+        {
+            return Err(settings.invalid("discover", "it needs peer URLs with a port, and no Unix socket"));
+        }
+        Ok(())
+    }
+
+    /// Whether it would advertise an address such as 0.0.0.0, and so needs [`Config::advertise_at`].
+    pub fn lacks_address(&self) -> bool {
+        self.entry != Entry::Listed
+            && self.advertise_peer_urls.iter().chain(&self.advertise_client_urls).any(is_anywhere)
+    }
+
+    pub fn advertise_at(&mut self, address: IpAddr) {
+        for urls in [&mut self.advertise_peer_urls, &mut self.advertise_client_urls] {
+            for url in urls.iter_mut().filter(|url| is_anywhere(url)) {
+                *url = Endpoint::at(url.is_tls(), SocketAddr::new(address, url.port().unwrap_or_default()));
+            }
+            urls.sort();
+            urls.dedup();
+        }
+    }
+}
+
+fn is_anywhere(url: &Endpoint) -> bool {
+    !url.is_unix() && url.host().parse().is_ok_and(|address: IpAddr| address.is_unspecified())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{config, error};
+
+    #[test]
+    fn addresses_that_are_not_given_are_the_machines() {
+        let urls = |args| {
+            let mut config = config(args);
+            assert!(config.lacks_address());
+            config.advertise_at("fd00::1".parse().unwrap());
+            let all =
+                [config.listen_peer_urls, config.advertise_peer_urls, config.advertise_client_urls].concat();
+            all.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(
+            urls("--discover=dns:store"),
+            "http://0.0.0.0:2380 http://[fd00::1]:2380 http://localhost:2379"
+        );
+        assert_eq!(
+            urls("--join=http://a:1 --peer-auto-tls --listen-client-urls=http://0.0.0.0:9"),
+            "https://0.0.0.0:2380 https://[fd00::1]:2380 http://[fd00::1]:9"
+        );
+        assert!(!config("--join=http://a:1 --listen-peer-urls=http://10.0.0.1:1").lacks_address());
+    }
+
+    #[test]
+    fn mistakes() {
+        for (args, phrase) in [
+            ("--join=http://a:1 --discover=dns:a", "--join and --discover are two ways"),
+            (
+                "--discover=dns:a --initial-cluster=a=http://a:1",
+                "--discover and --initial-cluster are two ways",
+            ),
+            ("--discover=store", "write it as dns:NAME"),
+            ("--discover=dns:store:2380", "with no port"),
+            ("--discover=dns:store --cluster-size=0", "--cluster-size: it must be from 1"),
+            ("--cluster-size=3", "it needs --discover"),
+        ] {
+            assert!(error(args).contains(phrase), "{}", error(args));
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! `quorate recover`: choosing the survivor to go on from. That one does the work, as it starts again.
+
+use std::{path::PathBuf, time::Duration};
+
+use futures_util::StreamExt;
+use quorate_client::Member;
+use quorate_cluster::order_recovery;
+use quorate_disk::{Dir, Syncs};
+use quorate_proto::quoratepb::{RecoverRequest, SurveyRequest, SurveyResponse};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Output,
+    connection::{Cluster, Connection, explain},
+};
+use crate::{Failure, print};
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(200);
+/// For a leader that has lost its majority to notice.
+const RESIGNATION_TIME: Duration = Duration::from_secs(5);
+const RESTART_TIME: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Use the member that is stopped on this folder, and ask no other. It recovers at its next start
+    #[arg(long)]
+    data_dir: Option<PathBuf>,
+    /// For people, or for programs
+    #[arg(long = "write-out", short = 'w', value_enum, default_value = "simple")]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+type Survivor = (Member, SurveyResponse);
+
+pub async fn run(options: Options) -> Result<(), Failure> {
+    if let Some(path) = &options.data_dir {
+        if !path.is_dir() {
+            return Err(format!("there is no folder {path:?}; correct --data-dir").into());
+        }
+        let dir = Dir::real(path, Syncs::On)?;
+        let _lock = dir.lock()?;
+        order_recovery(&dir)?;
+        print(match options.output {
+            Output::Simple => {
+                "This member goes on alone at its next start. Writes that only the others had may be lost.\n"
+            }
+            Output::Json => "{\"at_next_start\":true}\n",
+        });
+        return Ok(());
+    }
+    let cluster = options.connection.prepare()?;
+    let (member, before) = choose(survivors(&cluster).await?)?;
+    // A broken connection is what a restart looks like.
+    if let Err(error) = member.call(RecoverRequest { birth: before.birth }).await
+        && error.code().is_some()
+    {
+        return Err(explain(member.url(), &error).into());
+    }
+    let revision = await_recovery(&cluster, &before).await?;
+    let is_lost = |name: &&String| **name != before.name && !before.survivors.contains(name);
+    let (name, last, lost): (_, _, Vec<_>) =
+        (&before.name, before.revision, before.voters.iter().filter(is_lost).collect());
+    print(&match options.output {
+        Output::Json => {
+            format!("{}\n", json!({"from": name, "kept_revision": last, "revision": revision, "lost": lost}))
+        }
+        Output::Simple => {
+            let loss = match before.is_standby {
+                true => "It is a standby, and takes what it lacks from its source.".into(),
+                false => format!(
+                    "Writes after revision {last} may be lost. The revision has jumped to {revision}, so clients will list again."
+                ),
+            };
+            format!(
+                "Recovered from {name:?}. {loss}\nOther survivors rejoin by themselves. Start {lost:?} on empty folders, or \
+                 drop them with `quorate member remove`.\n"
+            )
+        }
+    });
+    Ok(())
+}
+
+async fn survivors(cluster: &Cluster) -> Result<Vec<Survivor>, Failure> {
+    let began = Instant::now();
+    loop {
+        let (found, failures): (Vec<_>, Vec<_>) =
+            cluster.answers::<SurveyRequest>().collect::<Vec<_>>().await.into_iter().partition(Result::is_ok);
+        let found: Vec<Survivor> =
+            found.into_iter().flatten().filter(|(_, survey)| survey.birth != 0).collect();
+        match found.iter().find(|(_, survey)| survey.has_leader) {
+            None if found.is_empty() => {
+                let failures = Vec::from_iter(failures.into_iter().filter_map(Result::err)).join("; ");
+                return Err(format!(
+                    "no survivor answers ({failures}); start them, or stop one and give --data-dir"
+                )
+                .into());
+            }
+            None => return Ok(found),
+            Some(_) if began.elapsed() < RESIGNATION_TIME => sleep(RETRY_INTERVAL).await,
+            Some((member, _)) => {
+                let remedy = "to replace a member, start another with --join";
+                return Err(format!(
+                    "{} has a leader, so there is nothing to recover; {remedy}",
+                    member.url()
+                )
+                .into());
+            }
+        }
+    }
+}
+
+fn choose(survivors: Vec<Survivor>) -> Result<Survivor, String> {
+    for (member, survey) in &survivors {
+        let url = member.url();
+        if survey.birth != survivors[0].1.birth {
+            return Err(format!(
+                "{url} and {} are of two clusters; give --endpoints of one",
+                survivors[0].0.url()
+            ));
+        }
+        let running =
+            survey.voters.iter().filter(|name| **name == survey.name || survey.survivors.contains(name));
+        if 2 * running.count() > survey.voters.len() {
+            return Err(format!(
+                "{url} reaches a majority, which needs no recovery; its log says why there is no leader"
+            ));
+        }
+        if let Some(name) =
+            survey.survivors.iter().find(|name| survivors.iter().all(|(_, it)| it.name != **name))
+        {
+            return Err(format!(
+                "member {name:?} has survived too, and may hold more; add it to --endpoints"
+            ));
+        }
+    }
+    survivors
+        .into_iter()
+        .max_by_key(|(_, survey)| (survey.log_term, survey.log_index))
+        .ok_or_else(|| "no survivor".into())
+}
+
+/// Returns the new revision.
+async fn await_recovery(cluster: &Cluster, before: &SurveyResponse) -> Result<i64, String> {
+    let began = Instant::now();
+    while began.elapsed() < RESTART_TIME {
+        let mut answers = cluster.answers::<SurveyRequest>();
+        while let Some(answer) = answers.next().await {
+            if let Ok((_, now)) = answer
+                && now.name == before.name
+                && now.birth != before.birth
+                && now.has_leader
+            {
+                return Ok(now.revision);
+            }
+        }
+        sleep(RETRY_INTERVAL).await;
+    }
+    Err(format!("member {:?} has begun the recovery, and has not come back; its log says why", before.name))
+}

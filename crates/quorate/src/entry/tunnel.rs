@@ -1,0 +1,148 @@
+//! How a spare replica serves clients: it passes their bytes, TLS and all, to the same port of a member.
+//!
+//! They go through that member's peer port, since its client ports may be on `localhost` alone. A tunnel begins with
+//! [`MAGIC`], a version, and the port's place among those that serve clients.
+
+use std::{convert::Infallible, io, net::SocketAddr, time::Duration};
+
+use futures_util::future::select_all;
+use quorate_cluster::Visitor;
+use quorate_net::{Dialer, Endpoint, Incoming, Listener};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional},
+    runtime::Handle,
+    sync::watch,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tracing::debug;
+
+use crate::workers;
+
+/// Its first byte begins neither HTTP nor the peer protocol.
+const MAGIC: [u8; 8] = *b"\0QRT-TUN";
+const VERSION: u8 = 1;
+const SETUP_LIMIT: Duration = Duration::from_secs(2);
+/// For requests that are under way when the spare has become a member.
+const GRACE: Duration = Duration::from_secs(2);
+const MOST_TUNNELS: usize = 10_000;
+
+/// The spare's end.
+pub struct Forwarder {
+    serving: Option<watch::Receiver<Vec<String>>>,
+    dialer: Dialer,
+    tunnels: JoinSet<()>,
+}
+
+impl Forwarder {
+    /// Without `serving` it forwards nothing.
+    pub fn new(serving: Option<watch::Receiver<Vec<String>>>, dialer: Dialer) -> Self {
+        Self { serving, dialer, tunnels: JoinSet::new() }
+    }
+
+    /// While there is no member to go to, clients wait as they do for any starting member.
+    pub async fn forward(&mut self, mut ports: Vec<&mut Listener>) -> Infallible {
+        while let Some(serving) = &mut self.serving
+            && serving.wait_for(|urls| !urls.is_empty()).await.is_ok()
+            && !ports.is_empty()
+        {
+            let (incoming, place, _) = select_all(ports.iter_mut().map(|port| Box::pin(port.accept()))).await;
+            while self.tunnels.try_join_next().is_some() {}
+            if self.tunnels.len() < MOST_TUNNELS {
+                let (serving, dialer) = (serving.clone(), self.dialer.clone());
+                self.tunnels
+                    .spawn(async move { note_end(dig(incoming, place as u8, serving, dialer).await) });
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Clients then connect again, to this member itself.
+    pub fn close(self) {
+        tokio::spawn(async move {
+            sleep(GRACE).await;
+            drop(self);
+        });
+    }
+}
+
+async fn dig(
+    incoming: Incoming,
+    place: u8,
+    mut serving: watch::Receiver<Vec<String>>,
+    dialer: Dialer,
+) -> io::Result<()> {
+    let (mut client, mut urls) = (incoming.unsecured().establish().await?, serving.borrow().clone());
+    fastrand::shuffle(&mut urls);
+    for url in urls {
+        let open = async {
+            let mut member = dialer.connect(&url.parse().map_err(io::Error::other)?).await?;
+            member.write_all(&[&MAGIC[..], &[VERSION, place]].concat()).await?;
+            member.flush().await?;
+            member.read_u8().await.map(|_| member)
+        };
+        let Ok(Ok(mut member)) = timeout(SETUP_LIMIT, open).await else { continue };
+        // In an election none serves, and there is nowhere better to go.
+        let is_left = |urls: &Vec<String>| !urls.is_empty() && !urls.contains(&url);
+        return tokio::select! {
+            copied = copy_bidirectional(&mut client, &mut member) => copied.map(drop),
+            _ = async { serving.wait_for(is_left).await.map(drop) } => Ok(()),
+        };
+    }
+    Err(io::Error::other("no member takes it"))
+}
+
+/// The member's end.
+#[derive(Clone)]
+pub struct TunnelExit {
+    ports: Vec<Endpoint>,
+    /// Not Raft's.
+    runtime: Handle,
+}
+
+impl TunnelExit {
+    pub fn start<'a>(ports: impl Iterator<Item = &'a Listener>) -> io::Result<Self> {
+        let locally = |port: &Listener| match port.address().parse::<SocketAddr>() {
+            // On Linux, 0.0.0.0 and :: lead to this machine.
+            Ok(address) => Ok(Endpoint::at(false, address)),
+            Err(_) => format!("unix://{}", port.address()).parse().map_err(io::Error::other),
+        };
+        let (ports, runtime) = (ports.map(locally).collect::<io::Result<_>>()?, workers::runtime()?);
+        let exit = Self { ports, runtime: runtime.handle().clone() };
+        std::thread::Builder::new()
+            .name("tunnels".into())
+            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        Ok(exit)
+    }
+
+    pub fn is_for(&self, visitor: &Visitor) -> bool {
+        visitor.buffer().starts_with(&MAGIC[..1])
+    }
+
+    pub async fn receive(self, mut visitor: Visitor) {
+        let mut header = [0; MAGIC.len() + 2];
+        let is_read = matches!(timeout(SETUP_LIMIT, visitor.read_exact(&mut header)).await, Ok(Ok(_)));
+        let [magic @ .., version, place] = header;
+        let Some(port) =
+            self.ports.get(usize::from(place)).filter(|_| is_read && (magic, version) == (MAGIC, VERSION))
+        else {
+            return;
+        };
+        let port = port.clone();
+        self.runtime.spawn(async move {
+            let relay = async {
+                let mut local = Dialer::new(None).connect(&port).await?;
+                visitor.write_u8(VERSION).await?;
+                visitor.flush().await?;
+                copy_bidirectional(&mut visitor, &mut local).await.map(drop)
+            };
+            note_end(relay.await)
+        });
+    }
+}
+
+fn note_end(ended: io::Result<()>) {
+    if let Err(error) = ended {
+        debug!(%error, "a forwarded connection ended");
+    }
+}

@@ -1,0 +1,131 @@
+//! `--join`, `quorate member replace` and `quorate member remove`.
+
+use std::fs;
+
+use quorate_harness::{Authority, Cluster, Plan, auth::password_of};
+
+use crate::support::{listed_id, plan, quorate, start_failure, wait_for_voters};
+
+/// The first is to found the cluster, and the others to join through it.
+fn lay_out(plan: Plan) -> Cluster {
+    let mut cluster = plan.lay_out();
+    let first = cluster[0].endpoint.url();
+    for (index, member) in cluster.members.iter_mut().enumerate() {
+        member.flags.remove("initial-cluster");
+        if index > 0 {
+            member.set_flag("join", &first);
+        }
+    }
+    cluster
+}
+
+/// With three members running, and one key.
+async fn three_of(size: u16) -> Cluster {
+    let mut cluster = lay_out(plan(size));
+    cluster.start(0..3).await;
+    cluster[0].client().put("key", "value").await;
+    cluster
+}
+
+#[tokio::test]
+async fn several_join_at_once_and_the_flag_means_nothing_once_they_have_data() {
+    let mut cluster = lay_out(plan(5));
+    for member in &mut cluster.members[1..] {
+        member.flags.retain(|flag, _| !flag.contains("advertise"));
+    }
+    cluster.start_all().await;
+    wait_for_voters(&cluster[4].client(), &["test-0", "test-1", "test-2", "test-3", "test-4"]).await;
+    cluster[4].client().put("key", "value").await;
+    cluster.kill_all();
+    cluster.start(2..5).await;
+    assert_eq!(cluster[2].client().value("key").await.as_deref(), Some("value"));
+}
+
+#[tokio::test]
+async fn a_newcomer_replaces_a_dead_namesake_and_no_living_one() {
+    let mut cluster = three_of(4).await;
+    cluster[3].set_flag("name", "test-1");
+    assert!(start_failure(&mut cluster[3]).await.contains("another member is called"));
+    cluster[1].kill();
+    cluster[3].start().await;
+    wait_for_voters(&cluster[3].client(), &["test-0", "test-1", "test-2"]).await;
+    assert_eq!(cluster[3].client().value("key").await.as_deref(), Some("value"));
+    let old = cluster[1].spawn().finish().await;
+    assert!(old.status.success() && old.stderr.contains("permanently removed"), "{old:?}");
+
+    // At its old address it keeps its id.
+    let id = listed_id(&cluster, 2).await;
+    cluster[2].kill();
+    cluster[2].wipe();
+    cluster[2].start().await;
+    assert_eq!(listed_id(&cluster, 2).await, id);
+    cluster[0].kill();
+    cluster.leader().await;
+    cluster[2].client().put("needs", "both newcomers").await;
+}
+
+#[tokio::test]
+async fn joining_needs_the_peers_credentials_and_roots() {
+    let authority = Authority::new("cluster");
+    let mut cluster = lay_out(plan(2).https(&authority.issue("nobody")).flag("bcrypt-cost", 4));
+    cluster.members.iter_mut().for_each(|member| member.set_credentials(&authority.issue("member")));
+    cluster[0].start().await;
+    let root = cluster[0].client().enable_auth().await;
+    assert!(start_failure(&mut cluster[1]).await.contains("give --join-password-file"));
+    let password = cluster.folder().join("password");
+    cluster[1].set_flag("join-password-file", password.display());
+    fs::write(&password, "wrong").unwrap();
+    assert!(start_failure(&mut cluster[1]).await.contains("invalid user ID or password"));
+
+    fs::write(&password, password_of("root")).unwrap();
+    let (sound, foreign) = (cluster[1].flags.clone(), Authority::new("foreign").issue("member"));
+    cluster[1].set_flag("peer-cert-file", foreign.certificate.display());
+    cluster[1].set_flag("peer-key-file", foreign.key.display());
+    cluster[1].spawn().wait_for("no member lets this one in").await;
+    cluster[1].kill();
+    wait_for_voters(&root, &["test-0"]).await;
+
+    cluster[1].flags = sound;
+    cluster[1].start().await;
+    wait_for_voters(&root, &["test-0", "test-1"]).await;
+}
+
+#[tokio::test]
+async fn a_member_is_removed_by_name_unless_the_quorum_needs_it() {
+    let mut cluster = three_of(3).await;
+    let tool = quorate().on(&cluster);
+    tool.fail(&["member", "remove", "nobody"], "no member is called \"nobody\"").await;
+    cluster[2].kill();
+    cluster.leader().await;
+    for command in ["remove", "replace"] {
+        tool.fail(&["member", command, "test-1"], "no majority of the voters would be running").await;
+    }
+    tool.succeed(&["member", "remove", "test-2"]).await;
+    tool.succeed(&["member", "remove", "test-0"]).await;
+    assert!(cluster[0].process().finish().await.status.success());
+    tool.fail(&["member", "remove", "test-1"], "no majority").await;
+    cluster[1].client().put("key", "alone").await;
+}
+
+#[tokio::test]
+async fn a_running_member_is_replaced_elsewhere_or_in_place() {
+    let mut cluster = three_of(4).await;
+    let (tool, moved_to) = (quorate().on(&cluster), format!("--peer-urls={}", cluster[3].peer_url));
+    let taken = format!("--peer-urls={}", cluster[0].peer_url);
+    tool.fail(&["member", "replace", "test-1", &taken], "has that peer URL").await;
+    // Twice, as after an answer that was lost.
+    tool.succeed(&["member", "replace", "test-1", &moved_to]).await;
+    let said = tool.json(&["member", "replace", "test-1", &moved_to]).await;
+    cluster[1].client().put("served", "until the successor is there").await;
+    cluster[3].set_flag("name", "test-1");
+    cluster[3].start().await;
+    assert_eq!(said["new_id"], format!("{:x}", listed_id(&cluster, 3).await));
+    assert!(cluster[1].process().finish().await.status.success());
+
+    let said = tool.json(&["member", "replace", "test-2"]).await;
+    assert!(said["old_removed"] == true && cluster[2].process().finish().await.status.success());
+    cluster[2].wipe();
+    cluster[2].start().await;
+    assert_eq!(said["new_id"], format!("{:x}", listed_id(&cluster, 2).await));
+    wait_for_voters(&cluster[2].client(), &["test-0", "test-1", "test-2"]).await;
+}
