@@ -36,7 +36,7 @@ impl Error {
     }
 
     pub(crate) fn removed() -> Self {
-        let message = "this member has been permanently removed from the cluster; to return, it needs \
+        let message = "the member has been permanently removed from the cluster; to return, it needs \
                        `etcdctl member add` and an empty data folder";
         Self::of_kind(Kind::Removal, message.into())
     }

@@ -116,6 +116,10 @@ pub(crate) async fn monitor(core: Arc<Core>, published: watch::Sender<Leadership
             (_, Some(leader)) => {
                 METRICS.leader_changes.inc();
                 info!(%leader, term, "a leader is established");
+                if leader == core.identity.member() {
+                    // etcd's words, which scripts wait for.
+                    info!(term, "{leader} became leader");
+                }
             }
             (Some(leader), None) => warn!(%leader, term, "lost the leader"),
             (None, None) => {}
