@@ -1,9 +1,11 @@
 //! One local address for a cluster whose members come and go. `docs/local-gateway.md` describes it.
 //!
-//! It relays bytes and knows nothing of the requests in them. So it leaves a member by closing connections, and
-//! clients make new ones.
+//! The [`Gateway`] relays bytes and knows nothing of the requests in them. So it leaves a member by closing
+//! connections, and clients make new ones. The [`Proxy`] chooses members in the same way, but passes on calls.
 
+mod chooser;
 mod probe;
+mod proxy;
 mod relay;
 mod routes;
 
@@ -17,9 +19,10 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
+pub use self::proxy::Proxy;
 use self::{
+    chooser::Chooser,
     probe::{Prober, Report},
-    relay::Relay,
     routes::Routes,
 };
 
@@ -45,21 +48,22 @@ impl Gateway {
     pub async fn run(mut self) -> Infallible {
         let routes = watch::Sender::new(Routes::new(&self.endpoints));
         let dialer = Dialer::new(self.tls.clone());
-        let relay = Relay { routes: routes.subscribe(), dialer, originates_tls: self.originates_tls };
+        let probing = self.tls.is_some().then(|| dialer.clone());
+        let chooser = Chooser { routes: routes.subscribe(), dialer, originates_tls: self.originates_tls };
         let accept = async {
             loop {
-                tokio::spawn(relay.clone().serve(self.listener.accept().await));
+                tokio::spawn(relay::serve(chooser.clone(), self.listener.accept().await));
             }
         };
         tokio::select! {
-            never = follow(routes, self.tls) => never,
+            never = follow(routes, probing) => never,
             never = accept => never,
         }
     }
 }
 
-/// Keeps one probe going for each route.
-async fn follow(routes: watch::Sender<Routes>, tls: Option<Tls>) -> Infallible {
+/// Keeps one probe going for each route. Without a dialer, probes make no TLS.
+async fn follow(routes: watch::Sender<Routes>, dialer: Option<Dialer>) -> Infallible {
     let (sender, mut reports) = mpsc::channel(64);
     let (mut tasks, mut probes) = (JoinSet::new(), BTreeMap::<Endpoint, AbortHandle>::new());
     loop {
@@ -67,7 +71,8 @@ async fn follow(routes: watch::Sender<Routes>, tls: Option<Tls>) -> Infallible {
         probes.extract_if(.., |url, _| !urls.contains(url)).for_each(|(_, probe)| probe.abort());
         while tasks.try_join_next().is_some() {}
         for url in urls {
-            let start = |url: &Endpoint| tasks.spawn(keep_probing(url.clone(), tls.clone(), sender.clone()));
+            let start =
+                |url: &Endpoint| tasks.spawn(keep_probing(url.clone(), dialer.clone(), sender.clone()));
             probes.entry(url).or_insert_with_key(start);
         }
         if let Some((url, report)) = reports.recv().await {
@@ -76,8 +81,8 @@ async fn follow(routes: watch::Sender<Routes>, tls: Option<Tls>) -> Infallible {
     }
 }
 
-async fn keep_probing(url: Endpoint, tls: Option<Tls>, reports: mpsc::Sender<(Endpoint, Report)>) {
-    let mut prober = Prober::new(&url, tls);
+async fn keep_probing(url: Endpoint, dialer: Option<Dialer>, reports: mpsc::Sender<(Endpoint, Report)>) {
+    let mut prober = Prober::new(&url, dialer);
     while !reports.is_closed() {
         let (began, report) = (Instant::now(), prober.probe().await);
         let may_take_over =

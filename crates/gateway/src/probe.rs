@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use quorate_client::{Access, Code, Error, Member};
-use quorate_net::{Dialer, Endpoint, Tls};
+use quorate_net::{Dialer, Endpoint};
 use quorate_proto::{
     etcdserverpb::{MemberListRequest, MemberListResponse},
     quoratepb::{Role, StandingResponse},
@@ -38,10 +38,14 @@ pub(crate) struct Prober {
 }
 
 impl Prober {
-    pub(crate) fn new(url: &Endpoint, tls: Option<Tls>) -> Self {
+    pub(crate) fn new(url: &Endpoint, dialer: Option<Dialer>) -> Self {
         // Without a certificate, being turned away is the only sign of life to be had.
-        let url = if tls.is_some() { url.clone() } else { url.without_tls() };
-        Self { url, access: Access { dialer: Dialer::new(tls), login: None }, connection: None }
+        let url = if dialer.is_some() { url.clone() } else { url.without_tls() };
+        Self {
+            url,
+            access: Access { dialer: dialer.unwrap_or_else(|| Dialer::new(None)), login: None },
+            connection: None,
+        }
     }
 
     pub(crate) async fn probe(&mut self) -> Report {

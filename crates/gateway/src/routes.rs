@@ -84,6 +84,10 @@ impl Routes {
         self.best_health() < Health::Unknown
     }
 
+    pub(crate) fn has_a_serving_one(&self) -> bool {
+        self.best_health() == Health::Serving
+    }
+
     pub(crate) fn has_heard_all(&self) -> bool {
         self.all.values().all(|route| route.health != Health::Unknown)
     }
@@ -93,7 +97,7 @@ impl Routes {
         match self.all.get(url).filter(|route| !route.is_off_duty(self.epoch)).map(|route| route.health) {
             None | Some(Health::Foreign) => true,
             Some(Health::Down) => self.has_a_live_one(),
-            Some(Health::Unfit) => self.best_health() == Health::Serving,
+            Some(Health::Unfit) => self.has_a_serving_one(),
             Some(_) => false,
         }
     }

@@ -12,6 +12,7 @@ mod listener;
 mod options;
 mod port;
 mod readiness;
+pub mod srv;
 #[cfg(test)]
 mod tests;
 mod tls;

@@ -11,7 +11,7 @@ use super::authorities::Authorities;
 use super::identity;
 use super::protocol::Protocol;
 use super::verifier::{Trust, Verifier};
-use super::watched::{File, Watched};
+use super::watched::{Contents, File, Watched};
 use crate::{Error, TlsOptions};
 
 /// Each file, if it is given, after the name of its flag without the dashes.
@@ -27,28 +27,41 @@ pub struct ClientFiles {
 pub struct ClientTls {
     identity: Option<Watched<CertifiedKey>>,
     authorities: Option<Watched<Authorities>>,
+    trusts_any_server: bool,
 }
 
 impl ClientTls {
-    pub fn load(ClientFiles { certificate, key, authorities }: ClientFiles) -> Result<Self, Error> {
+    pub fn load(files: ClientFiles) -> Result<Self, Error> {
+        Self::load_with(files, identity::parse)
+    }
+
+    /// The rule holds for each reload too.
+    pub fn load_nameless(files: ClientFiles, trusts_any_server: bool) -> Result<Self, Error> {
+        Ok(Self { trusts_any_server, ..Self::load_with(files, identity::parse_nameless)? })
+    }
+
+    fn load_with(
+        ClientFiles { certificate, key, authorities }: ClientFiles,
+        parse_identity: fn([Contents<'_>; 2]) -> Result<CertifiedKey, Error>,
+    ) -> Result<Self, Error> {
         let unpaired =
             Error(format!("only one of --{} and --{} is given; set both or neither", certificate.0, key.0));
         let file =
             |(flag, path): (&str, Option<PathBuf>)| path.map(|path| File { flag: format!("--{flag}"), path });
         let identity = match (file(certificate), file(key)) {
-            (Some(certificate), Some(key)) => Some(Watched::load([certificate, key], identity::parse)?),
+            (Some(certificate), Some(key)) => Some(Watched::load([certificate, key], parse_identity)?),
             (None, None) => None,
             _ => return Err(unpaired),
         };
         let authorities =
             file(authorities).map(|file| Watched::load([file], |[file]| Authorities::parse(file)));
-        Ok(Self { identity, authorities: authorities.transpose()? })
+        Ok(Self { identity, authorities: authorities.transpose()?, trusts_any_server: false })
     }
 
     pub(super) fn config(&self) -> io::Result<(ClientConfig, Arc<Verifier>)> {
-        let trusted = self.authorities.as_ref().map_or_else(Authorities::system, Watched::current);
+        let trusted = || self.authorities.as_ref().map_or_else(Authorities::system, Watched::current);
         let verifier = Arc::new(Verifier {
-            trust: Trust::Authorities(trusted),
+            trust: if self.trusts_any_server { Trust::AnyServer } else { Trust::Authorities(trusted()) },
             revocations: Arc::default(),
             allowed: Arc::default(),
             reason: OnceLock::new(),

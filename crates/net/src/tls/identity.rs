@@ -9,6 +9,18 @@ use super::certificate::Certificate;
 use super::watched::Contents;
 use crate::Error;
 
+pub fn parse_nameless(files: [Contents<'_>; 2]) -> Result<CertifiedKey, Error> {
+    match &Certificate::parse_pem(files[0])?[0].common_name {
+        // It begins as etcd's does, since that is what operators search for.
+        Some(name) => Err(Error(format!(
+            "cert has non empty Common Name ({name}): with {}, every caller would act as that user; \
+             issue a certificate without a CN",
+            files[0].file
+        ))),
+        None => parse(files),
+    }
+}
+
 pub fn parse([chain_file, key_file]: [Contents<'_>; 2]) -> Result<CertifiedKey, Error> {
     let chain = Certificate::parse_pem(chain_file)?;
     let fail = |predicate: &str| key_file.file.error(predicate);
