@@ -20,7 +20,7 @@ use clap::Parser;
 use quorate_api::{ETCD_VERSION, QUORATE_VERSION};
 use quorate_config::Invocation;
 
-use self::commands::{backup, dev, gateway, promote, restore, status};
+use self::commands::{backup, dev, gateway, grpc_proxy, promote, restore, status};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -35,6 +35,8 @@ enum Command {
     Dev(dev::Options),
     /// Be one local address for a cluster whose members come and go
     Gateway(gateway::Options),
+    /// Be a gateway that ends its clients' TLS, with the flags of etcd's gRPC proxy
+    GrpcProxy(Box<grpc_proxy::Options>),
     /// Show a cluster's role, and how far its standby and its backup are
     Status(status::Options),
     /// Make a standby take over from its source
@@ -54,6 +56,7 @@ fn main() -> ExitCode {
         return match Command::parse() {
             Command::Dev(options) => run(dev::run(options)),
             Command::Gateway(options) => run(gateway::run(options)),
+            Command::GrpcProxy(options) => run(grpc_proxy::run(*options)),
             Command::Status(options) => run(status::run(options)),
             Command::Promote(options) => run(promote::run(options)),
             Command::Backup(command) => run(backup::run(command)),
@@ -68,7 +71,8 @@ fn main() -> ExitCode {
             print(&format!("etcd Version: {ETCD_VERSION}\nquorate Version: {QUORATE_VERSION}\n"))
         }
         Ok(Invocation::Help) => print(&format!(
-            "{}\n`quorate help` lists the commands: dev, gateway, status, promote, backup and restore.\n",
+            "{}\n`quorate help` lists the commands: dev, gateway, grpc-proxy, status, \
+             promote, backup and restore.\n",
             quorate_config::help()
         )),
         Err(error) => fail(&error, error.exit_code()),

@@ -1,15 +1,15 @@
 //! `quorate gateway start`, with the flags of etcd's gateway.
 
 use std::{
-    net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs, UdpSocket},
+    net::SocketAddr,
     path::{Path, PathBuf},
 };
 
 use quorate_gateway::Gateway;
-use quorate_net::{Endpoint, Listener, Role, SocketOptions, Tls, TlsOptions};
+use quorate_net::{Listener, Role, SocketOptions, Tls, TlsOptions};
 use tracing::{info, warn};
 
-use super::connection::parse_url;
+use super::{connection::parse_url, seeds::Seeds};
 use crate::{Failure, logging, member::allow_many_files, signals, systemd};
 
 /// The flags may come before `start`, as with etcd.
@@ -17,9 +17,8 @@ use crate::{Failure, logging, member::allow_many_files, signals, systemd};
 pub struct Options {
     #[arg(value_parser = ["start"])]
     command: String,
-    /// Members to start from, as HOST:PORT or URLs. It finds the others
-    #[arg(long, value_delimiter = ',', default_value = "127.0.0.1:2379")]
-    endpoints: Vec<String>,
+    #[command(flatten)]
+    seeds: Seeds,
     /// HOST:PORT or unix:///PATH
     #[arg(long, default_value = "127.0.0.1:23790")]
     listen_addr: String,
@@ -38,19 +37,13 @@ pub struct Options {
     /// Ignored: every member is tried each second
     #[arg(long)]
     retry_delay: Option<String>,
-    #[arg(long, hide = true)]
-    discovery_srv: Option<String>,
-    #[arg(long, hide = true)]
-    discovery_srv_name: Option<String>,
-    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    insecure_discovery: Option<bool>,
 }
 
 pub async fn run(options: Options) -> Result<(), Failure> {
     let terminated = signals::termination()?;
     logging::start_plain()?;
     allow_many_files();
-    let gateway = options.bind()?;
+    let gateway = options.bind().await?;
     info!(address = gateway.listener.address(), "ready to proxy client requests");
     if let Err(error) = systemd::notify_ready() {
         warn!(%error, "cannot tell systemd that the gateway is ready");
@@ -62,26 +55,13 @@ pub async fn run(options: Options) -> Result<(), Failure> {
 }
 
 impl Options {
-    fn bind(self) -> Result<Gateway, Failure> {
-        if self.discovery_srv.is_some_and(|domain| !domain.is_empty()) {
-            return Err("--discovery-srv is not supported; name any one member in --endpoints".into());
-        }
-        let scheme = if self.cert_file.is_some() { "https" } else { "http" };
-        let endpoints = self.endpoints.iter().map(|text| parse_url("--endpoints", scheme, text));
-        let endpoints: Vec<Endpoint> = endpoints.collect::<Result<_, _>>()?;
+    async fn bind(self) -> Result<Gateway, Failure> {
         let address = parse_url("--listen-addr", "http", &self.listen_addr)?;
         if address.is_tls() {
             return Err("the gateway ends no TLS; give --listen-addr as HOST:PORT or unix:///PATH".into());
         }
-        if endpoints.iter().any(|url| url.is_tls() != endpoints[0].is_tls()) {
-            return Err("only some of --endpoints have TLS; give them all the same scheme".into());
-        }
-        if let Some(own) = endpoints.iter().find(|url| leads_to(url, &address)) {
-            return Err(format!(
-                "the endpoint {own} is the gateway's own address; change it or --listen-addr"
-            )
-            .into());
-        }
+        let scheme = if self.cert_file.is_some() { "https" } else { "http" };
+        let endpoints = self.seeds.find(scheme, &address).await?;
         let tls = TlsOptions {
             cert_file: self.cert_file,
             key_file: self.key_file,
@@ -107,22 +87,4 @@ impl Options {
         }
         Ok(Gateway { listener, endpoints, tls, originates_tls: self.originate_tls })
     }
-}
-
-/// A name that does not resolve yet may be of a member that has not started.
-fn leads_to(url: &Endpoint, listening: &Endpoint) -> bool {
-    if url.is_unix() || listening.is_unix() {
-        return url.socket_path() == listening.socket_path();
-    }
-    let addresses = |url: &Endpoint| -> Vec<IpAddr> {
-        match url.host() {
-            "" => vec![Ipv4Addr::UNSPECIFIED.into()],
-            host => (host, 0).to_socket_addrs().into_iter().flatten().map(|found| found.ip()).collect(),
-        }
-    };
-    let is_of_this_machine = |ip: IpAddr| UdpSocket::bind((ip, 0)).is_ok();
-    let reaches = |ip: IpAddr| {
-        addresses(listening).iter().any(|own| *own == ip || (own.is_unspecified() && is_of_this_machine(ip)))
-    };
-    url.port() == listening.port() && addresses(url).into_iter().any(reaches)
 }

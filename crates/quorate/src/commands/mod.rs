@@ -4,9 +4,11 @@ pub mod backup;
 mod connection;
 pub mod dev;
 pub mod gateway;
+pub mod grpc_proxy;
 mod meter;
 pub mod promote;
 pub mod restore;
+mod seeds;
 pub mod status;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

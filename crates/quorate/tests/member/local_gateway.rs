@@ -133,7 +133,6 @@ async fn flags_that_cannot_work_are_refused() {
         ("--endpoints=127.0.0.1", "invalid --endpoints"),
         ("--endpoints=", "invalid --endpoints"),
         ("--endpoints=127.0.0.1:1,https://127.0.0.1:2", "the same scheme"),
-        ("--endpoints=127.0.0.1:1 --discovery-srv=quorate.test", "name any one member"),
         ("--endpoints=127.0.0.1:1 --originate-tls", "--cert-file"),
         (
             &format!("--endpoints=127.0.0.1:1 --listen-addr=0.0.0.0:0 --originate-tls {certificate}"),
