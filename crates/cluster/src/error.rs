@@ -40,7 +40,7 @@ impl Error {
     }
 
     pub(crate) fn removed() -> Self {
-        let message = "this member has been permanently removed from the cluster; to return, start it with \
+        let message = "the member has been permanently removed from the cluster; to return, start it with \
                        --join on an empty data folder";
         Self::of_kind(Kind::Removal, message.into())
     }

@@ -21,7 +21,7 @@ use clap::Parser;
 use quorate_api::{ETCD_VERSION, QUORATE_VERSION};
 use quorate_config::Invocation;
 
-use self::commands::{backup, dev, gateway, members, promote, recover, restore, status};
+use self::commands::{backup, dev, gateway, grpc_proxy, members, promote, recover, restore, status};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -36,6 +36,8 @@ enum Command {
     Dev(dev::Options),
     /// Be one local address for a cluster whose members come and go
     Gateway(gateway::Options),
+    /// Be a gateway that ends its clients' TLS, with the flags of etcd's gRPC proxy
+    GrpcProxy(Box<grpc_proxy::Options>),
     /// Show a cluster's role, and how far its standby and its backup are
     Status(status::Options),
     /// Replace or remove a member, by name
@@ -60,6 +62,7 @@ fn main() -> ExitCode {
         return match Command::parse() {
             Command::Dev(options) => run(dev::run(options)),
             Command::Gateway(options) => run(gateway::run(options)),
+            Command::GrpcProxy(options) => run(grpc_proxy::run(*options)),
             Command::Status(options) => run(status::run(options)),
             Command::Member(command) => run(members::run(command)),
             Command::Recover(options) => run(recover::run(options)),
@@ -76,7 +79,8 @@ fn main() -> ExitCode {
             print(&format!("etcd Version: {ETCD_VERSION}\nquorate Version: {QUORATE_VERSION}\n"))
         }
         Ok(Invocation::Help) => print(&format!(
-            "{}\n`quorate help` lists the commands: dev, gateway, status, member, recover, promote, backup and restore.\n",
+            "{}\n`quorate help` lists the commands: dev, gateway, grpc-proxy, status, member, \
+             recover, promote, backup and restore.\n",
             quorate_config::help()
         )),
         Err(error) => fail(&error, error.exit_code()),

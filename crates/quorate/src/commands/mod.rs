@@ -4,11 +4,13 @@ pub mod backup;
 mod connection;
 pub mod dev;
 pub mod gateway;
+pub mod grpc_proxy;
 pub mod members;
 mod meter;
 pub mod promote;
 pub mod recover;
 pub mod restore;
+mod seeds;
 pub mod status;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
