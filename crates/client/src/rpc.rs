@@ -21,6 +21,7 @@ macro_rules! methods {
 methods! {
     "etcdserverpb.KV" {
         "Range" RangeRequest => RangeResponse,
+        "Put" PutRequest => PutResponse,
     }
     "etcdserverpb.Watch" {
         "Watch" WatchRequest => WatchResponse,

@@ -167,9 +167,9 @@ impl Config {
             log_rotation: logging::rotation(settings, &mut notices)?,
             notices,
         };
-        match config.entry {
-            Entry::Listed => check_clients_are_told(settings)?,
-            _ => config.default_addresses(settings)?,
+        match config.entry.has_own_defaults() {
+            true => config.default_addresses(settings)?,
+            false => check_clients_are_told(settings)?,
         }
         config.check_listeners()?;
         Ok(config)

@@ -1,13 +1,13 @@
-//! `--join` and `--discover`, and the names and addresses that a member with either need not be told.
+//! The ways to find a cluster, and the names and addresses that a member with `--join` or `--discover` need not be told.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use quorate_net::Endpoint;
+use quorate_net::{ClientFiles, Endpoint};
 
 use crate::config::Config;
 use crate::error::Error;
-use crate::settings::Settings;
+use crate::settings::{Origin, Settings};
 
 const MOST_MEMBERS: usize = 31;
 const PEER_PORT: u16 = 2380;
@@ -26,20 +26,72 @@ pub enum Entry {
         dns_name: String,
         size: usize,
     },
+    Srv {
+        domain: String,
+        suffix: String,
+    },
+    Registry(Box<Registry>),
+}
+
+/// etcd's v3 discovery.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Registry {
+    pub urls: Vec<Endpoint>,
+    pub token: String,
+    pub tls: ClientFiles,
+    /// Empty where it needs no login.
+    pub user: String,
+    pub password: String,
+}
+
+impl Registry {
+    fn read(settings: &Settings) -> Result<Self, Error> {
+        let file = |flag: &'static str| (flag, settings.path(flag));
+        let tls = ClientFiles {
+            certificate: file("discovery-cert"),
+            key: file("discovery-key"),
+            authorities: file("discovery-cacert"),
+        };
+        let is_plain = settings.is_on("discovery-insecure-transport")
+            && tls.certificate.1.is_none()
+            && tls.authorities.1.is_none();
+        let parse = |text: &String| {
+            let scheme = if text.contains("://") {
+                ""
+            } else if is_plain {
+                "http://"
+            } else {
+                "https://"
+            };
+            format!("{scheme}{text}")
+                .parse::<Endpoint>()
+                .map_err(|error| settings.invalid("discovery-endpoints", &error.to_string()))
+        };
+        Ok(Self {
+            urls: settings.list("discovery-endpoints").iter().map(parse).collect::<Result<_, _>>()?,
+            token: settings.text("discovery-token"),
+            user: settings.text("discovery-user"),
+            password: settings.text("discovery-password"),
+            tls,
+        })
+    }
 }
 
 impl Entry {
     pub(crate) fn read(settings: &Settings) -> Result<Self, Error> {
-        let given: Vec<_> = ["join", "discover", "initial-cluster"]
-            .into_iter()
-            .filter(|flag| settings.is_given(flag))
-            .collect();
-        match given[..] {
-            [one, other, ..] => {
-                Err(Error::new(format!("--{one} and --{other} are two ways to find a cluster: remove one")))
-            }
+        let ways = ["join", "discover", "discovery-srv", "discovery-endpoints", "initial-cluster"];
+        if settings.is_given("discovery-token") != settings.is_given("discovery-endpoints") {
+            return Err(Error::new(
+                "both --discovery-token and --discovery-endpoints must be set: add the other",
+            ));
+        }
+        match Vec::from_iter(ways.into_iter().filter(|flag| settings.is_given(flag)))[..] {
+            [one, other, ..] => Err(Error::new(format!(
+                "multiple discovery or bootstrap flags are set: --{one} and --{other} are two ways to find a cluster; remove one"
+            ))),
             ["discover"] => Self::discover(settings),
-            _ if settings.is_given("cluster-size") => {
+            // Scripts around etcd may well have an ETCD_CLUSTER_SIZE of their own.
+            _ if matches!(settings.origin("cluster-size"), Some(Origin::Flag(_))) => {
                 Err(settings.invalid("cluster-size", "it needs --discover"))
             }
             ["join"] => Ok(Self::Join {
@@ -47,6 +99,11 @@ impl Entry {
                 user: settings.text("join-user"),
                 password_file: settings.path("join-password-file"),
             }),
+            ["discovery-srv"] => Ok(Self::Srv {
+                domain: settings.text("discovery-srv"),
+                suffix: settings.text("discovery-srv-name"),
+            }),
+            ["discovery-endpoints"] => Ok(Self::Registry(Box::new(Registry::read(settings)?))),
             _ => Ok(Self::Listed),
         }
     }
@@ -69,8 +126,13 @@ impl Entry {
         }
     }
 
+    /// etcd's own ways keep etcd's defaults.
+    pub(crate) fn has_own_defaults(&self) -> bool {
+        matches!(self, Self::Join { .. } | Self::Discover { .. })
+    }
+
     pub(crate) fn name(&self, settings: &Settings) -> String {
-        match *self == Self::Listed || settings.is_given("name") {
+        match !self.has_own_defaults() || settings.is_given("name") {
             true => settings.text("name"),
             false => rustix::system::uname().nodename().to_string_lossy().into_owned(),
         }
@@ -101,7 +163,7 @@ impl Config {
 
     /// Whether it would advertise an address such as 0.0.0.0, and so needs [`Config::advertise_at`].
     pub fn lacks_address(&self) -> bool {
-        self.entry != Entry::Listed
+        self.entry.has_own_defaults()
             && self.advertise_peer_urls.iter().chain(&self.advertise_client_urls).any(is_anywhere)
     }
 
@@ -156,6 +218,7 @@ mod tests {
             ("--discover=store", "write it as dns:NAME"),
             ("--discover=dns:store:2380", "with no port"),
             ("--discover=dns:store --cluster-size=0", "--cluster-size: it must be from 1"),
+            ("--discovery-token=a", "both --discovery-token and --discovery-endpoints must be set"),
             ("--cluster-size=3", "it needs --discover"),
         ] {
             assert!(error(args).contains(phrase), "{}", error(args));

@@ -13,12 +13,14 @@ use crate::yaml::{self, Entry, Node};
 
 const MAX_BYTES: u64 = 1 << 20;
 
-const SECTIONS: [&str; 5] = [
+const SECTIONS: [&str; 7] = [
     "client-transport-security",
     "peer-transport-security",
     "socket-options",
     "discovery-config",
     "discovery-config.client",
+    "discovery-config.client.secure",
+    "discovery-config.client.auth",
 ];
 
 pub(crate) fn read(path: &Path) -> Result<Settings, Error> {
@@ -97,7 +99,8 @@ fn spelling_of(section: &str, key: &str) -> String {
         ("peer-transport-security", "allowed-cn" | "allowed-hostname") => "peer-cert-",
         ("peer-transport-security", _) if !key.starts_with("peer-") => "peer-",
         ("socket-options", _) => "socket-",
-        ("discovery-config" | "discovery-config.client", _) => "discovery-",
+        ("discovery-config.client.auth", "username") => return "discovery-user".into(),
+        _ if section.starts_with("discovery-config") => "discovery-",
         _ => "",
     };
     format!("{prefix}{key}")
@@ -261,8 +264,8 @@ peer-transport-security:
             ("peer-transport-security: true", "invalid value for \"peer-transport-security\" on line 1"),
             ("proxy: readonly", "\"proxy\" on line 1 of FILE is not supported yet"),
             (
-                "discovery-config:\n client:\n  endpoints: [a]",
-                "\"discovery-config.client.endpoints\" on line 3",
+                "discovery-config:\n token: t\n client:\n  auth:\n   username: u\n  endpoints: [a]",
+                "invalid value for \"discovery-config.client.endpoints\" on line 6",
             ),
             ("name: a\n  debug: true", "invalid YAML on line 2 of FILE"),
             ("ETCD_NAME=a\nETCD_DEBUG=true", "invalid YAML on line 1 of FILE: expected lines of the form"),

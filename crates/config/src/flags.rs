@@ -70,13 +70,12 @@ const V2_STAGE: Kind =
     OneOf(&["not-yet", "write-only", "write-only-skip-check", "write-only-drop-data", "gone"]);
 const LOG_LEVEL: Kind = OneOf(&["debug", "info", "warn", "warning", "error", "dpanic", "panic", "fatal"]);
 
-const LIST_MEMBERS: &str = "remove it and use --discover, --join or --initial-cluster";
-
 const NO_BBOLT: &str = "it tunes bbolt, which quorate does not use";
 const OWN_FILES: &str = "quorate decides by itself which files to keep";
 const OWN_RAFT: &str = "it tunes etcd's own Raft implementation";
 const OWN_LEASES: &str = "it tunes etcd's own bookkeeping of leases";
-const NO_DISCOVERY: &str = "it matters only with etcd's discovery, which is not built";
+const NO_DISCOVERY: &str = "it matters only with v2 discovery, which is not built";
+const OWN_RETRIES: &str = "discovery tries again for as long as it takes";
 const NO_PROXY: &str = "it matters only with the v2 proxy, which is not built";
 const NO_TRACING: &str = "tracing is not built";
 const NO_SLOW_LOG: &str = "warnings about slow requests are not built";
@@ -239,24 +238,24 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         ignored("distributed-tracing-sampling-rate experimental-distributed-tracing-sampling-rate", Integer, NO_TRACING),
     ]),
     ("Discover members", &[
-        refused("discovery", Text, "", LIST_MEMBERS),
-        refused("discovery-srv", Text, "", LIST_MEMBERS),
-        refused("discovery-srv-name", Text, "", LIST_MEMBERS),
-        refused("discovery-endpoints", List, "", LIST_MEMBERS),
-        refused("discovery-token", Text, "", LIST_MEMBERS),
+        honoured("discovery-srv", Text, "", "Domain whose _etcd-server-ssl._tcp and _etcd-server._tcp records list the founders"),
+        honoured("discovery-srv-name", Text, "", "Suffix of those services' names"),
+        honoured("discovery-endpoints", List, "", "Client addresses of another cluster, at which the founders register"),
+        honoured("discovery-token", Text, "", "Name of this cluster's record there"),
+        honoured("discovery-insecure-transport", Switch, "true", "Call those without TLS, unless they have a scheme or a file below is given"),
+        honoured("discovery-cert", Text, "", "Certificate shown to that cluster"),
+        honoured("discovery-key", Text, "", "Key of that certificate"),
+        honoured("discovery-cacert", Text, "", "Authorities that signed its certificates; if not given, the system's"),
+        honoured("discovery-user", Text, "", "User of that cluster"),
+        honoured("discovery-password", Text, "", "That user's password"),
+        refused("discovery-insecure-skip-tls-verify", Switch, "false", "give --discovery-cacert instead"),
+        refused("discovery", Text, "", "remove it and use --discovery-endpoints, --discover or --initial-cluster"),
         ignored("discovery-fallback", Text, NO_DISCOVERY),
         ignored("discovery-proxy", Text, NO_DISCOVERY),
-        ignored("discovery-dial-timeout", Interval, NO_DISCOVERY),
-        ignored("discovery-request-timeout", Interval, NO_DISCOVERY),
-        ignored("discovery-keepalive-time", Interval, NO_DISCOVERY),
-        ignored("discovery-keepalive-timeout", Interval, NO_DISCOVERY),
-        ignored("discovery-insecure-transport", Switch, NO_DISCOVERY),
-        ignored("discovery-insecure-skip-tls-verify", Switch, NO_DISCOVERY),
-        ignored("discovery-cert", Text, NO_DISCOVERY),
-        ignored("discovery-key", Text, NO_DISCOVERY),
-        ignored("discovery-cacert", Text, NO_DISCOVERY),
-        ignored("discovery-user", Text, NO_DISCOVERY),
-        ignored("discovery-password", Text, NO_DISCOVERY),
+        ignored("discovery-dial-timeout", Interval, OWN_RETRIES),
+        ignored("discovery-request-timeout", Interval, OWN_RETRIES),
+        ignored("discovery-keepalive-time", Interval, OWN_RETRIES),
+        ignored("discovery-keepalive-timeout", Interval, OWN_RETRIES),
     ]),
     ("Serve the v2 API", &[
         honoured("enable-v2", Switch, "false", "Serve /v2; without --listen-client-urls, also listen on localhost:4001"),
@@ -312,6 +311,8 @@ mod tests {
             Count if flag.name() == "election-timeout" => "700",
             Text if flag.name() == "log-rotation-config-json" => r#"{"maxsize":7}"#,
             Text if flag.name() == "auth-token" => "jwt",
+            Text if flag.name() == "discover" => "dns:7",
+            List if flag.name() == "discovery-endpoints" => "127.0.0.1:7",
             Count | Integer | Text | List | Anything => "7",
             Interval => "7s",
             Urls => "http://127.0.0.1:7",
@@ -326,6 +327,11 @@ mod tests {
             let needs = match flag.name() {
                 "enable-log-rotation" => " --log-outputs=a.log",
                 "log-rotation-config-json" => " --log-outputs=a.log --enable-log-rotation",
+                "join-user" | "join-password-file" => " --join=http://127.0.0.1:1",
+                "cluster-size" => " --discover=dns:a",
+                "discovery-srv-name" => " --discovery-srv=a",
+                "discovery-srv" => "",
+                name if name.starts_with("discovery-") => " --discovery-endpoints=a:1 --discovery-token=a",
                 _ => "",
             };
             let base = &format!(

@@ -20,7 +20,7 @@ impl Config {
         if self.initial_members.is_empty() {
             return Ok(Members::from([(name.clone(), advertised.clone())]));
         }
-        let members = parse(&self.initial_members)?;
+        let members = parse_members(&self.initial_members)?;
         let listed = members.get(name).ok_or_else(|| {
             Error::new(format!(
                 "couldn't find local name {name:?} in the initial cluster configuration: \
@@ -33,9 +33,33 @@ impl Config {
         }
         Ok(members)
     }
+
+    /// Gives this member's name to those of `urls` that are its own, and to each other its host and port, until
+    /// it says better. It may block on DNS.
+    pub fn name_founders(&self, urls: Vec<Endpoint>) -> Result<BTreeMap<String, Vec<Endpoint>>, Error> {
+        let mut members = Members::new();
+        for url in &urls {
+            let is_own = first_missing(std::slice::from_ref(url), &self.advertise_peer_urls).is_none();
+            let name = if is_own {
+                self.name.clone()
+            } else {
+                format!("{}:{}", url.host(), url.port().unwrap_or_default())
+            };
+            members.entry(name).or_default().push(url.clone());
+        }
+        match members.contains_key(&self.name) {
+            true => Ok(members),
+            false => Err(Error::new(format!(
+                "cannot find local etcd member {:?} in SRV records, which name {}: publish its --initial-advertise-peer-urls there",
+                self.name,
+                Vec::from_iter(urls.iter().map(Endpoint::to_string)).join(",")
+            ))),
+        }
+    }
 }
 
-fn parse(pairs: &[String]) -> Result<Members, Error> {
+/// From pairs of `NAME=URL`.
+pub fn parse_members(pairs: &[String]) -> Result<Members, Error> {
     let mut members = Members::new();
     let mut seen = BTreeSet::new();
     for pair in pairs {

@@ -195,12 +195,12 @@ mod tests {
     #[test]
     fn refusals_and_notices_name_the_flag_but_not_its_value() {
         assert_eq!(
-            error("--discovery-token=secret"),
-            "--discovery-token is not supported yet: remove it and use --discover, --join or --initial-cluster"
+            error("--discovery=secret"),
+            "--discovery is not supported yet: remove it and use --discovery-endpoints, --discover or --initial-cluster"
         );
         assert_eq!(
-            config("--discovery-password=secret --discovery-password=again").notices,
-            ["ignoring --discovery-password: it matters only with etcd's discovery, which is not built"]
+            config("--discovery-proxy=secret --discovery-proxy=again").notices,
+            ["ignoring --discovery-proxy: it matters only with v2 discovery, which is not built"]
         );
         config("--enable-v2 --enable-v2=false --corrupt-check-time=0 --auth-token=");
     }

@@ -76,7 +76,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
             }
             seed => Settings { seed, ..settings },
         };
-        entry::join(&config, &mut settings, client_tls.or(peer_tls)).await?;
+        entry::find_members(&config, &mut settings, client_tls.or(peer_tls)).await?;
         Ok::<_, Failure>(Node::start(settings, peer_ports).await?)
     };
     let node = tokio::select! {

@@ -10,11 +10,14 @@ pub(crate) fn hash(bytes: &[u8]) -> u64 {
 }
 
 impl InitialCluster {
+    pub fn member_id(peer_urls: &[quorate_net::Endpoint], token: &str) -> u64 {
+        hash((to_strings(peer_urls).concat() + token).as_bytes())
+    }
+
     /// Sorted by id.
     pub(crate) fn founders(&self) -> Vec<Member> {
         let founder = |(name, urls): (&String, &Vec<_>)| {
-            let peer_urls = to_strings(urls);
-            let id = hash((peer_urls.concat() + &self.token).as_bytes());
+            let (id, peer_urls) = (Self::member_id(urls, &self.token), to_strings(urls));
             Member { id, name: name.clone(), peer_urls, ..Member::default() }
         };
         let mut founders: Vec<Member> = self.members.iter().map(founder).collect();

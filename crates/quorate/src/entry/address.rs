@@ -17,7 +17,7 @@ const TRIES_BETWEEN_COMPLAINTS: u32 = 20;
 pub async fn fill_in_address(config: &mut Config) {
     let others = match &config.entry {
         _ if !config.lacks_address() => return,
-        Entry::Listed => return,
+        Entry::Listed | Entry::Srv { .. } | Entry::Registry(_) => return,
         Entry::Join { urls, .. } => {
             urls.iter().filter(|url| !url.is_unix()).map(|url| url.host().to_owned()).collect()
         }

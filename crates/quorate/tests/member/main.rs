@@ -34,7 +34,6 @@ mod recovery;
 mod repair;
 mod replication;
 mod restore;
-mod srv_records;
 mod standby;
 mod start_failures;
 mod support;

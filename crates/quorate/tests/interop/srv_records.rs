@@ -2,11 +2,15 @@
 
 use std::{env, fs, net::UdpSocket, process::Command, thread};
 
-use quorate_harness::{Authority, Client, Endpoint, Ports, Process};
+use quorate_harness::{Authority, Client, Endpoint, Plan, Ports, Process};
 
-use crate::support::{plan, quorate};
+use crate::programs::{self, tool};
 
 const INSIDE: &str = "QUORATE_TEST_HAS_OWN_RESOLVER";
+
+fn plan(size: u16) -> Plan {
+    Plan::new(programs::quorate(), size)
+}
 
 /// Runs the calling test again, with only loopback, and with that as its resolver.
 async fn run_inside_namespaces() {
@@ -21,7 +25,7 @@ async fn run_inside_namespaces() {
     assert!(printed.contains("1 passed"), "{printed}");
 }
 
-/// Each record is a name and a port of `localhost`. No other name exists.
+/// Each record is a name and a port of `localhost`. No other name exists, but for that one.
 fn serve_dns(records: Vec<(&'static str, u16)>) {
     let socket = UdpSocket::bind("127.0.0.1:53").unwrap();
     thread::spawn(move || {
@@ -32,9 +36,15 @@ fn serve_dns(records: Vec<(&'static str, u16)>) {
             let ports =
                 Vec::from_iter(records.iter().filter(|(name, _)| is_asked(name)).map(|(_, port)| *port));
             let (flags, target) = (if ports.is_empty() { 0x8583 } else { 0x8580 }, labels("localhost"));
+            // etcd asks for its address, whatever /etc/hosts says.
+            let is_for_address = is_asked("localhost") && query[name_end..name_end + 2] == [0, 1];
+            let (flags, count) = if is_for_address { (0x8580, 1) } else { (flags, ports.len() as u16) };
             let mut answer = query[..2].to_vec();
-            answer.extend([flags, 1, ports.len() as u16, 0, 0].map(u16::to_be_bytes).concat());
+            answer.extend([flags, 1, count, 0, 0].map(u16::to_be_bytes).concat());
             answer.extend(&query[12..name_end + 4]);
+            if is_for_address {
+                answer.extend([0xc00c, 1, 1, 0, 60, 4, 0x7f00, 1].map(u16::to_be_bytes).concat());
+            }
             for port in ports {
                 // The question's name, SRV, IN, a TTL in two halves, the length, the priority and the weight.
                 let fields = [0xc00c, 33, 1, 0, 60, 6 + target.len() as u16, 0, 0, port];
@@ -82,7 +92,7 @@ async fn the_gateway_and_the_proxy_start_from_srv_records() {
             endpoint.port
         );
         let line = format!("{command} start {flags}");
-        let mut process = quorate().spawn(&Vec::from_iter(line.split(' ')), &plain.folder().join(found));
+        let mut process = tool().spawn(&Vec::from_iter(line.split(' ')), &plain.folder().join(found));
         process.wait_for(ready).await;
         assert_eq!(Client::new(&endpoint).value("cluster").await.as_deref(), Some(found));
     }
@@ -92,6 +102,34 @@ async fn the_gateway_and_the_proxy_start_from_srv_records() {
         ("red", "_etcd-client-ssl-red._tcp.quorate.test has no SRV record"),
     ] {
         let arguments = ["gateway", "start", "--discovery-srv=quorate.test", "--discovery-srv-name", name];
-        quorate().fail(&arguments, complaint).await;
+        tool().fail(&arguments, complaint).await;
     }
+}
+
+#[tokio::test]
+async fn founders_find_each_other_in_srv_records_and_get_etcds_ids() {
+    if env::var_os(INSIDE).is_none() {
+        return run_inside_namespaces().await;
+    }
+    let mut cluster = plan(4).flag("discovery-srv", "quorate.test").lay_out();
+    let port =
+        |member: &quorate_harness::Member| member.peer_url.rsplit(':').next().unwrap().parse().unwrap();
+    serve_dns(
+        cluster.members[..3].iter().map(|member| ("_etcd-server._tcp.quorate.test", port(member))).collect(),
+    );
+    let mut ids = Vec::new();
+    for server in [programs::etcd(), programs::quorate()] {
+        for member in &mut cluster.members {
+            member.flags.remove("initial-cluster");
+            member.set_flag("initial-advertise-peer-urls", member.peer_url.replace("127.0.0.1", "localhost"));
+            member.server.clone_from(&server);
+        }
+        cluster.start(0..3).await;
+        let header = cluster[1].status().await.header.unwrap();
+        ids.push((header.cluster_id, header.member_id));
+        cluster.kill(0..3);
+        (0..3).for_each(|index| cluster[index].wipe());
+    }
+    assert_eq!(ids[0], ids[1]);
+    assert!(cluster[3].spawn().finish().await.stderr.contains("cannot find local etcd member"));
 }
