@@ -78,7 +78,8 @@ async fn joining_needs_the_peers_credentials_and_roots() {
     assert!(start_failure(&mut cluster[1]).await.contains("invalid user ID or password"));
 
     fs::write(&password, password_of("root")).unwrap();
-    let (sound, foreign) = (cluster[1].flags.clone(), Authority::new("foreign").issue("member"));
+    let foreign_authority = Authority::new("foreign");
+    let (sound, foreign) = (cluster[1].flags.clone(), foreign_authority.issue("member"));
     cluster[1].set_flag("peer-cert-file", foreign.certificate.display());
     cluster[1].set_flag("peer-key-file", foreign.key.display());
     cluster[1].spawn().wait_for("no member lets this one in").await;
