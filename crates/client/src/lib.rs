@@ -7,8 +7,10 @@ mod member;
 mod rpc;
 mod standing;
 mod stream;
+mod survivors;
 
 pub use error::{Code, Error};
 pub use member::{Access, Login, Member};
 pub use rpc::Rpc;
 pub use stream::Stream;
+pub use survivors::{Hindrance, most_advanced};

@@ -34,7 +34,7 @@ mod start;
 
 pub use appends::{AppendStats, Flow, RoundTrips};
 pub use client::{Client, Queues, Unserved};
-pub use discovery::{Discovery, Lookup};
+pub use discovery::{Discovery, FoundingRecord, Lookup};
 pub use error::Error;
 pub use feed::{Feed, Subscription, Woken};
 pub use leadership::Leadership;

@@ -24,6 +24,8 @@ pub enum Entry {
     },
     Discover {
         dns_name: String,
+        /// The name is then `SERVICE` or `SERVICE.NAMESPACE`.
+        asks_kubernetes: bool,
         size: usize,
     },
     Srv {
@@ -110,17 +112,20 @@ impl Entry {
 
     fn discover(settings: &Settings) -> Result<Self, Error> {
         let text = settings.text("discover");
-        let is_a_host = |name: &&str| {
+        let is_a_host = |name: &str| {
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
         };
-        let dns_name = text.strip_prefix("dns:").filter(is_a_host).ok_or_else(|| {
-            settings.invalid(
-                "discover",
-                "write it as dns:NAME, with no port; for Kubernetes, name a headless Service",
-            )
-        })?;
+        let is_a_service = |name: &str| name.split('.').count() <= 2 && name.split('.').all(is_a_host);
+        let (dns_name, asks_kubernetes) = match text.split_once(':') {
+            Some(("dns", name)) if is_a_host(name) => (name.into(), false),
+            Some(("kubernetes", name)) if is_a_service(name) => (name.into(), true),
+            _ => {
+                let forms = "write it as dns:NAME or kubernetes:SERVICE[.NAMESPACE], with no port";
+                return Err(settings.invalid("discover", forms));
+            }
+        };
         match settings.number("cluster-size")? {
-            size @ 1..=MOST_MEMBERS => Ok(Self::Discover { dns_name: dns_name.into(), size }),
+            size @ 1..=MOST_MEMBERS => Ok(Self::Discover { dns_name, asks_kubernetes, size }),
             _ => Err(settings
                 .invalid("cluster-size", &format!("it must be from 1 to {MOST_MEMBERS}; 3 or 5 is usual"))),
         }
@@ -216,6 +221,8 @@ mod tests {
                 "--discover and --initial-cluster are two ways",
             ),
             ("--discover=store", "write it as dns:NAME"),
+            ("--discover=kubernetes:store.default.svc", "kubernetes:SERVICE[.NAMESPACE]"),
+            ("--discover=kubernetes:store.", "kubernetes:SERVICE[.NAMESPACE]"),
             ("--discover=dns:store:2380", "with no port"),
             ("--discover=dns:store --cluster-size=0", "--cluster-size: it must be from 1"),
             ("--discovery-token=a", "both --discovery-token and --discovery-endpoints must be set"),

@@ -154,7 +154,7 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         honoured("join", Urls, "", "Client URLs of any members of a cluster to join, in place of --initial-cluster"),
         honoured("join-user", Text, "root", "User for --join, who must have the root role"),
         honoured("join-password-file", Text, "", "File with that user's password"),
-        honoured("discover", Text, "", "dns:NAME, which lists the addresses of all replicas, in place of --initial-cluster"),
+        honoured("discover", Text, "", "dns:NAME or kubernetes:SERVICE, which lists all replicas, in place of --initial-cluster"),
         honoured("cluster-size", Count, "3", "How many of the replicas of --discover are members; the others forward"),
         honoured("heartbeat-interval", Count, "100", "Milliseconds between the leader's heartbeats"),
         honoured("election-timeout", Count, "1000", "Milliseconds without a heartbeat before an election"),

@@ -1,7 +1,7 @@
 //! Outgoing connections.
 
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use tokio::net::{TcpStream, UnixStream, lookup_host};
@@ -15,6 +15,7 @@ use crate::{ClientFiles, Connection, Endpoint, Error, Tls};
 pub struct Dialer {
     tls: Dialing,
     offers_http2: bool,
+    address: Option<IpAddr>,
     #[cfg(feature = "simulated")]
     network: Option<SimulatedDial>,
 }
@@ -38,10 +39,21 @@ impl Dialer {
         Ok(Self::with(Dialing::AsClient(Arc::new(ClientTls::load_nameless(files, trusts_any_server)?))))
     }
 
+    /// From the name and the text of a certificate, its key and the CA. Errors call them by `origin` and name.
+    pub fn from_pem(origin: &str, parts: [(&str, &str); 3]) -> Result<Self, Error> {
+        Ok(Self::with(Dialing::AsClient(Arc::new(ClientTls::from_pem(origin, parts)?))))
+    }
+
+    /// It looks up no name, which then only says what certificate to expect.
+    pub fn at(self, address: IpAddr) -> Self {
+        Self { address: Some(address), ..self }
+    }
+
     fn with(tls: Dialing) -> Self {
         Self {
             tls,
             offers_http2: true,
+            address: None,
             #[cfg(feature = "simulated")]
             network: None,
         }
@@ -66,7 +78,10 @@ impl Dialer {
         let host = if endpoint.host().is_empty() { "localhost" } else { endpoint.host() };
         let connection = match endpoint.socket_path() {
             Some(path) => Connection::plain(UnixStream::connect(path).await?, None),
-            None => connect_tcp(host, endpoint.port().unwrap_or_default()).await?,
+            None => {
+                let address = self.address.map(|address| address.to_string());
+                connect_tcp(address.as_deref().unwrap_or(host), endpoint.port().unwrap_or_default()).await?
+            }
         };
         if !endpoint.is_tls() {
             return Ok(connection);

@@ -21,7 +21,9 @@ use clap::Parser;
 use quorate_api::{ETCD_VERSION, QUORATE_VERSION};
 use quorate_config::Invocation;
 
-use self::commands::{backup, dev, gateway, grpc_proxy, members, promote, recover, restore, status};
+use self::commands::{
+    backup, dev, gateway, grpc_proxy, members, operator, promote, recover, restore, status,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -52,6 +54,8 @@ enum Command {
     Backup(backup::Command),
     /// Make a data folder from a backup or a snapshot file
     Restore(restore::Options),
+    /// Run clusters in Kubernetes, from EtcdCluster, EtcdBackup and EtcdRestore resources
+    Operator(operator::Options),
 }
 
 fn main() -> ExitCode {
@@ -69,6 +73,7 @@ fn main() -> ExitCode {
             Command::Promote(options) => run(promote::run(options)),
             Command::Backup(command) => run(backup::run(command)),
             Command::Restore(options) => run(restore::run(options)),
+            Command::Operator(options) => run(operator::run(options)),
         };
     }
     let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
@@ -80,7 +85,7 @@ fn main() -> ExitCode {
         }
         Ok(Invocation::Help) => print(&format!(
             "{}\n`quorate help` lists the commands: dev, gateway, grpc-proxy, status, member, \
-             recover, promote, backup and restore.\n",
+             recover, promote, backup, restore and operator.\n",
             quorate_config::help()
         )),
         Err(error) => fail(&error, error.exit_code()),

@@ -61,6 +61,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let mut probe_ports = bind(&config.listen_metrics_urls, &client_tls)?;
 
     let settings = cluster_settings(&config, data_dir, wal_dir, Dialer::new(peer_tls.clone()));
+    let settings = Settings { discovery: entry::discovery(&config).await?, ..settings };
     let serving = settings.discovery.as_ref().map(|discovery| discovery.serving.subscribe());
     let all_ports = client_ports.iter().chain(&http_ports).chain(&probe_ports);
     let tunnel_exit = serving.is_some().then(|| TunnelExit::start(all_ports)).transpose()?;
@@ -166,7 +167,7 @@ fn cluster_settings(config: &Config, data_dir: Dir, wal_dir: Dir, dialer: Dialer
         client_urls: config.advertise_client_urls.clone(),
         initial_cluster: members.map(|members| InitialCluster { members, token, existing }),
         seed: None,
-        discovery: entry::discovery(config),
+        discovery: None,
         dialer,
         heartbeat_interval: config.heartbeat_interval,
         election_timeout: config.election_timeout,

@@ -27,7 +27,7 @@ pub struct Host {
     pub address: Address,
     network: Network,
     tuning: Tuning,
-    flags: Flags,
+    pub flags: Flags,
     state: Mutex<State>,
     is_wanted: watch::Sender<bool>,
 }

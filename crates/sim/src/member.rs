@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use quorate_api::{Api, Authenticator, Limits, Options, Shared, Surface};
-use quorate_cluster::{Discovery, Error, InitialCluster, Node, Settings};
+use quorate_cluster::{Discovery, Error, FoundingRecord, InitialCluster, Node, Settings};
 use quorate_credentials::{SimpleTokens, Tokens};
 use quorate_disk::Dir;
 use quorate_net::{Endpoint, Port};
@@ -26,6 +26,9 @@ pub struct Tuning {
 /// Which hosts the DNS names just now, if it answers.
 pub type Dns = Arc<dyn Fn() -> Option<Vec<Address>> + Send + Sync>;
 
+/// Is offered a cluster id, and gives the first that it has been offered, if it answers.
+pub type Record = Arc<dyn Fn(Option<u64>) -> Result<Option<u64>, String> + Send + Sync>;
+
 /// How a member is told to find its cluster.
 #[derive(Clone, Default)]
 pub struct Flags {
@@ -33,6 +36,7 @@ pub struct Flags {
     pub existing: bool,
     /// With the cluster's size.
     pub discovery: Option<(Dns, usize)>,
+    pub founding_record: Option<Record>,
 }
 
 pub struct Member {
@@ -97,6 +101,10 @@ impl Member {
                     let urls =
                         dns().map(|hosts| hosts.into_iter().map(|host| url(host, PEER_PORT)).collect());
                     Box::pin(std::future::ready(urls.ok_or_else(|| "no answer".into())))
+                }),
+                record: self.flags.founding_record.clone().map(|record| FoundingRecord {
+                    name: "the record".into(),
+                    settle: Box::new(move |offer| Box::pin(std::future::ready(record(offer)))),
                 }),
                 serving: Default::default(),
             }),

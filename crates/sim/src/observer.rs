@@ -88,6 +88,10 @@ impl Observer {
 
     fn look_at(&mut self, host: &Host) {
         let Some(node) = host.node() else { return };
+        // With a record, a founding counts only once it has been let to serve.
+        if host.flags.founding_record.is_some() && !node.is_ready() && !node.has_served_before() {
+            return;
+        }
         let (state, index, leadership) = (node.state(), node.progress().applied, *node.leadership().borrow());
         if let Some(leader) = leadership.leader {
             let first = *self.leaders.entry(leadership.term).or_insert(leader);

@@ -30,7 +30,7 @@ impl World {
         let host = self.add_host(Flags {
             initial_cluster: [self.addresses(), vec![address]].concat(),
             existing: true,
-            discovery: None,
+            ..Flags::default()
         });
         host.start();
         while let Some(learner) = self.record_of(address).await.filter(|member| member.is_learner) {

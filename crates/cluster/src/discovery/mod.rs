@@ -4,6 +4,7 @@
 //! where they find nothing but each other. After that the leader enlists them as places fall free, and the rest are
 //! *spares*. No replica is known by its name or its address, since both change and pass on to others.
 
+mod founding_record;
 mod seeking;
 mod staffing;
 mod survey;
@@ -11,6 +12,8 @@ mod tracking;
 
 use std::sync::Arc;
 
+pub use founding_record::FoundingRecord;
+pub(crate) use founding_record::await_recognition;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 pub(crate) use seeking::Seeker;
@@ -27,6 +30,7 @@ pub struct Discovery {
     /// How many of them are members.
     pub size: usize,
     pub lookup: Lookup,
+    pub record: Option<FoundingRecord>,
     /// While this replica is a spare, the peer URLs of the members that can serve its clients.
     pub serving: watch::Sender<Vec<String>>,
 }
@@ -47,6 +51,13 @@ pub(crate) struct Surroundings {
 
 pub(crate) async fn keep_up(core: Arc<Core>, client: Client) {
     if let Some(discovery) = &core.settings.discovery {
-        tokio::join!(tracking::track(&core, discovery), staffing::keep_staffed(&core, &client, discovery));
+        let keep_whole = async {
+            await_recognition(&core).await;
+            tokio::join!(
+                staffing::keep_staffed(&core, &client, discovery),
+                founding_record::keep_recorded(&core)
+            );
+        };
+        tokio::join!(tracking::track(&core, discovery), keep_whole);
     }
 }

@@ -94,7 +94,14 @@ impl Discovery {
 
             let is_newcomer = |theirs: &Hello| theirs.seeker.as_ref().is_some_and(|it| !it.has_seen_cluster);
             let is_all_heard = survey.obstacles.is_empty() || planted!("found-despite-silence");
-            let is_free = is_all_heard && !me.has_seen_cluster && all().all(is_newcomer);
+            let seems_free = is_all_heard && !me.has_seen_cluster && all().all(is_newcomer);
+            let bar = match &self.record {
+                Some(record) if seems_free && survey.answers.len() + 1 >= self.size => {
+                    record.obstacle(settings).await
+                }
+                _ => None,
+            };
+            let is_free = seems_free && bar.is_none();
             let ranks = all().filter_map(|theirs| theirs.seeker.as_ref()).map(|seeker| seeker.rank);
             me.backs = if is_free { ranks.fold(me.rank, u64::min) } else { 0 };
             if me.backs != 0 && std::mem::replace(&mut backed, me.backs) != me.backs {
@@ -116,10 +123,13 @@ impl Discovery {
 
             let is_served = !self.serving.borrow().is_empty();
             if Instant::now() >= next_complaint && !is_served {
-                self.complain(&me, &survey, all().any(|theirs| !is_newcomer(theirs)));
+                match &bar {
+                    Some(problem) => warn!(problem, "not founding a cluster"),
+                    None => self.complain(&me, &survey, all().any(|theirs| !is_newcomer(theirs))),
+                }
                 next_complaint = Instant::now() + COMPLAINT_INTERVAL;
             }
-            sleep(settings.election_timeout / if is_served { 2 } else { 10 }).await;
+            sleep(settings.election_timeout / if is_served || bar.is_some() { 2 } else { 10 }).await;
         }
     }
 

@@ -115,7 +115,9 @@ impl Node {
     /// A rollout stops the next replica as soon as a new one is ready, which is sooner than a silent one is replaced.
     pub async fn retire(&self) {
         let (core, client) = (&self.core, self.client());
-        let Some(discovery) = &core.settings.discovery else { return };
+        // A founding that is yet to be recognised must enlist nobody.
+        let may_enlist = self.is_ready() || self.has_served_before();
+        let Some(discovery) = core.settings.discovery.as_ref().filter(|_| may_enlist) else { return };
         let (me, mut hoped_at) = (self.member_id(), None);
         while !core.halt.is_reported() {
             let (members, seekers) = (self.state().members, seekers(core));

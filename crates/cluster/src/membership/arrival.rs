@@ -14,6 +14,7 @@ use tokio::{
 use super::{census::greet_all, founding::of_another_cluster, yield_to_recovered};
 use crate::{
     Client, Error,
+    discovery::await_recognition,
     identity::Identity,
     node::Core,
     peer::{Mismatch, wire::Body},
@@ -24,6 +25,7 @@ use crate::{
 /// Sets `ready` once this member has a seat, is listed truly, and has caught up. Then keeps its identity current.
 pub(crate) async fn arrive(core: Arc<Core>, client: Client, ready: watch::Sender<bool>) {
     let become_ready = async {
+        await_recognition(&core).await;
         let mut leadership = core.leadership.clone();
         tokio::select! {
             _ = leadership.wait_for(|now| now.leader.is_some()) => {}

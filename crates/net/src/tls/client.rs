@@ -40,6 +40,17 @@ impl ClientTls {
         Ok(Self { trusts_any_server, ..Self::load_with(files, identity::parse_nameless)? })
     }
 
+    pub fn from_pem(origin: &str, parts: [(&str, &str); 3]) -> Result<Self, Error> {
+        let files = parts.map(|(name, _)| File { flag: origin.into(), path: name.into() });
+        let [certificate, key, authorities] =
+            [0, 1, 2].map(|index| Contents { file: &files[index], bytes: parts[index].1.as_bytes() });
+        Ok(Self {
+            identity: Some(Watched::fixed(identity::parse([certificate, key])?)),
+            authorities: Some(Watched::fixed(Authorities::parse(authorities)?)),
+            trusts_any_server: false,
+        })
+    }
+
     fn load_with(
         ClientFiles { certificate, key, authorities }: ClientFiles,
         parse_identity: fn([Contents<'_>; 2]) -> Result<CertifiedKey, Error>,

@@ -68,6 +68,12 @@ impl<T: 'static> Watched<T> {
         Ok(Self { files: files.into(), parse, state: Mutex::new(State { latest: Ok(bytes), value }) })
     }
 
+    /// For what was never in a file.
+    pub fn fixed(value: T) -> Self {
+        let state = Mutex::new(State { latest: Ok(Vec::new()), value: Arc::new(value) });
+        Self { files: Vec::new(), parse: Box::new(|_, _| Err(Error("it has no files".into()))), state }
+    }
+
     /// Compares contents, as timestamps are too coarse to tell quick rewrites apart. Reading a few cached
     /// kilobytes is cheap beside a handshake.
     pub fn current(&self) -> Arc<T> {

@@ -7,6 +7,7 @@ pub mod gateway;
 pub mod grpc_proxy;
 pub mod members;
 mod meter;
+pub mod operator;
 pub mod promote;
 pub mod recover;
 pub mod restore;

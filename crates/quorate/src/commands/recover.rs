@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use futures_util::StreamExt;
-use quorate_client::Member;
+use quorate_client::{Hindrance, Member, most_advanced};
 use quorate_cluster::order_recovery;
 use quorate_disk::{Dir, Syncs};
 use quorate_proto::quoratepb::{RecoverRequest, SurveyRequest, SurveyResponse};
@@ -112,34 +112,22 @@ async fn survivors(cluster: &Cluster) -> Result<Vec<Survivor>, Failure> {
     }
 }
 
-fn choose(survivors: Vec<Survivor>) -> Result<Survivor, String> {
-    for (member, survey) in &survivors {
-        let url = member.url();
-        if survey.birth != survivors[0].1.birth {
-            return Err(format!(
-                "{url} and {} are of two clusters; give --endpoints of one",
-                survivors[0].0.url()
-            ));
+fn choose(mut survivors: Vec<Survivor>) -> Result<Survivor, String> {
+    let url = |place: usize| survivors[place].0.url();
+    match most_advanced(&Vec::from_iter(survivors.iter().map(|(_, survey)| survey))) {
+        Ok(Some(place)) => Ok(survivors.swap_remove(place)),
+        Ok(None) => Err("no survivor".into()),
+        Err(Hindrance::TwoClusters(place)) => {
+            Err(format!("{} and {} are of two clusters; give --endpoints of one", url(place), url(0)))
         }
-        let running =
-            survey.voters.iter().filter(|name| **name == survey.name || survey.survivors.contains(name));
-        if 2 * running.count() > survey.voters.len() {
-            return Err(format!(
-                "{url} reaches a majority, which needs no recovery; its log says why there is no leader"
-            ));
-        }
-        if let Some(name) =
-            survey.survivors.iter().find(|name| survivors.iter().all(|(_, it)| it.name != **name))
-        {
-            return Err(format!(
-                "member {name:?} has survived too, and may hold more; add it to --endpoints"
-            ));
+        Err(Hindrance::Majority(place)) => Err(format!(
+            "{} reaches a majority, which needs no recovery; its log says why there is no leader",
+            url(place)
+        )),
+        Err(Hindrance::Unasked(name)) => {
+            Err(format!("member {name:?} has survived too, and may hold more; add it to --endpoints"))
         }
     }
-    survivors
-        .into_iter()
-        .max_by_key(|(_, survey)| (survey.log_term, survey.log_index))
-        .ok_or_else(|| "no survivor".into())
 }
 
 /// Returns the new revision.

@@ -21,6 +21,9 @@ pub async fn fill_in_address(config: &mut Config) {
         Entry::Join { urls, .. } => {
             urls.iter().filter(|url| !url.is_unix()).map(|url| url.host().to_owned()).collect()
         }
+        Entry::Discover { asks_kubernetes: true, .. } => {
+            Vec::from_iter(std::env::var("KUBERNETES_SERVICE_HOST"))
+        }
         Entry::Discover { dns_name, .. } => vec![dns_name.clone()],
     };
     for tries in 1u32.. {

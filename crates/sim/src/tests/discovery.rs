@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{SECOND, TUNING, log_if_asked, seeds};
 use crate::{
     host::{Death, Exit},
-    member::{Flags, Tuning},
+    member::{Flags, Record, Tuning},
     network::Address,
     observer::Observer,
     world::{World, simulate, until},
@@ -23,6 +23,8 @@ struct Zone {
     omission: f64,
     /// Who is never told of whom.
     blind_spots: Vec<(Address, Address)>,
+    /// The founding record, where there is a place for one.
+    record: Option<Option<u64>>,
 }
 
 #[derive(Clone)]
@@ -47,10 +49,23 @@ impl Replicas {
                 .then(|| zone.records.iter().filter(is_listed).map(|(host, _)| *host).collect())
         };
         self.zone.lock().records.insert(asker, (Instant::now(), None));
-        self.world
-            .add_host(Flags { discovery: Some((Arc::new(dns), self.size)), ..Flags::default() })
-            .start();
+        let (discovery, founding_record) = (Some((Arc::new(dns) as _, self.size)), self.founding_record());
+        self.world.add_host(Flags { discovery, founding_record, ..Flags::default() }).start();
         asker
+    }
+
+    /// Requests get lost, and so do answers.
+    fn founding_record(&self) -> Option<Record> {
+        let zone = self.zone.clone();
+        self.zone.lock().record?;
+        Some(Arc::new(move |offer| {
+            let passes = || if fastrand::f64() < 0.1 { Err("no answer") } else { Ok(()) };
+            let mut zone = zone.lock();
+            passes()?;
+            let recorded = zone.record.flatten().or(offer);
+            zone.record = Some(recorded);
+            Ok(passes().map(|()| recorded)?)
+        }))
     }
 
     fn destroy(&self, address: Address) {
@@ -158,6 +173,38 @@ pub(super) fn split_in_two_from_the_start(planted: Option<&'static str>) -> Resu
 #[test]
 fn two_halves_that_cannot_reach_each_other_wait() {
     split_in_two_from_the_start(None).unwrap();
+}
+
+/// What DNS alone cannot rule out: two sets of founders, each of which is never told of the other.
+pub(super) fn blind_to_each_other(seed: u64, planted: Option<&'static str>) -> Result<(), String> {
+    with_replicas(3, seed, planted, async |replicas| {
+        let pairs = (0..3).flat_map(|one| (3..6).flat_map(move |other| [(one, other), (other, one)]));
+        *replicas.zone.lock() = Zone { blind_spots: pairs.collect(), record: Some(None), ..Zone::default() };
+        (0..6).for_each(|_| _ = replicas.add());
+        sleep(fastrand::u32(0..10) * SECOND).await;
+        if planted.is_some() {
+            sleep(20 * SECOND).await;
+        }
+        through_faults(replicas).await;
+    })
+}
+
+#[test]
+fn a_founding_record_leaves_one_cluster_whatever_the_lookup_hides() {
+    seeds(8).for_each(|seed| blind_to_each_other(seed, None).unwrap());
+}
+
+#[test]
+fn a_founding_record_keeps_an_empty_cluster_from_taking_the_place_of_a_lost_one() {
+    with_replicas(3, 0, None, async |replicas| {
+        replicas.zone.lock().record = Some(None);
+        (0..3).for_each(|_| _ = replicas.add());
+        replicas.settle().await.into_iter().for_each(|host| replicas.destroy(host));
+        let newcomers = [(); 3].map(|()| replicas.add());
+        sleep(30 * SECOND).await;
+        assert!(newcomers.iter().all(|host| replicas.world.host(*host).node().is_none()));
+    })
+    .unwrap();
 }
 
 #[test]

@@ -20,7 +20,7 @@ async fn ask_to_join(world: &World, name: String, address: Address) {
 
 fn add_newcomer(world: &World, address: Address) {
     let initial_cluster = [world.addresses(), vec![address]].concat();
-    world.add_host(Flags { initial_cluster, existing: true, discovery: None }).start();
+    world.add_host(Flags { initial_cluster, existing: true, ..Flags::default() }).start();
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::{
     bad_disks::a_deletion_is_dropped_before_its_value,
-    discovery::split_in_two_from_the_start,
+    discovery::{blind_to_each_other, split_in_two_from_the_start},
     founding::interrupt_the_founding,
     lost_copies::{LONG_LOG, a_holder_is_wiped, a_majority_is_wiped, a_synced_frame_looks_torn},
     partitions::{SLOW_NETWORK, a_deposed_leader_is_read, the_leader_dies_and_all_stand_at_once},
@@ -88,6 +88,13 @@ fn forget_dead_records() {
 #[test]
 fn found_over_a_survivor() {
     caught_by_script("found-over-a-survivor", "TwoClusters", LONG_LOG, 3, a_majority_is_wiped);
+}
+
+#[test]
+fn serve_unrecorded() {
+    let mut violations = (0..8).filter_map(|seed| blind_to_each_other(seed, Some("serve-unrecorded")).err());
+    let violation = violations.next().expect("a violation");
+    assert!(violation.starts_with("Two"), "{violation}");
 }
 
 #[test]

@@ -1,0 +1,156 @@
+//! Asking the members themselves.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use futures_util::future::join_all;
+use quorate_client::{Access, Login, Member, Rpc};
+use quorate_net::{Dialer, Endpoint};
+use quorate_proto::{
+    etcdserverpb::{self, MemberListRequest, StatusRequest},
+    quoratepb::{SurveyRequest, SurveyResponse},
+};
+use tokio::time::timeout;
+
+use super::{Cluster, spec::Party};
+use crate::{Error, api::text, error::invalid, pod::Condition, task::LOGIN_KEYS};
+
+/// A member that has yet to join takes connections and does not answer.
+const GREETING_LIMIT: Duration = Duration::from_millis(1500);
+const CALL_LIMIT: Duration = Duration::from_secs(4);
+
+#[derive(Default)]
+pub(super) struct Members {
+    /// Those that hold data.
+    pub(super) answering: BTreeMap<String, (Member, SurveyResponse)>,
+    /// Why some that may hold data have not been asked.
+    pub(super) hindrance: Option<String>,
+    /// Why another has not answered.
+    pub(super) silence: Option<String>,
+    /// As a majority has confirmed it, with the leader's id.
+    pub(super) list: Option<(Vec<etcdserverpb::Member>, u64)>,
+}
+
+enum Miss {
+    Hindered(String),
+    Silent(String),
+}
+
+impl Cluster {
+    /// `None` without TLS. It fails unless the Secret holds a certificate, its key and a CA.
+    pub(super) async fn credentials(&self, party: Party) -> Result<Option<Dialer>, Error> {
+        let Some(name) = self.spec.secret(self.name(), party) else { return Ok(None) };
+        let (keys, texts) = (party.keys(), self.owner.api.secret(&name, party.keys()).await?);
+        let dialer =
+            Dialer::from_pem(&format!("the Secret {name}"), [0, 1, 2].map(|it| (keys[it], &texts[it][..])));
+        dialer.map(Some).or_else(|error| invalid(error.to_string()))
+    }
+
+    pub(super) async fn ask_members(&self) -> Members {
+        let access = match self.access().await {
+            Ok(access) => access,
+            Err(error) => return Members { hindrance: Some(error.to_string()), ..Members::default() },
+        };
+        let asked = self.record.current().filter_map(|entry| {
+            let pod = self.objects.pods.get(&entry.name).filter(|pod| Condition::of(pod).has_run)?;
+            let dialer = access.dialer.clone().at(text(&pod["status"]["podIP"]).parse().ok()?);
+            let addressing = &self.record.addressing;
+            let url = addressing.client_url_at(&addressing.host(&entry.name)).parse().ok()?;
+            let access = Access { dialer, login: access.login.clone() };
+            Some(async move { (entry.name.clone(), survey(&url, access).await) })
+        });
+        let mut members = Members::default();
+        for (name, answer) in join_all(Vec::from_iter(asked)).await {
+            match answer {
+                Ok(answer) if answer.1.birth != 0 => drop(members.answering.insert(name, answer)),
+                Ok(_) => {}
+                Err(Miss::Hindered(why)) => members.hindrance = Some(format!("{name}: {why}")),
+                Err(Miss::Silent(why)) => members.silence = Some(format!("{name}: {why}")),
+            }
+        }
+        members.list = members.agreed_list().await;
+        members
+    }
+
+    async fn access(&self) -> Result<Access, Error> {
+        let dialer = self.credentials(Party::Client).await?.unwrap_or_else(|| Dialer::new(None));
+        let Some(name) = &self.spec.root_secret else { return Ok(Access { dialer, login: None }) };
+        let [user, password] = self.owner.api.secret(name, LOGIN_KEYS).await?;
+        Ok(Access { dialer, login: Some(Login { user, password }) })
+    }
+}
+
+/// One that answers at all is alive, even if it cannot check a password for want of a quorum.
+async fn survey(url: &Endpoint, access: Access) -> Result<(Member, SurveyResponse), Miss> {
+    let nameless = Access { dialer: access.dialer.clone(), login: None };
+    let greeting = async { Member::connect(url, &nameless).await?.call(MemberListRequest::default()).await };
+    match timeout(GREETING_LIMIT, greeting).await.unwrap_or(Err(late(GREETING_LIMIT))) {
+        Err(error) if error.code().is_none() => return Err(Miss::Silent(error.to_string())),
+        _ => {}
+    }
+    let asked = async {
+        let member = Member::connect(url, &access).await?;
+        member.call(SurveyRequest {}).await.map(|survey| (member, survey))
+    };
+    timeout(CALL_LIMIT, asked).await.unwrap_or(Err(late(CALL_LIMIT))).map_err(|error| {
+        match error.is_denial() {
+            true => Miss::Hindered(format!("{error}; give spec.rootSecret, or a client certificate of root")),
+            false => Miss::Hindered(error.to_string()),
+        }
+    })
+}
+
+fn late(limit: Duration) -> quorate_client::Error {
+    quorate_client::Error::Late(limit)
+}
+
+impl Members {
+    pub(super) fn has_leader(&self) -> bool {
+        self.led().next().is_some()
+    }
+
+    fn led(&self) -> impl Iterator<Item = &(Member, SurveyResponse)> {
+        let is_led_voter =
+            |(_, survey): &&(_, SurveyResponse)| survey.has_leader && survey.voters.contains(&survey.name);
+        self.answering.values().filter(is_led_voter)
+    }
+
+    async fn agreed_list(&mut self) -> Option<(Vec<etcdserverpb::Member>, u64)> {
+        let (member, survey) = self.led().next()?;
+        let stranger = self.led().find(|(_, other)| other.birth != survey.birth);
+        if let Some((_, other)) = stranger {
+            let names = [&survey.name, &other.name];
+            self.hindrance =
+                Some(format!("{names:?} are of two clusters; delete the pods and claims of one"));
+            return None;
+        }
+        let both = async {
+            tokio::try_join!(
+                member.call(MemberListRequest { linearizable: true }),
+                member.call(StatusRequest {})
+            )
+        };
+        match timeout(CALL_LIMIT, both).await.unwrap_or(Err(late(CALL_LIMIT))) {
+            Ok((list, status)) => Some((list.members, status.leader)),
+            Err(error) => {
+                self.hindrance = Some(format!("{}: {error}", survey.name));
+                None
+            }
+        }
+    }
+
+    /// Through a member other than `subject`, which may not live to answer.
+    pub(super) async fn call_about<R: Rpc>(
+        &self,
+        subject: &str,
+        doing: &str,
+        request: R,
+    ) -> Result<(), Error> {
+        let doing = format!("{doing} {subject}");
+        match self.led().find(|(_, survey)| survey.name != subject) {
+            Some((member, _)) => {
+                member.call(request).await.map(drop).map_err(|error| Error::failed(&doing, error))
+            }
+            None => Err(Error::Failed(format!("cannot {doing}: no other member answers"))),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! From objects and answers to the facts that a plan is made of.
+
+use std::time::{Duration, Instant};
+
+use quorate_client::{Hindrance, most_advanced};
+
+use super::{
+    Clocks, Cluster,
+    members::Members,
+    objects::SERVES,
+    plan::{Listing, Quorum, Seat, Situation, Survival, Volume},
+    record::{Entry, Stage},
+    restore::Orders,
+};
+use crate::{
+    Error,
+    api::{digest, is_deleted},
+    owner::DIGEST,
+    pod::Condition,
+};
+
+/// An image or a volume may take this long, however soon the user wants members replaced.
+const LEAST_START_TIME: Duration = Duration::from_secs(300);
+
+impl Cluster {
+    pub(super) fn assess(&self, members: &Members, orders: &Orders, clocks: &Clocks) -> Situation {
+        let time = |subject: &str, is_wrong| {
+            clocks.time(&format!("{}/{subject}", self.owner.uid()), is_wrong, Instant::now())
+        };
+        let mut seats = Vec::from_iter(self.record.members.iter().map(|entry| self.seat(entry, members)));
+        let has_quorum =
+            members.has_leader() || seats.iter().any(|seat| seat.stage.is_current() && seat.is_ready());
+        for seat in &mut seats {
+            let (is_wrong, patience) = match seat.stage {
+                // A large store takes as long as it takes to catch up.
+                Stage::Joining if seat.listing != Listing::Voter => (!seat.is_running(), LEAST_START_TIME),
+                _ => (!seat.is_healthy, Duration::ZERO),
+            };
+            let wrong_for = time(&seat.name, is_wrong && members.list.is_some());
+            seat.is_lost = wrong_for.is_some_and(|time| time >= patience.max(self.spec.lost_after()));
+        }
+        let is_overdue = time("", !has_quorum).is_some_and(|time| time >= self.spec.lost_after());
+        let quorum = match &members.list {
+            Some((list, _)) => {
+                let names = list.iter().filter_map(|it| {
+                    self.record.addressing.member_at(it.peer_ur_ls.first()?).zip(Some(it.id))
+                });
+                let is_stray =
+                    |name: &str| self.record.get(name).is_none_or(|entry| !entry.stage.is_current());
+                let strays =
+                    names.filter(|(name, _)| is_stray(name)).map(|(name, id)| (name.into(), id)).collect();
+                Quorum::Seen { voters: list.iter().filter(|it| !it.is_learner).count(), strays }
+            }
+            None if has_quorum => Quorum::Hidden(members.hindrance.clone().or(members.silence.clone())),
+            None => Quorum::Lost { is_overdue, survival: survival(members) },
+        };
+        Situation {
+            size: self.spec.size,
+            is_founded: self.record.is_founded || has_quorum,
+            recovery: self.spec.recovery(),
+            seats,
+            quorum,
+            seed: self.record.seed.clone(),
+            order: orders.next(),
+            first_source: self.first_source().ok().flatten(),
+            backup: self.latest_backup(),
+            failed_order: orders.failed(),
+        }
+    }
+
+    fn seat(&self, entry: &Entry, members: &Members) -> Seat {
+        let (name, pod) = (&entry.name, self.objects.pods.get(&entry.name));
+        let (list, leader) = members.list.as_ref().map_or((None, 0), |(list, leader)| (Some(list), *leader));
+        let url = self.record.addressing.peer_url(name);
+        let listed = list.map(|list| list.iter().find(|member| member.peer_ur_ls.contains(&url)));
+        let listing = match listed {
+            None => Listing::Unknown,
+            Some(None) => Listing::Absent,
+            Some(Some(member)) if member.is_learner => Listing::Learner,
+            Some(Some(_)) => Listing::Voter,
+        };
+        let wanted_claim = digest(&self.spec.pod.persistent_volume_claim_spec);
+        let volume = match self.objects.claims.get(name) {
+            _ if !entry.has_claim => Volume::Ephemeral { is_wanted: !self.spec.has_claims() },
+            None => Volume::Missing,
+            Some(claim) if is_deleted(claim) => Volume::Terminating,
+            Some(claim) if claim["metadata"]["annotations"][DIGEST] != wanted_claim => Volume::Outdated,
+            Some(_) => Volume::Sound,
+        };
+        let (condition, survey) =
+            (pod.map(Condition::of), members.answering.get(name).map(|(_, survey)| survey));
+        let is_vouched_for =
+            list.is_none() || (listing == Listing::Voter && survey.is_some_and(|it| it.has_leader));
+        let wanted_pod = self.pod(entry)["metadata"]["annotations"][DIGEST].take();
+        Seat {
+            name: name.clone(),
+            stage: entry.stage,
+            is_healthy: is_vouched_for && condition.as_ref().is_some_and(|it| it.is_ready),
+            pod: condition,
+            is_hidden: pod.is_some_and(|pod| pod["metadata"]["labels"][SERVES].is_null()),
+            is_outdated: pod.is_some_and(|pod| pod["metadata"]["annotations"][DIGEST] != wanted_pod),
+            volume,
+            listing,
+            is_leader: listed.flatten().is_some_and(|member| member.id == leader),
+            answers: survey.is_some(),
+            is_lost: false,
+        }
+    }
+
+    /// Records what needs no decision.
+    pub(super) async fn note(&mut self, situation: &Situation) -> Result<(), Error> {
+        self.record.is_founded = situation.is_founded;
+        if self.record.version.is_empty() || situation.is_settled() {
+            self.record.version = self.spec.version().into();
+        }
+        self.save().await
+    }
+}
+
+fn survival(members: &Members) -> Survival {
+    if let Some(hindrance) = &members.hindrance {
+        return Survival::Unclear(hindrance.clone());
+    }
+    let surveys = Vec::from_iter(members.answering.values().map(|(_, survey)| survey));
+    match most_advanced(&surveys) {
+        Ok(None) => Survival::None,
+        Ok(Some(best)) => Survival::Best(members.answering.keys().nth(best).cloned().unwrap_or_default()),
+        Err(Hindrance::TwoClusters(_)) => Survival::Unclear("the survivors are of two clusters".into()),
+        Err(Hindrance::Majority(_)) => {
+            Survival::Unclear("a majority runs, and its logs say why it has no leader".into())
+        }
+        Err(Hindrance::Unasked(name)) => {
+            Survival::Unclear(format!("{name} has survived, and does not answer the operator"))
+        }
+    }
+}

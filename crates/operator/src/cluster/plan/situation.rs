@@ -1,0 +1,154 @@
+//! The facts that a plan is made of.
+
+use crate::{
+    cluster::{
+        record::{Seed, Stage},
+        spec::Recovery,
+    },
+    pod::Condition,
+    task::Source,
+};
+
+#[derive(Clone, Debug, Default)]
+pub(in crate::cluster) struct Situation {
+    pub size: usize,
+    pub is_founded: bool,
+    pub recovery: Recovery,
+    /// The oldest first.
+    pub seats: Vec<Seat>,
+    pub quorum: Quorum,
+    pub seed: Option<Seed>,
+    /// What an `EtcdRestore` asks for.
+    pub order: Option<Seed>,
+    /// The name of one that has failed.
+    pub failed_order: Option<String>,
+    /// What a new cluster is made from.
+    pub first_source: Option<Source>,
+    pub backup: Option<Source>,
+}
+
+#[derive(Clone, Debug)]
+pub(in crate::cluster) enum Quorum {
+    /// Strays are in the cluster's list and not in the record. Each has its id.
+    Seen {
+        voters: usize,
+        strays: Vec<(String, u64)>,
+    },
+    /// There is one, and the operator cannot get its list, perhaps for a reason that it knows.
+    Hidden(Option<String>),
+    Lost {
+        is_overdue: bool,
+        survival: Survival,
+    },
+}
+
+impl Default for Quorum {
+    fn default() -> Self {
+        Self::Lost { is_overdue: false, survival: Survival::None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::cluster) enum Survival {
+    None,
+    Best(String),
+    Unclear(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub(in crate::cluster) struct Seat {
+    pub name: String,
+    pub stage: Stage,
+    pub pod: Option<Condition>,
+    /// Its pod is in no Service.
+    pub is_hidden: bool,
+    /// Its pod is not what the spec makes.
+    pub is_outdated: bool,
+    pub volume: Volume,
+    pub listing: Listing,
+    pub is_leader: bool,
+    /// With its data.
+    pub answers: bool,
+    pub is_healthy: bool,
+    /// It has not been healthy for too long.
+    pub is_lost: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(in crate::cluster) enum Volume {
+    Ephemeral {
+        is_wanted: bool,
+    },
+    #[default]
+    Sound,
+    Missing,
+    Outdated,
+    Terminating,
+}
+
+/// In the cluster's own list.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(in crate::cluster) enum Listing {
+    #[default]
+    Unknown,
+    Absent,
+    Learner,
+    Voter,
+}
+
+impl Seat {
+    pub fn is_ready(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.is_ready)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.is_running)
+    }
+
+    pub fn is_ephemeral(&self) -> bool {
+        matches!(self.volume, Volume::Ephemeral { .. })
+    }
+
+    /// Why its pod does not run, if that is known.
+    pub fn trouble(&self) -> Option<String> {
+        self.pod
+            .as_ref()
+            .filter(|pod| !pod.trouble.is_empty())
+            .map(|pod| format!("{}: {}", self.name, pod.trouble))
+    }
+}
+
+impl Situation {
+    pub fn current(&self) -> impl DoubleEndedIterator<Item = &Seat> + Clone {
+        self.seats.iter().filter(|seat| seat.stage.is_current())
+    }
+
+    pub fn seed_seat(&self) -> Option<&Seat> {
+        self.seats.iter().find(|seat| seat.stage == Stage::Seed)
+    }
+
+    pub fn has_quorum(&self) -> bool {
+        !matches!(self.quorum, Quorum::Lost { .. })
+    }
+
+    pub fn healthy(&self) -> usize {
+        self.current().filter(|seat| seat.is_healthy).count()
+    }
+
+    /// Whether only a new member can give it what the spec asks for. Below three, one that restarts empty cannot rejoin.
+    pub fn is_worn(&self, seat: &Seat) -> bool {
+        match seat.volume {
+            Volume::Ephemeral { is_wanted } => !is_wanted || (seat.is_outdated && self.size < 3),
+            Volume::Outdated | Volume::Terminating => true,
+            Volume::Sound | Volume::Missing => false,
+        }
+    }
+
+    pub fn is_up_to_date(&self) -> bool {
+        self.current().all(|seat| !seat.is_outdated && !self.is_worn(seat))
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.seats.len() == self.size && self.healthy() == self.size && self.is_up_to_date()
+    }
+}

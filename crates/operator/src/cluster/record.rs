@@ -1,0 +1,152 @@
+//! What the operator must not forget about a cluster, in a ConfigMap. Each step is written here before it is taken.
+//!
+//! A resource's status would not do: tools that copy or restore resources drop it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Cluster, addresses::Addressing};
+use crate::{
+    Error,
+    api::{Kind, text},
+    error::invalid,
+    owner::Owner,
+    task::Source,
+};
+
+const FORMAT: u64 = 1;
+/// The key that gives pods their `--initial-cluster-state` anew at each start.
+pub(super) const STATE_KEY: &str = "state";
+/// So that a member's name is a valid host name.
+const LONGEST_STEM: usize = 52;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Record {
+    /// The last that was valid.
+    pub(super) spec: Value,
+    pub(super) addressing: Addressing,
+    /// It has had a leader, so no pod may found it again.
+    pub(super) is_founded: bool,
+    pub(super) members: Vec<Entry>,
+    /// What the member in [`Stage::Seed`] is made from.
+    pub(super) seed: Option<Seed>,
+    /// The uid of the last `EtcdRestore` that has been carried out.
+    pub(super) restored: String,
+    /// The last that all members have run.
+    pub(super) version: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Entry {
+    pub(super) name: String,
+    pub(super) stage: Stage,
+    pub(super) has_claim: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) enum Stage {
+    /// Not yet seen to vote.
+    Joining,
+    #[default]
+    Member,
+    /// The operator has removed it from a sound cluster, so its volume is of no use.
+    Removed,
+    /// It is out for any other reason, so its volume is kept.
+    Abandoned,
+    /// The first member of a cluster that is to take this one's place.
+    Seed,
+}
+
+impl Stage {
+    pub(super) fn is_current(self) -> bool {
+        matches!(self, Self::Joining | Self::Member)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Seed {
+    pub(super) source: Source,
+    /// The uid of the `EtcdRestore`, or empty where the cluster's own spec asks for it.
+    pub(super) order: String,
+}
+
+pub(super) fn name(cluster: &str) -> String {
+    format!("{cluster}-members")
+}
+
+impl Record {
+    /// With the ConfigMap, or null.
+    pub(super) async fn load(owner: &Owner) -> Result<(Option<Self>, Value), Error> {
+        let name = name(owner.name());
+        let Some(stored) = owner.get_own(Kind::CONFIG_MAP, &name).await? else {
+            return Ok((None, Value::Null));
+        };
+        let format = text(&stored["data"]["format"]);
+        if format != FORMAT.to_string() {
+            return invalid(format!(
+                "the ConfigMap {name:?} has the format {format:?}; run a newer operator"
+            ));
+        }
+        match serde_json::from_str(text(&stored["data"]["record"])) {
+            Ok(record) => Ok((Some(record), stored)),
+            Err(error) => invalid(format!(
+                "the ConfigMap {name:?} is damaged ({error}); delete it, and it is made anew"
+            )),
+        }
+    }
+
+    pub(super) fn current(&self) -> impl Iterator<Item = &Entry> {
+        self.members.iter().filter(|entry| entry.stage.is_current())
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&Entry> {
+        self.members.iter().find(|entry| entry.name == name)
+    }
+}
+
+impl Cluster {
+    /// Writes it if it has changed, and fails if anyone else has changed it.
+    pub(super) async fn save(&mut self) -> Result<(), Error> {
+        let state = if self.record.is_founded { "existing" } else { "new" };
+        let data =
+            json!({"format": FORMAT.to_string(), "record": json!(self.record).to_string(), STATE_KEY: state});
+        if self.stored["data"] != data
+            || self.stored["metadata"]["ownerReferences"] != self.owner.references()
+        {
+            let mut metadata = self.owner.metadata(&name(self.name()), json!({}));
+            metadata["resourceVersion"] = self.stored["metadata"]["resourceVersion"].clone();
+            self.stored =
+                self.owner.api.put(Kind::CONFIG_MAP, json!({"metadata": metadata, "data": data})).await?;
+        }
+        Ok(())
+    }
+
+    /// Under a name that no member has had.
+    pub(super) fn new_entry(&self, stage: Stage) -> Entry {
+        let letters = || fastrand::choice(b"bcdfghjklmnpqrstvwxz2456789").map(|it| char::from(*it));
+        let suffix = String::from_iter(std::iter::from_fn(letters).take(10));
+        let name = format!("{}-{suffix}", String::from_iter(self.name().chars().take(LONGEST_STEM)));
+        Entry { name, stage, has_claim: self.spec.has_claims() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_format_is_read_and_written_as_it_was() {
+        let stored = json!({
+            "spec": {"size": 3}, "addressing": {"domain": "a.b.svc", "peerTls": true, "clientTls": false},
+            "isFounded": true, "restored": "uid", "version": "3.2.13",
+            "members": (["Joining", "Member", "Removed", "Abandoned", "Seed"]
+                .map(|stage| json!({"name": "a-1", "stage": stage, "hasClaim": true}))),
+            "seed": {"order": "", "source": {"snapshot": {
+                "provider": "S3", "path": "b/o", "secret": "s", "endpoint": "", "forcePathStyle": false,
+            }}},
+        });
+        assert_eq!(json!(Record::deserialize(&stored).unwrap()), stored);
+    }
+}

@@ -1,0 +1,158 @@
+//! `EtcdRestore`. The pass over its cluster carries it out, so that the two never act at once.
+
+use std::time::Duration;
+
+use chrono::{TimeDelta, Utc};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Cluster,
+    plan::Situation,
+    record::{Seed, Stage},
+};
+use crate::{
+    Error,
+    api::{Kind, is_deleted, text, time},
+    controllers::LATER,
+    owner::{Owner, parse_spec},
+    task::{Continuous, Point, Source, Stores},
+};
+
+/// For what is applied together with it. One that waited for ever would replace the data when nobody expects it.
+const PATIENCE: TimeDelta = TimeDelta::seconds(60);
+const MOST_ATTEMPTS: u64 = 3;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    backup_storage_type: String,
+    #[serde(flatten)]
+    stores: Stores,
+    continuous_backup: Option<Continuous>,
+    #[serde(flatten)]
+    point: Point,
+}
+
+/// The restores that name a cluster.
+pub(super) struct Orders {
+    /// The oldest that is not over, and what it asks for.
+    first: Option<(Owner, Result<Source, Error>)>,
+    /// The name of the last, if that has failed.
+    failed: Option<String>,
+    /// The first has been switched to.
+    is_done: bool,
+}
+
+impl Orders {
+    pub(super) async fn read(cluster: &Cluster) -> Result<Self, Error> {
+        let api = &cluster.owner.api;
+        let mut all = api.list(Kind::ETCD_RESTORE, "").await?;
+        all.retain(|restore| target(restore) == cluster.name() && !is_deleted(restore));
+        all.sort_by_key(|restore| time(&restore["metadata"]["creationTimestamp"]));
+        let failed = all.last().filter(|last| is_over(last) && last["status"]["succeeded"] != true);
+        let failed = failed.map(|restore| text(&restore["metadata"]["name"]).to_owned());
+        all.sort_by_key(|restore| restore["metadata"]["uid"] != cluster.record.restored);
+        let Some(object) = all.into_iter().find(|restore| !is_over(restore)) else {
+            return Ok(Self { first: None, failed, is_done: false });
+        };
+        let restore = Owner { api: api.clone(), kind: Kind::ETCD_RESTORE, object };
+        let (source, is_done) = (source(&restore).await, restore.uid() == cluster.record.restored);
+        match source {
+            Err(error) if !matches!(error, Error::Invalid(_)) => Err(error),
+            source => Ok(Self { first: Some((restore, source)), failed, is_done }),
+        }
+    }
+
+    pub(super) fn next(&self) -> Option<Seed> {
+        let (restore, source) = self.first.as_ref().filter(|_| !self.is_done)?;
+        Some(Seed { source: source.clone().ok()?, order: restore.uid().into() })
+    }
+
+    /// Also one that is invalid so far.
+    pub(super) fn failed(&self) -> Option<String> {
+        self.first.as_ref().map(|(restore, _)| restore.name().into()).or(self.failed.clone())
+    }
+
+    pub(super) async fn report(self, cluster: &Cluster, situation: &Situation) -> Result<(), Error> {
+        let Some((mut restore, source)) = self.first else { return Ok(()) };
+        let is_its_seed = situation.seed.as_ref().is_some_and(|seed| seed.order == restore.uid());
+        let seed = situation.seed_seat().filter(|_| is_its_seed);
+        let is_serving = situation.seats.iter().all(|seat| seat.stage != Stage::Abandoned)
+            && situation.current().all(|seat| !seat.is_hidden);
+        let (phase, reason) = match (source, seed.and_then(|seat| seat.pod.as_ref())) {
+            _ if self.is_done && is_serving => ("Succeeded", String::new()),
+            _ if cluster.record.restored == restore.uid() => {
+                ("Restoring", "the old members are stopping".into())
+            }
+            (Err(error), _) => (waiting_or_failed(&restore), error.to_string()),
+            (_, Some(pod)) if pod.failed_inits >= MOST_ATTEMPTS && !pod.has_run => {
+                ("Failed", pod.trouble.clone())
+            }
+            (_, pod) => ("Restoring", pod.map(|pod| pod.trouble.clone()).unwrap_or_default()),
+        };
+        set_phase(&mut restore, phase, &reason).await
+    }
+}
+
+/// No pass over a cluster would tell it so.
+pub(crate) async fn note_missing_target(mut restore: Owner) -> Result<Duration, Error> {
+    if is_over(&restore.object) {
+        return Ok(Duration::from_secs(60 * 60));
+    }
+    let name = target(&restore.object).to_owned();
+    for kind in [Kind::ETCD_CLUSTER, Kind::CLUSTER] {
+        match restore.api.get(kind, &name).await {
+            Ok(Some(_)) => return Ok(LATER),
+            Ok(None) | Err(Error::Invalid(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    let (phase, reason) =
+        (waiting_or_failed(&restore), format!("there is no cluster {name:?} to restore; create it first"));
+    set_phase(&mut restore, phase, &reason).await.map(|()| LATER)
+}
+
+fn target(restore: &Value) -> &str {
+    text(&restore["spec"]["etcdCluster"]["name"])
+}
+
+/// One without a phase has its status from the operator before this one, and must not be carried out again.
+fn is_over(restore: &Value) -> bool {
+    let status = &restore["status"];
+    match text(&status["phase"]) {
+        "" => status["succeeded"] == true || !text(&status["reason"]).is_empty(),
+        phase => ["Succeeded", "Failed"].contains(&phase),
+    }
+}
+
+fn waiting_or_failed(restore: &Owner) -> &'static str {
+    let created = time(&restore.object["metadata"]["creationTimestamp"]);
+    if created.is_some_and(|created| Utc::now() - created < PATIENCE) { "Pending" } else { "Failed" }
+}
+
+async fn source(restore: &Owner) -> Result<Source, Error> {
+    let spec: Spec = parse_spec(&restore.object["spec"])?;
+    let source = match spec.continuous_backup {
+        Some(backup) => Source::Continuous(backup, spec.point),
+        None if spec.point == Point::default() => {
+            Source::Snapshot(spec.stores.choose(&spec.backup_storage_type)?)
+        }
+        None => {
+            return Err(Error::Invalid(
+                "revision, time and history need continuousBackup; remove them".into(),
+            ));
+        }
+    };
+    source.check(&restore.api).await.map(|()| source)
+}
+
+async fn set_phase(restore: &mut Owner, phase: &str, reason: &str) -> Result<(), Error> {
+    let status = json!({"phase": phase, "succeeded": phase == "Succeeded", "reason": reason});
+    match (restore.set_status(status).await?, phase) {
+        (true, "Succeeded") => restore.announce("Restored", "the cluster serves the restored data").await,
+        (true, "Failed") => restore.warn("RestoreFailed", reason).await,
+        _ => {}
+    }
+    Ok(())
+}

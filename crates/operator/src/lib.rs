@@ -1,0 +1,31 @@
+//! quorate in Kubernetes: the operator that `docs/operator.md` describes, and `--discover=kubernetes:`.
+//!
+//! The operator remembers nothing but how long things have been wrong. Each pass reads a resource and all that
+//! belongs to it, and takes steps of which any can be the last.
+
+mod api;
+mod backup;
+mod cluster;
+mod controllers;
+mod error;
+mod leadership;
+mod manifests;
+mod owner;
+mod pod;
+mod service;
+mod task;
+
+pub use controllers::{Options, run};
+pub use error::Error;
+pub use manifests::manifests;
+pub use service::Service;
+pub use task::perform_task;
+
+/// As the Dockerfile's is tagged.
+pub const DEFAULT_IMAGE: &str = concat!("quorate:", env!("CARGO_PKG_VERSION"));
+
+/// The HTTP clients take the process's own.
+fn choose_cryptography() {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, as it does on every other port")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+}

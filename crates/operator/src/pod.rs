@@ -1,0 +1,153 @@
+//! What members' pods and backups' pods share: where and how they run, and what has become of them.
+
+use std::collections::BTreeMap;
+
+use chrono::Utc;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::api::{is_deleted, items, text, time};
+
+pub(crate) const PROGRAM: &str = "/usr/local/bin/quorate";
+/// As in the image.
+const USER_ID: u32 = 65532;
+
+/// `spec.pod`.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Policy {
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) annotations: BTreeMap<String, String>,
+    pub(crate) affinity: Value,
+    pub(crate) anti_affinity: bool,
+    pub(crate) etcd_env: Vec<Value>,
+    pub(crate) persistent_volume_claim_spec: Value,
+    #[serde(rename = "ClusterDomain")]
+    pub(crate) cluster_domain: String,
+    pub(crate) resources: Value,
+    security_context: Value,
+    #[serde(flatten)]
+    rest: BTreeMap<String, Value>,
+}
+
+impl Policy {
+    /// The fields that mean what they do in a pod.
+    pub(crate) const PASSED_ON: [&str; 6] = [
+        "nodeSelector",
+        "tolerations",
+        "topologySpreadConstraints",
+        "priorityClassName",
+        "serviceAccountName",
+        "imagePullSecrets",
+    ];
+
+    /// A pod's spec, without its containers.
+    pub(crate) fn spec(&self) -> Value {
+        let restricted = json!({
+            "runAsNonRoot": true, "runAsUser": USER_ID, "fsGroup": USER_ID, "fsGroupChangePolicy": "OnRootMismatch",
+            "seccompProfile": {"type": "RuntimeDefault"},
+        });
+        // The variables of a Service called etcd would be taken for flags.
+        let mut spec = json!({
+            "securityContext": if self.security_context.is_null() { &restricted } else { &self.security_context },
+            "affinity": self.affinity, "enableServiceLinks": false, "automountServiceAccountToken": false,
+        });
+        for (name, value) in self.rest.iter().filter(|(name, _)| Self::PASSED_ON.contains(&&name[..])) {
+            spec[name] = value.clone();
+        }
+        spec
+    }
+
+    pub(crate) fn container(&self, name: &str, image: &str, arguments: &[String]) -> Value {
+        json!({
+            "name": name, "image": image, "command": [PROGRAM], "resources": self.resources,
+            "args": Vec::from_iter(arguments.iter().map(|argument| literally(argument))),
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {
+                "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]},
+            },
+        })
+    }
+}
+
+/// So that the kubelet expands nothing in it.
+pub(crate) fn literally(text: &str) -> String {
+    text.replace('$', "$$")
+}
+
+/// Adds the volume to the pod's spec, unless it has it, and its mount to the container.
+pub(crate) fn mount(spec: &mut Value, container: &mut Value, path: &str, mut source: Value) {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    if items(&spec["volumes"]).iter().all(|volume| volume["name"] != name) {
+        source["name"] = name.into();
+        push(&mut spec["volumes"], source);
+    }
+    push(&mut container["volumeMounts"], json!({"name": name, "mountPath": path}));
+}
+
+pub(crate) fn secret_volume(name: &str) -> Value {
+    json!({"secret": {"secretName": name}})
+}
+
+pub(crate) fn claim_volume(name: &str) -> Value {
+    json!({"persistentVolumeClaim": {"claimName": name}})
+}
+
+pub(crate) fn push(list: &mut Value, item: Value) {
+    match list.as_array_mut() {
+        Some(list) => list.push(item),
+        None => *list = json!([item]),
+    }
+}
+
+/// What the kubelet says of a pod.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Condition {
+    pub(crate) is_ready: bool,
+    pub(crate) is_running: bool,
+    pub(crate) has_run: bool,
+    /// It will never run again.
+    pub(crate) is_finished: bool,
+    pub(crate) is_terminating: bool,
+    /// It should have ended by now, so its node is gone.
+    pub(crate) is_overdue: bool,
+    pub(crate) failed_inits: u64,
+    /// Why it does not run, or empty.
+    pub(crate) trouble: String,
+}
+
+impl Condition {
+    pub(crate) fn of(pod: &Value) -> Self {
+        let (status, is_terminating) = (&pod["status"], is_deleted(pod));
+        let condition = |name: &str| items(&status["conditions"]).iter().find(|it| it["type"] == name);
+        let (main, init) =
+            (own_container(status, "containerStatuses"), own_container(status, "initContainerStatuses"));
+        let is_running = !is_terminating && !main["state"]["running"].is_null();
+        let failure = |container: &Value| {
+            let ends = [&container["state"]["terminated"], &container["lastState"]["terminated"]];
+            let end = ends.into_iter().find(|end| !end.is_null()).filter(|end| end["exitCode"] != 0)?;
+            Some(text(&end["message"]).trim().lines().last().unwrap_or(text(&end["reason"])).to_owned())
+        };
+        let unscheduled = condition("PodScheduled").map_or("", |it| text(&it["message"]));
+        let waits = [init, main].map(|it| &it["state"]["waiting"]).map(|it| text(&it["message"]));
+        let others = [text(&status["message"]), unscheduled].into_iter().chain(waits).map(str::to_owned);
+        let mut troubles = failure(init).into_iter().chain(failure(main)).chain(others);
+        Self {
+            is_ready: is_running && condition("Ready").is_some_and(|it| it["status"] == "True"),
+            is_running,
+            has_run: ["running", "terminated"].iter().any(|state| !main["state"][state].is_null())
+                || !main["lastState"]["terminated"].is_null(),
+            is_finished: ["Succeeded", "Failed"].contains(&text(&status["phase"])),
+            is_terminating,
+            is_overdue: time(&pod["metadata"]["deletionTimestamp"]).is_some_and(|due| due < Utc::now()),
+            failed_inits: failure(init).map_or(0, |_| 1 + init["restartCount"].as_u64().unwrap_or_default()),
+            trouble: troubles.find(|it| !is_running && !it.is_empty()).unwrap_or_default(),
+        }
+    }
+}
+
+/// Webhooks may add others.
+pub(crate) fn own_container<'a>(status: &'a Value, list: &str) -> &'a Value {
+    let is_own = |container: &&Value| ["etcd", "task"].contains(&text(&container["name"]));
+    items(&status[list]).iter().find(is_own).unwrap_or(&Value::Null)
+}
