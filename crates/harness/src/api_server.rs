@@ -25,7 +25,9 @@ impl ApiServer {
         store_credentials: &Credentials,
     ) -> Self {
         let (authority, ports) = (Authority::new("kubernetes"), Ports::reserve(1));
-        let serving = authority.issue("kube-apiserver");
+        // Pods know it by the last two.
+        let names = ["localhost", "127.0.0.1", "10.96.0.1", "kubernetes.default.svc"].map(String::from);
+        let serving = authority.issue_for("kube-apiserver", "tests", &names);
         let admin = authority.issue_in_group("admin", "system:masters");
         for (flag, file) in [
             ("etcd-cafile", &store_credentials.authority),

@@ -1,6 +1,7 @@
 //! quorate beside real etcd, etcdctl, Kubernetes and Patroni. Run by `scripts/interop`; see docs/testing.md.
 
 mod auth;
+mod bridge;
 mod differential;
 mod etcdctl;
 mod full_disk;
@@ -9,6 +10,7 @@ mod identity;
 mod kubernetes;
 mod manual;
 mod networking;
+mod node;
 mod patroni;
 mod pods;
 mod programs;

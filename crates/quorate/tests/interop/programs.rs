@@ -32,6 +32,10 @@ pub fn kubernetes(program: &str) -> PathBuf {
     peer(&format!("kube/bin/{program}"))
 }
 
+pub fn kubectl() -> PathBuf {
+    peer("kubectl/bin/kubectl")
+}
+
 pub fn coredns() -> PathBuf {
     peer("coredns/bin/coredns")
 }

@@ -1,11 +1,10 @@
 //! Two kube-apiservers, kube-controller-manager and kube-scheduler, on loopback.
 
-use std::{fs, path::Path, process::Command};
+use std::{path::Path, process::Command};
 
 use quorate_harness::{ApiServer, Credentials, Process};
-use serde_json::json;
 
-use super::api::Api;
+use super::{api::Api, kubeconfig};
 use crate::programs;
 
 pub struct ControlPlane {
@@ -31,7 +30,7 @@ impl ControlPlane {
         let [cached, direct] = servers.each_ref().map(|server| Api(server.endpoint.clone()));
 
         let kubeconfig = folder.join("kubeconfig");
-        write_kubeconfig(&kubeconfig, &cached, &servers[0].admin);
+        kubeconfig::write_for_admin(&kubeconfig, &servers[0]);
         for (program, flags) in [
             (
                 "kube-controller-manager",
@@ -55,18 +54,6 @@ impl ControlPlane {
     }
 }
 
-fn file_flag(name: &str, path: &Path) -> String {
+pub fn file_flag(name: &str, path: &Path) -> String {
     format!("--{name}={}", path.display())
-}
-
-fn write_kubeconfig(path: &Path, api: &Api, user: &Credentials) {
-    let config = json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "local", "cluster": {"server": api.0.url(), "certificate-authority": user.authority}}],
-        "users": [{"name": "admin", "user": {"client-certificate": user.certificate, "client-key": user.key}}],
-        "contexts": [{"name": "local", "context": {"cluster": "local", "user": "admin"}}],
-        "current-context": "local",
-    });
-    fs::write(path, config.to_string()).unwrap();
 }

@@ -1,9 +1,10 @@
 //! A real control plane on three members, set up as kubeadm would, through crashes of the store.
 
-mod api;
-mod control_plane;
+pub mod api;
+pub mod control_plane;
 mod from_etcd;
 mod kubeadm;
+pub mod kubeconfig;
 mod long_list;
 mod moving;
 mod widgets;
