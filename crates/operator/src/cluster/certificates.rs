@@ -169,6 +169,7 @@ mod tests {
     use super::*;
 
     fn trusts(verifier: &Files, caller: &Files, now: i64) -> bool {
+        crate::choose_cryptography();
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(
             CertificateDer::pem_slice_iter(verifier["peer-ca.crt"].as_bytes()).flatten(),

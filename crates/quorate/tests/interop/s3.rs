@@ -1,70 +1,11 @@
 //! Backup and restore against a real S3 server.
 
-use std::{fs, process::Command};
-
-use quorate_harness::{Cluster, Endpoint, Ports, Process, Tool, eventually, request::*};
+use quorate_harness::{Cluster, Tool, request::*};
 use serde_json::json;
-use tempfile::TempDir;
 
-use crate::{programs, snapshots::plan};
+use crate::{programs, seaweed::Seaweed, snapshots::plan};
 
 const URL: &str = "s3://backups/prod";
-
-struct Seaweed {
-    process: Option<Process>,
-    ports: Ports,
-    folder: TempDir,
-}
-
-impl Seaweed {
-    const SERVICES: [&str; 4] = ["s3", "filer", "master", "volume"];
-
-    fn lay_out() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let identity = json!({
-            "name": "quorate", "actions": ["Admin", "Read", "Write", "List"],
-            "credentials": [{"accessKey": "access", "secretKey": "secret"}],
-        });
-        fs::write(folder.path().join("s3.json"), json!({"identities": [identity]}).to_string()).unwrap();
-        Self { process: None, ports: Ports::reserve(8), folder }
-    }
-
-    fn start(&mut self) {
-        let mut command = Command::new(programs::seaweedfs());
-        command.current_dir(self.folder.path()).args(["server", "-dir=.", "-s3", "-s3.config=s3.json"]);
-        command.args([
-            "-ip=127.0.0.1",
-            "-ip.bind=127.0.0.1",
-            "-master.telemetry=false",
-            "-s3.port.iceberg=0",
-        ]);
-        command.args(["-master.volumeSizeLimitMB=256", "-volume.max=32", "-volume.minFreeSpace=0"]);
-        command.args(["-master.raftHashicorp", "-master.electionTimeout=1s", "-master.resumeState"]);
-        for (at, service) in (0..).zip(Self::SERVICES) {
-            command.arg(format!("-{service}.port={}", self.ports.get(at)));
-            command.arg(format!("-{service}.port.grpc={}", self.ports.get(4 + at)));
-        }
-        self.process = Some(Process::spawn(&mut command, &self.folder.path().join("weed")));
-    }
-
-    /// Reaches the objects as files, around S3.
-    fn filer(&self) -> Endpoint {
-        Endpoint::plain(self.ports.get(1))
-    }
-
-    fn variables(&self, secret: &str) -> Vec<(String, String)> {
-        let endpoint = Endpoint::plain(self.ports.get(0)).url();
-        let variables =
-            [("ENDPOINT_URL", &endpoint[..]), ("ACCESS_KEY_ID", "access"), ("SECRET_ACCESS_KEY", secret)];
-        variables.map(|(name, value)| (format!("AWS_{name}"), value.into())).into()
-    }
-
-    fn tool(&self, secret: &str) -> Tool {
-        self.variables(secret)
-            .into_iter()
-            .fold(programs::tool(), |tool, (name, value)| tool.with(&name, value))
-    }
-}
 
 async fn restored(tool: &Tool, options: &[&str]) -> Cluster {
     let mut cluster = plan(programs::quorate(), 1).lay_out();
@@ -91,13 +32,7 @@ async fn a_backup_outlasts_a_server_that_stops_halfway_and_a_damaged_object_is_n
     // Enough for an upload in several parts.
     let first = fill("first", 20).await;
     tool.wait_for_problem("backup", "store has failed").await;
-    eventually("a bucket", async || {
-        match seaweed.filer().request("PUT", "/buckets/backups/note", "x").await {
-            Ok(reply) if reply.status < 300 => Ok(()),
-            other => Err(other),
-        }
-    })
-    .await;
+    seaweed.make_bucket().await;
     tool.wait_for_copy("backup", first).await;
     seaweed.tool("wrong").fail(&["backup", "list", URL], "403").await;
 

@@ -41,7 +41,7 @@ pub use self::{
     objects::{list, text},
 };
 use crate::{
-    bridge::Bridge,
+    bridge::{Bridge, GATEWAY},
     kubernetes::{
         api::{Api, metadata},
         kubeconfig,
@@ -138,6 +138,14 @@ impl Kube {
         let port = listener.local_addr().unwrap().port();
         tokio::spawn(services::relay(listener, move || target));
         port
+    }
+
+    /// The `HOST:PORT` at which pods reach a port on loopback.
+    pub async fn expose(&self, port: u16) -> String {
+        let listener = TcpListener::bind(format!("{GATEWAY}:0")).await.unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        tokio::spawn(services::relay(listener, move || Some((Ipv4Addr::LOCALHOST, port).into())));
+        address
     }
 
     /// Of all containers and all their runs, in all pods that have had this name.

@@ -1,0 +1,60 @@
+//! The operator, with only the rights that its manifests give it, under a real control plane.
+
+mod backups;
+mod lifecycle;
+mod older_kind;
+mod resource;
+mod writer;
+
+use std::{cell::Cell, process::Command, time::Duration};
+
+use quorate_harness::Process;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::{node::Kube, programs};
+
+const CORE: &str = "/api/v1/namespaces/default";
+
+/// Its pods lead after 15 s where another has died, so `with_pods` is for tests that kill none.
+async fn install(kube: &Kube, with_pods: bool) {
+    let manifests = Process::output(Command::new(programs::quorate()).args(["operator", "manifests"])).await;
+    let is_wanted = |document: &&str| with_pods || !document.contains("kind: Deployment");
+    kube.apply(Vec::from_iter(manifests.split("---\n").filter(is_wanted)).join("---\n")).await;
+    kube.kubectl(&["wait", "--for=condition=Established", "crd", "--all"]).await;
+}
+
+/// Runs two operators from `KUBECONFIG` during `work`, and kills them at random while `is_cruel`.
+async fn with_operators(kube: &Kube, is_cruel: &Cell<bool>, work: impl Future<Output = ()>) {
+    install(kube, false).await;
+    let kubeconfig = kube.kubeconfig_of("quorate-system", "quorate-operator").await;
+    let supervise = async |name: &str| {
+        loop {
+            let mut command = kube.client(programs::quorate());
+            command.env("KUBECONFIG", &kubeconfig).args(["operator", "--lease-seconds=3"]);
+            let mut process = Process::spawn(&mut command, &kube.folder().join(name));
+            let mut led_since = None;
+            let term = Duration::from_millis(fastrand::u64(100..2000));
+            while process.is_running()
+                && !(is_cruel.get() && led_since.is_some_and(|at: Instant| at.elapsed() > term))
+            {
+                led_since = led_since.or(process.stderr().contains("leading").then(Instant::now));
+                sleep(Duration::from_millis(50)).await;
+            }
+        }
+    };
+    tokio::select! {
+        () = work => {}
+        _ = async { tokio::join!(supervise("operator-a"), supervise("operator-b")) } => {}
+    }
+}
+
+async fn create_secret(kube: &Kube, name: &str, files: Value) {
+    kube.api
+        .create(&format!("{CORE}/secrets"), json!({"metadata": {"name": name}, "stringData": files}))
+        .await;
+}
+
+fn small_claim() -> Value {
+    json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}})
+}
