@@ -37,11 +37,12 @@ spec:
     metadata: {labels: {app: store}}
     spec:
       serviceAccountName: store
-      securityContext: {runAsNonRoot: true, fsGroup: 65532}
+      securityContext: {fsGroup: 65532}
       containers:
         - name: quorate
           image: quorate:0.1.0
-          args:
+          command:
+            - quorate
             - --discover=kubernetes:store
             - --cluster-size=3
             - --data-dir=/var/lib/quorate/data

@@ -45,6 +45,7 @@ async fn a_cluster_is_resized_upgraded_and_healed_under_writes() {
             upgrades_the_leader_last(&cluster).await;
             writer.check().await;
             outlasts_invalid_specs(&cluster).await;
+            renews_certificates(&cluster).await;
             replaces_lost_volumes(&cluster).await;
             writer.check().await;
             recovers_a_lost_quorum(&cluster, &writer, &credentials).await;
@@ -118,6 +119,16 @@ async fn outlasts_invalid_specs(cluster: &Resource<'_>) {
     }
     cluster.settle(3).await;
     assert_eq!(uids().await, before);
+}
+
+async fn renews_certificates(cluster: &Resource<'_>) {
+    let certificate = |credentials: &Credentials| std::fs::read(&credentials.certificate).unwrap();
+    let old = certificate(&cluster.issued_credentials().await);
+    cluster.change(json!({"TLS": {"issued": {"validityHours": 48}}})).await;
+    let renewed =
+        async || Some(cluster.issued_credentials().await).filter(|new| certificate(new) != old).ok_or(());
+    let credentials = cluster.until("a new certificate", renewed).await;
+    assert!(!stored(&cluster.endpoint(None, Some(&credentials)).await).await.is_empty());
 }
 
 async fn replaces_lost_volumes(cluster: &Resource<'_>) {

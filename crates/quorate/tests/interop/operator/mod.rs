@@ -10,7 +10,7 @@ use std::{cell::Cell, process::Command, time::Duration};
 
 use quorate_harness::Process;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::{node::Kube, programs};
 
@@ -24,7 +24,7 @@ async fn install(kube: &Kube, with_pods: bool) {
     kube.kubectl(&["wait", "--for=condition=Established", "crd", "--all"]).await;
 }
 
-/// Runs two operators from `KUBECONFIG` during `work`, and kills them at random while `is_cruel`.
+/// Runs two operators from `KUBECONFIG` during `work`, and while `is_cruel` kills each as soon as it has taken a step.
 async fn with_operators(kube: &Kube, is_cruel: &Cell<bool>, work: impl Future<Output = ()>) {
     install(kube, false).await;
     let kubeconfig = kube.kubeconfig_of("quorate-system", "quorate-operator").await;
@@ -33,13 +33,11 @@ async fn with_operators(kube: &Kube, is_cruel: &Cell<bool>, work: impl Future<Ou
             let mut command = kube.client(programs::quorate());
             command.env("KUBECONFIG", &kubeconfig).args(["operator", "--lease-seconds=3"]);
             let mut process = Process::spawn(&mut command, &kube.folder().join(name));
-            let mut led_since = None;
-            let term = Duration::from_millis(fastrand::u64(100..2000));
-            while process.is_running()
-                && !(is_cruel.get() && led_since.is_some_and(|at: Instant| at.elapsed() > term))
-            {
-                led_since = led_since.or(process.stderr().contains("leading").then(Instant::now));
-                sleep(Duration::from_millis(50)).await;
+            let steps = |process: &Process| process.stderr().matches(r#""reason":"#).count();
+            let mut spared = 0;
+            while process.is_running() && (!is_cruel.get() || steps(&process) == spared) {
+                spared = if is_cruel.get() { spared } else { steps(&process) };
+                sleep(Duration::from_millis(fastrand::u64(10..100))).await;
             }
         }
     };
