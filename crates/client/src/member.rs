@@ -88,6 +88,12 @@ impl Member {
         }
     }
 
+    /// Logs in now, if it has a login. Old etcds answer most calls without one, and then refuse a stream.
+    pub async fn introduce(&self) -> Result<(), Error> {
+        let Some(login) = &self.access.login else { return Ok(()) };
+        timeout(TIME_LIMIT, self.log_in(login, None)).await.unwrap_or(Err(Error::Late(TIME_LIMIT))).map(drop)
+    }
+
     /// Sends one request, with the token that the last call has left.
     pub async fn open<R: Rpc>(&self, request: R) -> Result<Stream<R::Response>, Error> {
         let token = self.token.lock().await.clone();

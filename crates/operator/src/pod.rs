@@ -47,9 +47,15 @@ impl Policy {
             "runAsNonRoot": true, "runAsUser": USER_ID, "fsGroup": USER_ID, "fsGroupChangePolicy": "OnRootMismatch",
             "seccompProfile": {"type": "RuntimeDefault"},
         });
+        let mut context =
+            if self.security_context.is_object() { self.security_context.clone() } else { restricted };
+        // etcd's image ran as root, so manifests for it need not say who may write to the volume.
+        if context["fsGroup"].is_null() && context["runAsUser"].is_null() {
+            context["fsGroup"] = USER_ID.into();
+        }
         // The variables of a Service called etcd would be taken for flags.
         let mut spec = json!({
-            "securityContext": if self.security_context.is_null() { &restricted } else { &self.security_context },
+            "securityContext": context,
             "affinity": self.affinity, "enableServiceLinks": false, "automountServiceAccountToken": false,
         });
         for (name, value) in self.rest.iter().filter(|(name, _)| Self::PASSED_ON.contains(&&name[..])) {
@@ -106,6 +112,8 @@ pub(crate) struct Condition {
     pub(crate) is_ready: bool,
     pub(crate) is_running: bool,
     pub(crate) has_run: bool,
+    /// Its init container runs.
+    pub(crate) is_preparing: bool,
     /// It will never run again.
     pub(crate) is_finished: bool,
     pub(crate) is_terminating: bool,
@@ -137,6 +145,7 @@ impl Condition {
             is_running,
             has_run: ["running", "terminated"].iter().any(|state| !main["state"][state].is_null())
                 || !main["lastState"]["terminated"].is_null(),
+            is_preparing: !init["state"]["running"].is_null(),
             is_finished: ["Succeeded", "Failed"].contains(&text(&status["phase"])),
             is_terminating,
             is_overdue: time(&pod["metadata"]["deletionTimestamp"]).is_some_and(|due| due < Utc::now()),

@@ -70,11 +70,12 @@ impl Service {
     async fn record(&self, cluster_id: u64) -> Result<Value, Error> {
         let slices = self.slices().await?;
         let mut owners = slices.iter().flat_map(|slice| items(&slice["metadata"]["ownerReferences"]));
-        let service = owners.find(|owner| owner["kind"] == Kind::SERVICE.name);
-        let service = service
-            .map(|it| json!({"apiVersion": "v1", "kind": it["kind"], "name": it["name"], "uid": it["uid"]}));
+        let Some(service) = owners.find(|owner| owner["kind"] == Kind::SERVICE.name) else {
+            return invalid(format!("there is no Service {:?} with a selector; create it", self.name));
+        };
+        let service = json!({"apiVersion": "v1", "kind": service["kind"], "name": service["name"], "uid": service["uid"]});
         Ok(json!({
-            "metadata": {"name": self.record_name(), "ownerReferences": Vec::from_iter(service)},
+            "metadata": {"name": self.record_name(), "ownerReferences": [service]},
             "immutable": true,
             "data": {"format": FORMAT, "cluster": format!("{cluster_id:x}")},
         }))

@@ -47,8 +47,9 @@ fn record_of(core: &Core) -> Option<&FoundingRecord> {
 /// Returns once this member's cluster is known to be the one. For any other it halts the member, and never returns.
 pub(crate) async fn await_recognition(core: &Core) {
     let (Some(record), identity) = (record_of(core), &core.identity) else { return };
-    // Only a recognised cluster has members beside its founders.
-    let is_proven = identity.has_served || identity.raft_id != identity.member_id;
+    // Only a recognised cluster adds members, and it adds them as learners.
+    let was_added = identity.members.iter().any(|it| it.id == identity.member_id && it.is_learner);
+    let is_proven = identity.has_served || was_added;
     let mut next_complaint = Instant::now();
     while !is_proven && !core.replica.published().state.has_taken_writes() && !planted!("serve-unrecorded") {
         let offer = core.leadership.borrow().leader.map(|_| identity.cluster_id);

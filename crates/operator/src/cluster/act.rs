@@ -36,7 +36,13 @@ impl Cluster {
                 ("MemberJoined", format!("{name} votes"))
             }
             Step::Restart(name) => {
-                api.evict(&self.objects.pods[name]).await?;
+                match api.evict(&self.objects.pods[name]).await {
+                    // No pod can be evicted that the user's own budget covers too.
+                    Err(error) if error.code() == Some(500) => {
+                        api.delete(Kind::POD, &self.objects.pods[name]).await?
+                    }
+                    evicted => evicted?,
+                }
                 ("MemberUpgraded", format!("restarting {name} with the new spec"))
             }
             Step::Discard(name) => {
@@ -59,6 +65,8 @@ impl Cluster {
             Step::Clear(name) => return self.clear(name).await,
             Step::Recover(name) => {
                 let (member, survey) = &members.answering[name];
+                self.record.recovering = Some(name.clone());
+                self.save().await?;
                 // A broken connection is what its restart looks like.
                 match member.call(RecoverRequest { birth: survey.birth }).await {
                     Err(error) if error.code().is_some() => return Err(Error::failed("recover", error)),
@@ -134,7 +142,8 @@ impl Cluster {
             (Some(claim), Some(Stage::Removed)) => api.delete(Kind::CLAIM, claim).await?,
             (Some(_), _) => {
                 let labels = json!({CLUSTER: null, SERVES: null, HOLDS_DATA: null, SET_ASIDE: self.name()});
-                api.patch_metadata(Kind::CLAIM, name, json!({"labels": labels})).await?;
+                api.patch_metadata(Kind::CLAIM, name, json!({"labels": labels, "ownerReferences": null}))
+                    .await?;
             }
         }
         self.record.members.retain(|entry| entry.name != name);

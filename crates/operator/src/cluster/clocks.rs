@@ -10,20 +10,26 @@ use parking_lot::Mutex;
 /// What has not been seen for this long may have been right meanwhile.
 const LONGEST_GAP: Duration = Duration::from_secs(45);
 
-/// When each trouble was first and last seen.
+struct Trouble {
+    symptom: String,
+    first_seen: Instant,
+    last_seen: Instant,
+}
+
 #[derive(Default)]
-pub(crate) struct Clocks(Mutex<HashMap<String, (Instant, Instant)>>);
+pub(crate) struct Clocks(Mutex<HashMap<String, Trouble>>);
 
 impl Clocks {
-    /// How long `is_wrong` has been true of `subject`, without a break.
-    pub(super) fn time(&self, subject: &str, is_wrong: bool, now: Instant) -> Option<Duration> {
+    /// How long `subject` has had this very symptom, without a break.
+    pub(super) fn time(&self, subject: &str, symptom: Option<&str>, now: Instant) -> Option<Duration> {
         let mut all = self.0.lock();
-        all.retain(|key, (_, last)| now.duration_since(*last) < LONGEST_GAP && (is_wrong || key != subject));
-        is_wrong.then(|| {
-            let (first, last) = all.entry(subject.into()).or_insert((now, now));
-            *last = now;
-            now.duration_since(*first)
-        })
+        all.retain(|key, it| {
+            now - it.last_seen < LONGEST_GAP && (key != subject || symptom == Some(&it.symptom))
+        });
+        let new = Trouble { symptom: symptom?.into(), first_seen: now, last_seen: now };
+        let trouble = all.entry(subject.into()).or_insert(new);
+        trouble.last_seen = now;
+        Some(now - trouble.first_seen)
     }
 }
 
@@ -32,12 +38,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_clock_starts_again_after_a_recovery_or_a_gap() {
-        let (clocks, start) = (Clocks::default(), Instant::now());
-        let time = |(at, is_wrong)| {
-            clocks.time("a", is_wrong, start + Duration::from_secs(at)).map(|it| it.as_secs())
-        };
-        let seen = [(0, true), (30, true), (60, true), (61, false), (62, true), (70, true), (200, true)];
-        assert_eq!(seen.map(time), [Some(0), Some(30), Some(60), None, Some(0), Some(8), Some(0)]);
+    fn a_clock_starts_again_after_a_recovery_a_change_or_a_gap() {
+        let (clocks, start, a, b) = (Clocks::default(), Instant::now(), Some("a"), Some("b"));
+        let time =
+            |(at, symptom)| clocks.time("x", symptom, start + Duration::from_secs(at)).map(|it| it.as_secs());
+        let seen = [(0, a), (30, a), (60, a), (61, None), (62, a), (70, a), (71, b), (72, a), (200, a)];
+        assert_eq!(
+            seen.map(time),
+            [Some(0), Some(30), Some(60), None, Some(0), Some(8), Some(0), Some(0), Some(0)]
+        );
     }
 }

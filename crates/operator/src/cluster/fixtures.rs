@@ -21,21 +21,21 @@ impl Cluster {
         let [client, peer] = [("client", CLIENT_PORT), ("peer", PEER_PORT)]
             .map(|(name, port)| json!({"name": name, "port": port}));
         let headless = json!({"selector": selector, "ports": [client, peer], "clusterIP": "None", "publishNotReadyAddresses": true});
-        owner.ensure(Kind::SERVICE, object(self.name(), headless)).await?;
-        owner
-            .ensure(
-                Kind::SERVICE,
-                object(&self.service_name(), json!({"selector": selector, "ports": [client]})),
-            )
-            .await?;
+        let for_clients = json!({"selector": selector, "ports": [client]});
 
         // One at a time. Where fewer than three have no volumes, none can be spared.
         let voters = self.record.members.iter().filter(|entry| entry.stage == Stage::Member);
         let (count, all_have_claims) = (voters.clone().count(), voters.clone().all(|entry| entry.has_claim));
         let needed = if count > 2 || all_have_claims { count.saturating_sub(1) } else { count };
         let budget = json!({"selector": {"matchLabels": selector}, "minAvailable": needed, "unhealthyPodEvictionPolicy": "IfHealthyBudget"});
-        owner.ensure(Kind::BUDGET, object(self.name(), budget)).await?;
-        self.keep_ownership().await
+        // Each whatever becomes of the others, since the user may have taken a name.
+        let outcomes = [
+            self.keep_ownership().await,
+            owner.ensure(Kind::SERVICE, object(self.name(), headless)).await,
+            owner.ensure(Kind::SERVICE, object(&self.service_name(), for_clients)).await,
+            owner.ensure(Kind::BUDGET, object(self.name(), budget)).await,
+        ];
+        outcomes.into_iter().collect()
     }
 
     async fn keep_ownership(&self) -> Result<(), Error> {

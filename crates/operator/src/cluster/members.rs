@@ -11,7 +11,11 @@ use quorate_proto::{
 };
 use tokio::time::timeout;
 
-use super::{Cluster, spec::Party};
+use super::{
+    Cluster,
+    record::{Entry, Stage},
+    spec::Party,
+};
 use crate::{Error, api::text, error::invalid, pod::Condition, task::LOGIN_KEYS};
 
 /// A member that has yet to join takes connections and does not answer.
@@ -26,6 +30,8 @@ pub(super) struct Members {
     pub(super) hindrance: Option<String>,
     /// Why another has not answered.
     pub(super) silence: Option<String>,
+    /// Whether the restored member leads and obeys the operator, or why not.
+    pub(super) seed: Option<Result<(), String>>,
     /// As a majority has confirmed it, with the leader's id.
     pub(super) list: Option<(Vec<etcdserverpb::Member>, u64)>,
 }
@@ -50,17 +56,22 @@ impl Cluster {
             Ok(access) => access,
             Err(error) => return Members { hindrance: Some(error.to_string()), ..Members::default() },
         };
-        let asked = self.record.current().filter_map(|entry| {
+        let is_asked = |entry: &&Entry| entry.stage.is_current() || entry.stage == Stage::Seed;
+        let asked = self.record.members.iter().filter(is_asked).filter_map(|entry| {
             let pod = self.objects.pods.get(&entry.name).filter(|pod| Condition::of(pod).has_run)?;
             let dialer = access.dialer.clone().at(text(&pod["status"]["podIP"]).parse().ok()?);
             let addressing = &self.record.addressing;
             let url = addressing.client_url_at(&addressing.host(&entry.name)).parse().ok()?;
             let access = Access { dialer, login: access.login.clone() };
-            Some(async move { (entry.name.clone(), survey(&url, access).await) })
+            Some(async move { (entry.name.clone(), entry.stage, survey(&url, access).await) })
         });
         let mut members = Members::default();
-        for (name, answer) in join_all(Vec::from_iter(asked)).await {
+        for (name, stage, answer) in join_all(Vec::from_iter(asked)).await {
             match answer {
+                Ok((_, survey)) if stage == Stage::Seed => members.seed = survey.has_leader.then_some(Ok(())),
+                Err(Miss::Hindered(why) | Miss::Silent(why)) if stage == Stage::Seed => {
+                    members.seed = Some(Err(format!("the operator cannot ask the restored member: {why}")));
+                }
                 Ok(answer) if answer.1.birth != 0 => drop(members.answering.insert(name, answer)),
                 Ok(_) => {}
                 Err(Miss::Hindered(why)) => members.hindrance = Some(format!("{name}: {why}")),

@@ -52,7 +52,7 @@ pub(crate) async fn pass(mut owner: Owner, image: &str, clocks: &Clocks) -> Resu
         }
         opened => opened?,
     };
-    let is_paused = owner.object["spec"]["paused"] == true;
+    let is_paused = cluster.is_paused();
     let mut troubles = Vec::new();
     if !is_paused {
         cluster.save().await?;
@@ -75,7 +75,7 @@ pub(crate) async fn pass(mut owner: Owner, image: &str, clocks: &Clocks) -> Resu
                 }
             }
         }
-        troubles.extend(orders.report(&cluster, &situation).await.err());
+        troubles.extend(orders.report(&cluster, &situation, &members).await.err());
         troubles.extend(cluster.take_snapshots(&situation, &mut ledger).await.err());
     }
     let trouble = troubles.iter().find(|trouble| !trouble.is_conflict());
@@ -87,5 +87,9 @@ pub(crate) async fn pass(mut owner: Owner, image: &str, clocks: &Clocks) -> Resu
 impl Cluster {
     fn name(&self) -> &str {
         self.owner.name()
+    }
+
+    fn is_paused(&self) -> bool {
+        self.owner.object["spec"]["paused"] == true
     }
 }

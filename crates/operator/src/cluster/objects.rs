@@ -12,7 +12,7 @@ use crate::{
     Error,
     api::{Kind, name_of, text},
     error::invalid,
-    owner::Owner,
+    owner::{MANAGED_BY, Owner},
 };
 
 /// A label, with the cluster's name.
@@ -46,12 +46,20 @@ impl Objects {
 
     /// The record of a cluster that has none. It takes up what an earlier resource of its name has left.
     pub(super) async fn adopt(&self, owner: &Owner, addressing: &Addressing) -> Result<Record, Error> {
-        let serving = owner.api.list(Kind::POD, &format!("app=etcd,{SERVES}={}", owner.name())).await?;
-        if let Some(other) = serving.iter().map(name_of).find(|name| !self.pods.contains_key(*name)) {
-            return invalid(format!(
-                "the pod {other:?} serves a cluster of this name that another operator has made; give this one another \
-                 name, and restore it from an EtcdBackup of that"
-            ));
+        let labels = format!("app=etcd,{SERVES}={}", owner.name());
+        let (serving, claims) =
+            tokio::try_join!(owner.api.list(Kind::POD, &labels), owner.api.list(Kind::CLAIM, &labels))?;
+        // Without volumes, that may be all that is left of it. One that the user has made has no owner.
+        let service = owner.api.get(Kind::SERVICE, owner.name()).await?;
+        let service = service.filter(|it| it["metadata"]["ownerReferences"][0]["uid"] == owner.uid());
+        let is_foreign = |object: &&Value| object["metadata"]["labels"][MANAGED_BY.0] != MANAGED_BY.1;
+        for (kind, objects) in [("pod", &serving[..]), ("claim", &claims), ("Service", service.as_slice())] {
+            if let Some(other) = objects.iter().find(is_foreign).map(name_of) {
+                return invalid(format!(
+                    "the {kind} {other:?} is of a cluster of this name that another operator has made; give this one \
+                     another name, and restore it from an EtcdBackup of that"
+                ));
+            }
         }
         let mut stages = BTreeMap::from_iter(serving.iter().map(|pod| (name_of(pod), Stage::Joining)));
         for (name, claim) in self.claims.iter().filter(|(_, claim)| holds_data(claim)) {

@@ -24,22 +24,36 @@ const LEAST_START_TIME: Duration = Duration::from_secs(300);
 
 impl Cluster {
     pub(super) fn assess(&self, members: &Members, orders: &Orders, clocks: &Clocks) -> Situation {
-        let time = |subject: &str, is_wrong| {
-            clocks.time(&format!("{}/{subject}", self.owner.uid()), is_wrong, Instant::now())
+        // What the operator has not been allowed to mend is not lost.
+        let has_lasted = |subject: &str, symptom: Option<&str>, least: Duration| {
+            let (subject, symptom) =
+                (format!("{}/{subject}", self.owner.uid()), symptom.filter(|_| !self.is_paused()));
+            clocks
+                .time(&subject, symptom, Instant::now())
+                .is_some_and(|time| time >= least.max(self.spec.lost_after()))
         };
         let mut seats = Vec::from_iter(self.record.members.iter().map(|entry| self.seat(entry, members)));
         let has_quorum =
             members.has_leader() || seats.iter().any(|seat| seat.stage.is_current() && seat.is_ready());
         for seat in &mut seats {
+            let is_listed = members.list.is_some();
+            // A large store takes as long as it takes to be restored, or to catch up.
             let (is_wrong, patience) = match seat.stage {
-                // A large store takes as long as it takes to catch up.
-                Stage::Joining if seat.listing != Listing::Voter => (!seat.is_running(), LEAST_START_TIME),
-                _ => (!seat.is_healthy, Duration::ZERO),
+                Stage::Seed => {
+                    (!seat.answers && !seat.pod.as_ref().is_some_and(|it| it.is_preparing), LEAST_START_TIME)
+                }
+                Stage::Joining if seat.listing != Listing::Voter => {
+                    (is_listed && !seat.is_running(), LEAST_START_TIME)
+                }
+                _ => (is_listed && !seat.is_healthy, Duration::ZERO),
             };
-            let wrong_for = time(&seat.name, is_wrong && members.list.is_some());
-            seat.is_lost = wrong_for.is_some_and(|time| time >= patience.max(self.spec.lost_after()));
+            seat.is_lost = has_lasted(&seat.name, is_wrong.then_some(""), patience);
         }
-        let is_overdue = time("", !has_quorum).is_some_and(|time| time >= self.spec.lost_after());
+        // A member that has just returned may have the others close behind it, and one that has just gone may be back.
+        let survivors = Vec::from_iter(members.answering.keys().map(String::as_str));
+        let is_restarting = self.record.recovering.as_deref().is_some_and(|name| !survivors.contains(&name));
+        let patience = if is_restarting { LEAST_START_TIME } else { Duration::ZERO };
+        let is_overdue = has_lasted("", (!has_quorum).then_some(&survivors.join(" ")), patience);
         let quorum = match &members.list {
             Some((list, _)) => {
                 let names = list.iter().filter_map(|it| {
@@ -102,7 +116,7 @@ impl Cluster {
             volume,
             listing,
             is_leader: listed.flatten().is_some_and(|member| member.id == leader),
-            answers: survey.is_some(),
+            answers: survey.is_some() || (entry.stage == Stage::Seed && members.seed == Some(Ok(()))),
             is_lost: false,
         }
     }
@@ -110,6 +124,7 @@ impl Cluster {
     /// Records what needs no decision.
     pub(super) async fn note(&mut self, situation: &Situation) -> Result<(), Error> {
         self.record.is_founded = situation.is_founded;
+        self.record.recovering.take_if(|_| situation.has_quorum());
         if self.record.version.is_empty() || situation.is_settled() {
             self.record.version = self.spec.version().into();
         }

@@ -31,6 +31,8 @@ pub(super) struct Record {
     pub(super) members: Vec<Entry>,
     /// What the member in [`Stage::Seed`] is made from.
     pub(super) seed: Option<Seed>,
+    /// The survivor that has been told to go on alone, until there is a quorum.
+    pub(super) recovering: Option<String>,
     /// The uid of the last `EtcdRestore` that has been carried out.
     pub(super) restored: String,
     /// The last that all members have run.
@@ -140,7 +142,7 @@ mod tests {
     fn the_first_format_is_read_and_written_as_it_was() {
         let stored = json!({
             "spec": {"size": 3}, "addressing": {"domain": "a.b.svc", "peerTls": true, "clientTls": false},
-            "isFounded": true, "restored": "uid", "version": "3.2.13",
+            "isFounded": true, "recovering": "a-1", "restored": "uid", "version": "3.2.13",
             "members": (["Joining", "Member", "Removed", "Abandoned", "Seed"]
                 .map(|stage| json!({"name": "a-1", "stage": stage, "hasClaim": true}))),
             "seed": {"order": "", "source": {"snapshot": {

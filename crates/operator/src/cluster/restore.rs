@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::{
     Cluster,
-    plan::Situation,
+    members::Members,
+    plan::{Seat, Situation},
     record::{Seed, Stage},
 };
 use crate::{
@@ -74,7 +75,12 @@ impl Orders {
         self.first.as_ref().map(|(restore, _)| restore.name().into()).or(self.failed.clone())
     }
 
-    pub(super) async fn report(self, cluster: &Cluster, situation: &Situation) -> Result<(), Error> {
+    pub(super) async fn report(
+        self,
+        cluster: &Cluster,
+        situation: &Situation,
+        members: &Members,
+    ) -> Result<(), Error> {
         let Some((mut restore, source)) = self.first else { return Ok(()) };
         let is_its_seed = situation.seed.as_ref().is_some_and(|seed| seed.order == restore.uid());
         let seed = situation.seed_seat().filter(|_| is_its_seed);
@@ -89,7 +95,13 @@ impl Orders {
             (_, Some(pod)) if pod.failed_inits >= MOST_ATTEMPTS && !pod.has_run => {
                 ("Failed", pod.trouble.clone())
             }
-            (_, pod) => ("Restoring", pod.map(|pod| pod.trouble.clone()).unwrap_or_default()),
+            _ => {
+                let trouble = seed.and_then(Seat::trouble).or(members.seed.clone().and_then(Result::err));
+                match seed.is_some_and(|seat| seat.is_lost) {
+                    true => ("Failed", trouble.unwrap_or("the restored member has not started".into())),
+                    false => ("Restoring", trouble.unwrap_or_default()),
+                }
+            }
         };
         set_phase(&mut restore, phase, &reason).await
     }

@@ -27,6 +27,7 @@ pub(super) struct Snapshots {
     storage_type: String,
     pv: Claim,
     s3: Bucket,
+    abs: Container,
     #[serde(flatten)]
     frequency: Frequency,
     #[serde(alias = "cleanupBackupsOnClusterDelete")]
@@ -52,15 +53,25 @@ struct Bucket {
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+struct Container {
+    abs_container: String,
+    abs_secret: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct Restore {
     backup_cluster_name: String,
 }
 
 impl Cluster {
     fn store_of(&self, cluster: &str) -> Result<Option<Store>, Error> {
-        let Some(Snapshots { storage_type, s3, .. }) = &self.spec.backup else { return Ok(None) };
-        let parts =
-            [&s3.s3_bucket, s3.prefix.trim_matches('/'), "v1", &self.owner.api.name, cluster, "etcd.backup"];
+        let Some(Snapshots { storage_type, s3, abs, .. }) = &self.spec.backup else { return Ok(None) };
+        let path = |bucket: &str, prefix: &str| {
+            let parts =
+                [bucket, prefix.trim_matches('/'), "v1", &self.owner.api.name, cluster, "etcd.backup"];
+            Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("/")
+        };
         match &storage_type[..] {
             "" | "PersistentVolume" => Ok(Some(Store {
                 provider: Provider::Volume,
@@ -68,12 +79,16 @@ impl Cluster {
                 ..Store::default()
             })),
             "S3" if s3.s3_bucket.is_empty() => invalid("spec.backup.s3.s3Bucket is missing; add it"),
-            "S3" => {
-                let path = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("/");
-                Ok(Some(Store { path, ..s3.store.clone() }))
+            "S3" => Ok(Some(Store { path: path(&s3.s3_bucket, &s3.prefix), ..s3.store.clone() })),
+            "ABS" if abs.abs_container.is_empty() => {
+                invalid("spec.backup.abs.absContainer is missing; add it")
+            }
+            "ABS" => {
+                let (path, secret) = (path(&abs.abs_container, ""), abs.abs_secret.clone());
+                Ok(Some(Store { provider: Provider::Abs, path, secret, ..Store::default() }))
             }
             other => invalid(format!(
-                "the storage type {other:?} is unknown; use PersistentVolume or S3, or an EtcdBackup"
+                "the storage type {other:?} is unknown; use PersistentVolume, S3 or ABS, or an EtcdBackup"
             )),
         }
     }

@@ -68,7 +68,6 @@ impl Cluster {
         let status = json!({
             "phase": if is_running { "Running" } else { "Creating" },
             "reason": Vec::from_iter(reasons).join(". "),
-            "observedGeneration": self.owner.object["metadata"]["generation"],
             "controlPaused": is_paused,
             "size": situation.current().count(),
             "serviceName": self.service_name(),

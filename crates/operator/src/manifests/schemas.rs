@@ -64,6 +64,7 @@ fn cluster() -> Value {
         ("storageType", string()),
         ("pv", object([("volumeSizeInMB", count()), ("storageClass", string())])),
         ("s3", object([("s3Bucket prefix awsSecret endpoint", string()), ("forcePathStyle", boolean())])),
+        ("abs", object([("absContainer absSecret", string())])),
         ("backupIntervalInSecond maxBackups timeoutInSecond", count()),
         ("autoDelete cleanupBackupsOnClusterDelete", boolean()),
     ]);

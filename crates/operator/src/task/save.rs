@@ -123,6 +123,7 @@ impl Save {
         let (urls, access) = (self.urls()?, self.access()?);
         let ask = async |url: &Endpoint| {
             let member = Member::connect(url, &access).await?;
+            member.introduce().await?;
             member.call(StatusRequest {}).await.map(|status| (member, status))
         };
         let answers = join_all(urls.iter().map(ask)).await;

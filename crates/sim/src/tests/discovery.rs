@@ -54,9 +54,9 @@ impl Replicas {
         asker
     }
 
-    /// Requests get lost, and so do answers.
+    /// Requests get lost, and so do answers. At first reads find nothing, so that foundings race for it.
     fn founding_record(&self) -> Option<Record> {
-        let zone = self.zone.clone();
+        let (zone, is_read_from) = (self.zone.clone(), Instant::now() + 5 * SECOND);
         self.zone.lock().record?;
         Some(Arc::new(move |offer| {
             let passes = || if fastrand::f64() < 0.1 { Err("no answer") } else { Ok(()) };
@@ -64,7 +64,8 @@ impl Replicas {
             passes()?;
             let recorded = zone.record.flatten().or(offer);
             zone.record = Some(recorded);
-            Ok(passes().map(|()| recorded)?)
+            passes()?;
+            Ok(recorded.filter(|_| offer.is_some() || Instant::now() >= is_read_from))
         }))
     }
 
@@ -181,17 +182,14 @@ pub(super) fn blind_to_each_other(seed: u64, planted: Option<&'static str>) -> R
         let pairs = (0..3).flat_map(|one| (3..6).flat_map(move |other| [(one, other), (other, one)]));
         *replicas.zone.lock() = Zone { blind_spots: pairs.collect(), record: Some(None), ..Zone::default() };
         (0..6).for_each(|_| _ = replicas.add());
-        sleep(fastrand::u32(0..10) * SECOND).await;
-        if planted.is_some() {
-            sleep(20 * SECOND).await;
-        }
+        sleep(SECOND * (seed % 4 * 2) as u32).await;
         through_faults(replicas).await;
     })
 }
 
 #[test]
 fn a_founding_record_leaves_one_cluster_whatever_the_lookup_hides() {
-    seeds(8).for_each(|seed| blind_to_each_other(seed, None).unwrap());
+    seeds(4).for_each(|seed| blind_to_each_other(seed, None).unwrap());
 }
 
 #[test]

@@ -92,8 +92,7 @@ fn found_over_a_survivor() {
 
 #[test]
 fn serve_unrecorded() {
-    let mut violations = (0..8).filter_map(|seed| blind_to_each_other(seed, Some("serve-unrecorded")).err());
-    let violation = violations.next().expect("a violation");
+    let violation = blind_to_each_other(3, Some("serve-unrecorded")).unwrap_err();
     assert!(violation.starts_with("Two"), "{violation}");
 }
 

@@ -67,7 +67,9 @@ fn decide(situation: &Situation) -> Option<Step> {
     match (situation.seed_seat(), wanted) {
         _ if hidden.is_some() => return hidden.map(|seat| Step::Admit(seat.name.clone())),
         (Some(_), wanted) if wanted != situation.seed => return Some(Step::CancelSeed),
-        (Some(seat), _) => return seat.is_ready().then_some(Step::Switch),
+        // One that an `EtcdRestore` has asked for fails that instead.
+        (Some(seat), _) if seat.is_lost && situation.order.is_none() => return Some(Step::CancelSeed),
+        (Some(seat), _) => return (seat.is_ready() && seat.answers).then_some(Step::Switch),
         (None, Some(wanted)) => return Some(Step::Sow(wanted)),
         (None, None) => {}
     }
@@ -83,7 +85,12 @@ fn decide(situation: &Situation) -> Option<Step> {
             let silent = names(situation.current().filter(|seat| !seat.answers));
             Some(if silent.is_empty() { Step::Recover(best.clone()) } else { Step::Abandon(silent) })
         }
-        Quorum::Hidden(_) | Quorum::Lost { .. } => None,
+        // Only a voter is ready. Until it is recorded as one, neither its pod nor its claim is protected.
+        Quorum::Hidden(_) => {
+            let voter = situation.current().find(|seat| seat.stage == Stage::Joining && seat.is_ready());
+            voter.map(|seat| Step::Confirm(seat.name.clone()))
+        }
+        Quorum::Lost { .. } => None,
     }
 }
 

@@ -118,6 +118,14 @@ fn a_missing_pod_is_made_again_whatever_else_is_to_be_done() {
 }
 
 #[test]
+fn members_that_cannot_be_asked_are_only_confirmed() {
+    let mut situation = Situation { quorum: Quorum::Hidden(None), ..sound("abc", 1) };
+    assert_eq!(plan(&situation), []);
+    situation.seats[1].stage = Stage::Joining;
+    assert_eq!(plan(&situation), [Confirm("b".into())]);
+}
+
+#[test]
 fn a_quorum_is_recovered_only_where_allowed_overdue_and_clear() {
     let best = || Survival::Best("a".into());
     assert_eq!(plan(&without_quorum(Recovery::Never, true, best())), []);
@@ -151,6 +159,8 @@ fn the_members_stay_until_the_restored_one_is_ready_and_it_serves_once_they_are_
     assert_eq!(plan(&situation), [Start("s".into())]);
     situation.seats[3] = Seat { stage: Stage::Seed, is_hidden: true, ..healthy('s') };
     assert_eq!(plan(&situation), [Switch]);
+    situation.seats[3].answers = false;
+    assert_eq!(plan(&situation), []);
     assert_eq!(plan(&Situation { order: None, ..situation }), [CancelSeed]);
 
     let mut switched = sound("sa", 3);

@@ -86,6 +86,8 @@ async fn upgrades_the_leader_last(cluster: &Resource<'_>) {
     let members = cluster.settle(3).await;
     let leader =
         cluster.status_where("a leader", |status| status["leader"].is_string()).await["leader"].take();
+    let theirs = ["create", "pdb", "theirs", "--selector=etcd_cluster=store", "--min-available=2"];
+    cluster.kube.kubectl(&theirs).await;
     cluster.change(json!({"version": "3.6.4", "image": "quorate:next"})).await;
     cluster.status_where("the version", |status| status["currentVersion"] == "3.6.4").await;
     assert_eq!(cluster.settle(3).await, members);

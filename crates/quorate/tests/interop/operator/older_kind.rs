@@ -19,6 +19,11 @@ async fn it_serves_v2_replaces_a_pod_and_comes_back_from_its_snapshots() {
         let cluster = Resource::apply(&kube, "Cluster", "example", spec).await;
         let refused = Resource::apply(&kube, "EtcdCluster", "a.b", json!({"size": 3})).await;
         assert_eq!(refused.wait_for_reason("no dot").await["phase"], "Failed");
+        let (labels, spec) = (json!({"app": "etcd", "etcd_cluster": "old"}), super::small_claim());
+        let claim = json!({"metadata": {"name": "old-0000", "labels": labels}, "spec": spec});
+        kube.api.create(&format!("{CORE}/persistentvolumeclaims"), claim).await;
+        let inherited = Resource::apply(&kube, "EtcdCluster", "old", json!({"size": 3})).await;
+        inherited.wait_for_reason("another operator has made").await;
         let members = cluster.settle(3).await;
         let service = cluster.endpoint(None, None).await;
         let write = async || match service.request("PUT", "/v2/keys/my_key?value=kept", "").await {
