@@ -6,6 +6,9 @@ use prost::Message;
 
 use crate::{Admission, Enlistment, Found, MemberChange, Publish, Refusal, refusal::require};
 
+/// Members send each other the list when they connect, in a greeting of at most 1 MiB.
+const LONGEST_LIST_BYTES: usize = 256 << 10;
+
 /// A member's public id. It stays the same when the member's disk is replaced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MemberId(pub u64);
@@ -109,6 +112,7 @@ impl Members {
             self.check_addition(&member)?;
         }
         require(!self.has_had(member.id), Refusal::MemberExists)?;
+        self.check_room(&member)?;
         self.check_urls(&member)?;
         let learners = self.list.iter().filter(|other| other.is_learner && !other.is_enlisted);
         require(!member.is_learner || (learners.count() as u64) < most_learners, Refusal::TooManyLearners)?;
@@ -129,6 +133,7 @@ impl Members {
         let is_namesake =
             |other: &Member| other.has_started() && other.name == member.name && other.id != member.replaces;
         require(has_place && !self.list.iter().any(is_namesake), Refusal::PlaceTaken)?;
+        self.check_room(&member)?;
         // Replicas pass their addresses on to each other, and are told apart by their ids.
         if size == 0 {
             self.check_urls(&member)?;
@@ -160,6 +165,7 @@ impl Members {
 
     pub(crate) fn change_peer_urls(&mut self, moved: Member) -> Result<(), Refusal> {
         self.get_mut(moved.id)?;
+        self.check_room(&moved)?;
         self.check_urls(&moved)?;
         self.get_mut(moved.id)?.peer_urls = moved.peer_urls;
         Ok(())
@@ -180,6 +186,11 @@ impl Members {
             self.strike_off(old);
         }
         Ok(())
+    }
+
+    fn check_room(&self, member: &Member) -> Result<(), Refusal> {
+        let bytes: usize = self.list.iter().chain([member]).map(Member::encoded_len).sum();
+        require(bytes <= LONGEST_LIST_BYTES, Refusal::ListTooLong)
     }
 
     fn check_urls(&self, member: &Member) -> Result<(), Refusal> {

@@ -43,6 +43,10 @@ pub enum Refusal {
     TooManyLearners,
     #[error("quorate: another member has just taken that name or place; try again")]
     PlaceTaken,
+    #[error(
+        "quorate: the list of members would be too long; give shorter names and fewer URLs, or remove members"
+    )]
+    ListTooLong,
     #[error("etcdserver: mvcc: database space exceeded")]
     NoSpace,
     #[error("etcdserver: corrupt cluster")]
