@@ -31,6 +31,7 @@ mod no_quorum;
 mod old_formats;
 mod probes;
 mod recovery;
+mod registration;
 mod repair;
 mod replication;
 mod restore;
