@@ -39,7 +39,8 @@ pub async fn fill_in_address(config: &mut Config) {
         if tries % TRIES_BETWEEN_COMPLAINTS == 0 {
             warn!(
                 ?others,
-                "waiting for one of these names to resolve, to tell this machine's address by the route to it"
+                "waiting for one of these names to resolve, to tell this machine's address by the route to it; to go \
+                 without, give --initial-advertise-peer-urls and --advertise-client-urls"
             );
         }
         sleep(RETRY_INTERVAL).await;

@@ -52,8 +52,9 @@ async fn check_peers(dialer: &Dialer, urls: Vec<&String>) -> Result<(), Obstacle
     match futures_util::future::select_ok(checks).await {
         Ok(_) => Ok(()),
         Err(last) => Err(Obstacle::Passing(format!(
-            "no member lets this one in at its peer port ({last}); if they have peer certificates, give \
-             --peer-cert-file, --peer-key-file and --peer-trusted-ca-file"
+            "no member lets this one in at its peer port ({last}); they must advertise peer URLs that this \
+             machine can reach, and if they have peer certificates, give --peer-cert-file, --peer-key-file and \
+             --peer-trusted-ca-file"
         ))),
     }
 }

@@ -13,6 +13,7 @@ use futures_util::FutureExt;
 use quorate_client::Access;
 use quorate_cluster::{Discovery, InitialCluster, Occupant, Settings};
 use quorate_config::{Config, Entry};
+use quorate_disk::Fault;
 use quorate_net::{Dialer, Endpoint, Tls, srv};
 use tokio::{net::lookup_host, sync::watch};
 pub use tunnel::{Forwarder, TunnelExit};
@@ -23,7 +24,9 @@ use crate::{Failure, auth::login};
 /// Puts what it finds in the place of `--initial-cluster`. It waits as long as it takes, and calls nobody for a member
 /// that has data.
 pub async fn find_members(config: &Config, settings: &mut Settings, tls: Option<Tls>) -> Result<(), Failure> {
-    let has_data = settings.seed.is_some() || !matches!(Occupant::of(settings), Ok(None));
+    // One that cannot read whose its data is needs to be told whom to take a new copy from.
+    let has_data =
+        settings.seed.is_some() || !matches!(Occupant::of(settings), Ok(None) | Err(Fault::Damaged { .. }));
     settings.initial_cluster = Ok(match &config.entry {
         Entry::Listed | Entry::Discover { .. } => return Ok(()),
         _ if has_data => {
