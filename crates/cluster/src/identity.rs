@@ -9,7 +9,7 @@ use quorate_machine::{Machine, Member, MemberId};
 use quorate_store::Folder;
 use quorate_wal::{Record, Wal};
 
-use crate::{Error, Seed, Settings, raft};
+use crate::{Error, Seed, Settings, membership::Recovery, raft};
 
 pub(crate) const NAME: &str = "identity";
 pub(crate) const STORE: &str = "store";
@@ -54,9 +54,9 @@ pub(crate) struct Identity {
     /// It began empty on flags that named nobody else, as a wiped first member would too.
     #[prost(bool, tag = 12)]
     pub(crate) founded_alone: bool,
-    /// Those that its cluster had before it was recovered.
-    #[prost(fixed64, repeated, tag = 13)]
-    pub(crate) former_births: Vec<u64>,
+    /// Those that its cluster has been through.
+    #[prost(message, repeated, tag = 13)]
+    pub(crate) recoveries: Vec<Recovery>,
 }
 
 pub(crate) fn store_folder(settings: &Settings) -> Result<Folder, Fault> {

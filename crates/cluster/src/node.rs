@@ -25,7 +25,7 @@ use crate::{
     fitness::{Fitness, Space},
     identity::Identity,
     leadership::{self, Contact},
-    membership::Applicants,
+    membership::{Applicants, Recoverer},
     peer::{Links, wire::Hello},
     raft::{self, Raft},
     repair,
@@ -78,7 +78,7 @@ impl Local {
             members: members.list.clone(),
             applied: published.applied.map_or(0, |applied| applied.index),
             flock: self.settings.flock(),
-            former_births: self.identity.former_births.clone(),
+            recoveries: self.identity.recoveries.clone(),
             ..Hello::default()
         }
     }
@@ -95,6 +95,7 @@ pub(crate) struct Core {
     pub(crate) leadership: watch::Receiver<Leadership>,
     pub(crate) applicants: Applicants,
     pub(crate) surroundings: Surroundings,
+    pub(crate) recoverer: Recoverer,
     pub(crate) folder: Folder,
     pub(crate) receiving_snapshot: tokio::sync::Mutex<()>,
     pub(crate) receive_visitor: OnceLock<Box<Reception>>,

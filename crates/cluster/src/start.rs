@@ -150,6 +150,9 @@ impl Node {
         }?;
 
         membership::check_folder(&local.settings, &local.identity, &state.members.list)?;
+        if !force {
+            membership::check_not_outlived(&local, &state).await?;
+        }
         let doubt = Doubt::at_start(torn, last, hinted);
         let fitness = Fitness::new(raft.clone(), doubt);
         raft.run();
@@ -163,7 +166,7 @@ impl Node {
         let (sequencer, proposals) = Sequencer::new();
         let term = local.log.vote().map_or(0, |vote| vote.term);
         let (leadership_sender, leadership) = watch::channel(Leadership { term, leader: None });
-        let (contact, applicants, surroundings, receiving_snapshot, receive_visitor, duties) =
+        let (contact, applicants, surroundings, recoverer, receiving_snapshot, receive_visitor, duties) =
             Default::default();
         let core = Arc::new(Core {
             local,
@@ -175,6 +178,7 @@ impl Node {
             leadership,
             applicants,
             surroundings,
+            recoverer,
             folder,
             receiving_snapshot,
             receive_visitor,
@@ -224,6 +228,7 @@ fn start_duties(core: Arc<Core>) -> Node {
     spawn(membership::track_logged_birth(core.clone()));
     spawn(membership::manage_seats(core.clone()));
     spawn(membership::promote_enlisted(core.clone(), client.clone()));
+    spawn(membership::call_enlisted(core.clone()));
     spawn(discovery::keep_up(core.clone(), client.clone()));
     spawn(membership::arrive(core.clone(), client.clone(), ready_sender));
     spawn(fitness::watch_space(core.clone(), client.clone()));

@@ -37,6 +37,8 @@ macro_rules! methods {
 
 methods! {
     "/quoratepb.Roster/Join": quoratepb::JoinRequest => quoratepb::JoinResponse,
+    "/quoratepb.Roster/Survey": quoratepb::SurveyRequest => quoratepb::SurveyResponse,
+    "/quoratepb.Roster/Recover": quoratepb::RecoverRequest => quoratepb::RecoverResponse,
     "/etcdserverpb.KV/Range": RangeRequest => RangeResponse,
     "/etcdserverpb.KV/Put": PutRequest => PutResponse,
     "/etcdserverpb.KV/DeleteRange": DeleteRangeRequest => DeleteRangeResponse,

@@ -29,6 +29,7 @@ pub struct Machine {
     pub(crate) has_new_history: bool,
     /// The leader's time for the commands being applied.
     pub(crate) unix_ms: u64,
+    written_unix_ms: u64,
 }
 
 /// What readers see of a machine at one instant. Cheap to clone.
@@ -42,6 +43,8 @@ pub struct State {
     pub lineage: Arc<Lineage>,
     /// How far the lease clock has to move before a lease or a v2 key ends.
     pub next_expiry: Option<Duration>,
+    /// The leader's time for the last command that was to change data, or 0.
+    pub written_unix_ms: u64,
 }
 
 /// The store's checkpoint attachment.
@@ -61,6 +64,8 @@ struct Saved {
     auth: SavedAuth,
     #[prost(message, required, tag = 7)]
     lineage: Lineage,
+    #[prost(uint64, tag = 8)]
+    written_unix_ms: u64,
 }
 
 impl State {
@@ -99,6 +104,7 @@ impl Machine {
                 seed: None,
                 has_new_history: false,
                 unix_ms: 0,
+                written_unix_ms: saved.written_unix_ms,
             },
             saved.attachment,
         ))
@@ -119,6 +125,7 @@ impl Machine {
             alarms: Alarms::clone(&self.alarms),
             v2: self.v2.save(),
             lineage: Lineage::clone(&self.lineage),
+            written_unix_ms: self.written_unix_ms,
         };
         self.store.checkpoint(saved.encode_to_vec().into())
     }
@@ -131,6 +138,7 @@ impl Machine {
             alarms: self.alarms.clone(),
             v2: self.v2.clone(),
             lineage: self.lineage.clone(),
+            written_unix_ms: self.written_unix_ms,
             next_expiry: self
                 .next_expiry()
                 .map(|(_, wait)| wait)
@@ -234,6 +242,9 @@ impl Machine {
         let done = |()| Reply::Done;
         if let Err(refusal) = self.lineage.admit(&operation).and_then(|()| self.alarms.admit(&operation)) {
             return Ok(Outcome { revision: self.store.view().revision(), result: Err(refusal) });
+        }
+        if operation.changes_data() {
+            self.written_unix_ms = self.unix_ms;
         }
         let result = match operation {
             Operation::Put(request) => self.writer().put(request)?.map(Reply::Kv),

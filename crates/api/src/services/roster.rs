@@ -156,6 +156,7 @@ pub(super) async fn survey(call: &Call, _: SurveyRequest) -> Result<Message, Sta
         log_index: survival.log_end.1,
         voters: state.members.voters().map(|voter| voter.name.clone()).collect(),
         survivors: survival.others.into_iter().map(|member| member.name).collect(),
+        has_majority: survival.has_majority,
         is_standby: state.lineage.role() == Role::Standby,
     }))
 }

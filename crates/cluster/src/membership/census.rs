@@ -106,7 +106,7 @@ impl Hello {
             restored_from: self.restored_from,
             flags_cluster_id: flags.flags_cluster_id,
             token: flags.token.clone(),
-            former_births: self.former_births.clone(),
+            recoveries: self.recoveries.clone(),
             ..Identity::default()
         }
     }

@@ -7,6 +7,7 @@ use quorate_runtime::{random_id, unix_time};
 use quorate_wal::{Entry, Position, Record, Vote, Wal};
 use tracing::warn;
 
+use super::Recovery;
 use crate::{
     Settings,
     identity::Identity,
@@ -33,7 +34,7 @@ pub(crate) fn force_new_cluster(
         peer_urls: to_strings(&settings.peer_urls),
         ..Member::default()
     };
-    let mut members = vec![me.clone()];
+    let (mut members, unix_ms) = (vec![me.clone()], unix_time().as_millis() as u64);
     if is_recovery {
         warn!(
             "recovering the cluster from this member's data; the others lose their votes until they have caught up"
@@ -46,7 +47,7 @@ pub(crate) fn force_new_cluster(
             replaces: 0,
             ..other.clone()
         }));
-        identity.former_births.push(identity.birth);
+        identity.recoveries.push(Recovery { former_birth: identity.birth, unix_ms });
     } else {
         warn!("--force-new-cluster: dropping all other members; take the flag off before adding new ones");
     }
@@ -64,7 +65,7 @@ pub(crate) fn force_new_cluster(
     let operations = [refound].into_iter().chain(is_recovery.then(|| Move::Recover(()).into()));
     let commands = operations.map(|operation| Command::from(operation).encode_to_vec().into()).collect();
     let batch = Batch { session: 0, number: 1, member: me.id, commands };
-    let (batches, unix_ms) = (vec![batch.encode_to_vec().into()], unix_time().as_millis() as u64);
+    let batches = vec![batch.encode_to_vec().into()];
     let round = Round { leader: me.id, batches, unix_ms, ..Round::default() };
     let records = [
         Record::Vote(Vote { term, candidate: identity.raft_id, elected: true }),

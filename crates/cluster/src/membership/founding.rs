@@ -20,12 +20,13 @@ pub(crate) const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// How a member greets before it is running. One that has data must not be taken for one without.
 pub(crate) fn hello_while_starting(settings: &Settings, stored: Option<&Identity>) -> Hello {
-    if let Some(Identity { cluster_id, birth, restored_from, .. }) = stored {
+    if let Some(Identity { cluster_id, birth, restored_from, recoveries, .. }) = stored {
         return Hello {
             cluster_id: *cluster_id,
             birth: *birth,
             restored_from: *restored_from,
             founded: true,
+            recoveries: recoveries.clone(),
             ..hello_while_starting(settings, None)
         };
     }

@@ -67,6 +67,9 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
         Body::FingerprintAt(index) => audit::fingerprint_at(core, index).await.map(Body::Fingerprint),
         Body::CallBack(()) => core.links.to(caller).call(Body::Ping(())).await,
         Body::AskDuties(()) => Some(Body::Duties(core.duties().into())),
+        Body::Recovering(_) => {
+            Some(Body::Recovering(!core.recoverer.defer_to(caller, core.identity.member())))
+        }
         Body::Ping(()) => Some(Body::Done(())),
         _ => None,
     }

@@ -25,7 +25,7 @@ pub(crate) enum Mismatch {
     Cluster { ours: u64, theirs: u64 },
     #[error(
         "it belongs to another cluster that was founded with the same flags; after `quorate restore`, start all but \
-         one on empty folders"
+         one on empty folders, and after `quorate recover`, empty those of the side that you give up"
     )]
     Birth,
     #[error(

@@ -8,7 +8,7 @@ use quorate_proto::quoratepb::Duties;
 use super::{HashQuery, Hashed};
 use crate::{
     discovery::Seeker,
-    membership::Heir,
+    membership::{Heir, Recovery},
     raft::{Position, Vote},
 };
 
@@ -23,7 +23,7 @@ pub(crate) struct Frame {
     /// `None` refuses a call, or is a call of a newer release.
     #[prost(
         oneof = "Body",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23, 24, 25, 26, 27, 28, 29"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23, 24, 25, 26, 27, 28, 29, 30"
     )]
     pub(crate) body: Option<Body>,
 }
@@ -98,6 +98,9 @@ pub(crate) enum Body {
     AskDuties(()),
     #[prost(message, boxed, tag = 29)]
     Duties(Box<Duties>),
+    /// The caller is about to recover the cluster. Answered by whether the callee is too.
+    #[prost(bool, tag = 30)]
+    Recovering(bool),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -136,9 +139,9 @@ pub(crate) struct Hello {
     /// In an answer: it votes, and has a leader.
     #[prost(bool, tag = 12)]
     pub(crate) is_serving: bool,
-    /// Those that its cluster had before it was recovered.
-    #[prost(fixed64, repeated, tag = 13)]
-    pub(crate) former_births: Vec<u64>,
+    /// Those that its cluster has been through.
+    #[prost(message, repeated, tag = 13)]
+    pub(crate) recoveries: Vec<Recovery>,
 }
 
 #[derive(Clone, PartialEq, Message)]

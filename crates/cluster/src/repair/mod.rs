@@ -13,13 +13,15 @@ use std::sync::Arc;
 use notice::ASIDE;
 pub(crate) use notice::Notice;
 use quorate_disk::Dir;
-use quorate_machine::{MemberId, State};
+use quorate_machine::State;
 use quorate_runtime::blocking;
 pub(crate) use recovery::recover;
 pub(crate) use scrub::scrub;
 use tracing::warn;
 
-use crate::{Error, Settings, error::Kind, identity::Identity, node::Core, peer::wire::Hello};
+use crate::{
+    Error, Settings, error::Kind, identity::Identity, node::Core, peer::wire::Hello, settings::to_strings,
+};
 
 /// Records a reason to stop that concerns the data, and returns it with what happens next.
 pub(crate) async fn conclude(
@@ -36,6 +38,7 @@ pub(crate) async fn conclude(
         Kind::Damage => notice.may_pass = true,
         Kind::Difference => {}
         Kind::Twin(elder) => {
+            identity.member_id = place_in(&elder, &identity, settings).unwrap_or(identity.member_id);
             (identity.birth, identity.latest_members) = (elder.birth, elder.members);
             identity.restored_from = elder.restored_from;
             notice.needs_operator = state.is_some_and(|state| state.has_taken_writes());
@@ -68,13 +71,20 @@ pub(crate) async fn conclude(
 /// A wiped member whose flags name only itself founds a twin of its cluster, unless that calls in time.
 pub(crate) fn halt_if_twin(core: &Core, theirs: Hello) {
     let is_lone = core.identity.founded_alone && core.replica.published().state.members.list.len() == 1;
-    if is_lone && theirs.members.iter().any(|member| MemberId(member.id) == core.identity.member()) {
+    if is_lone && place_in(&theirs, &core.identity, &core.settings).is_some() {
         let problem = format!(
             "this member founded a new cluster on an empty folder, but belongs to an older one that still runs at {:?}",
             theirs.peer_urls
         );
         core.halt.report(Error::of_kind(Kind::Twin(Box::new(theirs)), problem));
     }
+}
+
+/// The id under which they list this member. `quorate member replace` gives it a new one.
+fn place_in(theirs: &Hello, identity: &Identity, settings: &Settings) -> Option<u64> {
+    let (peer_urls, members) = (to_strings(&settings.peer_urls), || theirs.members.iter());
+    let by_id = members().find(|member| member.id == identity.member_id);
+    by_id.or_else(|| members().find(|member| member.peer_urls == peer_urls)).map(|member| member.id)
 }
 
 /// For a member that has caught up and lacks space. Returns whether an earlier repair had left any files.

@@ -45,7 +45,8 @@ pub async fn run(options: Options) -> Result<(), Failure> {
         order_recovery(&dir)?;
         print(match options.output {
             Output::Simple => {
-                "This member goes on alone at its next start. Writes that only the others had may be lost.\n"
+                "This member goes on alone at its next start. Writes that only the others had may be lost.\n\
+                 To call that off, remove the file `recover` from its folder.\n"
             }
             Output::Json => "{\"at_next_start\":true}\n",
         });
@@ -121,9 +122,7 @@ fn choose(survivors: Vec<Survivor>) -> Result<Survivor, String> {
                 survivors[0].0.url()
             ));
         }
-        let running =
-            survey.voters.iter().filter(|name| **name == survey.name || survey.survivors.contains(name));
-        if 2 * running.count() > survey.voters.len() {
+        if survey.has_majority {
             return Err(format!(
                 "{url} reaches a majority, which needs no recovery; its log says why there is no leader"
             ));
@@ -132,7 +131,7 @@ fn choose(survivors: Vec<Survivor>) -> Result<Survivor, String> {
             survey.survivors.iter().find(|name| survivors.iter().all(|(_, it)| it.name != **name))
         {
             return Err(format!(
-                "member {name:?} has survived too, and may hold more; add it to --endpoints"
+                "member {name:?} has survived too, and may hold more; add it to --endpoints, or stop it to go on without"
             ));
         }
     }

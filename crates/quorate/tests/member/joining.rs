@@ -3,8 +3,12 @@
 use std::fs;
 
 use quorate_harness::{Authority, Cluster, Plan, auth::password_of};
+use quorate_proto::{
+    etcdserverpb::{MemberAddRequest, MemberUpdateRequest},
+    quoratepb::JoinRequest,
+};
 
-use crate::support::{listed_id, plan, quorate, start_failure, wait_for_voters};
+use crate::support::{MIB, listed_id, plan, quorate, start_failure, wait_for_voters};
 
 /// The first is to found the cluster, and the others to join through it.
 fn lay_out(plan: Plan) -> Cluster {
@@ -129,4 +133,66 @@ async fn a_running_member_is_replaced_elsewhere_or_in_place() {
     cluster[2].start().await;
     assert_eq!(said["new_id"], format!("{:x}", listed_id(&cluster, 2).await));
     wait_for_voters(&cluster[2].client(), &["test-0", "test-1", "test-2"]).await;
+}
+
+#[tokio::test]
+async fn the_first_member_founds_no_second_cluster_after_it_has_lost_its_seat() {
+    // Much longer than it listens for.
+    let mut cluster = lay_out(plan(3).flag("election-timeout", 4000));
+    cluster.start_all().await;
+    cluster[0].client().put("key", "value").await;
+    let tool = quorate().on(&cluster);
+    for command in [&["member", "replace", "test-0"][..], &["recover"]] {
+        cluster[0].kill();
+        if command == ["recover"] {
+            cluster[2].kill();
+        } else {
+            cluster.leader().await;
+        }
+        tool.succeed(command).await;
+        cluster[0].wipe();
+        cluster[0].start().await;
+        assert_eq!(cluster[0].client().value("key").await.as_deref(), Some("value"), "{command:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_first_member_gives_up_a_second_cluster_that_it_founded_after_it_was_replaced() {
+    let mut cluster = lay_out(plan(3).peer_proxies());
+    cluster.start_all().await;
+    cluster[0].client().put("key", "value").await;
+    cluster[0].kill();
+    cluster.leader().await;
+    quorate().on(&cluster).succeed(&["member", "replace", "test-0"]).await;
+    cluster[0].wipe();
+    cluster[0].peer_proxy().cut();
+    cluster[0].start().await;
+    cluster[0].peer_proxy().restore();
+    wait_for_voters(&cluster[1].client(), &["test-0", "test-1", "test-2"]).await;
+}
+
+#[tokio::test]
+async fn one_that_cannot_read_whose_its_data_is_asks_again_and_is_repaired() {
+    let mut cluster = three_of(3).await;
+    cluster[2].kill();
+    fs::write(cluster[2].data_dir.join("identity"), "damaged").unwrap();
+    cluster[2].start().await;
+    assert_eq!(cluster[2].client().value("key").await.as_deref(), Some("value"));
+}
+
+#[tokio::test]
+async fn the_list_of_members_cannot_outgrow_their_greetings() {
+    let mut cluster = three_of(3).await;
+    let (client, id) = (cluster[0].client(), listed_id(&cluster, 2).await);
+    let many: Vec<_> = (0..50_000).map(|number| format!("unix:///no/such/{number}.sock")).collect();
+    let refusals = [
+        client.try_call(JoinRequest { name: "x".repeat(MIB), peer_urls: many[..1].into() }).await.err(),
+        client.try_call(MemberAddRequest { peer_ur_ls: many.clone(), is_learner: true }).await.err(),
+        client.try_call(MemberUpdateRequest { id, peer_ur_ls: many }).await.err(),
+    ];
+    cluster.kill_all();
+    cluster.start_all().await;
+    for refusal in refusals {
+        assert!(refusal.unwrap().message().contains("the list of members would be too long"));
+    }
 }

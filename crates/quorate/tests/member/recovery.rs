@@ -1,8 +1,34 @@
 //! `quorate recover`.
 
-use quorate_harness::{eventually, request::watch_prefix_from};
+use quorate_harness::{Cluster, Member, Passage, READY_LINE, eventually, request::watch_prefix_from};
+use quorate_proto::quoratepb::{RecoverRequest, SurveyRequest};
 
 use crate::support::{plan, quorate, wait_for_voters};
+
+/// Returns its birth.
+async fn wait_until_leaderless(member: &Member) -> u64 {
+    eventually("no leader", async || {
+        let survey = member.client().call(SurveyRequest {}).await;
+        if survey.has_leader { Err(survey) } else { Ok(survey.birth) }
+    })
+    .await
+}
+
+/// Cuts the first member off from the others.
+fn partition(cluster: &Cluster) {
+    cluster[0].peer_proxy().cut();
+    for member in &cluster.members[1..] {
+        member.peer_proxy().set_passage(&cluster[0].peer_url, Passage::Reset);
+    }
+}
+
+fn heal(cluster: &Cluster) {
+    cluster.members.iter().for_each(|member| member.peer_proxy().restore());
+}
+
+async fn recover_from_the_first(cluster: &Cluster) {
+    quorate().succeed(&["recover", &format!("--endpoints={}", cluster[0].endpoint.url())]).await;
+}
 
 #[tokio::test]
 async fn it_goes_on_from_the_most_advanced_survivor_and_the_others_come_back_by_themselves() {
@@ -73,4 +99,90 @@ async fn a_stopped_member_recovers_once_at_its_next_start() {
         (cluster[1].client().revision().await, cluster[2].client().value("key").await),
         (recovered, Some("value".into()))
     );
+}
+
+#[tokio::test]
+async fn a_lost_majority_that_returns_together_rejoins() {
+    let mut cluster = plan(3).start().await;
+    for round in ["first", "second", "third"] {
+        cluster.kill(1..3);
+        recover_from_the_first(&cluster).await;
+        cluster[0].client().put("key", round).await;
+        cluster.start(1..3).await;
+        for index in 1..3 {
+            assert_eq!(cluster[index].client().value("key").await.as_deref(), Some(round));
+        }
+        wait_for_voters(&cluster[0].client(), &["test-0", "test-1", "test-2"]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_survivor_that_was_out_of_reach_rejoins_without_a_restart() {
+    let mut cluster = plan(3).peer_proxies().start().await;
+    cluster[2].kill();
+    partition(&cluster);
+    recover_from_the_first(&cluster).await;
+    heal(&cluster);
+    quorate().on(&cluster).succeed(&["member", "remove", "test-2"]).await;
+    wait_for_voters(&cluster[0].client(), &["test-0", "test-1"]).await;
+}
+
+#[tokio::test]
+async fn members_that_have_taken_writes_since_never_give_them_up() {
+    let mut cluster = plan(3).flag("snapshot-count", 1).peer_proxies().start().await;
+    partition(&cluster);
+    recover_from_the_first(&cluster).await;
+    eventually("a leader", async || {
+        let survey = cluster[1].client().call(SurveyRequest {}).await;
+        if survey.has_leader { Ok(()) } else { Err(survey) }
+    })
+    .await;
+    cluster[1].client().put("acknowledged", "since").await;
+    cluster[2].client().revision().await;
+    cluster.kill(1..3);
+    heal(&cluster);
+    cluster[1].spawn().wait_for("refused a peer").await;
+    cluster[2].start().await;
+    assert_eq!(cluster[2].client().value("acknowledged").await.as_deref(), Some("since"));
+}
+
+#[tokio::test]
+async fn one_that_has_not_got_its_vote_back_makes_no_majority() {
+    let mut cluster = plan(3).peer_proxies().start().await;
+    let [leader, survivor, wiped] = cluster.roles().await;
+    cluster[wiped].kill();
+    cluster[wiped].wipe();
+    // It can ask for a seat, and be sent nothing.
+    cluster[wiped].peer_proxy().cut();
+    cluster[wiped].spawn();
+    cluster[leader].process().wait_for("AddNodes").await;
+    cluster[leader].client().put("key", "value").await;
+    cluster[leader].kill();
+    heal(&cluster);
+    quorate().succeed(&["recover", &format!("--endpoints={}", cluster[survivor].endpoint.url())]).await;
+    cluster[wiped].process().wait_for(READY_LINE).await;
+    assert_eq!(cluster[wiped].client().value("key").await.as_deref(), Some("value"));
+}
+
+#[tokio::test]
+async fn two_recoveries_at_once_make_one_cluster() {
+    let mut cluster = plan(4).start().await;
+    cluster.kill(2..4);
+    wait_until_leaderless(&cluster[1]).await;
+    let birth = wait_until_leaderless(&cluster[0]).await;
+    let is_refused = async |index: usize| {
+        let answer = cluster[index].client().try_call(RecoverRequest { birth }).await;
+        answer.is_err_and(|status| status.message().contains("another recovery"))
+    };
+    if tokio::join!(is_refused(0), is_refused(1)) == (true, true) {
+        assert!(!is_refused(0).await);
+    }
+    eventually("one cluster", async || {
+        let mut births = Vec::new();
+        for client in &cluster.clients()[..2] {
+            births.extend(client.try_call(SurveyRequest {}).await.map(|survey| survey.birth));
+        }
+        if matches!(births[..], [one, other] if one == other && one != birth) { Ok(()) } else { Err(births) }
+    })
+    .await;
 }
