@@ -4,7 +4,11 @@
 //! been heard from, or has heard from a majority, within the election timeout. A member whose
 //! disk has stalled is as good as cut off, and knows of none.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{
+    io,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use openraft::{async_runtime::WatchReceiver, raft::TransferLeaderRequest};
 use parking_lot::Mutex;
@@ -109,6 +113,8 @@ pub(crate) async fn monitor(core: Arc<Core>, published: watch::Sender<Leadership
         } else {
             core.contact.recent(term, limit)
         };
+        let has_lost_majority = metrics.state.is_leader() && leader.is_none() && !core.fitness.is_stalled();
+        core.has_lost_majority.store(has_lost_majority, Ordering::Relaxed);
         let now = Leadership { term, leader };
         let before = *published.borrow();
         match (before.leader, leader) {

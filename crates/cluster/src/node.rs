@@ -4,7 +4,7 @@ use std::{
     ops::Deref,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -45,6 +45,8 @@ pub(crate) struct Local {
     pub(crate) space: Space,
     pub(crate) log: quorate_wal::Reader,
     pub(crate) logged_birth: AtomicU64,
+    /// Raft has it lead, and no majority answers.
+    pub(crate) has_lost_majority: AtomicBool,
 }
 
 impl Local {

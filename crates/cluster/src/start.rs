@@ -135,7 +135,17 @@ impl Node {
         }
         let committed = hinted.and_then(|hinted| log.last_committed(hinted));
         let replica = Replica::start(restored, hint, &settings, &halt, space.clone())?;
-        let local = Arc::new(Local { settings, identity, replica, halt, space, log, logged_birth: 0.into() });
+        let (logged_birth, has_lost_majority) = Default::default();
+        let local = Arc::new(Local {
+            settings,
+            identity,
+            replica,
+            halt,
+            space,
+            log,
+            logged_birth,
+            has_lost_majority,
+        });
         let links = Arc::new(Links::new(local.clone()));
         let log = Log::start(wal, committed, &local.halt, local.space.clone());
         let (last, hinted) = (local.log.last().map(Position::from), hinted.map(Position::from));

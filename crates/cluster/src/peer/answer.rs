@@ -79,7 +79,9 @@ async fn answer_append(core: &Core, caller: MemberId, append: Append) -> Option<
     if !append.vote.elected {
         return None;
     }
-    core.contact.heard(append.vote.term, caller);
+    if !append.has_lost_majority {
+        core.contact.heard(append.vote.term, caller);
+    }
     core.links.appends.received(&append.entries);
     let first_index = append.previous.map_or(Some(0), |previous| previous.index.checked_add(1))?;
     let entries = append.entries.into_iter().zip(first_index..).map(|(entry, index)| {

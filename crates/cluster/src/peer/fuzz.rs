@@ -30,7 +30,14 @@ static SAMPLE: LazyLock<Vec<Frame>> = LazyLock::new(|| {
     let bodies = [
         Body::Hello(Box::new(hello)),
         Body::Canvass(Canvass { to: 3, vote, last, trial: true, handover: false }),
-        Body::Append(Append { to: 3, vote, previous: last, entries, committed: last }),
+        Body::Append(Append {
+            to: 3,
+            vote,
+            previous: last,
+            entries,
+            committed: last,
+            has_lost_majority: false,
+        }),
         Body::Propose(Proposal { term: 2, batch: "batch".into() }),
         Body::ReadIndex(30),
         Body::HashQuery(HashQuery { revision: 8, of_compaction: true }),

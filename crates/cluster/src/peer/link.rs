@@ -45,7 +45,7 @@ pub(crate) struct Links {
 }
 
 pub(crate) struct Link {
-    pub(super) local: Arc<Local>,
+    pub(crate) local: Arc<Local>,
     pub(crate) member: MemberId,
     /// Tried beside the URLs of the member's record, which may be missing or old while this member lags.
     suggested_urls: Mutex<Vec<String>>,

@@ -157,6 +157,9 @@ pub(crate) struct Append {
     pub(crate) entries: Vec<Entry>,
     #[prost(message, optional, tag = 5)]
     pub(crate) committed: Option<Position>,
+    /// The sender no longer counts as a leader, though it goes on calling.
+    #[prost(bool, tag = 6)]
+    pub(crate) has_lost_majority: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

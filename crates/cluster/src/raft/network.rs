@@ -1,6 +1,9 @@
 //! Raft's calls to one peer, over the peer protocol.
 
-use std::{io, sync::Arc};
+use std::{
+    io,
+    sync::{Arc, atomic::Ordering},
+};
 
 use futures_util::{
     FutureExt, Stream, StreamExt,
@@ -68,6 +71,7 @@ impl Peer {
                 .map(|entry| wire::Entry { term: entry.position.term, payload: entry.payload })
                 .collect(),
             committed: request.leader_commit.map(Into::into),
+            has_lost_majority: self.link.local.has_lost_majority.load(Ordering::Relaxed),
         }
     }
 

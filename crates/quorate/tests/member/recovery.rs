@@ -102,6 +102,16 @@ async fn a_stopped_member_recovers_once_at_its_next_start() {
 }
 
 #[tokio::test]
+async fn the_leader_and_a_follower_survive() {
+    let mut cluster = plan(5).start().await;
+    let leader = cluster.leader().await;
+    let follower = (leader + 1) % 5;
+    (2..5).for_each(|step| cluster[(leader + step) % 5].kill());
+    wait_until_leaderless(&cluster[follower]).await;
+    quorate().on(&cluster).succeed(&["recover"]).await;
+}
+
+#[tokio::test]
 async fn a_lost_majority_that_returns_together_rejoins() {
     let mut cluster = plan(3).start().await;
     for round in ["first", "second", "third"] {
