@@ -103,7 +103,8 @@ pub struct Admission {
     pub most_learners: u64,
 }
 
-/// Adds a member that votes, and takes the place of another, only once it has caught up.
+/// Adds a member that votes, and takes the place of another, only once it has caught up. Without a `size`, it takes
+/// that place at once where the two have a peer URL in common.
 #[derive(Clone, PartialEq, Message)]
 pub struct Enlistment {
     #[prost(message, required, tag = 1)]

@@ -135,10 +135,19 @@ impl Members {
         require(has_place && !self.list.iter().any(is_namesake), Refusal::PlaceTaken)?;
         self.check_room(&member)?;
         // Replicas pass their addresses on to each other, and are told apart by their ids.
+        let old = member.replaces;
+        let ousts =
+            size == 0 && self.get(MemberId(old)).is_some_and(|old| old.shares_a_url(&member.peer_urls));
         if size == 0 {
-            self.check_urls(&member)?;
+            self.check_urls(&Member { id: old, ..member.clone() })?;
+        }
+        if ousts {
+            self.check_removal(MemberId(old), true)?;
         }
         self.insert(Member { is_learner: true, is_enlisted: true, ..member });
+        if ousts {
+            self.strike_off(old);
+        }
         Ok(())
     }
 
@@ -194,9 +203,8 @@ impl Members {
     }
 
     fn check_urls(&self, member: &Member) -> Result<(), Refusal> {
-        let mut taken =
-            self.list.iter().filter(|other| other.id != member.id).flat_map(|other| &other.peer_urls);
-        if taken.any(|url| member.peer_urls.contains(url)) { Err(Refusal::PeerUrlExists) } else { Ok(()) }
+        let mut others = self.list.iter().filter(|other| other.id != member.id);
+        require(!others.any(|other| other.shares_a_url(&member.peer_urls)), Refusal::PeerUrlExists)
     }
 
     pub(crate) fn publish(&mut self, publish: Publish) -> Result<(), Refusal> {
@@ -213,6 +221,10 @@ impl Member {
     /// One that was added has no name until it runs.
     pub fn has_started(&self) -> bool {
         !self.name.is_empty()
+    }
+
+    pub fn shares_a_url(&self, peer_urls: &[String]) -> bool {
+        self.peer_urls.iter().any(|url| peer_urls.contains(url))
     }
 }
 

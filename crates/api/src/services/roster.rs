@@ -81,20 +81,25 @@ pub(super) async fn join(call: &Call, request: JoinRequest) -> Result<Message, S
 pub(super) async fn replace(call: &Call, request: ReplaceRequest) -> Result<Message, Status> {
     let members = call.state(false).await?.members;
     let old = named(&members, &request.name)?;
+    if old.is_learner && !old.is_enlisted {
+        return Err(refusal(format!(
+            "{:?} is a learner, and its replacement would vote; remove it, and use `etcdctl member add --learner`",
+            request.name
+        )));
+    }
     let peer_urls =
         if request.peer_urls.is_empty() { old.peer_urls.clone() } else { canonical(&request.peer_urls)? };
-    let shares_a_url = |member: &Member| member.peer_urls.iter().any(|url| peer_urls.contains(url));
     let is_third = |member: &&Member| member.id != old.id && member.replaces != old.id;
-    if let Some(other) = members.list.iter().filter(is_third).find(|member| shares_a_url(member)) {
+    if let Some(other) = members.list.iter().filter(is_third).find(|member| member.shares_a_url(&peer_urls)) {
         return Err(refusal(format!("member {:?} has that peer URL; give another", other.name)));
     }
-    let old_is_removed = old.is_enlisted || shares_a_url(old);
+    let old_is_removed = old.is_enlisted || old.shares_a_url(&peer_urls);
     if old_is_removed {
-        remove(call, &members, old).await?;
-    } else {
-        drop_enlisted(call, &members, |member| member.replaces == old.id).await?;
+        check_dispensable(call, &members, old).await?;
     }
-    let replaces = if old_is_removed { old.replaces } else { old.id };
+    drop_enlisted(call, &members, |member| member.id == old.id || member.replaces == old.id).await?;
+    // One write both removes and enlists, since this member may be the old one, and would not live to make a second.
+    let replaces = if old.is_enlisted { old.replaces } else { old.id };
     let successor =
         Member { name: old.name.clone(), peer_urls: peer_urls.clone(), replaces, ..Member::default() };
     let new_id = enlist(call, successor).await?;
@@ -107,13 +112,15 @@ pub(super) async fn replace(call: &Call, request: ReplaceRequest) -> Result<Mess
 pub(super) async fn dismiss(call: &Call, request: DismissRequest) -> Result<Message, Status> {
     let members = call.state(false).await?.members;
     let member = named(&members, &request.name)?;
-    remove(call, &members, member).await?;
+    check_dispensable(call, &members, member).await?;
+    drop_enlisted(call, &members, |other| other.replaces == member.id).await?;
+    call.write(Operation::RemoveMember(MemberChange { id: member.id, strict: true })).await?;
     call.api.node.await_seating(MemberId(member.id), false).await?;
     Ok(Message::of(&DismissResponse { id: member.id }))
 }
 
-/// With any successor, and whatever `--strict-reconfig-check` says.
-async fn remove(call: &Call, members: &Members, member: &Member) -> Result<(), Status> {
+/// Whatever `--strict-reconfig-check` says.
+async fn check_dispensable(call: &Call, members: &Members, member: &Member) -> Result<(), Status> {
     let id = MemberId(member.id);
     if members.check_removal(id, true).is_err() || is_needed_for_quorum(call, members, id).await {
         return Err(refusal(format!(
@@ -121,8 +128,7 @@ async fn remove(call: &Call, members: &Members, member: &Member) -> Result<(), S
             member.name
         )));
     }
-    drop_enlisted(call, members, |other| other.replaces == member.id).await?;
-    call.write(Operation::RemoveMember(MemberChange { id: member.id, strict: true })).await.map(drop)
+    Ok(())
 }
 
 async fn drop_enlisted(

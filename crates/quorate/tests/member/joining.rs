@@ -136,6 +136,30 @@ async fn a_running_member_is_replaced_elsewhere_or_in_place() {
 }
 
 #[tokio::test]
+async fn a_member_is_replaced_or_removed_through_itself() {
+    let mut cluster = plan(3).start().await;
+    for (command, role) in [("replace", 0), ("replace", 1), ("replace", 2), ("remove", 1)] {
+        let index = cluster.roles().await[role];
+        let itself = format!("--endpoints={}", cluster[index].endpoint.url());
+        quorate().succeed(&["member", command, &format!("test-{index}"), &itself]).await;
+        assert!(cluster[index].process().finish().await.status.success());
+        if command == "replace" {
+            cluster[index].wipe();
+            cluster[index].start().await;
+            wait_for_voters(&cluster[index].client(), &["test-0", "test-1", "test-2"]).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_learner_is_not_replaced_by_a_voter() {
+    let cluster = plan(1).start().await;
+    let learner = MemberAddRequest { peer_ur_ls: vec!["unix:///no/such.sock".into()], is_learner: true };
+    let id = cluster[0].client().call(learner).await.member.unwrap().id;
+    quorate().on(&cluster).fail(&["member", "replace", &format!("{id:x}")], "is a learner").await;
+}
+
+#[tokio::test]
 async fn the_first_member_founds_no_second_cluster_after_it_has_lost_its_seat() {
     // Much longer than it listens for.
     let mut cluster = lay_out(plan(3).flag("election-timeout", 4000));
