@@ -11,7 +11,7 @@ use quorate_net::{Dialer, Endpoint, Incoming, Listener};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional},
     runtime::Handle,
-    sync::watch,
+    sync::{Semaphore, watch},
     task::JoinSet,
     time::{sleep, timeout},
 };
@@ -26,6 +26,9 @@ const SETUP_LIMIT: Duration = Duration::from_secs(2);
 /// For requests that are under way when the spare has become a member.
 const GRACE: Duration = Duration::from_secs(2);
 const MOST_TUNNELS: usize = 10_000;
+
+/// A peer port drops connections where too many at once have yet to say what they are for.
+static SETUPS: Semaphore = Semaphore::const_new(8);
 
 /// The spare's end.
 pub struct Forwarder {
@@ -72,7 +75,9 @@ async fn dig(
     mut serving: watch::Receiver<Vec<String>>,
     dialer: Dialer,
 ) -> io::Result<()> {
-    let (mut client, mut urls) = (incoming.unsecured().establish().await?, serving.borrow().clone());
+    let mut client = incoming.unsecured().establish().await?;
+    let turn = SETUPS.acquire().await.map_err(io::Error::other)?;
+    let mut urls = serving.wait_for(|urls| !urls.is_empty()).await.map_err(io::Error::other)?.clone();
     fastrand::shuffle(&mut urls);
     for url in urls {
         let open = async {
@@ -82,6 +87,7 @@ async fn dig(
             member.read_u8().await.map(|_| member)
         };
         let Ok(Ok(mut member)) = timeout(SETUP_LIMIT, open).await else { continue };
+        drop(turn);
         // In an election none serves, and there is nowhere better to go.
         let is_left = |urls: &Vec<String>| !urls.is_empty() && !urls.contains(&url);
         return tokio::select! {

@@ -172,3 +172,18 @@ async fn replicas_that_keep_their_volumes_find_each_other_at_new_addresses_and_r
     wait_for_voters(&mut pods).await;
     assert_holds(&pods[2].sidecar(), &["kept".into()]).await;
 }
+
+#[tokio::test]
+async fn a_spare_forwards_a_burst_of_connections() {
+    let mut network = PodNetwork::start().await;
+    let arguments = ["--discover", &format!("dns:{SERVICE}"), "--cluster-size", "1", "--peer-auto-tls"];
+    let mut pods = Vec::new();
+    for line in [READY_LINE, "forwards its clients"] {
+        let mut pod = network.add_pod(None).await;
+        pod.run_quorate(&arguments);
+        pod.process().wait_for(line).await;
+        pods.push(pod);
+    }
+    let burst = ["-sSf", "--fail-early", "-Z", "--parallel-immediate", "--parallel-max", "300"];
+    pods[1].sidecar().run("curl", &[&burst[..], &["127.0.0.1:2379/version?[1-300]"]].concat()).await.unwrap();
+}
