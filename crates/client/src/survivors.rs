@@ -19,9 +19,7 @@ pub fn most_advanced(surveys: &[&SurveyResponse]) -> Result<Option<usize>, Hindr
         if survey.birth != surveys[0].birth {
             return Err(Hindrance::TwoClusters(place));
         }
-        let running =
-            survey.voters.iter().filter(|name| **name == survey.name || survey.survivors.contains(name));
-        if 2 * running.count() > survey.voters.len() {
+        if survey.has_majority {
             return Err(Hindrance::Majority(place));
         }
         if let Some(name) = survey.survivors.iter().find(|name| surveys.iter().all(|it| it.name != **name)) {

@@ -135,7 +135,17 @@ impl Node {
         }
         let committed = hinted.and_then(|hinted| log.last_committed(hinted));
         let replica = Replica::start(restored, hint, &settings, &halt, space.clone())?;
-        let local = Arc::new(Local { settings, identity, replica, halt, space, log, logged_birth: 0.into() });
+        let (logged_birth, has_lost_majority) = Default::default();
+        let local = Arc::new(Local {
+            settings,
+            identity,
+            replica,
+            halt,
+            space,
+            log,
+            logged_birth,
+            has_lost_majority,
+        });
         let links = Arc::new(Links::new(local.clone()));
         let log = Log::start(wal, committed, &local.halt, local.space.clone());
         let (last, hinted) = (local.log.last().map(Position::from), hinted.map(Position::from));
@@ -150,6 +160,9 @@ impl Node {
         }?;
 
         membership::check_folder(&local.settings, &local.identity, &state.members.list)?;
+        if !force {
+            membership::check_not_outlived(&local, &state).await?;
+        }
         let doubt = Doubt::at_start(torn, last, hinted);
         let fitness = Fitness::new(raft.clone(), doubt);
         raft.run();
@@ -163,7 +176,7 @@ impl Node {
         let (sequencer, proposals) = Sequencer::new();
         let term = local.log.vote().map_or(0, |vote| vote.term);
         let (leadership_sender, leadership) = watch::channel(Leadership { term, leader: None });
-        let (contact, applicants, surroundings, receiving_snapshot, receive_visitor, duties) =
+        let (contact, applicants, surroundings, recoverer, receiving_snapshot, receive_visitor, duties) =
             Default::default();
         let core = Arc::new(Core {
             local,
@@ -175,6 +188,7 @@ impl Node {
             leadership,
             applicants,
             surroundings,
+            recoverer,
             folder,
             receiving_snapshot,
             receive_visitor,
@@ -224,6 +238,7 @@ fn start_duties(core: Arc<Core>) -> Node {
     spawn(membership::track_logged_birth(core.clone()));
     spawn(membership::manage_seats(core.clone()));
     spawn(membership::promote_enlisted(core.clone(), client.clone()));
+    spawn(membership::call_enlisted(core.clone()));
     spawn(discovery::keep_up(core.clone(), client.clone()));
     spawn(membership::arrive(core.clone(), client.clone(), ready_sender));
     spawn(fitness::watch_space(core.clone(), client.clone()));

@@ -6,6 +6,9 @@ use prost::Message;
 
 use crate::{Admission, Enlistment, Found, MemberChange, Publish, Refusal, refusal::require};
 
+/// Members send each other the list when they connect, in a greeting of at most 1 MiB.
+const LONGEST_LIST_BYTES: usize = 256 << 10;
+
 /// A member's public id. It stays the same when the member's disk is replaced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MemberId(pub u64);
@@ -109,6 +112,7 @@ impl Members {
             self.check_addition(&member)?;
         }
         require(!self.has_had(member.id), Refusal::MemberExists)?;
+        self.check_room(&member)?;
         self.check_urls(&member)?;
         let learners = self.list.iter().filter(|other| other.is_learner && !other.is_enlisted);
         require(!member.is_learner || (learners.count() as u64) < most_learners, Refusal::TooManyLearners)?;
@@ -129,11 +133,21 @@ impl Members {
         let is_namesake =
             |other: &Member| other.has_started() && other.name == member.name && other.id != member.replaces;
         require(has_place && !self.list.iter().any(is_namesake), Refusal::PlaceTaken)?;
+        self.check_room(&member)?;
         // Replicas pass their addresses on to each other, and are told apart by their ids.
+        let old = member.replaces;
+        let ousts =
+            size == 0 && self.get(MemberId(old)).is_some_and(|old| old.shares_a_url(&member.peer_urls));
         if size == 0 {
-            self.check_urls(&member)?;
+            self.check_urls(&Member { id: old, ..member.clone() })?;
+        }
+        if ousts {
+            self.check_removal(MemberId(old), true)?;
         }
         self.insert(Member { is_learner: true, is_enlisted: true, ..member });
+        if ousts {
+            self.strike_off(old);
+        }
         Ok(())
     }
 
@@ -160,6 +174,7 @@ impl Members {
 
     pub(crate) fn change_peer_urls(&mut self, moved: Member) -> Result<(), Refusal> {
         self.get_mut(moved.id)?;
+        self.check_room(&moved)?;
         self.check_urls(&moved)?;
         self.get_mut(moved.id)?.peer_urls = moved.peer_urls;
         Ok(())
@@ -182,10 +197,14 @@ impl Members {
         Ok(())
     }
 
+    fn check_room(&self, member: &Member) -> Result<(), Refusal> {
+        let bytes: usize = self.list.iter().chain([member]).map(Member::encoded_len).sum();
+        require(bytes <= LONGEST_LIST_BYTES, Refusal::ListTooLong)
+    }
+
     fn check_urls(&self, member: &Member) -> Result<(), Refusal> {
-        let mut taken =
-            self.list.iter().filter(|other| other.id != member.id).flat_map(|other| &other.peer_urls);
-        if taken.any(|url| member.peer_urls.contains(url)) { Err(Refusal::PeerUrlExists) } else { Ok(()) }
+        let mut others = self.list.iter().filter(|other| other.id != member.id);
+        require(!others.any(|other| other.shares_a_url(&member.peer_urls)), Refusal::PeerUrlExists)
     }
 
     pub(crate) fn publish(&mut self, publish: Publish) -> Result<(), Refusal> {
@@ -202,6 +221,10 @@ impl Member {
     /// One that was added has no name until it runs.
     pub fn has_started(&self) -> bool {
         !self.name.is_empty()
+    }
+
+    pub fn shares_a_url(&self, peer_urls: &[String]) -> bool {
+        self.peer_urls.iter().any(|url| peer_urls.contains(url))
     }
 }
 

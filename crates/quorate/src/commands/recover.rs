@@ -45,7 +45,8 @@ pub async fn run(options: Options) -> Result<(), Failure> {
         order_recovery(&dir)?;
         print(match options.output {
             Output::Simple => {
-                "This member goes on alone at its next start. Writes that only the others had may be lost.\n"
+                "This member goes on alone at its next start. Writes that only the others had may be lost.\n\
+                 To call that off, remove the file `recover` from its folder.\n"
             }
             Output::Json => "{\"at_next_start\":true}\n",
         });
@@ -74,10 +75,13 @@ pub async fn run(options: Options) -> Result<(), Failure> {
                     "Writes after revision {last} may be lost. The revision has jumped to {revision}, so clients will list again."
                 ),
             };
-            format!(
-                "Recovered from {name:?}. {loss}\nOther survivors rejoin by themselves. Start {lost:?} on empty folders, or \
-                 drop them with `quorate member remove`.\n"
-            )
+            let next = match lost.is_empty() {
+                true => String::new(),
+                false => {
+                    format!(" Start {lost:?} on empty folders, or drop them with `quorate member remove`.")
+                }
+            };
+            format!("Recovered from {name:?}. {loss}\nOther survivors rejoin by themselves.{next}\n")
         }
     });
     Ok(())
@@ -124,9 +128,9 @@ fn choose(mut survivors: Vec<Survivor>) -> Result<Survivor, String> {
             "{} reaches a majority, which needs no recovery; its log says why there is no leader",
             url(place)
         )),
-        Err(Hindrance::Unasked(name)) => {
-            Err(format!("member {name:?} has survived too, and may hold more; add it to --endpoints"))
-        }
+        Err(Hindrance::Unasked(name)) => Err(format!(
+            "member {name:?} has survived too, and may hold more; add it to --endpoints, or stop it to go on without"
+        )),
     }
 }
 
