@@ -14,9 +14,10 @@ use tokio::time::sleep;
 
 use crate::{node::Kube, programs};
 
+const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/quorate-operator";
 const CORE: &str = "/api/v1/namespaces/default";
 
-/// Its pods lead after 15 s where another has died, so `with_pods` is for tests that kill none.
+/// Without its pods, the test runs the operator itself.
 async fn install(kube: &Kube, with_pods: bool) {
     let manifests = Process::output(Command::new(programs::quorate()).args(["operator", "manifests"])).await;
     let is_wanted = |document: &&str| with_pods || !document.contains("kind: Deployment");
@@ -31,7 +32,7 @@ async fn with_operators(kube: &Kube, is_cruel: &Cell<bool>, work: impl Future<Ou
     let supervise = async |name: &str| {
         loop {
             let mut command = kube.client(programs::quorate());
-            command.env("KUBECONFIG", &kubeconfig).args(["operator", "--lease-seconds=3"]);
+            command.env("KUBECONFIG", &kubeconfig).arg("operator");
             let mut process = Process::spawn(&mut command, &kube.folder().join(name));
             let steps = |process: &Process| process.stderr().matches(r#""reason":"#).count();
             let mut spared = 0;
@@ -39,6 +40,9 @@ async fn with_operators(kube: &Kube, is_cruel: &Cell<bool>, work: impl Future<Ou
                 spared = if is_cruel.get() { spared } else { steps(&process) };
                 sleep(Duration::from_millis(fastrand::u64(10..100))).await;
             }
+            process.kill();
+            // Only now, since on a busy machine a living operator would lose so short a lease.
+            kube.api.patch(LEASE, json!({"spec": {"leaseDurationSeconds": 1}})).await;
         }
     };
     tokio::select! {
