@@ -153,10 +153,14 @@ impl Config {
         if !settings.is_given("advertise-client-urls") && settings.is_given("listen-client-urls") {
             self.advertise_client_urls.clone_from(&self.listen_client_urls);
         }
-        if matches!(self.entry, Entry::Discover { .. })
-            && self.advertise_peer_urls.iter().any(Endpoint::is_unix)
-        {
-            return Err(settings.invalid("discover", "it needs peer URLs with a port, and no Unix socket"));
+        if let Entry::Discover { dns_name, .. } = &self.entry {
+            if self.advertise_peer_urls.iter().any(Endpoint::is_unix) {
+                return Err(
+                    settings.invalid("discover", "it needs peer URLs with a port, and no Unix socket")
+                );
+            }
+            // Replicas are dialed by address, and a certificate is made before a pod has one.
+            self.peer_tls.shared_name = Some(dns_name.clone());
         }
         Ok(())
     }

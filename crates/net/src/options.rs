@@ -25,6 +25,8 @@ pub struct TlsOptions {
     pub self_signed_validity_years: u32,
     /// Admits a peer from an address that its certificate does not list.
     pub skip_client_san_verification: bool,
+    /// A name for all who are dialed. Their certificates may list it in place of the host in their URLs.
+    pub shared_name: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

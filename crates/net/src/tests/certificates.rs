@@ -204,6 +204,19 @@ async fn the_dialer_checks_the_servers_issuer_and_name() {
     );
 }
 
+#[tokio::test]
+async fn a_shared_name_stands_in_for_the_dialed_host_and_for_nothing_else() {
+    let ca = Party::ca();
+    let member = ca.member();
+    let options = TlsOptions { shared_name: Some("store.test".into()), ..member.trusting(&ca) };
+    let dial = async |server: Party| meet_as(Role::Peer, &server.trusting(&ca), &options).await;
+    dial(ca.issue(leaf("peer", &["store.test"]))).await.unwrap();
+    dial(ca.member()).await.unwrap();
+    assert_fails(dial(ca.issue(leaf("peer", &["other.test"]))).await, &["not 127.0.0.1"]);
+    let stranger = Party::self_signed(leaf("peer", &["store.test"]));
+    assert_fails(dial(stranger).await, &["dialer: certificate signed by unknown"]);
+}
+
 /// Calls `server` with plain rustls, which can present any certificate with any key, or none.
 async fn call_with(server: &Tls, ca: &Party, identity: Option<(&Party, &Party)>) -> io::Result<Vec<u8>> {
     let mut roots = RootCertStore::empty();

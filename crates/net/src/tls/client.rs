@@ -64,6 +64,7 @@ impl ClientTls {
             trust: if self.trusts_any_server { Trust::AnyServer } else { Trust::Authorities(trusted()) },
             revocations: Arc::default(),
             allowed: Arc::default(),
+            shared_name: None,
             reason: OnceLock::new(),
         });
         let protocol = Protocol::new(&TlsOptions::default()).map_err(io::Error::other)?;

@@ -98,7 +98,8 @@ impl Settings {
 
     fn verifier(&self, trust: Trust) -> Arc<Verifier> {
         let revocations = self.revocations.as_ref().map(Watched::current).unwrap_or_default();
-        Arc::new(Verifier { trust, revocations, allowed: self.allowed.clone(), reason: OnceLock::new() })
+        let (allowed, shared_name) = (self.allowed.clone(), self.shared_name.clone());
+        Arc::new(Verifier { trust, revocations, allowed, shared_name, reason: OnceLock::new() })
     }
 
     fn application_protocols(&self) -> Vec<Vec<u8>> {

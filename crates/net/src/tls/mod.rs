@@ -65,6 +65,7 @@ struct Settings {
     authorities: Option<Watched<Authorities>>,
     revocations: Option<Watched<Revocations>>,
     allowed: Arc<Allowed>,
+    shared_name: Option<String>,
     is_self_signed: bool,
     checks_source_address: bool,
 }
@@ -133,6 +134,7 @@ impl Tls {
                 .map(|file| Watched::load([file], |[file]| Revocations::parse(file)))
                 .transpose()?,
             allowed: Arc::new(Allowed::new(options, role)?),
+            shared_name: options.shared_name.clone(),
             is_self_signed,
             checks_source_address: role == Role::Peer && !options.skip_client_san_verification,
         }))))

@@ -62,6 +62,7 @@ pub struct Verifier {
     pub trust: Trust,
     pub revocations: Arc<Revocations>,
     pub allowed: Arc<Allowed>,
+    pub shared_name: Option<String>,
     /// Why the other side was refused.
     pub reason: OnceLock<String>,
 }
@@ -159,7 +160,7 @@ impl ServerCertVerifier for Verifier {
         }
         let (leaf, host) = (parse(leaf)?, server_name.to_str());
         self.verify(&leaf, intermediates, Usage::Server, now).map_err(|error| self.keep_reason(error))?;
-        if !leaf.covers(&host) {
+        if !leaf.covers(&host) && !self.shared_name.as_ref().is_some_and(|name| leaf.covers(name)) {
             let reason = format!("the certificate is valid for {:?}, not {host}", leaf.names());
             return Err(self.keep_reason(refusal(reason)));
         }
