@@ -2,6 +2,7 @@
 
 mod auth;
 mod bridge;
+mod deploying;
 mod differential;
 mod etcdctl;
 mod full_disk;

@@ -36,6 +36,14 @@ pub fn kubectl() -> PathBuf {
     peer("kubectl/bin/kubectl")
 }
 
+pub fn helm() -> PathBuf {
+    peer("helm/bin/helm")
+}
+
+pub fn compose() -> PathBuf {
+    peer("compose/bin/docker-compose")
+}
+
 pub fn coredns() -> PathBuf {
     peer("coredns/bin/coredns")
 }

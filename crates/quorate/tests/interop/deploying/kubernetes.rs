@@ -1,0 +1,202 @@
+//! The chart and the manifests, on the test node.
+
+use std::{fs, path::Path};
+
+use quorate_harness::{Authority, Credentials, Finished, Process, eventually, patiently};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    net::TcpListener,
+};
+
+use super::path;
+use crate::{
+    bridge::GATEWAY,
+    kubernetes::api::{items, metadata},
+    node::{Kube, list, text},
+    programs,
+};
+
+const NAMESPACE: &str = "shop";
+
+/// They share a control plane, which takes as long to start as a cluster does.
+#[tokio::test]
+async fn the_chart_and_the_examples_form_clusters_that_outlast_a_rollout() {
+    let Some(kube) = Kube::start().await else { return };
+    // The API server then refuses any pod with more rights than the strictest standard allows.
+    let strict = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+    kube.api.create("/api/v1/namespaces", json!({"metadata": {"name": NAMESPACE, "labels": strict}})).await;
+    kube.api.create("/api/v1/namespaces", json!({"metadata": {"name": "examples"}})).await;
+    tokio::join!(resized_chart(&kube), secured_chart(&kube), stateful_set(&kube), sidecar(&kube));
+}
+
+/// One cluster, as a client in the test's own namespace sees it.
+struct Store<'a> {
+    kube: &'a Kube,
+    flags: Vec<String>,
+}
+
+impl<'a> Store<'a> {
+    fn at(kube: &'a Kube, url: &str) -> Self {
+        Self { kube, flags: vec![format!("--endpoints={url}")] }
+    }
+
+    /// A Service learns of its pods a moment after they change.
+    async fn etcdctl(&self, arguments: &[&str]) -> String {
+        eventually(&format!("etcdctl {arguments:?}"), async || {
+            let logs = self.kube.folder().join(format!("etcdctl-{}", fastrand::u64(..)));
+            let mut etcdctl = self.kube.client(programs::etcdctl());
+            let finished = Process::spawn(etcdctl.args(&self.flags).args(arguments), &logs).finish().await;
+            if finished.status.success() { Ok(finished.stdout) } else { Err(finished.stderr) }
+        })
+        .await
+    }
+
+    async fn wait_for_voters(&self, name: &str, count: usize) {
+        let wanted: Vec<_> = (0..count).map(|number| (format!("{name}-{number}"), false)).collect();
+        eventually("the voters", async || {
+            let listed: Value = self.etcdctl(&["member", "list", "-w=json"]).await.parse().unwrap();
+            let members = list(&listed["members"]).iter();
+            let mut found: Vec<_> =
+                members.map(|it| (text(&it["name"]).into(), it["isLearner"] == true)).collect();
+            found.sort();
+            if found == wanted { Ok(()) } else { Err(found) }
+        })
+        .await
+    }
+
+    async fn write(&self) {
+        self.etcdctl(&["put", "key", "value"]).await;
+    }
+
+    async fn assert_written(&self) {
+        assert_eq!(self.etcdctl(&["get", "key"]).await, "key\nvalue\n");
+    }
+}
+
+async fn roll_out(kube: &Kube, namespace: &str, workload: &str) {
+    kube.kubectl(&["rollout", "status", "--namespace", namespace, workload]).await;
+}
+
+async fn helm(kube: &Kube, release: &str, values: Value) -> Finished {
+    let (file, mut helm) = (kube.folder().join(format!("{release}.json")), kube.client(programs::helm()));
+    fs::write(&file, values.to_string()).unwrap();
+    helm.args(["upgrade", "--install", release, &path("chart"), "--namespace", NAMESPACE, "--values"]);
+    Process::spawn(helm.arg(&file), &file).finish().await
+}
+
+async fn install(kube: &Kube, release: &str, values: Value) {
+    let finished = helm(kube, release, values).await;
+    assert!(finished.status.success(), "{finished:?}");
+    roll_out(kube, NAMESPACE, &format!("statefulset/{release}")).await;
+}
+
+/// In the steps of docs/deploying.md.
+async fn resized_chart(kube: &Kube) {
+    let assert_refused = async |values: Value, reason: &str| {
+        let finished = helm(kube, "plain", values).await;
+        assert!(!finished.status.success() && finished.stderr.contains(reason), "{finished:?}");
+    };
+    install(kube, "plain", json!({})).await;
+    let store = Store::at(kube, "http://plain.shop.svc:2379");
+    store.write().await;
+    assert_refused(json!({"size": 5}), "change size first, with replicas=3").await;
+    install(kube, "plain", json!({"size": 5, "replicas": 3})).await;
+    install(kube, "plain", json!({"size": 5})).await;
+    store.wait_for_voters("plain", 5).await;
+
+    install(kube, "plain", json!({"size": 3, "replicas": 5})).await;
+    assert_refused(json!({"size": 5}), "lower replicas to 3").await;
+    assert_refused(json!({"size": 3, "replicas": 2}), "may cost the quorum").await;
+    install(kube, "plain", json!({"size": 3})).await;
+    store.wait_for_voters("plain", 3).await;
+    store.assert_written().await;
+}
+
+async fn create_secret(kube: &Kube, name: &str, contents: Value) {
+    let secret = json!({"metadata": {"name": name}, "stringData": contents});
+    kube.api.create(&format!("/api/v1/namespaces/{NAMESPACE}/secrets"), secret).await;
+}
+
+async fn secured_chart(kube: &Kube) {
+    let (clients, peers) = (Authority::new("clients"), Authority::new("peers"));
+    for (name, authority, host) in
+        [("client", &clients, "safe.shop.svc"), ("peer", &peers, "safe-peers.shop.svc.cluster.local")]
+    {
+        let (issued, read) = (authority.issue_for(name, "tests", &[host.into()]), |file: &Path| {
+            fs::read_to_string(file).unwrap()
+        });
+        let files = json!({"tls.crt": read(&issued.certificate), "tls.key": read(&issued.key), "ca.crt": read(&issued.authority)});
+        create_secret(kube, name, files).await;
+    }
+    create_secret(
+        kube,
+        "bucket",
+        json!({"AWS_ACCESS_KEY_ID": "shopkeeper", "AWS_SECRET_ACCESS_KEY": "secret"}),
+    )
+    .await;
+    create_secret(kube, "backup", json!({"key": "k".repeat(32)})).await;
+    let bucket = TcpListener::bind((GATEWAY, 0)).await.unwrap();
+    let url = format!("s3://backups/safe?endpoint=http://{}", bucket.local_addr().unwrap());
+    let values = json!({
+        "tls": {"clientSecret": "client", "peerSecret": "peer"},
+        "backup": {"url": url, "credentialsSecret": "bucket", "keySecret": "backup"},
+        "spread": "required",
+        "extraArgs": ["--max-txn-ops=256"],
+    });
+    install(kube, "safe", values).await;
+
+    let Credentials { authority, certificate, key } = clients.issue("application");
+    let mut store = Store::at(kube, "https://safe.shop.svc:2379");
+    let files = [("cacert", authority), ("cert", certificate), ("key", key)];
+    store.flags.extend(files.map(|(flag, file)| format!("--{flag}={}", file.display())));
+    store.write().await;
+    store.wait_for_voters("safe", 3).await;
+    assert!(store.etcdctl(&["member", "list"]).await.matches("https://").count() == 6);
+
+    // The `s3` tests take it from here.
+    let mut request = BufReader::new(patiently("a backup", bucket.accept()).await.unwrap().0).lines();
+    assert!(request.next_line().await.unwrap().unwrap().contains(" /backups"));
+    while !request.next_line().await.unwrap().expect("a signature").contains("Credential=shopkeeper/") {}
+}
+
+async fn apply_example(kube: &Kube, file: &str, workload: &str) {
+    kube.kubectl(&["apply", "--namespace=examples", "-f", &path(&format!("examples/{file}"))]).await;
+    roll_out(kube, "examples", workload).await;
+}
+
+async fn stateful_set(kube: &Kube) {
+    apply_example(kube, "statefulset.yaml", "statefulset/store").await;
+    let store = Store::at(kube, "http://store.examples.svc:2379");
+    store.write().await;
+    kube.kubectl(&["delete", "--namespace=examples", "pods", "--selector=app=store"]).await;
+    store.wait_for_voters("store", 3).await;
+    store.assert_written().await;
+}
+
+async fn app_pods(kube: &Kube) -> Vec<String> {
+    let pods = kube.api.get("/api/v1/namespaces/examples/pods?labelSelector=app%3Dapp").await;
+    let staying = items(&pods).iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+    staying.map(|pod| metadata(pod, "name")).collect()
+}
+
+async fn sidecar(kube: &Kube) {
+    apply_example(kube, "sidecar.yaml", "deployment/app").await;
+    let mut signers = Vec::new();
+    for is_restart in [false, true] {
+        if is_restart {
+            kube.kubectl(&["rollout", "restart", "--namespace=examples", "deployment/app"]).await;
+            roll_out(kube, "examples", "deployment/app").await;
+        }
+        let pods = app_pods(kube).await;
+        signers.extend(pods.iter().map(|pod| format!("/replicas/{pod}")));
+        for pod in &pods {
+            eventually("each app to list all that there have been", async || {
+                let log = kube.logs("examples", pod);
+                signers.iter().find(|key| !log.contains(*key)).map_or(Ok(()), Err)
+            })
+            .await;
+        }
+    }
+    assert_eq!(signers.len(), 6);
+}
