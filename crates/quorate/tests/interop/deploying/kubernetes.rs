@@ -19,7 +19,8 @@ use crate::{
 
 const NAMESPACE: &str = "shop";
 
-/// They share a control plane, which takes as long to start as a cluster does.
+/// They share a control plane, which takes as long to start as a cluster does. Those that end early remove their
+/// pods, to leave the processor to the resizing.
 #[tokio::test]
 async fn the_chart_and_the_examples_form_clusters_that_outlast_a_rollout() {
     let Some(kube) = Kube::start().await else { return };
@@ -78,37 +79,45 @@ async fn roll_out(kube: &Kube, namespace: &str, workload: &str) {
     kube.kubectl(&["rollout", "status", "--namespace", namespace, workload]).await;
 }
 
-async fn helm(kube: &Kube, release: &str, values: Value) -> Finished {
-    let (file, mut helm) = (kube.folder().join(format!("{release}.json")), kube.client(programs::helm()));
-    fs::write(&file, values.to_string()).unwrap();
-    helm.args(["upgrade", "--install", release, &path("chart"), "--namespace", NAMESPACE, "--values"]);
-    Process::spawn(helm.arg(&file), &file).finish().await
+async fn upgrade(kube: &Kube, release: &str, values: &str) -> Finished {
+    let mut helm = kube.client(programs::helm());
+    helm.args(["upgrade", "--install", release, &path("chart"), "--namespace", NAMESPACE]);
+    helm.args(["--reuse-values", "--set", values]);
+    Process::spawn(&mut helm, &kube.folder().join(format!("helm-{release}"))).finish().await
 }
 
-async fn install(kube: &Kube, release: &str, values: Value) {
-    let finished = helm(kube, release, values).await;
+async fn install(kube: &Kube, release: &str, values: &str) {
+    let finished = upgrade(kube, release, values).await;
     assert!(finished.status.success(), "{finished:?}");
     roll_out(kube, NAMESPACE, &format!("statefulset/{release}")).await;
 }
 
+async fn uninstall(kube: &Kube, release: &str) {
+    let mut helm = kube.client(programs::helm());
+    Process::output(helm.args(["uninstall", release, "--namespace", NAMESPACE])).await;
+    let selector = format!("--selector=app.kubernetes.io/instance={release}");
+    kube.kubectl(&["wait", "--for=delete", "--timeout=1m", "pods", "--namespace", NAMESPACE, &selector])
+        .await;
+}
+
 /// In the steps of docs/deploying.md.
 async fn resized_chart(kube: &Kube) {
-    let assert_refused = async |values: Value, reason: &str| {
-        let finished = helm(kube, "plain", values).await;
+    let assert_refused = async |values: &str, reason: &str| {
+        let finished = upgrade(kube, "plain", values).await;
         assert!(!finished.status.success() && finished.stderr.contains(reason), "{finished:?}");
     };
-    install(kube, "plain", json!({})).await;
+    install(kube, "plain", "").await;
     let store = Store::at(kube, "http://plain.shop.svc:2379");
     store.write().await;
-    assert_refused(json!({"size": 5}), "change size first, with replicas=3").await;
-    install(kube, "plain", json!({"size": 5, "replicas": 3})).await;
-    install(kube, "plain", json!({"size": 5})).await;
+    assert_refused("size=5", "change size first, with replicas=3").await;
+    install(kube, "plain", "size=5,replicas=3").await;
+    install(kube, "plain", "replicas=0").await;
     store.wait_for_voters("plain", 5).await;
 
-    install(kube, "plain", json!({"size": 3, "replicas": 5})).await;
-    assert_refused(json!({"size": 5}), "lower replicas to 3").await;
-    assert_refused(json!({"size": 3, "replicas": 2}), "may cost the quorum").await;
-    install(kube, "plain", json!({"size": 3})).await;
+    install(kube, "plain", "size=3,replicas=5").await;
+    assert_refused("size=5", "lower replicas to 3").await;
+    assert_refused("replicas=2", "may cost the quorum").await;
+    install(kube, "plain", "replicas=0").await;
     store.wait_for_voters("plain", 3).await;
     store.assert_written().await;
 }
@@ -123,28 +132,23 @@ async fn secured_chart(kube: &Kube) {
     for (name, authority, host) in
         [("client", &clients, "safe.shop.svc"), ("peer", &peers, "safe-peers.shop.svc.cluster.local")]
     {
-        let (issued, read) = (authority.issue_for(name, "tests", &[host.into()]), |file: &Path| {
-            fs::read_to_string(file).unwrap()
-        });
-        let files = json!({"tls.crt": read(&issued.certificate), "tls.key": read(&issued.key), "ca.crt": read(&issued.authority)});
+        let issued = authority.issue_for(name, "tests", &[host.into()]);
+        let read = |file: &Path| fs::read_to_string(file).unwrap();
+        let (certificate, key, authority) =
+            (read(&issued.certificate), read(&issued.key), read(&issued.authority));
+        let files = json!({"tls.crt": certificate, "tls.key": key, "ca.crt": authority});
         create_secret(kube, name, files).await;
     }
-    create_secret(
-        kube,
-        "bucket",
-        json!({"AWS_ACCESS_KEY_ID": "shopkeeper", "AWS_SECRET_ACCESS_KEY": "secret"}),
-    )
-    .await;
+    let account = json!({"AWS_ACCESS_KEY_ID": "shopkeeper", "AWS_SECRET_ACCESS_KEY": "secret"});
+    create_secret(kube, "bucket", account).await;
     create_secret(kube, "backup", json!({"key": "k".repeat(32)})).await;
     let bucket = TcpListener::bind((GATEWAY, 0)).await.unwrap();
     let url = format!("s3://backups/safe?endpoint=http://{}", bucket.local_addr().unwrap());
-    let values = json!({
-        "tls": {"clientSecret": "client", "peerSecret": "peer"},
-        "backup": {"url": url, "credentialsSecret": "bucket", "keySecret": "backup"},
-        "spread": "required",
-        "extraArgs": ["--max-txn-ops=256"],
-    });
-    install(kube, "safe", values).await;
+    let values = format!(
+        "tls.clientSecret=client,tls.peerSecret=peer,spread=required,extraArgs[0]=--max-txn-ops=256,\
+         backup.url={url},backup.credentialsSecret=bucket,backup.keySecret=backup"
+    );
+    install(kube, "safe", &values).await;
 
     let Credentials { authority, certificate, key } = clients.issue("application");
     let mut store = Store::at(kube, "https://safe.shop.svc:2379");
@@ -152,12 +156,20 @@ async fn secured_chart(kube: &Kube) {
     store.flags.extend(files.map(|(flag, file)| format!("--{flag}={}", file.display())));
     store.write().await;
     store.wait_for_voters("safe", 3).await;
-    assert!(store.etcdctl(&["member", "list"]).await.matches("https://").count() == 6);
+    assert_eq!(store.etcdctl(&["member", "list"]).await.matches("https://").count(), 6);
 
     // The `s3` tests take it from here.
     let mut request = BufReader::new(patiently("a backup", bucket.accept()).await.unwrap().0).lines();
     assert!(request.next_line().await.unwrap().unwrap().contains(" /backups"));
     while !request.next_line().await.unwrap().expect("a signature").contains("Credential=shopkeeper/") {}
+
+    // The volumes outlast the release, and two of them are enough.
+    uninstall(kube, "safe").await;
+    kube.wipe_claim(NAMESPACE, "data-safe-0").await;
+    install(kube, "safe", &values).await;
+    store.wait_for_voters("safe", 3).await;
+    store.assert_written().await;
+    uninstall(kube, "safe").await;
 }
 
 async fn apply_example(kube: &Kube, file: &str, workload: &str) {
@@ -172,6 +184,7 @@ async fn stateful_set(kube: &Kube) {
     kube.kubectl(&["delete", "--namespace=examples", "pods", "--selector=app=store"]).await;
     store.wait_for_voters("store", 3).await;
     store.assert_written().await;
+    kube.kubectl(&["delete", "--namespace=examples", "statefulset/store"]).await;
 }
 
 async fn app_pods(kube: &Kube) -> Vec<String> {
@@ -199,4 +212,5 @@ async fn sidecar(kube: &Kube) {
         }
     }
     assert_eq!(signers.len(), 6);
+    kube.kubectl(&["delete", "--namespace=examples", "deployment/app"]).await;
 }

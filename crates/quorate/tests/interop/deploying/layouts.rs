@@ -1,6 +1,6 @@
 //! The layouts under Kubernetes: three machines start from each one's file, and are called as kubeadm's file says.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, path::Path};
 
 use quorate_harness::{Authority, Process, READY_LINE};
 
@@ -60,7 +60,7 @@ async fn check(layout: &str, api_servers: &[usize]) {
 
     let (kubeadm, mut revision) = (path(&format!("examples/layouts/{layout}/kubeadm.yaml")), 1);
     // It looks for an address and a container runtime of the machine that it runs on.
-    let mut validate: Command = machines[0].namespaces.enter();
+    let mut validate = machines[0].namespaces.enter();
     validate.arg(programs::kubernetes("kubeadm")).args(["config", "validate", "--config", &kubeadm]);
     Process::output(&mut validate).await;
     for &index in api_servers {
@@ -68,14 +68,8 @@ async fn check(layout: &str, api_servers: &[usize]) {
         let after = |prefix| config.lines().filter_map(move |line| line.trim().strip_prefix(prefix));
         for endpoint in after("- ") {
             let mut etcdctl = machines[index].namespaces.enter();
-            etcdctl.arg(programs::etcdctl()).args([
-                "--endpoints",
-                endpoint,
-                "put",
-                "key",
-                "value",
-                "-w=json",
-            ]);
+            etcdctl.arg(programs::etcdctl()).args(["--endpoints", endpoint]);
+            etcdctl.args(["put", "key", "value", "-w=json"]);
             for (flag, field) in [("--cacert", "caFile: "), ("--cert", "certFile: "), ("--key", "keyFile: ")]
             {
                 etcdctl.arg(flag).args(after(field));
