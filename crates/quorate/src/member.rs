@@ -131,9 +131,10 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     tokio::select! {
         () = serve => {}
         Err(error) = duties.run(&node) => return Err(format!("cannot start a thread: {error}").into()),
-        error = node.halted() => match error.is_removal() || (error.wants_restart() && is_stopping.get()) {
-            true => warn!("{error}"),
-            false => return Err(error.into()),
+        error = node.halted() => match error {
+            _ if error.is_removal() => warn!("{error}"),
+            _ if error.wants_restart() && is_stopping.get() => warn!("left to the next start: {error}"),
+            _ => return Err(error.into()),
         },
         () = retired => {}
     }
