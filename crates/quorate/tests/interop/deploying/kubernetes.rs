@@ -2,7 +2,9 @@
 
 use std::{fs, path::Path};
 
-use quorate_harness::{Authority, Credentials, Finished, Process, eventually, patiently};
+use quorate_harness::{
+    Authority, Credentials, Finished, PATIENCE, Process, eventually, eventually_within, patiently,
+};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -19,8 +21,7 @@ use crate::{
 
 const NAMESPACE: &str = "shop";
 
-/// They share a control plane, which takes as long to start as a cluster does. Those that end early remove their
-/// pods, to leave the processor to the resizing.
+/// They share a control plane, which takes as long to start as a cluster does.
 #[tokio::test]
 async fn the_chart_and_the_examples_form_clusters_that_outlast_a_rollout() {
     let Some(kube) = Kube::start().await else { return };
@@ -28,7 +29,12 @@ async fn the_chart_and_the_examples_form_clusters_that_outlast_a_rollout() {
     let strict = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     kube.api.create("/api/v1/namespaces", json!({"metadata": {"name": NAMESPACE, "labels": strict}})).await;
     kube.api.create("/api/v1/namespaces", json!({"metadata": {"name": "examples"}})).await;
-    tokio::join!(resized_chart(&kube), secured_chart(&kube), stateful_set(&kube), sidecar(&kube));
+    // Two clusters at a time: more would starve each other on a small machine.
+    tokio::join!(resized_chart(&kube), async {
+        secured_chart(&kube).await;
+        stateful_set(&kube).await;
+        sidecar(&kube).await;
+    });
 }
 
 /// One cluster, as a client in the test's own namespace sees it.
@@ -76,7 +82,13 @@ impl<'a> Store<'a> {
 }
 
 async fn roll_out(kube: &Kube, namespace: &str, workload: &str) {
-    kube.kubectl(&["rollout", "status", "--namespace", namespace, workload]).await;
+    let mut kubectl = kube.client(programs::kubectl());
+    kubectl.args(["rollout", "status", "--namespace", namespace, workload]);
+    let mut watcher = Process::spawn(&mut kubectl, &kube.folder().join(workload.replace('/', "-")));
+    // Up to five pods stop and start, one after another.
+    let status =
+        eventually_within(3 * PATIENCE, workload, async || watcher.exit_status().ok_or("a rollout")).await;
+    assert!(status.success(), "{}", watcher.stderr());
 }
 
 async fn upgrade(kube: &Kube, release: &str, values: &str) -> Finished {
@@ -144,8 +156,9 @@ async fn secured_chart(kube: &Kube) {
     create_secret(kube, "backup", json!({"key": "k".repeat(32)})).await;
     let bucket = TcpListener::bind((GATEWAY, 0)).await.unwrap();
     let url = format!("s3://backups/safe?endpoint=http://{}", bucket.local_addr().unwrap());
+    // A greeting must fit in the election timeout, and a debug build is slow at TLS.
     let values = format!(
-        "tls.clientSecret=client,tls.peerSecret=peer,spread=required,extraArgs[0]=--max-txn-ops=256,\
+        "tls.clientSecret=client,tls.peerSecret=peer,spread=required,extraArgs[0]=--election-timeout=2000,\
          backup.url={url},backup.credentialsSecret=bucket,backup.keySecret=backup"
     );
     install(kube, "safe", &values).await;
@@ -212,5 +225,4 @@ async fn sidecar(kube: &Kube) {
         }
     }
     assert_eq!(signers.len(), 6);
-    kube.kubectl(&["delete", "--namespace=examples", "deployment/app"]).await;
 }
