@@ -100,9 +100,8 @@ async fn through_faults(replicas: &Replicas) {
     let (world, workload) = (&replicas.world, replicas.world.start_workload());
     let faults = async { tokio::join!(world.disturb(), replicas.lose_members()) };
     timeout(fastrand::u32(2..25) * SECOND, faults).await.ok();
-    let mut zone = replicas.zone.lock();
-    (zone.omission, zone.blind_spots) = (0.0, Vec::new());
-    drop(zone);
+    replicas.zone.lock().omission = 0.0;
+    replicas.zone.lock().blind_spots.clear();
     world.conclude(replicas.size, workload).await;
 }
 
