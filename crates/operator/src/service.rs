@@ -18,10 +18,12 @@ const FORMAT: &str = "1";
 /// A replica that waits asks far more often than the API server should hear from it.
 const LIST_LIFE: Duration = Duration::from_secs(1);
 
+type Slices = Result<Vec<Value>, Error>;
+
 pub struct Service {
     api: Namespace,
     name: String,
-    listed: Mutex<Option<(Instant, Result<Vec<Value>, Error>)>>,
+    listed: Mutex<Option<(Instant, Slices)>>,
 }
 
 impl Service {
@@ -81,7 +83,7 @@ impl Service {
         }))
     }
 
-    async fn slices(&self) -> Result<Vec<Value>, Error> {
+    async fn slices(&self) -> Slices {
         if let Some((_, slices)) = self.listed.lock().as_ref().filter(|(at, _)| at.elapsed() < LIST_LIFE) {
             return slices.clone();
         }

@@ -13,15 +13,17 @@ use crate::{Error, Settings, error::Kind, membership::COMPLAINT_INTERVAL, node::
 /// In election timeouts.
 const RENEWAL_INTERVAL: u32 = 60;
 
+type Recorded = Result<Option<u64>, String>;
+
 pub struct FoundingRecord {
     /// As the log calls it.
     pub name: String,
     /// Stores the given cluster id unless one is there, and gives the one that is there then.
-    pub settle: Box<dyn Fn(Option<u64>) -> BoxFuture<'static, Result<Option<u64>, String>> + Send + Sync>,
+    pub settle: Box<dyn Fn(Option<u64>) -> BoxFuture<'static, Recorded> + Send + Sync>,
 }
 
 impl FoundingRecord {
-    async fn ask(&self, settings: &Settings, offer: Option<u64>) -> Result<Option<u64>, String> {
+    async fn ask(&self, settings: &Settings, offer: Option<u64>) -> Recorded {
         let answer = timeout(settings.request_timeout(), (self.settle)(offer)).await;
         answer.unwrap_or_else(|_| Err("no answer".into())).map_err(|why| format!("{}: {why}", self.name))
     }

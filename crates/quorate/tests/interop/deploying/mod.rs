@@ -17,6 +17,7 @@ fn the_files_name_the_present_versions() {
         ("../Dockerfile", &format!("FROM rust:{rust}-")),
         ("chart/Chart.yaml", &format!("appVersion: {version}\n")),
         ("examples/compose.yaml", &image),
+        ("examples/kubernetes-discovery.yaml", &image),
         ("examples/sidecar.yaml", &image),
         ("examples/statefulset.yaml", &image),
     ] {
