@@ -135,8 +135,9 @@ fn read_flags(input: &[u8]) -> Outcome {
 
 /// A setting means the same as a flag and as a variable, and in a file if it is valid at all.
 fn compare_sources(name: &str, text: &str) {
-    let is_shared =
-        flags::find_flag(name).is_some_and(|flag| !matches!(flag.name(), "config-file" | "version"));
+    // By itself, the last is refused as a flag and taken for somebody else's as a variable.
+    let exceptions = ["config-file", "version", "cluster-size"];
+    let is_shared = flags::find_flag(name).is_some_and(|flag| !exceptions.contains(&flag.name()));
     if !is_shared || text.is_empty() {
         return;
     }
