@@ -24,36 +24,33 @@ pub(crate) struct Kind {
     pub(crate) plural: &'static str,
 }
 
+/// Not a `const fn`: matching on such a constant in async code sends the optimising compiler into a cycle.
+macro_rules! kind {
+    ($group:literal, $version:literal, $name:literal, $plural:literal) => {
+        Kind { group: $group, version: $version, name: $name, plural: $plural }
+    };
+}
+
 impl Kind {
-    pub(crate) const POD: Self = Self::of("", "v1", "Pod", "pods");
-    pub(crate) const CLAIM: Self = Self::of("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-    pub(crate) const SERVICE: Self = Self::of("", "v1", "Service", "services");
-    pub(crate) const CONFIG_MAP: Self = Self::of("", "v1", "ConfigMap", "configmaps");
-    pub(crate) const SECRET: Self = Self::of("", "v1", "Secret", "secrets");
-    pub(crate) const EVENT: Self = Self::of("", "v1", "Event", "events");
-    pub(crate) const BUDGET: Self = Self::of("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets");
-    pub(crate) const LEASE: Self = Self::of("coordination.k8s.io", "v1", "Lease", "leases");
-    pub(crate) const SLICE: Self = Self::of("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices");
-    pub(crate) const ETCD_CLUSTER: Self = Self::etcd("EtcdCluster", "etcdclusters");
-    pub(crate) const ETCD_BACKUP: Self = Self::etcd("EtcdBackup", "etcdbackups");
-    pub(crate) const ETCD_RESTORE: Self = Self::etcd("EtcdRestore", "etcdrestores");
+    pub(crate) const POD: Self = kind!("", "v1", "Pod", "pods");
+    pub(crate) const CLAIM: Self = kind!("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+    pub(crate) const SERVICE: Self = kind!("", "v1", "Service", "services");
+    pub(crate) const CONFIG_MAP: Self = kind!("", "v1", "ConfigMap", "configmaps");
+    pub(crate) const SECRET: Self = kind!("", "v1", "Secret", "secrets");
+    pub(crate) const EVENT: Self = kind!("", "v1", "Event", "events");
+    pub(crate) const BUDGET: Self = kind!("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets");
+    pub(crate) const LEASE: Self = kind!("coordination.k8s.io", "v1", "Lease", "leases");
+    pub(crate) const SLICE: Self = kind!("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices");
+    pub(crate) const ETCD_CLUSTER: Self =
+        kind!("etcd.database.coreos.com", "v1beta2", "EtcdCluster", "etcdclusters");
+    pub(crate) const ETCD_BACKUP: Self =
+        kind!("etcd.database.coreos.com", "v1beta2", "EtcdBackup", "etcdbackups");
+    pub(crate) const ETCD_RESTORE: Self =
+        kind!("etcd.database.coreos.com", "v1beta2", "EtcdRestore", "etcdrestores");
     /// The older name of [`Kind::ETCD_CLUSTER`].
-    pub(crate) const CLUSTER: Self = Self::of("etcd.coreos.com", "v1beta1", "Cluster", "clusters");
+    pub(crate) const CLUSTER: Self = kind!("etcd.coreos.com", "v1beta1", "Cluster", "clusters");
     pub(crate) const CUSTOM: [Self; 4] =
         [Self::ETCD_CLUSTER, Self::CLUSTER, Self::ETCD_BACKUP, Self::ETCD_RESTORE];
-
-    const fn of(
-        group: &'static str,
-        version: &'static str,
-        name: &'static str,
-        plural: &'static str,
-    ) -> Self {
-        Self { group, version, name, plural }
-    }
-
-    const fn etcd(name: &'static str, plural: &'static str) -> Self {
-        Self::of("etcd.database.coreos.com", "v1beta2", name, plural)
-    }
 
     pub(crate) fn resource(self) -> ApiResource {
         let kind = GroupVersionKind::gvk(self.group, self.version, self.name);
