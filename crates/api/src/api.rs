@@ -8,14 +8,16 @@ use std::{
 use quorate_cluster::{Client, Node};
 use quorate_disk::Fault;
 use quorate_machine::Refusal;
+use quorate_net::Tls;
 use quorate_proto::etcdserverpb::ResponseHeader;
 use quorate_store::Revision;
 use tokio::sync::{Semaphore, watch};
 
 use crate::{
     Authenticator, Claim, Limits,
+    insight::{Clients, Tap},
     limits::{Budgets, Turns},
-    services::Recent,
+    services::{self, Recent},
     status::Status,
     v2,
 };
@@ -39,6 +41,8 @@ pub struct Options {
     pub allowed_origins: Vec<String>,
     pub allowed_hosts: Vec<String>,
     pub authenticator: Authenticator,
+    /// To tell when they expire.
+    pub certificates: Vec<Tls>,
 }
 
 impl Options {
@@ -55,6 +59,8 @@ pub struct Shared {
     pub(crate) budgets: Budgets,
     pub(crate) gateway_streams: Arc<Semaphore>,
     pub(crate) v2: v2::Local,
+    pub(crate) clients: Clients,
+    pub(crate) tap: Tap,
     stopping: watch::Sender<bool>,
 }
 
@@ -62,14 +68,19 @@ impl Shared {
     pub fn new(node: Node, options: Options) -> Arc<Self> {
         let streams = (options.max_concurrent_streams as usize).min(Semaphore::MAX_PERMITS);
         let gateway_streams = Arc::new(Semaphore::new(streams));
-        Arc::new(Self {
+        let shared = Arc::new(Self {
             node,
             budgets: Budgets::new(options.limits),
             options,
             gateway_streams,
             v2: v2::Local::new(),
+            clients: Clients::new(),
+            tap: Tap::default(),
             stopping: watch::Sender::new(false),
-        })
+        });
+        let weak = Arc::downgrade(&shared);
+        shared.node.answer_with(move |question| services::answer(&*weak.upgrade()?, question));
+        shared
     }
 
     /// A place for one more connection, if there is any.

@@ -5,6 +5,7 @@
 
 mod api;
 mod authenticator;
+mod insight;
 mod limits;
 mod message;
 mod metrics;

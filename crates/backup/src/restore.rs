@@ -286,7 +286,10 @@ async fn replay(
             other => other,
         })?;
         let first_beyond = effects.changes.iter().position(|change| {
-            is_beyond(change.revision().0, change.origin.map_or(object.unix_ms, |origin| origin.unix_ms))
+            is_beyond(
+                change.revision().0,
+                change.origin.as_ref().map_or(object.unix_ms, |origin| origin.unix_ms),
+            )
         });
         let is_last = first_beyond.is_some() || is_beyond(object.end.revision, object.unix_ms);
         // Only the last object of a catch-up has a compaction, and the tables.
@@ -294,8 +297,11 @@ async fn replay(
         if is_last {
             effects.changes.truncate(first_beyond.unwrap_or(usize::MAX));
             (effects.tables, effects.compacted) = (Tables::default(), None);
-            unix_ms =
-                effects.changes.last().and_then(|last| last.origin).map_or(unix_ms, |origin| origin.unix_ms);
+            unix_ms = effects
+                .changes
+                .last()
+                .and_then(|last| last.origin.as_ref())
+                .map_or(unix_ms, |origin| origin.unix_ms);
         } else {
             unix_ms = object.unix_ms;
             tables_unix_ms = if lacks_tables { tables_unix_ms } else { unix_ms };

@@ -44,6 +44,12 @@ methods! {
         "Alarm" AlarmRequest => AlarmResponse,
         "Snapshot" SnapshotRequest => SnapshotResponse,
     }
+    "quoratepb.Insight" {
+        "Overview" OverviewRequest => OverviewResponse,
+        "History" HistoryRequest => HistoryResponse,
+        "Trace" TraceRequest => TraceResponse,
+        "Usage" UsageRequest => UsageResponse,
+    }
     "quoratepb.Roster" {
         "Join" JoinRequest => JoinResponse,
         "Replace" ReplaceRequest => ReplaceResponse,

@@ -75,9 +75,9 @@ fn apply(machine: &mut Machine, round: Bytes) -> Option<()> {
     if round.lease_step_ms > longest_step_ms || round.slow_commit_ms > u32::MAX.into() {
         return None;
     }
-    let origin = Origin { unix_ms: round.unix_ms, member: 0, leader: round.leader };
+    let origin = Origin { unix_ms: round.unix_ms, leader: round.leader, ..Origin::default() };
     machine.advance_lease_clock(round.lease_step_ms, round.slow_commit_ms);
-    machine.set_origin(origin);
+    machine.set_origin(&origin);
     for batch in round.batches {
         for command in decode::<Batch>(batch)?.commands {
             match samples::apply(machine, decode::<Command>(command)?) {

@@ -121,6 +121,7 @@ pub(crate) async fn monitor(core: Arc<Core>, published: watch::Sender<Leadership
             _ if before == now => continue,
             (_, Some(leader)) => {
                 METRICS.leader_changes.inc();
+                core.note_election(term, leader);
                 info!(%leader, term, "a leader is established");
                 if leader == core.identity.member() {
                     // etcd's words, which scripts wait for.

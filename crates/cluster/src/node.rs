@@ -32,6 +32,7 @@ use crate::{
     replica::Replica,
     sequencer::Sequencer,
     settings::to_strings,
+    vitals::{Elections, Respondent, Syncs},
 };
 
 type Reception = dyn Fn(Visitor) -> BoxFuture<'static, ()> + Send + Sync;
@@ -47,6 +48,7 @@ pub(crate) struct Local {
     pub(crate) logged_birth: AtomicU64,
     /// Raft has it lead, and no majority answers.
     pub(crate) has_lost_majority: AtomicBool,
+    pub(crate) syncs: Arc<Syncs>,
 }
 
 impl Local {
@@ -102,6 +104,8 @@ pub(crate) struct Core {
     pub(crate) receiving_snapshot: tokio::sync::Mutex<()>,
     pub(crate) receive_visitor: OnceLock<Box<Reception>>,
     pub(crate) duties: parking_lot::Mutex<Duties>,
+    pub(crate) elections: Elections,
+    pub(crate) respondent: OnceLock<Box<Respondent>>,
 }
 
 impl Deref for Core {

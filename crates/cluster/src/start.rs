@@ -145,9 +145,10 @@ impl Node {
             log,
             logged_birth,
             has_lost_majority,
+            syncs: Arc::default(),
         });
         let links = Arc::new(Links::new(local.clone()));
-        let log = Log::start(wal, committed, &local.halt, local.space.clone());
+        let log = Log::start(wal, committed, &local.halt, local.space.clone(), local.syncs.clone());
         let (last, hinted) = (local.log.last().map(Position::from), hinted.map(Position::from));
         // A lone voter applies only what it has synced itself.
         if hinted > last && local.identity.has_served && has_the_only_seat(&local, log.clone()).await {
@@ -193,6 +194,8 @@ impl Node {
             receiving_snapshot,
             receive_visitor,
             duties,
+            elections: Default::default(),
+            respondent: Default::default(),
         });
         spawn(sequencer::run(core.clone(), proposals));
         spawn(leadership::monitor(core.clone(), leadership_sender));

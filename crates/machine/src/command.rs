@@ -1,5 +1,6 @@
 //! What the log holds, and what applying it gives. Tags are part of the stored format.
 
+use bytes::Bytes;
 use prost::{Message, Oneof};
 use quorate_proto::etcdserverpb::{AlarmMember, DeleteRangeRequest, PutRequest, TxnRequest};
 use quorate_store::Revision;
@@ -17,11 +18,14 @@ pub struct Command {
     /// `None` for what a member does of its own accord, which needs no permission.
     #[prost(message, optional, tag = 100)]
     pub caller: Option<Caller>,
+    /// As in [`Origin`].
+    #[prost(bytes = "bytes", tag = 101)]
+    pub client: Bytes,
 }
 
 impl From<Operation> for Command {
     fn from(operation: Operation) -> Self {
-        Self { operation: Some(operation), caller: None }
+        Self { operation: Some(operation), ..Self::default() }
     }
 }
 
@@ -147,7 +151,7 @@ pub struct Publish {
 }
 
 /// When and by which way a change came. It is stored with each record.
-#[derive(Clone, Copy, PartialEq, Message)]
+#[derive(Clone, PartialEq, Message)]
 pub struct Origin {
     /// By the clock of the leader that ordered it.
     #[prost(uint64, tag = 1)]
@@ -157,6 +161,9 @@ pub struct Origin {
     pub member: u64,
     #[prost(fixed64, tag = 3)]
     pub leader: u64,
+    /// An encoded `Requester`, or empty for what a member does of its own accord.
+    #[prost(bytes = "bytes", tag = 4)]
+    pub client: Bytes,
 }
 
 pub struct Outcome {

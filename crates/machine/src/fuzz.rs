@@ -112,7 +112,7 @@ pub fn commands() -> Vec<Command> {
     let root = Caller { user: "root".into(), token_revision: None, is_jwt: false };
     let command = |operation: Operation| Command {
         caller: matches!(operation, Operation::Put(_) | Operation::Txn(_)).then(|| root.clone()),
-        operation: Some(operation),
+        ..operation.into()
     };
     operations.map(command).into()
 }
@@ -131,7 +131,10 @@ pub fn machine(count: usize) -> Machine {
 }
 
 /// Whether the command took effect, or `None` for one that no member would have logged.
-pub fn apply(machine: &mut Machine, Command { operation, caller }: Command) -> Result<Option<bool>, Fault> {
+pub fn apply(
+    machine: &mut Machine,
+    Command { operation, caller, .. }: Command,
+) -> Result<Option<bool>, Fault> {
     let is_checked = |operation: &Operation| match operation {
         Operation::Put(put) => check_put(put).is_ok(),
         Operation::Delete(delete) => check_delete(delete).is_ok(),

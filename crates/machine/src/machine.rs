@@ -190,7 +190,7 @@ impl Machine {
     }
 
     /// Sets the origin of the commands that follow.
-    pub fn set_origin(&mut self, origin: Origin) {
+    pub fn set_origin(&mut self, origin: &Origin) {
         self.unix_ms = origin.unix_ms;
         self.store.set_note(origin.encode_to_vec());
     }
@@ -212,7 +212,7 @@ impl Machine {
         self.v2.expire(MOST_EXPIRIES_AT_ONCE);
         for _ in 0..MOST_EXPIRIES_AT_ONCE {
             let Some((id, Duration::ZERO)) = self.next_expiry() else { break };
-            self.set_origin(origin);
+            self.set_origin(&origin);
             self.revoke(id)?;
         }
         Ok(())

@@ -59,6 +59,14 @@ impl Members {
         self.list.iter().find(|member| member.id == id.0)
     }
 
+    /// Its id, where it has yet to start or is no longer a member.
+    pub fn name_of(&self, id: MemberId) -> String {
+        self.get(id)
+            .map(|member| member.name.clone())
+            .filter(|name| !name.is_empty())
+            .unwrap_or(id.to_string())
+    }
+
     fn get_mut(&mut self, id: u64) -> Result<&mut Member, Refusal> {
         self.list.iter_mut().find(|member| member.id == id).ok_or(Refusal::MemberNotFound)
     }

@@ -22,7 +22,9 @@ use quorate_api::{ETCD_VERSION, QUORATE_VERSION};
 use quorate_config::Invocation;
 
 use self::commands::{
-    backup, dev, gateway, grpc_proxy, members, operator, promote, recover, restore, status,
+    backup, dev, doctor, gateway, grpc_proxy,
+    insight::{self, history, status, top, trace},
+    members, operator, promote, recover, restore,
 };
 
 #[global_allocator]
@@ -40,8 +42,16 @@ enum Command {
     Gateway(gateway::Options),
     /// Be a gateway that ends its clients' TLS, with the flags of etcd's gRPC proxy
     GrpcProxy(Box<grpc_proxy::Options>),
-    /// Show a cluster's role, and how far its standby and its backup are
-    Status(status::Options),
+    /// Show the members, their clients, and the backup and standby
+    Status(insight::Common),
+    /// Show who changed a key, when, and through which member and leader
+    History(history::Options),
+    /// Show requests as they come, on all members
+    Trace(trace::Options),
+    /// Show the busiest and the largest prefixes, and the slowest watchers
+    Top(top::Options),
+    /// Find what is wrong, and say what to do
+    Doctor(doctor::Options),
     /// Replace or remove a member, by name
     #[command(subcommand)]
     Member(members::Command),
@@ -68,6 +78,10 @@ fn main() -> ExitCode {
             Command::Gateway(options) => run(gateway::run(options)),
             Command::GrpcProxy(options) => run(grpc_proxy::run(*options)),
             Command::Status(options) => run(status::run(options)),
+            Command::History(options) => run(history::run(options)),
+            Command::Trace(options) => run(trace::run(options)),
+            Command::Top(options) => run(top::run(options)),
+            Command::Doctor(options) => run(doctor::run(options)),
             Command::Member(command) => run(members::run(command)),
             Command::Recover(options) => run(recover::run(options)),
             Command::Promote(options) => run(promote::run(options)),
@@ -76,20 +90,23 @@ fn main() -> ExitCode {
             Command::Operator(options) => run(operator::run(options)),
         };
     }
-    let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-    let variables: Vec<_> = env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
-    match quorate_config::parse(&args, &variables) {
+    match quorate_config::parse(&args, &variables()) {
         Ok(Invocation::Serve(config)) => run(member::run(*config)),
         Ok(Invocation::Version) => {
             print(&format!("etcd Version: {ETCD_VERSION}\nquorate Version: {QUORATE_VERSION}\n"))
         }
         Ok(Invocation::Help) => print(&format!(
-            "{}\n`quorate help` lists the commands: dev, gateway, grpc-proxy, status, member, \
+            "{}\n`quorate help` lists the commands: dev, gateway, grpc-proxy, status, history, trace, top, doctor, member, \
              recover, promote, backup, restore and operator.\n",
             quorate_config::help()
         )),
         Err(error) => fail(&error, error.exit_code()),
     }
+}
+
+fn variables() -> Vec<(String, String)> {
+    let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect()
 }
 
 fn run(work: impl Future<Output = Result<(), Failure>>) -> ExitCode {

@@ -54,6 +54,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let certificates = config.data_dir.join("fixtures");
     let client_tls = Tls::load(&config.client_tls, Role::Client, &certificates, &config.listen_client_urls)?;
     let peer_tls = Tls::load(&config.peer_tls, Role::Peer, &certificates, &config.listen_peer_urls)?;
+    let loaded = Vec::from_iter(client_tls.iter().chain(&peer_tls).cloned());
     let bind = |urls: &[Endpoint], tls: &Option<Tls>| Listener::bind(urls, tls.as_ref(), config.socket);
     let peer_ports = bind(&config.listen_peer_urls, &peer_tls)?;
     let mut client_ports = bind(&config.listen_client_urls, &client_tls)?;
@@ -95,7 +96,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
         )
         .into());
     }
-    let shared = Shared::new(node.clone(), api_options(&config, authenticator));
+    let shared = Shared::new(node.clone(), api_options(&config, authenticator, loaded));
     let visited = node.clone();
     node.receive_visitors(move |visitor| match tunnel_exit.clone().filter(|exit| exit.is_for(&visitor)) {
         Some(exit) => exit.receive(visitor).left_future(),
@@ -187,7 +188,7 @@ fn cluster_settings(config: &Config, data_dir: Dir, wal_dir: Dir, dialer: Dialer
     }
 }
 
-fn api_options(config: &Config, authenticator: Authenticator) -> Options {
+fn api_options(config: &Config, authenticator: Authenticator, certificates: Vec<Tls>) -> Options {
     let keepalive = (config.grpc_keepalive_interval, config.grpc_keepalive_timeout);
     Options {
         max_request_bytes: config.max_request_bytes,
@@ -210,5 +211,6 @@ fn api_options(config: &Config, authenticator: Authenticator) -> Options {
         allowed_origins: config.cors.clone(),
         allowed_hosts: config.host_whitelist.clone(),
         authenticator,
+        certificates,
     }
 }

@@ -127,6 +127,7 @@ impl Member {
 fn api_options() -> Options {
     const CHEAPEST_BCRYPT: u32 = 4;
     Options {
+        certificates: Vec::new(),
         max_request_bytes: 1536 << 10,
         max_txn_ops: 128,
         quota_bytes: None,

@@ -53,7 +53,7 @@ impl Arrived {
         self.is_cut = if response.events.is_empty() { self.is_cut } else { response.fragment };
         for key_value in response.events.into_iter().filter_map(|event| event.kv) {
             self.bytes += key_value.encoded_len();
-            self.changes.push(CopiedChange { key_value, sub_revision: 0, origin });
+            self.changes.push(CopiedChange { key_value, sub_revision: 0, origin: origin.clone() });
         }
         Ok(())
     }

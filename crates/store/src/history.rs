@@ -84,11 +84,7 @@ impl View {
                 let stored = block.record(slot.offset, slot.end())?;
                 spent += stored.whole.len();
                 if keys.contains(stored.key) {
-                    let is_deletion = slot.summary.is_deletion();
-                    let note = &stored.whole[stored.whole.len() - usize::from(slot.summary.note_bytes)..];
-                    let change =
-                        Change { revision, is_deletion, key_value: stored.key_value, note, view: self, slot };
-                    stopping |= visit(change)?.is_break();
+                    stopping |= visit(self.change(slot, stored.whole, stored.key_value))?.is_break();
                 }
             }
             next = match &mut chain {
@@ -98,6 +94,44 @@ impl View {
             };
         }
         Ok(self.revision.next().max(from))
+    }
+
+    /// Visits a key's changes that a read can still see, the newest first, while `visit` wants more. Returns whether
+    /// any are left.
+    pub fn changes_before(
+        &self,
+        key: &[u8],
+        before: Revision,
+        mut visit: impl FnMut(Change) -> bool,
+    ) -> Result<bool, Fault> {
+        let (mut buffer, mut wants_more) = (Vec::new(), true);
+        for Found { segment, slot, .. } in self.index.get(key).into_iter().flat_map(|head| self.chain(head)) {
+            let revision = slot.summary.revision;
+            if revision < before && !(slot.summary.is_deletion() && revision < self.compacted) {
+                if !wants_more {
+                    return Ok(true);
+                }
+                let block = self.segments[segment].read(slot.offset, slot.end(), &mut buffer)?;
+                let stored = block.record(slot.offset, slot.end())?;
+                wants_more = visit(self.change(slot, stored.whole, stored.key_value));
+            }
+            if revision <= self.compacted {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
+    fn change<'a>(&'a self, slot: Slot, record: &'a [u8], key_value: &'a [u8]) -> Change<'a> {
+        let (summary, note) = (slot.summary, &record[record.len() - usize::from(slot.summary.note_bytes)..]);
+        Change {
+            revision: summary.revision,
+            is_deletion: summary.is_deletion(),
+            key_value,
+            note,
+            view: self,
+            slot,
+        }
     }
 
     pub(crate) fn first_record_at(&self, revision: Revision) -> Option<Found> {

@@ -50,9 +50,9 @@ impl Store {
         &self.folder
     }
 
-    /// Sets the short note that is stored with each later change.
+    /// Sets the short note that is stored with each later change. One that a record cannot hold is left out.
     pub fn set_note(&mut self, note: Vec<u8>) {
-        self.note = note;
+        self.note = if note.len() > usize::from(u16::MAX) { Vec::new() } else { note };
     }
 
     /// Opens the next revision if none is open. `current` is what the view holds for `key`.

@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::{Budget, Budgets, Claim, Ticket};
-use crate::{Api, status::Status};
+use crate::{Api, insight::Visit, status::Status};
 
 /// A connection may fill one of so many parts of the probes, and of each buffer for responses.
 const SHARES: usize = 4;
@@ -29,6 +29,7 @@ const HEADER_BYTES_PER_CALL: usize = 8 << 10;
 
 pub(crate) struct Account {
     pub(super) api: Arc<Api>,
+    pub(crate) visit: Visit,
     calls: Arc<Budget>,
     probes: Arc<Budget>,
     kept: Arc<Budget>,
@@ -58,7 +59,7 @@ impl Hold {
 }
 
 impl Account {
-    pub(crate) fn open(api: Arc<Api>) -> Arc<Self> {
+    pub(crate) fn open(api: Arc<Api>, visit: Visit) -> Arc<Self> {
         let member = &api.budgets;
         Arc::new(Self {
             calls: member.calls.share(SHARES_OF_CALLS),
@@ -66,6 +67,7 @@ impl Account {
             kept: member.kept.share(SHARES),
             unsent: member.unsent.share(SHARES),
             api,
+            visit,
             line_for_turns: Mutex::default(),
             line_for_room: Mutex::default(),
             began_sending: Notify::new(),

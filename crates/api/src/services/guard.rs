@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use futures_util::TryFutureExt;
 use quorate_machine::{Auth, AuthRefusal, Caller, Command, Operation, Outcome, Refusal, State};
 use quorate_store::View;
 
@@ -61,7 +62,10 @@ impl Call {
             self.permit(&check).await?;
             return Ok(allow(self.api.node.state())?);
         }
-        Ok(allow(self.api.client.linearize().await?)?)
+        self.note(|trail| trail.asks_quorum(false));
+        let state = self.api.client.linearize().await?;
+        self.note(|trail| trail.has_quorum(None));
+        Ok(allow(state)?)
     }
 
     /// Like [`Call::read`], where this cluster's keys are the ones to read.
@@ -86,8 +90,12 @@ impl Call {
         let permit = async |operation: &Operation| {
             self.permit(|auth, caller| auth.check_operation(caller, operation, None)).await
         };
-        let write = |operation, caller| {
-            self.api.client.write(Command { operation: Some(operation), caller: Some(caller) })
+        let write = |operation, caller: Caller| {
+            let client = self.ticket.account().visit.encoded(&caller.user);
+            self.note(|trail| trail.asks_quorum(true));
+            let written =
+                self.api.client.write(Command { operation: Some(operation), caller: Some(caller), client });
+            written.inspect_ok(|outcome| self.note(|trail| trail.has_quorum(Some(outcome.revision))))
         };
         let caller = permit(&operation).await?;
         if operation.changes_data() {
@@ -109,6 +117,10 @@ impl Call {
 
     fn judge(&self, auth: &Auth, check: &impl Fn(&Auth, &Caller) -> Verdict) -> Result<Caller, AuthRefusal> {
         let caller = self.api.options.authenticator.identify(auth, &self.credentials)?;
+        if auth.is_enabled() {
+            self.ticket.account().visit.note_user(&caller.user);
+            self.note(|trail| trail.is_by(&caller.user));
+        }
         check(auth, &caller).map(|()| caller)
     }
 }

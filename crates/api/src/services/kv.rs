@@ -74,6 +74,7 @@ pub(super) async fn delete(call: &Call, request: DeleteRangeRequest) -> Result<M
 
 pub(super) async fn txn(call: &Call, request: TxnRequest) -> Result<Message, Status> {
     check_txn(&request, call.api.options.max_txn_ops)?;
+    call.note(|trail| trail.touches_all_of(&request));
     if !is_read_only(&request) {
         return write(call, Operation::Txn(request)).await;
     }

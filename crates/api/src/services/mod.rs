@@ -6,6 +6,7 @@ pub(crate) mod cluster;
 mod concurrency;
 mod guard;
 mod health;
+mod insight;
 mod kv;
 mod lease;
 mod maintenance;
@@ -19,6 +20,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
 use guard::Access;
+pub(crate) use insight::answer;
+use quorate_cluster::Subscription;
 use quorate_machine::{Auth, Operation, Reply};
 use quorate_store::Revision;
 pub(crate) use watch::Recent;
@@ -26,11 +29,14 @@ pub(crate) use watch::Recent;
 use crate::{
     Api,
     authenticator::Credentials,
+    insight::Trail,
     limits::Ticket,
     message::Message,
     metrics::METRICS,
     status::{Code, Status},
 };
+
+pub(crate) const INSIGHT: &str = "quoratepb.Insight";
 
 pub(crate) type Requests = BoxStream<'static, Result<Bytes, Status>>;
 pub(crate) type Responses = BoxStream<'static, Result<Message, Status>>;
@@ -41,6 +47,8 @@ pub(crate) struct Call {
     pub(crate) api: Arc<Api>,
     pub(crate) credentials: Credentials,
     pub(crate) ticket: Ticket,
+    /// Only while somebody traces.
+    pub(crate) trail: Option<Arc<Trail>>,
 }
 
 #[derive(Clone, Copy)]
@@ -71,12 +79,17 @@ impl Method {
         matches!((self.service, self.name), ("etcdserverpb.Watch", _) | (_, "Observe"))
     }
 
+    /// A stream of requests is none itself, and looking must not fill the view.
+    pub(crate) fn is_traced(&self) -> bool {
+        self.takes_one_request() && self.service != INSIGHT
+    }
+
     /// A learner serves ranges only if they are serializable.
     pub(crate) fn is_served_by_learners(&self) -> bool {
         matches!(
             self.name,
             "Range" | "RangeStream" | "Status" | "Snapshot" | "Standing" | "Report" | "Survey" | "Recover"
-        ) || self.service == "grpc.health.v1.Health"
+        ) || ["grpc.health.v1.Health", INSIGHT].contains(&self.service)
     }
 }
 
@@ -185,6 +198,12 @@ pub(crate) static METHODS: &[Method] = methods! {
         "Observe" "Leader" ["election/observe"] Keys => server_stream!(concurrency::election::observe),
         "Resign" "Resign" ["election/resign"] Keys => unary!(concurrency::election::resign),
     }
+    "Insight" in "quoratepb" {
+        "Overview" "Overview" [] User => unary!(insight::overview::overview),
+        "History" "History" [] Keys => unary!(insight::history::history),
+        "Trace" "Trace" [] User => unary!(insight::trace::trace),
+        "Usage" "Usage" [] User => unary!(insight::usage::usage),
+    }
     "Roster" in "quoratepb" {
         "Join" "Join" [] Root => unary!(roster::join),
         "Replace" "Replace" [] Root => unary!(roster::replace),
@@ -206,6 +225,16 @@ pub(crate) static METHODS: &[Method] = methods! {
 };
 
 impl Call {
+    pub(crate) fn note(&self, note: impl FnOnce(&Trail)) {
+        if let Some(trail) = &self.trail {
+            note(trail);
+        }
+    }
+
+    fn subscribe(&self) -> Subscription {
+        self.api.node.feed().subscribe(self.ticket.account().visit.encoded(""))
+    }
+
     /// Logs an operation, and returns the revision after it with its reply.
     async fn write(&self, operation: Operation) -> Result<(Revision, Reply), Status> {
         if operation.encoded_len() > self.api.options.max_request_bytes {

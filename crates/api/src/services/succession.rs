@@ -48,15 +48,19 @@ pub(super) async fn standing(call: &Call, _: StandingRequest) -> Result<Message,
 
 /// Needs no quorum.
 pub(super) async fn report(call: &Call, _: ReportRequest) -> Result<Message, Status> {
-    let (leader, duties) = call.api.node.leaders_duties().await.unzip();
-    let state = call.api.node.state();
+    Ok(Message::of(&gather_report(&call.api).await))
+}
+
+pub(super) async fn gather_report(api: &Api) -> ReportResponse {
+    let (leader, duties) = api.node.leaders_duties().await.unzip();
+    let state = api.node.state();
     let leader = leader.and_then(|id| state.members.get(id)).map(|member| member.name.clone());
-    Ok(Message::of(&ReportResponse {
-        standing: Some(standing_of(&call.api, &state)),
+    ReportResponse {
+        standing: Some(standing_of(api, &state)),
         revision: state.keys.revision().0,
         leader: leader.unwrap_or_default(),
         duties,
-    }))
+    }
 }
 
 pub(super) async fn fence(call: &Call, request: FenceRequest) -> Result<Message, Status> {

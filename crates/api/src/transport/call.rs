@@ -9,6 +9,7 @@ use quorate_machine::{Refusal, Role};
 use crate::{
     Api,
     authenticator::Credentials,
+    insight::Trail,
     limits::Ticket,
     message::Message,
     metrics::{ClientVersion, Meter},
@@ -61,7 +62,20 @@ pub(super) async fn invoke(
 ) -> Result<Answer, Status> {
     let (meter, requires_leader) = (Meter::start(method, metadata.client_version), metadata.requires_leader);
     let is_old_client = metadata.client_version.is_before_3_6();
-    match dispatch(api.clone(), ticket, method, metadata, requests).await {
+    ticket.account().visit.count_call();
+    let trail = method.is_traced().then(|| Trail::begin(ticket, method.name)).flatten();
+    let call = Call {
+        api: api.clone(),
+        credentials: metadata.credentials,
+        ticket: ticket.clone(),
+        trail: trail.clone(),
+    };
+    let answer = dispatch(call, method, requires_leader, requests).await;
+    if let Some(trail) = trail {
+        let bytes = |answer: &Answer| if let Answer::One(message) = answer { message.len() } else { 0 };
+        trail.ends(answer.as_ref().map(bytes).map_err(|status| &status.message[..]));
+    }
+    match answer {
         Ok(Answer::One(message)) => {
             meter.sent(message.len());
             meter.end(None);
@@ -82,28 +96,28 @@ pub(super) async fn invoke(
 }
 
 async fn dispatch(
-    api: Arc<Api>,
-    ticket: &Ticket,
+    call: Call,
     method: &Method,
-    metadata: Metadata,
+    requires_leader: bool,
     mut requests: Requests,
 ) -> Result<Answer, Status> {
+    let api = &call.api;
     if api.node.is_halted() {
         return Err(Status::STOPPED);
     }
-    if metadata.requires_leader && !api.has_leader() {
+    if requires_leader && !api.has_leader() {
         return Err(Status::NO_LEADER);
     }
     if api.node.is_learner() && !method.is_served_by_learners() {
         return Err(Status::NOT_FOR_LEARNER);
     }
-    let call = Call { api, credentials: metadata.credentials, ticket: ticket.clone() };
     // After the message, which a client could hold back until long after it has lost its rights.
     let mut admitted_request = async || {
         let request = requests
             .next()
             .await
             .ok_or(Status::fixed(Code::Internal, "grpc: the call has no request message"))??;
+        call.note(|trail| trail.received(&request));
         call.admit(method.access).await.map(|()| request)
     };
     let responses = match method.handler {

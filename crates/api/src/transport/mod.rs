@@ -87,7 +87,8 @@ pub async fn turn_away(api: Arc<Api>, connection: Connection, surface: Surface) 
 }
 
 async fn attend(api: Arc<Api>, connection: Connection, surface: Surface, turned_away: Option<Notify>) {
-    let (account, is_tls) = (Account::open(api.clone()), connection.is_tls());
+    let visit = api.clients.receive(connection.remote_address(), connection.common_name());
+    let (account, is_tls) = (Account::open(api.clone(), visit), connection.is_tls());
     let common_name =
         connection.common_name().filter(|_| api.options.authenticator.trusts_certificates).map(Arc::from);
     let (socket, closed) = Socket::new(connection, account.clone(), api.options.limits.timeout);
@@ -218,6 +219,7 @@ impl Caller {
                 false => json::respond(api, ticket, request).await,
             }
         } else if api.options.v2 && request.uri().path().starts_with("/v2/") {
+            self.account.visit.count_call();
             request.extensions_mut().insert(v2::CommonName(self.common_name.clone()));
             v2::respond(api, ticket, request).await
         } else {

@@ -37,7 +37,8 @@ pub(super) async fn respond(
     }
     require_root(api, head).await?;
     // As in etcd, a v2 user is nobody to v3, so while v3 auth is on only v3 can change the members.
-    let call = Call { api: api.clone(), credentials: Default::default(), ticket: ticket.clone() };
+    let call =
+        Call { api: api.clone(), credentials: Default::default(), ticket: ticket.clone(), trail: None };
     if head.method == Method::POST {
         let added = cluster::add_member(&call, &read_peer_urls(head, body).await?, false).await;
         return Ok(json_line(StatusCode::CREATED, show(&added.map_err(|status| translate(status, id))?)));

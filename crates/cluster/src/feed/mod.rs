@@ -10,6 +10,7 @@ use std::{
     sync::Arc,
 };
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use quorate_store::{KeyRange, Revision, Touched, View};
 use ranges::Ranges;
@@ -37,6 +38,18 @@ struct Mailbox {
     /// The number of the next collection, from 1. It names a watch once, however long it takes to come.
     collection: u64,
     arrived: Arc<Notify>,
+    /// These are only for [`Feed::laggards`].
+    owner: Bytes,
+    latest_keys: Option<KeyRange>,
+    behind_from: Option<Revision>,
+}
+
+/// A subscription that has changes waiting.
+pub struct Laggard {
+    pub owner: Bytes,
+    /// Of its latest watch.
+    pub keys: Option<KeyRange>,
+    pub behind_revisions: i64,
 }
 
 impl Group {
@@ -94,14 +107,41 @@ impl Feed {
         drop((old, result));
     }
 
-    pub fn subscribe(self: &Arc<Self>) -> Subscription {
+    /// Those that are furthest behind, in any order.
+    pub fn laggards(&self, most: usize) -> Vec<Laggard> {
+        let shared = self.0.lock();
+        let waiting = shared.mailboxes.values().filter_map(|mailbox| {
+            let unread_from = mailbox.unread_from.first().map(|(_, from)| *from);
+            Some((mailbox.behind_from.into_iter().chain(unread_from).min()?, mailbox))
+        });
+        let mut waiting = Vec::from_iter(waiting);
+        if waiting.len() > most {
+            waiting.select_nth_unstable_by_key(most, |(from, _)| *from);
+        }
+        Vec::from_iter(waiting.iter().take(most).map(|(from, mailbox)| Laggard {
+            owner: mailbox.owner.clone(),
+            keys: mailbox.latest_keys.clone(),
+            behind_revisions: shared.view.revision().next().0 - from.0,
+        }))
+    }
+
+    /// `owner` says whose it is, should it fall behind.
+    pub fn subscribe(self: &Arc<Self>, owner: Bytes) -> Subscription {
         let (mut shared, arrived) = (self.0.lock(), Arc::new(Notify::new()));
         shared.next_subscription += 1;
         let id = shared.next_subscription;
-        shared
-            .mailboxes
-            .insert(id, Mailbox { unread_from: Vec::new(), collection: 1, arrived: arrived.clone() });
-        Subscription { feed: self.clone(), id, arrived, watches: BTreeMap::new() }
+        shared.mailboxes.insert(
+            id,
+            Mailbox {
+                unread_from: Vec::new(),
+                collection: 1,
+                arrived: arrived.clone(),
+                owner,
+                latest_keys: None,
+                behind_from: None,
+            },
+        );
+        Subscription { feed: self.clone(), id, arrived, watches: BTreeMap::new(), behind_from: None }
     }
 }
 
@@ -111,6 +151,7 @@ pub struct Subscription {
     id: u64,
     arrived: Arc<Notify>,
     watches: BTreeMap<i64, KeyRange>,
+    behind_from: Option<Revision>,
 }
 
 impl Subscription {
@@ -118,6 +159,7 @@ impl Subscription {
     pub fn add(&mut self, watch: i64, keys: KeyRange) -> View {
         let mut shared = self.feed.0.lock();
         shared.groups.entry(&keys).watchers.insert((self.id, watch), 0);
+        shared.mailboxes.entry(self.id).and_modify(|mailbox| mailbox.latest_keys = Some(keys.clone()));
         self.watches.insert(watch, keys);
         shared.view.clone()
     }
@@ -134,6 +176,13 @@ impl Subscription {
             && named_in == Some(mailbox.collection)
         {
             mailbox.unread_from.retain(|(named, _)| *named != watch);
+        }
+    }
+
+    /// The oldest revision that it has taken and has yet to send.
+    pub fn set_behind_from(&mut self, revision: Option<Revision>) {
+        if std::mem::replace(&mut self.behind_from, revision) != revision {
+            self.feed.0.lock().mailboxes.entry(self.id).and_modify(|mailbox| mailbox.behind_from = revision);
         }
     }
 

@@ -25,7 +25,7 @@ impl InitialCluster {
         founders
     }
 
-    pub(crate) fn cluster_id(&self) -> u64 {
+    pub fn cluster_id(&self) -> u64 {
         hash(&self.founders().iter().flat_map(|member| member.id.to_be_bytes()).collect::<Vec<u8>>())
     }
 }

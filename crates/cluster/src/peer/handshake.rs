@@ -59,6 +59,12 @@ pub(crate) async fn greet(dialer: &Dialer, url: &str, ours: Hello) -> io::Result
     exchange(BufReader::with_capacity(1, connection), ours).await
 }
 
+/// Greets as nobody, which changes nothing there. Returns the id of the cluster that it has or would found.
+pub async fn sound_peer(dialer: &Dialer, url: &Endpoint) -> io::Result<Option<u64>> {
+    let (_, theirs) = greet(dialer, &url.to_string(), Hello::default()).await?;
+    Ok(Some(theirs.cluster_id).filter(|id| *id != 0))
+}
+
 /// etcd's peer port does, and that of a quorate which is still starting does not.
 pub(crate) async fn answers_http(dialer: &Dialer, url: &str) -> bool {
     let ask = async {

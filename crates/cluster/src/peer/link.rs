@@ -6,13 +6,14 @@ use std::{
     io,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
 
 use parking_lot::Mutex;
 use quorate_machine::MemberId;
+use quorate_proto::quoratepb::PeerTime;
 use quorate_runtime::Spawner;
 use tokio::{
     sync::{Notify, mpsc, oneshot},
@@ -51,6 +52,10 @@ pub(crate) struct Link {
     suggested_urls: Mutex<Vec<String>>,
     outbox: mpsc::Sender<Outgoing>,
     connected: AtomicBool,
+    /// Of the last ping, or 0.
+    round_trip_us: AtomicU64,
+    /// The last since it had a connection.
+    failure: Mutex<Option<(String, Instant)>>,
     /// When the member last showed that it has clients waiting.
     hurried_at: Mutex<Option<Instant>>,
     hurried: Notify,
@@ -88,6 +93,8 @@ impl Links {
                 suggested_urls: Mutex::default(),
                 outbox,
                 connected: false.into(),
+                round_trip_us: 0.into(),
+                failure: Mutex::default(),
                 hurried_at: Mutex::default(),
                 hurried: Notify::new(),
             });
@@ -104,6 +111,20 @@ impl Links {
     /// All that it has called or been called by since it started.
     pub(crate) fn members(&self) -> Vec<MemberId> {
         self.links.lock().keys().copied().collect()
+    }
+
+    /// Of those that it is connected to, or has just failed to reach. Followers seldom call each other.
+    pub(crate) fn peer_times(&self) -> Vec<PeerTime> {
+        let describe = |link: &Arc<Link>| {
+            let time = PeerTime { member: link.member.0, ..PeerTime::default() };
+            if link.connected.load(Ordering::Relaxed) {
+                return Some(PeerTime { round_trip_us: link.round_trip_us.load(Ordering::Relaxed), ..time });
+            }
+            let (problem, _) =
+                link.failure.lock().clone().filter(|(_, at)| at.elapsed() < 2 * SILENCE_LIMIT)?;
+            Some(PeerTime { problem, ..time })
+        };
+        self.links.lock().values().filter_map(describe).collect()
     }
 
     pub(crate) fn is_connected(&self, member: MemberId) -> bool {
@@ -181,18 +202,18 @@ impl Link {
             let sent = Instant::now();
             if self.call(Body::Ping(())).await.is_some() {
                 seconds.observe(sent.elapsed().as_secs_f64());
+                self.round_trip_us.store(sent.elapsed().as_micros() as u64, Ordering::Relaxed);
             }
             tokio::time::sleep(PING_INTERVAL).await;
         }
     }
 
     async fn run(self: Arc<Self>, mut queue: mpsc::Receiver<Outgoing>) {
-        let mut last_complaint = None;
         while let Some(first) = queue.recv().await {
             let error = match self.connect().await {
                 Ok(channel) => {
                     info!(member = %self.member, "connected to a peer");
-                    last_complaint = None;
+                    *self.failure.lock() = None;
                     self.connected.store(true, Ordering::Relaxed);
                     let error = tokio::select! {
                         biased;
@@ -211,9 +232,9 @@ impl Link {
             // Senders try again with what is current by then.
             while queue.try_recv().is_ok() {}
             let complaint = error.to_string();
-            if last_complaint.as_ref() != Some(&complaint) {
+            let last = self.failure.lock().replace((complaint.clone(), Instant::now()));
+            if last.is_none_or(|(last, _)| last != complaint) {
                 warn!(member = %self.member, error = complaint, "cannot reach a peer");
-                last_complaint = Some(complaint);
             }
             if error.kind() == io::ErrorKind::InvalidData {
                 tokio::time::sleep(LONG_PAUSE).await;

@@ -14,6 +14,7 @@ mod server;
 mod snapshot;
 pub(crate) mod wire;
 
+pub use handshake::sound_peer;
 pub(crate) use handshake::{Mismatch, SILENT, answers_http, greet};
 pub(crate) use hashes::{HashQuery, Hashed};
 pub(crate) use link::{Link, Links};

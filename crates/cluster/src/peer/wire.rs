@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use prost::{Message, Oneof};
 use quorate_machine::Member;
-use quorate_proto::quoratepb::Duties;
+use quorate_proto::quoratepb::{Answer, Duties, Question};
 
 use super::{HashQuery, Hashed};
 use crate::{
@@ -23,7 +23,7 @@ pub(crate) struct Frame {
     /// `None` refuses a call, or is a call of a newer release.
     #[prost(
         oneof = "Body",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23, 24, 25, 26, 27, 28, 29, 30"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32"
     )]
     pub(crate) body: Option<Body>,
 }
@@ -101,6 +101,11 @@ pub(crate) enum Body {
     /// The caller is about to recover the cluster. Answered by whether the callee is too.
     #[prost(bool, tag = 30)]
     Recovering(bool),
+    /// Answered by `Answer`.
+    #[prost(message, boxed, tag = 31)]
+    Question(Box<Question>),
+    #[prost(message, boxed, tag = 32)]
+    Answer(Box<Answer>),
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -6,6 +6,7 @@ use std::{
     io,
     ops::{Bound, Range, RangeBounds},
     sync::Arc,
+    time::Duration,
 };
 
 use openraft::{
@@ -19,7 +20,7 @@ use quorate_wal::{Reader, Record, Wal};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Entry, LogId, Position, RaftVote, Types, Vote, from_stored, to_stored};
-use crate::{error::Halt, fitness::Space, metrics::METRICS};
+use crate::{error::Halt, fitness::Space, metrics::METRICS, vitals::Syncs};
 
 const CACHE_BYTES: usize = 2 << 20;
 /// About the most that one append to a follower carries.
@@ -74,6 +75,7 @@ impl Log {
         committed: Option<quorate_wal::Position>,
         halt: &Halt,
         space: Space,
+        syncs: Arc<Syncs>,
     ) -> Self {
         let synced = wal.reader();
         let vote = synced.vote().map(|quorate_wal::Vote { term, candidate, elected }| Vote {
@@ -89,7 +91,7 @@ impl Log {
             bytes: 0,
         };
         let (writes, queue) = mpsc::unbounded_channel();
-        halt.supervise("wal", write_frames(wal, queue, space));
+        halt.supervise("wal", write_frames(wal, queue, space, syncs));
         Self {
             recent: Arc::new(Mutex::new(recent)),
             synced,
@@ -164,6 +166,7 @@ async fn write_frames(
     mut wal: Wal,
     mut queue: mpsc::UnboundedReceiver<Write>,
     space: Space,
+    syncs: Arc<Syncs>,
 ) -> Result<(), Fault> {
     let (spare_ready, mut spares) = mpsc::unbounded_channel();
     while let Some(first) = queue.recv().await {
@@ -185,9 +188,12 @@ async fn write_frames(
             wal.accept_spare(spare?);
         }
         if !records.is_empty() {
-            space
-                .insist(|| METRICS.wal_sync_seconds.observe_closure_duration(|| wal.write(&records)))
-                .await?;
+            let write = || {
+                let (timer, written) = (METRICS.wal_sync_seconds.start_timer(), wal.write(&records));
+                syncs.push(Duration::from_secs_f64(timer.stop_and_record()));
+                written
+            };
+            space.insist(write).await?;
             space.count_logged(bytes);
         }
         if let Some(callback) = appended {

@@ -149,7 +149,7 @@ impl Applier {
     ) -> Result<(), Fault> {
         let (bytes, mut commands) = (encoded.len(), 0);
         let round: Round = decode(encoded)?;
-        let origin = Origin { unix_ms: round.unix_ms, member: 0, leader: round.leader };
+        let origin = Origin { unix_ms: round.unix_ms, leader: round.leader, ..Origin::default() };
         self.state.machine.advance_lease_clock(round.lease_step_ms, round.slow_commit_ms);
         self.lease_clock_moved = Instant::now();
         for encoded in round.batches {
@@ -160,10 +160,10 @@ impl Applier {
             }
             *highest = number;
             commands += encoded.len() as u64;
-            self.state.machine.set_origin(Origin { member, ..origin });
             let (is_local, mut outcomes) = (local_sessions.contains(&session), Vec::new());
             for encoded in encoded {
-                let Command { operation, caller } = decode(encoded)?;
+                let Command { operation, caller, client } = decode(encoded)?;
+                self.state.machine.set_origin(&Origin { member, client, ..origin });
                 let operation = operation.ok_or(UNKNOWN)?;
                 let outcome = self.state.machine.apply_for(caller.as_ref(), operation)?;
                 outcomes.extend(is_local.then_some(outcome));

@@ -56,6 +56,11 @@ impl Authorities {
     }
 
     /// Sent to clients, so that one with several certificates can choose.
+    /// The latest, since a bundle holds an old CA beside the one that replaces it.
+    pub fn expiry(&self) -> Option<i64> {
+        self.trusted.iter().map(|trusted| trusted.certificate.expiry()).max()
+    }
+
     pub fn subjects(&self) -> &[DistinguishedName] {
         &self.subjects
     }

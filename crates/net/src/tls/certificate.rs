@@ -92,6 +92,11 @@ impl Certificate {
         }
     }
 
+    /// In seconds since 1970.
+    pub fn expiry(&self) -> i64 {
+        *self.valid_seconds.end()
+    }
+
     pub fn is_valid_at(&self, time: UnixTime) -> bool {
         i64::try_from(time.as_secs()).is_ok_and(|seconds| self.valid_seconds.contains(&seconds))
     }

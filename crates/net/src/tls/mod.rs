@@ -21,6 +21,7 @@ use std::sync::Arc;
 use rustls::sign::CertifiedKey;
 
 use self::authorities::Authorities;
+use self::certificate::Certificate;
 pub use self::client::ClientFiles;
 pub(crate) use self::client::ClientTls;
 pub(crate) use self::handshake::{Dialing, connect};
@@ -138,6 +139,20 @@ impl Tls {
             is_self_signed,
             checks_source_address: role == Role::Peer && !options.skip_client_san_verification,
         }))))
+    }
+
+    /// Of the files as they are now: each one's flag, and when it expires, in seconds since 1970.
+    pub fn expiries(&self) -> Vec<(String, i64)> {
+        let Settings { role, identity, dialing_identity, authorities, is_self_signed, .. } = &*self.0;
+        let of = |identity: &Watched<CertifiedKey>| {
+            Some(Certificate::parse(identity.current().cert.first()?)?.expiry())
+        };
+        let expiries = [
+            (if *is_self_signed { "auto-tls" } else { "cert-file" }, of(identity)),
+            ("client-cert-file", dialing_identity.as_ref().and_then(of)),
+            ("trusted-ca-file", authorities.as_ref().and_then(|it| it.current().expiry())),
+        ];
+        expiries.into_iter().filter_map(|(flag, expiry)| Some((role.flag(flag), expiry?))).collect()
     }
 
     pub(crate) fn role(&self) -> Role {

@@ -41,13 +41,17 @@ pub struct Cluster {
 }
 
 impl Connection {
-    pub fn prepare(self) -> Result<Cluster, Failure> {
+    fn urls(&self) -> Result<Vec<Endpoint>, Failure> {
         let scheme = if self.cacert.is_some() || self.cert.is_some() { "https" } else { "http" };
-        let urls = self
-            .endpoints
-            .iter()
-            .map(|text| parse_url("--endpoints", scheme, text))
-            .collect::<Result<_, _>>()?;
+        self.endpoints.iter().map(|text| parse_url("--endpoints", scheme, text)).collect()
+    }
+
+    pub fn ports(&self) -> Result<Vec<u16>, Failure> {
+        Ok(self.urls()?.iter().filter_map(Endpoint::port).collect())
+    }
+
+    pub fn prepare(self) -> Result<Cluster, Failure> {
+        let urls = self.urls()?;
         let login = match (self.user, self.password) {
             (None, _) => None,
             (Some(user), Some(password)) => Some(Login { user, password }),

@@ -3,8 +3,10 @@
 pub mod backup;
 mod connection;
 pub mod dev;
+pub mod doctor;
 pub mod gateway;
 pub mod grpc_proxy;
+pub mod insight;
 pub mod members;
 mod meter;
 pub mod operator;
@@ -12,7 +14,7 @@ pub mod promote;
 pub mod recover;
 pub mod restore;
 mod seeds;
-pub mod status;
+mod text;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Output {

@@ -30,7 +30,7 @@ impl Observer {
     pub(super) async fn start(call: Call, queue: Queue) -> Result<Self, Status> {
         queue.read(&call, false).await?;
         let _watcher = call.api.budgets.watcher(queue.key_bytes())?;
-        let mut subscription = call.api.node.feed().subscribe();
+        let mut subscription = call.subscribe();
         let due = Some(subscription.add(0, queue.keys()).revision());
         Ok(Self { call, queue, subscription, due, unread_from: None, reported: None, _watcher })
     }

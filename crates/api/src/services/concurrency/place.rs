@@ -133,7 +133,7 @@ impl Contender {
 
     /// Each waiter watches only the key ahead of it, so a release wakes one. `None` where its own key goes first.
     async fn wait(&self, call: &Call, place: &Place) -> Result<Option<Revision>, Status> {
-        let mut subscription = call.api.node.feed().subscribe();
+        let mut subscription = call.subscribe();
         subscription.add(OWN_KEY, KeyRange::One(place.key.clone()));
         loop {
             let Woken { view, .. } = subscription.take();

@@ -30,6 +30,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, sleep_until};
 
 use super::{Call, Responses};
 use crate::{
+    insight::Trail,
     limits::{FREE_BYTES, Hold, Source, Ticket, Watcher},
     message::Message,
     metrics::METRICS,
@@ -83,7 +84,7 @@ pub(super) fn watch(call: Call, requests: BoxStream<'static, Result<WatchRequest
     notices.set_missed_tick_behavior(MissedTickBehavior::Delay);
     METRICS.watch_streams.inc();
     let watches = Box::new(WatchStream {
-        subscription: call.api.node.feed().subscribe(),
+        subscription: call.subscribe(),
         call,
         requests: requests.fuse(),
         watches: BTreeMap::new(),
@@ -123,8 +124,11 @@ impl WatchStream {
     async fn obey(&mut self, request: WatchRequest) -> Result<(), Status> {
         match request.request_union {
             Some(RequestUnion::CreateRequest(create)) => {
-                let permitted = permission::check(&self.call, &create).await?;
-                if let Err(cancel_reason) = permitted.and_then(|()| self.create(create)) {
+                let call = Call { trail: Trail::begin(&self.call.ticket, "Watch"), ..self.call.clone() };
+                call.note(|trail| trail.touches(&create.key, &create.range_end));
+                let created = permission::check(&call, &create).await?.and_then(|()| self.create(create));
+                call.note(|trail| trail.ends(created.as_ref().map(|()| 0).map_err(String::as_str)));
+                if let Err(cancel_reason) = created {
                     let refusal =
                         WatchResponse { created: true, canceled: true, cancel_reason, ..Default::default() };
                     self.say(NO_WATCH, self.call.api.node.state().keys.revision(), refusal);
@@ -239,6 +243,8 @@ impl WatchStream {
             }
         }
         self.serve_some(&view).await?;
+        // Among many, any one tells as well as the oldest how far the stream is behind.
+        self.subscription.set_behind_from(self.behind.values().take(WATCHES_SERVED_AT_ONCE).min().copied());
         self.report_progress(view.revision());
         Ok(())
     }

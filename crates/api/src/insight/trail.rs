@@ -1,0 +1,123 @@
+//! Following one call while the tap is on.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use prost::Message;
+use quorate_proto::{
+    etcdserverpb::{DeleteRangeRequest, PutRequest, RangeRequest, TxnRequest, request_op::Request},
+    quoratepb::{KeySpan, TracedRequest},
+};
+use quorate_runtime::unix_time;
+use quorate_store::Revision;
+use tokio::time::Instant;
+
+use crate::limits::Ticket;
+
+const MOST_KEYS: usize = 8;
+const LONGEST_KEY_BYTES: usize = 512;
+
+/// It is recorded once the call has let go of it, so one that its client gives up is too.
+pub(crate) struct Trail {
+    ticket: Ticket,
+    began: Instant,
+    notes: Mutex<Notes>,
+}
+
+#[derive(Default)]
+struct Notes {
+    request: TracedRequest,
+    user: String,
+    waits_since: Option<Instant>,
+}
+
+impl Trail {
+    pub(crate) fn begin(ticket: &Ticket, method: &str) -> Option<Arc<Self>> {
+        ticket.api().tap.is_on().then(|| {
+            let (unix_us, error) = (unix_time().as_micros() as u64, "the client has given up".into());
+            let request = TracedRequest { unix_us, method: method.into(), error, ..TracedRequest::default() };
+            let notes = Mutex::new(Notes { request, ..Notes::default() });
+            Arc::new(Self { ticket: ticket.clone(), began: Instant::now(), notes })
+        })
+    }
+
+    /// Its message has come. A txn is read where it is weighed, since decoding one can take much memory.
+    pub(crate) fn received(&self, message: &Bytes) {
+        let (mut notes, message) = (self.notes.lock(), message.clone());
+        notes.request.receive_us = micros(self.began);
+        let span = match &notes.request.method[..] {
+            "Range" | "RangeStream" => RangeRequest::decode(message).map(|it| (it.key, it.range_end)),
+            "DeleteRange" => DeleteRangeRequest::decode(message).map(|it| (it.key, it.range_end)),
+            "Put" => PutRequest::decode(message).map(|it| (it.key, Bytes::new())),
+            _ => return,
+        };
+        drop(notes);
+        span.iter().for_each(|(key, range_end)| self.touches(key, range_end));
+    }
+
+    pub(crate) fn touches(&self, key: &[u8], range_end: &[u8]) {
+        let request = &mut self.notes.lock().request;
+        // Copies, since a slice would keep the whole message.
+        let cut = |bytes: &[u8]| Bytes::copy_from_slice(&bytes[..bytes.len().min(LONGEST_KEY_BYTES)]);
+        let span = KeySpan { key: cut(key), range_end: cut(range_end) };
+        if request.keys.len() < MOST_KEYS && !request.keys.contains(&span) {
+            request.keys_are_cut |= key.len().max(range_end.len()) > LONGEST_KEY_BYTES;
+            request.keys.push(span);
+        }
+    }
+
+    pub(crate) fn touches_all_of(&self, txn: &TxnRequest) {
+        for operation in txn.success.iter().chain(&txn.failure).filter_map(|it| it.request.as_ref()) {
+            match operation {
+                Request::RequestRange(it) => self.touches(&it.key, &it.range_end),
+                Request::RequestPut(it) => self.touches(&it.key, &[]),
+                Request::RequestDeleteRange(it) => self.touches(&it.key, &it.range_end),
+                Request::RequestTxn(nested) => self.touches_all_of(nested),
+            }
+        }
+        txn.compare.iter().for_each(|it| self.touches(&it.key, &it.range_end));
+    }
+
+    pub(crate) fn is_by(&self, user: &str) {
+        user.clone_into(&mut self.notes.lock().user);
+    }
+
+    pub(crate) fn asks_quorum(&self, is_write: bool) {
+        let mut notes = self.notes.lock();
+        notes.request.is_write |= is_write;
+        notes.waits_since = Some(Instant::now());
+    }
+
+    /// The leader is the one of this instant, which just after an election may have only committed the write.
+    pub(crate) fn has_quorum(&self, revision: Option<Revision>) {
+        let (node, mut notes) = (&self.ticket.api().node, self.notes.lock());
+        notes.request.quorum_us += notes.waits_since.take().map_or(0, micros);
+        notes.request.revision = revision.map_or(notes.request.revision, |revision| revision.0);
+        let leader = node.leadership().borrow().leader;
+        if let Some(leader) = leader {
+            notes.request.leader = node.state().members.name_of(leader);
+            notes.request.is_forwarded = leader != node.member_id();
+        }
+    }
+
+    pub(crate) fn ends(&self, response_bytes: Result<usize, &str>) {
+        let (request, total_us) = (&mut self.notes.lock().request, micros(self.began));
+        request.local_us = total_us.saturating_sub(request.receive_us + request.quorum_us);
+        request.response_bytes = response_bytes.unwrap_or(0) as u64;
+        request.error = response_bytes.err().map(|it| it.chars().take(200).collect()).unwrap_or_default();
+    }
+}
+
+impl Drop for Trail {
+    fn drop(&mut self) {
+        let Notes { mut request, user, waits_since } = std::mem::take(self.notes.get_mut());
+        request.quorum_us += waits_since.map_or(0, micros);
+        request.client = Some(self.ticket.account().visit.requester(&user));
+        self.ticket.api().tap.record(request);
+    }
+}
+
+fn micros(since: Instant) -> u64 {
+    since.elapsed().as_micros() as u64
+}

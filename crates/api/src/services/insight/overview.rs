@@ -1,0 +1,82 @@
+//! The whole cluster, from any one member.
+
+use futures_util::future::join_all;
+use quorate_machine::{Member, MemberId};
+use quorate_proto::{
+    etcdserverpb::AlarmMember,
+    quoratepb::{
+        CertificateExpiry, MemberOverview, OverviewRequest, OverviewResponse, Vitals, question::Subject,
+    },
+};
+use quorate_runtime::unix_time;
+
+use super::{Viewer, ask};
+use crate::{
+    QUORATE_VERSION, Shared,
+    message::Message,
+    metrics::METRICS,
+    services::{Call, succession},
+    status::Status,
+};
+
+const MOST_CLIENTS: usize = 64;
+
+pub(in crate::services) async fn overview(call: &Call, _: OverviewRequest) -> Result<Message, Status> {
+    let (node, state) = (&call.api.node, call.api.node.state());
+    let members = join_all(state.members.list.iter().map(|member| look_at(call, member)));
+    let (report, mut members) = tokio::join!(succession::gather_report(&call.api), members);
+    // Again, now that this member knows why the silent ones have not answered.
+    if let Some(own) = members.iter_mut().find(|member| member.id == node.member_id().0) {
+        own.vitals = Some(own_vitals(&call.api));
+    }
+    if !Viewer::of(call)?.is_root() {
+        members.iter_mut().flat_map(|member| &mut member.vitals).for_each(|vitals| vitals.clients.clear());
+    }
+    let voters = members.iter().filter(|member| !member.is_learner);
+    let sound = voters.clone().flat_map(|it| &it.vitals).filter(|vitals| vitals.votes && !vitals.is_stalled);
+    let describe = |alarm: &AlarmMember| {
+        format!("{} on {}", alarm.alarm().as_str_name(), state.members.name_of(MemberId(alarm.member_id)))
+    };
+    Ok(Message::of(&OverviewResponse {
+        report: Some(report),
+        asked: state.members.name_of(node.member_id()),
+        alarms: state.alarms.raised.iter().map(describe).collect(),
+        compacted_revision: state.keys.compacted().0.max(0),
+        keys: state.keys.live_keys(),
+        tolerated_failures: sound.count() as i32 - (voters.count() as i32 / 2 + 1),
+        members,
+    }))
+}
+
+async fn look_at(call: &Call, member: &Member) -> MemberOverview {
+    let now_ms = || unix_time().as_millis() as i64;
+    let asked_ms = now_ms();
+    let vitals =
+        ask(call, member, Subject::Vitals(OverviewRequest {})).await.and_then(|answer| answer.vitals);
+    // It has read its clock at some time between the question and the answer.
+    let skew = |theirs: i64| theirs.saturating_sub(theirs.min(now_ms()).max(asked_ms));
+    MemberOverview {
+        id: member.id,
+        name: call.api.node.state().members.name_of(MemberId(member.id)),
+        is_learner: member.is_learner,
+        peer_urls: member.peer_urls.clone(),
+        client_urls: member.client_urls.clone(),
+        skew_ms: vitals.as_ref().map_or(0, |vitals| skew(vitals.unix_ms as i64)),
+        vitals,
+    }
+}
+
+pub(super) fn own_vitals(shared: &Shared) -> Vitals {
+    let mut clients = shared.clients.list();
+    let expiries = shared.options.certificates.iter().flat_map(|tls| tls.expiries());
+    Vitals {
+        version: QUORATE_VERSION.into(),
+        capacity_bytes: shared.capacity_bytes(),
+        certificates: expiries.map(|(flag, unix_seconds)| CertificateExpiry { flag, unix_seconds }).collect(),
+        connections: clients.iter().map(|client| client.connections).sum(),
+        watchers: METRICS.watchers.get().max(0) as u64,
+        calls_per_second: clients.iter().fold(0.0, |sum, client| sum + client.calls_per_second),
+        clients: clients.drain(..).take(MOST_CLIENTS).collect(),
+        ..shared.node.vitals()
+    }
+}

@@ -1,0 +1,73 @@
+//! The requests that all members have had since the caller last asked.
+
+use quorate_proto::quoratepb::{
+    KeySpan, TraceCursor, TraceRequest, TraceResponse, TracedRequest, question::Subject,
+};
+use quorate_store::KeyRange;
+
+use super::{Viewer, ask_all, groups};
+use crate::{
+    Shared,
+    message::Message,
+    services::Call,
+    status::{Code, Status},
+};
+
+/// The request goes to every member over Raft's connections.
+const LONGEST_PREFIX_BYTES: usize = 512;
+
+pub(in crate::services) async fn trace(call: &Call, mut request: TraceRequest) -> Result<Message, Status> {
+    if request.prefix.len() > LONGEST_PREFIX_BYTES {
+        return Err(Status::new(
+            Code::InvalidArgument,
+            format!("quorate: a prefix may have {LONGEST_PREFIX_BYTES} bytes"),
+        ));
+    }
+    let (state, mut all) = (call.api.node.state(), TraceResponse::default());
+    let cursor_of = |id| request.cursors.iter().find(|cursor| cursor.member == id).copied();
+    request.cursors = state.members.list.iter().filter_map(|member| cursor_of(member.id)).collect();
+    let answers = ask_all(call, &state, Subject::Trace(request.clone())).await;
+    let viewer = Viewer::of(call)?;
+    for (member, answer) in answers {
+        let Some(part) = answer.and_then(|answer| answer.trace) else {
+            all.silent_members.push(member);
+            continue;
+        };
+        let visible = part.requests.into_iter().filter_map(|it| censor(it, &viewer, &request.prefix));
+        all.requests.extend(visible.map(|it| TracedRequest { member: member.clone(), ..it }));
+        all.cursors.extend(part.cursors);
+        all.missed += part.missed;
+    }
+    request.cursors.retain(|old| all.cursors.iter().all(|new| new.member != old.member));
+    all.cursors.extend(request.cursors);
+    all.requests.sort_by_key(|request| request.unix_us);
+    call.ticket.afford(Message::of(&all))
+}
+
+pub(super) fn own_requests(
+    shared: &Shared,
+    TraceRequest { prefix, cursors }: &TraceRequest,
+) -> TraceResponse {
+    let member = shared.node.member_id().0;
+    let next = cursors.iter().find(|cursor| cursor.member == member).map(|cursor| cursor.next);
+    let draught =
+        shared.tap.draw(next, |it| prefix.is_empty() || it.keys.iter().any(|span| meets(span, prefix)));
+    let cursors = vec![TraceCursor { member, next: draught.next }];
+    TraceResponse { requests: draught.requests, cursors, missed: draught.missed, silent_members: Vec::new() }
+}
+
+/// Only root sees requests without keys, or with keys too long to be checked.
+fn censor(mut request: TracedRequest, viewer: &Viewer, prefix: &[u8]) -> Option<TracedRequest> {
+    if !viewer.is_root() {
+        request.keys.retain(|span| !request.keys_are_cut && viewer.may_see(span));
+        request.keys.iter().find(|span| meets(span, prefix))?;
+    }
+    request.keys.sort_by_key(|span| !meets(span, prefix));
+    request.group =
+        request.keys.first().map(|it| groups::name_of(groups::prefix_of(&it.key))).unwrap_or_default();
+    Some(request)
+}
+
+fn meets(span: &KeySpan, prefix: &[u8]) -> bool {
+    span.key.starts_with(prefix) || KeyRange::from_wire(&span.key, &span.range_end).contains(prefix)
+}

@@ -1,0 +1,74 @@
+//! Why a cluster does not form: calls one member's peers as that member would.
+
+use futures_util::future::join_all;
+use quorate_cluster::{InitialCluster, sound_peer};
+use quorate_config::{Config, Entry};
+use quorate_net::{Dialer, Endpoint, Role, Tls};
+use quorate_runtime::unix_time;
+use tokio::net::lookup_host;
+
+use super::{Finding, explain_expiry, explain_silence};
+use crate::Failure;
+
+pub(super) async fn examine(config: &Config) -> Vec<Finding> {
+    let unusable = |failure: Failure| {
+        vec![Finding::problem("settings", failure.to_string(), "correct the member's flags")]
+    };
+    try_examine(config).await.unwrap_or_else(unusable)
+}
+
+async fn try_examine(config: &Config) -> Result<Vec<Finding>, Failure> {
+    // So that --peer-auto-tls writes nothing into the member's folder.
+    let scratch = tempfile::tempdir()?;
+    let tls = Tls::load(&config.peer_tls, Role::Peer, scratch.path(), &config.listen_peer_urls)?;
+    let now = unix_time().as_secs() as i64;
+    let expiries = tls.iter().flat_map(Tls::expiries);
+    let mut findings = Vec::from_iter(
+        expiries.filter_map(|(flag, expiry)| explain_expiry(&config.name, &flag, expiry - now)),
+    );
+
+    let (peers, cluster_id) = match &config.entry {
+        Entry::Listed => {
+            let (token, existing) = (config.initial_cluster_token.clone(), config.join_existing);
+            let flags = InitialCluster { members: config.initial_cluster()?, token, existing };
+            let peers = flags
+                .members
+                .iter()
+                .flat_map(|(name, urls)| urls.iter().map(|url| (name.clone(), url.clone())));
+            (peers.collect(), (!existing).then(|| flags.cluster_id()))
+        }
+        Entry::Discover { dns_name, asks_kubernetes: false, size } => {
+            let replicas = look_up(dns_name, &config.advertise_peer_urls).await;
+            if replicas.len() < *size {
+                let cause =
+                    format!("{dns_name} has {} addresses, and --cluster-size is {size}", replicas.len());
+                let remedy = "start more replicas; in Kubernetes the Service must be headless, with publishNotReadyAddresses";
+                findings.push(Finding::problem("too-few-replicas", cause, remedy));
+            }
+            (replicas, None)
+        }
+        _ => (Vec::new(), None),
+    };
+    let dialer = Dialer::new(tls);
+    let answers = join_all(peers.iter().map(|(_, url)| sound_peer(&dialer, url))).await;
+    for ((name, url), answer) in peers.iter().zip(answers) {
+        let failure = match (answer, cluster_id) {
+            (Err(error), _) => error.to_string(),
+            (Ok(Some(theirs)), Some(ours)) if theirs != ours => {
+                format!(
+                    "cluster ID mismatch: it has {theirs:x}, and the flags of {} make {ours:x}",
+                    config.name
+                )
+            }
+            (Ok(_), _) => continue,
+        };
+        findings.push(explain_silence(name, &format!("{url}: {failure}")));
+    }
+    Ok(findings)
+}
+
+async fn look_up(name: &str, own: &[Endpoint]) -> Vec<(String, Endpoint)> {
+    let Some(own) = own.first() else { return Vec::new() };
+    let found = lookup_host((name, own.port().unwrap_or_default())).await.into_iter().flatten();
+    found.map(|address| ("a replica".into(), Endpoint::at(own.is_tls(), address))).collect()
+}

@@ -1,0 +1,132 @@
+//! `quorate doctor`.
+
+mod founding;
+mod local_member;
+mod running;
+
+use quorate_proto::quoratepb::OverviewRequest;
+use quorate_runtime::unix_time;
+use serde_json::{Value, json};
+
+use super::{
+    Output,
+    insight::{Common, Informant},
+    text::printable,
+};
+use crate::{Failure, print};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    common: Common,
+    /// A member's flags, for a cluster that will not form. Without them, those of the one on this machine are used
+    #[arg(last = true, value_name = "MEMBER FLAGS")]
+    flags: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Severity {
+    /// Something fails now, or soon will.
+    Problem,
+    Advice,
+}
+
+#[derive(Debug)]
+struct Finding {
+    severity: Severity,
+    /// For programs.
+    check: &'static str,
+    cause: String,
+    remedy: String,
+}
+
+impl Finding {
+    fn problem(check: &'static str, cause: String, remedy: impl Into<String>) -> Self {
+        Self { severity: Severity::Problem, check, cause, remedy: remedy.into() }
+    }
+
+    fn advice(check: &'static str, cause: String, remedy: impl Into<String>) -> Self {
+        Self { severity: Severity::Advice, ..Self::problem(check, cause, remedy) }
+    }
+
+    fn label(&self) -> &'static str {
+        if self.severity == Severity::Problem { "problem" } else { "advice" }
+    }
+}
+
+pub async fn run(Options { common, flags }: Options) -> Result<(), Failure> {
+    let (ports, given) = (common.connection.ports()?, local_member::from_flags(&flags)?);
+    let overview = async { Informant::find(common.connection).await?.ask(OverviewRequest {}).await };
+    let mut findings = match (overview.await, given.or_else(|| local_member::running(&ports))) {
+        (Ok(overview), _) => running::examine(&overview, unix_time()),
+        (Err(failure), Some(config)) => {
+            let findings = founding::examine(&config).await;
+            let remedy =
+                "its peers answer as they should, so check this command's flags, and read the member's log";
+            let unexplained =
+                findings.is_empty().then(|| Finding::problem("no-answer", failure.to_string(), remedy));
+            findings.into_iter().chain(unexplained).collect()
+        }
+        (Err(failure), None) => {
+            let remedy = "correct this command's flags; or run it on a member's machine, or with a member's flags after --";
+            vec![Finding::problem("no-answer", failure.to_string(), remedy)]
+        }
+    };
+    findings.sort_by_key(|finding| finding.severity);
+    if common.output == Output::Json {
+        let row = |it: &Finding| json!({"severity": it.label(), "check": it.check, "cause": it.cause, "remedy": it.remedy});
+        print(&format!("{}\n", Value::from_iter(findings.iter().map(row))));
+    } else {
+        let describe = |it: &Finding| {
+            format!("{:9}{}\n{:9}{}\n", it.label(), printable(&it.cause), "", printable(&it.remedy))
+        };
+        let text = Vec::from_iter(findings.iter().map(describe)).join("\n");
+        print(if text.is_empty() { "all is well\n" } else { &text });
+    }
+    match findings.iter().filter(|finding| finding.severity == Severity::Problem).count() {
+        0 => Ok(()),
+        1 => Err("found a problem".into()),
+        count => Err(format!("found {count} problems").into()),
+    }
+}
+
+/// From the text of a failure to greet a peer, since members report theirs as text.
+fn explain_silence(name: &str, failure: &str) -> Finding {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| failure.contains(phrase));
+    let (check, remedy) = if says(&["is valid for"]) {
+        ("certificate-names", "issue it a peer certificate that names the host of its peer URL")
+    } else if says(&["cluster ID mismatch"]) {
+        let remedy = "give all founders the same --initial-cluster and --initial-cluster-token; one that has started \
+                      with others also needs an empty data folder";
+        ("founding-flags", remedy)
+    } else if says(&["certificate", "TLS", "corrupt message"]) {
+        (
+            "peer-tls",
+            "give all members https peer URLs, and current certificates from the CA in --peer-trusted-ca-file",
+        )
+    } else if says(&["refused"]) {
+        ("unreachable-port", "start it, and see that its --listen-peer-urls has that address and port")
+    } else if says(&["timed out", "deadline", "unreachable", "route", "resolve", "lookup"]) {
+        (
+            "unreachable-port",
+            "see that its machine is up, that the name resolves, and that no firewall drops that port",
+        )
+    } else {
+        ("silent-member", "read its log; if it is gone for good, use `quorate member replace`")
+    };
+    Finding::problem(check, format!("{name} cannot be reached: {failure}"), remedy)
+}
+
+/// `None` while that is more than a month away.
+fn explain_expiry(name: &str, flag: &str, seconds_left: i64) -> Option<Finding> {
+    const DAY: i64 = 24 * 60 * 60;
+    let when = match seconds_left {
+        ..0 => "has expired".into(),
+        0..DAY => "expires within a day".into(),
+        _ => format!("expires in {} days", seconds_left / DAY),
+    };
+    let (cause, remedy) =
+        (format!("the certificate of {flag} on {name} {when}"), "replace the file; no restart is needed");
+    let finding = if seconds_left < 7 * DAY { Finding::problem } else { Finding::advice };
+    (seconds_left < 30 * DAY).then(|| finding("certificate-expiry", cause, remedy))
+}

@@ -1,0 +1,194 @@
+//! What is wrong with a cluster that answers.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use quorate_proto::quoratepb::{Duties, MemberOverview, OverviewResponse, Progress, Role, Vitals};
+
+use super::{Finding, explain_expiry, explain_silence};
+use crate::commands::{
+    insight::lag,
+    text::{bytes, millis},
+};
+
+/// Of the median. Every write waits for it.
+const SLOW_SYNC_US: u64 = 50_000;
+const SLOW_PEER_US: u64 = 100_000;
+const LARGEST_SKEW_MS: u64 = 1000;
+const LARGEST_LAG_REVISIONS: i64 = 5000;
+/// kube-apiserver compacts every five minutes, and few clusters write this much in two such rounds.
+const MOST_KEPT_REVISIONS: i64 = 1_000_000;
+const MOST_REVISIONS_BEFORE_COMPACTION: i64 = 10_000;
+const LONGEST_COPY_LAG_SECONDS: f64 = 60.0;
+const MOST_ELECTIONS_AN_HOUR: usize = 5;
+
+pub(super) fn examine(overview: &OverviewResponse, now: Duration) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(check_quorum(overview));
+    for member in &overview.members {
+        match &member.vitals {
+            Some(vitals) => findings.extend(check_member(overview, member, vitals, now)),
+            None => findings.push(explain_silence(&member.name, failure_to_reach(overview, member))),
+        }
+    }
+    findings.extend(overview.alarms.iter().map(|alarm| {
+        let remedy = match alarm.starts_with("NOSPACE") {
+            true => "compact, or free some of the disk or raise the quota; then run `etcdctl alarm disarm`",
+            false => "empty that member's data folder and start it again; then run `etcdctl alarm disarm`",
+        };
+        Finding::problem("alarm", format!("the alarm {alarm} stops writes"), remedy)
+    }));
+    findings.extend(
+        [check_compaction(overview), check_elections(overview, now), check_versions(overview)]
+            .into_iter()
+            .flatten(),
+    );
+    findings.extend(check_copies(overview));
+    findings
+}
+
+fn all_vitals(overview: &OverviewResponse) -> impl Iterator<Item = &Vitals> {
+    overview.members.iter().flat_map(|member| &member.vitals)
+}
+
+fn failure_to_reach<'a>(overview: &'a OverviewResponse, member: &MemberOverview) -> &'a str {
+    let mut links = all_vitals(overview).flat_map(|vitals| &vitals.peers);
+    links
+        .find(|peer| peer.member == member.id && !peer.problem.is_empty())
+        .map_or("it does not answer", |peer| &peer.problem)
+}
+
+fn check_quorum(overview: &OverviewResponse) -> Option<Finding> {
+    let voters = overview.members.iter().filter(|member| !member.is_learner).count();
+    if overview.report.as_ref().is_some_and(|report| report.duties.is_none()) {
+        let remedy = "bring back a majority of the members; if they are gone for good, run `quorate recover`";
+        return Some(Finding::problem("no-leader", format!("{} has no leader", overview.asked), remedy));
+    }
+    let cause = format!("{voters} members outlast no more failures than {} would", voters.saturating_sub(1));
+    (voters % 2 == 0)
+        .then(|| Finding::advice("even-size", cause, "add one with --join, or use `quorate member remove`"))
+}
+
+fn check_member(
+    overview: &OverviewResponse,
+    member: &MemberOverview,
+    vitals: &Vitals,
+    now: Duration,
+) -> Vec<Finding> {
+    let (name, mut findings) = (&member.name, Vec::new());
+    if vitals.is_stalled || vitals.median_sync_us > SLOW_SYNC_US {
+        let sync = if vitals.is_stalled { "seconds".into() } else { millis(vitals.median_sync_us) };
+        let remedy = "give it an SSD that nothing else writes to, at least for --wal-dir";
+        findings.push(Finding::problem(
+            "slow-disk",
+            format!("the disk of {name} takes {sync} to sync"),
+            remedy,
+        ));
+    }
+    let skew_ms = member.skew_ms - median_skew(overview);
+    if skew_ms.unsigned_abs() > LARGEST_SKEW_MS {
+        let (seconds, side) = (skew_ms.abs() as f64 / 1e3, if skew_ms > 0 { "ahead of" } else { "behind" });
+        let remedy = "run NTP on every machine; tokens, certificates and the times in backups depend on it";
+        findings.push(Finding::problem(
+            "clock-skew",
+            format!("the clock of {name} is {seconds:.1} s {side} the others"),
+            remedy,
+        ));
+    }
+    if vitals.stored_bytes > vitals.capacity_bytes / 10 * 8 {
+        let cause = format!(
+            "{name} holds {} of at most {}",
+            bytes(vitals.stored_bytes),
+            bytes(vitals.capacity_bytes)
+        );
+        findings.push(Finding::problem(
+            "space",
+            cause,
+            "compact, or give it more room; `quorate top` shows what takes it",
+        ));
+    }
+    let behind = all_vitals(overview).map(|other| other.revision - vitals.revision).max().unwrap_or(0);
+    if behind > LARGEST_LAG_REVISIONS {
+        let remedy = "wait if it has just started; otherwise look at its disk and its network";
+        findings.push(Finding::advice("lag", format!("{name} is {behind} revisions behind"), remedy));
+    }
+    for peer in &vitals.peers {
+        let Some(other) = overview.members.iter().find(|it| it.id == peer.member && it.vitals.is_some())
+        else {
+            continue;
+        };
+        if !peer.problem.is_empty() {
+            findings.push(explain_silence(&format!("from {name}, {}", other.name), &peer.problem));
+        } else if peer.member == vitals.leader && peer.round_trip_us > SLOW_PEER_US {
+            let cause = format!("{name} needs {} to reach the leader and back", millis(peer.round_trip_us));
+            findings.push(Finding::advice(
+                "slow-peer",
+                cause,
+                "move it closer, or make --election-timeout ten times that",
+            ));
+        }
+    }
+    let expiries = vitals.certificates.iter();
+    findings.extend(
+        expiries.filter_map(|it| explain_expiry(name, &it.flag, it.unix_seconds - now.as_secs() as i64)),
+    );
+    findings
+}
+
+/// So that a member whose own clock is wrong does not blame the others.
+fn median_skew(overview: &OverviewResponse) -> i64 {
+    let mut skews =
+        Vec::from_iter(overview.members.iter().filter(|it| it.vitals.is_some()).map(|it| it.skew_ms));
+    skews.sort();
+    skews.get(skews.len() / 2).copied().unwrap_or(0)
+}
+
+fn check_compaction(overview: &OverviewResponse) -> Option<Finding> {
+    let kept = overview.report.as_ref()?.revision - overview.compacted_revision;
+    let most =
+        if overview.compacted_revision == 0 { MOST_REVISIONS_BEFORE_COMPACTION } else { MOST_KEPT_REVISIONS };
+    let cause = format!("nothing has compacted the last {kept} revisions, so the store only grows");
+    let remedy =
+        "set --auto-compaction-retention=1h on all members, unless kube-apiserver is about to compact it";
+    (kept > most && !all_vitals(overview).any(|it| it.compacts_by_itself))
+        .then(|| Finding::advice("no-compaction", cause, remedy))
+}
+
+fn check_elections(overview: &OverviewResponse, now: Duration) -> Option<Finding> {
+    let since_ms = now.saturating_sub(Duration::from_secs(60 * 60)).as_millis() as u64;
+    let recent = all_vitals(overview).flat_map(|it| &it.elections).filter(|it| it.unix_ms > since_ms);
+    let count = BTreeSet::from_iter(recent.map(|election| election.term)).len();
+    let remedy = "unless members were restarted, look for slow disks, lost packets or starved CPUs";
+    (count > MOST_ELECTIONS_AN_HOUR).then(|| {
+        Finding::advice("elections", format!("there were {count} elections in the last hour"), remedy)
+    })
+}
+
+fn check_versions(overview: &OverviewResponse) -> Option<Finding> {
+    let versions =
+        Vec::from_iter(BTreeSet::from_iter(all_vitals(overview).map(|vitals| &vitals.version[..])));
+    (versions.len() > 1).then(|| {
+        Finding::advice("versions", format!("members run {}", versions.join(" and ")), "finish the upgrade")
+    })
+}
+
+fn check_copies(overview: &OverviewResponse) -> Vec<Finding> {
+    let Some(report) = &overview.report else { return Vec::new() };
+    let Some(Duties { standby, backup }) = &report.duties else { return Vec::new() };
+    let check = |check, what: &str, progress: &Progress| {
+        let age = lag(progress).1;
+        let since = age
+            .map_or("has yet to be in step".into(), |seconds| format!("was last in step {seconds:.0} s ago"));
+        let why = if progress.problem.is_empty() { "it is still copying" } else { &progress.problem };
+        let is_late =
+            !progress.problem.is_empty() || age.is_none_or(|seconds| seconds > LONGEST_COPY_LAG_SECONDS);
+        let remedy = "mend that; it then catches up by itself, as `quorate status` shows";
+        is_late.then(|| Finding::problem(check, format!("the {what} {since}: {why}"), remedy))
+    };
+    let is_unprotected = backup.is_none() && report.standing.is_some_and(|it| it.role() == Role::Primary);
+    let remedy = "give all members --backup-to, unless something else saves snapshots";
+    let findings = [
+        standby.as_ref().and_then(|progress| check("stale-standby", "standby", progress)),
+        backup.as_ref().and_then(|progress| check("stale-backup", "backup", progress)),
+        is_unprotected.then(|| Finding::advice("no-backup", "the cluster keeps no backup".into(), remedy)),
+    ];
+    findings.into_iter().flatten().collect()
+}

@@ -1,0 +1,86 @@
+//! The commands that look inside a cluster, and change nothing.
+
+mod copies;
+pub mod history;
+pub mod status;
+pub mod top;
+pub mod trace;
+
+use quorate_client::{Member, Rpc};
+use quorate_proto::quoratepb::{KeySpan, Requester};
+use serde_json::{Value, json};
+
+pub(super) use self::copies::lag;
+use super::{
+    Output,
+    connection::{Connection, explain},
+    text::printable,
+};
+use crate::Failure;
+
+#[derive(clap::Args)]
+pub struct Common {
+    /// For people, or for programs
+    #[arg(long = "write-out", short = 'w', value_enum, default_value = "simple")]
+    pub(super) output: Output,
+    #[command(flatten)]
+    pub(super) connection: Connection,
+}
+
+/// The member that is asked about all.
+pub(super) struct Informant(Member);
+
+impl Informant {
+    pub(super) async fn find(connection: Connection) -> Result<Self, Failure> {
+        Ok(Self(connection.prepare()?.report(None).await?.0))
+    }
+
+    pub(super) async fn ask<R: Rpc>(&self, request: R) -> Result<R::Response, Failure> {
+        Ok(self.0.call(request).await.map_err(|error| explain(self.0.url(), &error))?)
+    }
+}
+
+/// Such as `alice (laptop) 10.0.0.7:50312`.
+fn describe_client(user: &str, certificate: &str, address: &str) -> String {
+    let certificate = if user.is_empty() || certificate.is_empty() {
+        certificate.into()
+    } else {
+        format!("({certificate})")
+    };
+    let parts = [user, &certificate, if address.is_empty() { "unix" } else { address }];
+    printable(Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(" "))
+}
+
+fn describe_requester(client: Option<&Requester>) -> Option<String> {
+    client
+        .filter(|it| **it != Requester::default())
+        .map(|it| describe_client(&it.user, &it.certificate, &it.address))
+}
+
+/// `client`, as people are shown it, and its parts.
+fn with_client(mut row: Value, client: Option<&Requester>) -> Value {
+    let part = |get: fn(&Requester) -> &String| json!(client.map(get).filter(|text| !text.is_empty()));
+    row["client"] = json!(describe_requester(client));
+    (row["address"], row["certificate"], row["user"]) =
+        (part(|it| &it.address), part(|it| &it.certificate), part(|it| &it.user));
+    row
+}
+
+fn describe_span(KeySpan { key, range_end }: &KeySpan) -> String {
+    let after_prefix =
+        key.split_last().and_then(|(last, rest)| Some([rest, &[last.checked_add(1)?]].concat()));
+    match &range_end[..] {
+        [] => printable(key),
+        [0] => format!("{}..", printable(key)),
+        end if after_prefix.as_deref() == Some(end) => format!("{}*", printable(key)),
+        end => format!("{}..{}", printable(key), printable(end)),
+    }
+}
+
+fn span_to_json(span: &KeySpan) -> Value {
+    json!({"key": String::from_utf8_lossy(&span.key), "range_end": String::from_utf8_lossy(&span.range_end)})
+}
+
+fn or_null(text: &str) -> Value {
+    json!(Some(text).filter(|text| !text.is_empty()))
+}
