@@ -210,7 +210,8 @@ async fn ship(turn: &Turn<'_>, cursor: &mut Cursor, cut: &mut Cut) -> Result<boo
     loop {
         let shipped = Revision(cursor.at.revision);
         let Some(mut effects) = read_changes(turn, shipped, &cut.state).await? else { return Ok(false) };
-        let last = effects.changes.last().map(|last| (last.revision(), last.origin.as_ref().map(|it| it.unix_ms)));
+        let last =
+            effects.changes.last().map(|last| (last.revision(), last.origin.as_ref().map(|it| it.unix_ms)));
         let (revision, mut unix_ms) = last.unwrap_or((shipped, None));
         let mut end = Position { revision: revision.0, ..cursor.at };
         let witness = if last.is_some() { unix_ms.unwrap_or(0) } else { cursor.witness };

@@ -1,6 +1,10 @@
 //! Throwaway certificate authorities.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
@@ -49,7 +53,16 @@ impl Authority {
     }
 
     pub fn issue_for(&self, name: &str, group: &str, hosts: &[String]) -> Credentials {
-        let mut params = CertificateParams::new(hosts).unwrap();
+        self.sign(name, group, CertificateParams::new(hosts).unwrap())
+    }
+
+    pub fn issue_lasting(&self, name: &str, life: Duration) -> Credentials {
+        let mut params = CertificateParams::new(["127.0.0.1".into()]).unwrap();
+        params.not_after = (SystemTime::now() + life).into();
+        self.sign(name, "tests", params)
+    }
+
+    fn sign(&self, name: &str, group: &str, mut params: CertificateParams) -> Credentials {
         params.distinguished_name.push(DnType::CommonName, name);
         params.distinguished_name.push(DnType::OrganizationName, group);
         params.extended_key_usages =

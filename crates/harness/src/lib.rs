@@ -36,6 +36,6 @@ pub use process::{Finished, Process};
 pub use proxy::{Passage, Proxy};
 pub use tollgate::{Hold, Tollgate};
 pub use tonic::{Code, Status};
-pub use tool::Tool;
+pub use tool::{Tool, Trace};
 pub use v2::V2Reply;
 pub use wait::{PATIENCE, eventually, eventually_within, patiently};

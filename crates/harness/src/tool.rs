@@ -67,6 +67,27 @@ impl Tool {
         serde_json::from_str(&self.succeed(&[arguments, &["-w", "json"]].concat()).await).unwrap()
     }
 
+    /// Waits until `doctor` finds that, and returns its words.
+    pub async fn diagnose(&self, check: &str) -> String {
+        eventually(check, async || {
+            let finished = self.run(&["doctor", "-w", "json"]).await;
+            let findings: Vec<Value> = serde_json::from_str(&finished.stdout).unwrap();
+            assert_eq!(finished.status.success(), findings.iter().all(|it| it["severity"] == "advice"));
+            let finding = findings.iter().find(|it| it["check"] == check).ok_or(finished)?;
+            Ok::<_, Finished>(["cause", "remedy"].map(|field| finding[field].as_str().unwrap()).join("; "))
+        })
+        .await
+    }
+
+    /// Returns once `trace -w json` records.
+    pub async fn trace(&self, arguments: &[&str]) -> Trace {
+        let logs = tempfile::tempdir().unwrap();
+        let mut process =
+            self.spawn(&[&["trace", "-w", "json"], arguments].concat(), &logs.path().join("trace"));
+        process.wait_for("tracing").await;
+        Trace { process, _logs: logs }
+    }
+
     /// Returns the first status that `holds`.
     pub async fn status_when(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
         eventually(what, async || {
@@ -91,5 +112,21 @@ impl Tool {
         let has_it =
             |status: &Value| status[duty]["problem"].as_str().is_some_and(|text| text.contains(problem));
         self.status_when(problem, has_it).await;
+    }
+}
+
+pub struct Trace {
+    process: Process,
+    _logs: tempfile::TempDir,
+}
+
+impl Trace {
+    pub fn so_far(&self) -> Vec<Value> {
+        self.process.stdout().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    pub async fn find(&self, method: &str, key: &str) -> Value {
+        let is_it = |request: &Value| request["method"] == method && request["key"] == key;
+        eventually(key, async || self.so_far().into_iter().find(is_it).ok_or(self.process.stdout())).await
     }
 }

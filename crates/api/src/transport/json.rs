@@ -48,8 +48,11 @@ pub(super) async fn respond(api: Arc<Api>, ticket: &Ticket, request: Request) ->
         return websocket::accept(api, ticket.clone(), request);
     }
     let (head, body) = request.into_parts();
-    let body = body.into_data_stream().map_err(|error| Status::new(Code::Canceled, error));
-    respond_to(api, ticket, &head, body.boxed()).await
+    respond_to(api, ticket, &head, text_of(body)).await
+}
+
+pub(super) fn text_of(body: hyper::body::Incoming) -> Requests {
+    body.into_data_stream().map_err(|error| Status::new(Code::Canceled, error)).boxed()
 }
 
 /// `body` is the text of the requests, cut anywhere.
@@ -77,7 +80,16 @@ async fn try_respond(
     if head.method != http::Method::POST {
         return Err(Status::fixed(Code::Unimplemented, "Method Not Allowed"));
     }
-    let metadata = Metadata::read(&head.headers, "grpc-metadata-", None);
+    call(api, ticket, method, Metadata::read(&head.headers, "grpc-metadata-", None), body).await
+}
+
+pub(super) async fn call(
+    api: Arc<Api>,
+    ticket: &Ticket,
+    method: &'static Method,
+    metadata: Metadata,
+    body: Requests,
+) -> Result<Response, Status> {
     // As in etcd, whose gateway is one gRPC client, all JSON calls share one allowance of streams.
     let permit = api.gateway_streams.clone().acquire_owned().await.map_err(|_| Status::STOPPED)?;
     let mut intake = Intake::new(api.clone(), body);

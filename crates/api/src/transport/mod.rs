@@ -10,6 +10,7 @@ mod json;
 mod json_input;
 mod json_output;
 mod socket;
+mod status_page;
 mod websocket;
 
 use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
@@ -209,6 +210,9 @@ impl Caller {
         let api = self.api.clone();
         if let Some(refusal) = (!self.is_tls).then(|| access::check_host(&api.options, &request)).flatten() {
             return refusal;
+        }
+        if status_page::is_its_path(request.uri().path()) {
+            return status_page::respond(api, ticket, request, self.common_name.clone()).await;
         }
         let cors = access::cors_headers(&api.options, &request);
         let mut response = if request.method() == http::Method::OPTIONS {

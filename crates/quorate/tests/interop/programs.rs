@@ -44,6 +44,11 @@ pub fn compose() -> PathBuf {
     peer("compose/bin/docker-compose")
 }
 
+/// Where `scripts/get-peers` has unpacked Debian packages.
+pub fn tree(name: &str) -> PathBuf {
+    peer(name)
+}
+
 pub fn coredns() -> PathBuf {
     peer("coredns/bin/coredns")
 }

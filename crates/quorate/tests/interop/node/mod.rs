@@ -37,7 +37,7 @@ use self::{
     kubelet::{Faults, Kubelet, Running},
 };
 pub use self::{
-    isolation::Isolated,
+    isolation::{Isolated, isolate},
     objects::{list, text},
 };
 use crate::{

@@ -1,0 +1,104 @@
+//! Headless Chromium, through WebDriver.
+
+use std::{env, fs, path::Path, process::Command};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use quorate_harness::{Endpoint, Ports, Process, eventually};
+use serde_json::{Value, json};
+
+use crate::{node::Isolated, programs};
+
+pub struct Browser {
+    driver: Endpoint,
+    session: String,
+    _process: Process,
+    _ports: Ports,
+}
+
+impl Browser {
+    /// Only where it can reach nothing else. It is root there, so it has no sandbox of its own.
+    pub async fn start(_: &Isolated, folder: &Path) -> Self {
+        let (tree, ports, fonts) = (programs::tree("chromium"), Ports::reserve(1), folder.join("fonts.conf"));
+        let config = format!("<fontconfig><dir>{}/usr/share/fonts</dir></fontconfig>", tree.display());
+        fs::write(&fonts, config).unwrap();
+        let libraries = ["libraries", "libraries/pulseaudio", "usr/lib/chromium"].map(|path| tree.join(path));
+        let mut command = Command::new(tree.join("usr/bin/chromedriver"));
+        command.env("LD_LIBRARY_PATH", env::join_paths(libraries).unwrap()).env("FONTCONFIG_FILE", fonts);
+        command.env("HOME", folder).env("TMPDIR", folder).arg(format!("--port={}", ports.get(0)));
+        let (_process, driver) =
+            (Process::spawn(&mut command, &folder.join("chromedriver")), Endpoint::plain(ports.get(0)));
+        eventually("the driver", async || driver.request("GET", "/status", "").await).await;
+        let arguments = [
+            "--headless",
+            "--no-sandbox",
+            "--disable-gpu",
+            "--disable-dev-shm-usage",
+            "--disable-component-update",
+            "--disable-background-networking",
+            "--window-size=1400,1400",
+        ];
+        let options = json!({"binary": tree.join("usr/lib/chromium/chromium"), "args": arguments});
+        let wanted = json!({"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "ALL"}});
+        let reply = driver.post("/session", json!({"capabilities": {"alwaysMatch": wanted}})).await;
+        let session = format!("/session/{}", reply.json()["value"]["sessionId"].as_str().expect(&reply.body));
+        Self { driver, session, _process, _ports: ports }
+    }
+
+    async fn order(&self, command: &str, arguments: Value) -> Value {
+        let reply = self.driver.post(&format!("{}/{command}", self.session), arguments).await;
+        assert_eq!(reply.status, 200, "{command}: {reply:?}");
+        reply.json()["value"].take()
+    }
+
+    pub async fn open(&self, url: &str) {
+        self.order("url", json!({"url": url})).await;
+    }
+
+    pub async fn evaluate(&self, expression: &str) -> Value {
+        self.order("execute/sync", json!({"script": format!("return {expression}"), "args": []})).await
+    }
+
+    /// As it is shown.
+    pub async fn wait_for_text(&self, selector: &str, wanted: &str) {
+        let read = format!(
+            "(it => it.checkVisibility() ? it.textContent : '')(document.querySelector({selector:?}))"
+        );
+        eventually(wanted, async || {
+            let text = self.evaluate(&read).await;
+            text.as_str().unwrap().contains(wanted).then_some(()).ok_or(text)
+        })
+        .await;
+    }
+
+    /// A new line in `text` is the Enter key.
+    pub async fn type_into(&self, selector: &str, text: &str) {
+        let found = self.order("element", json!({"using": "css selector", "value": selector})).await;
+        let element = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
+        self.order(&format!("element/{element}/clear"), json!({})).await;
+        self.order(&format!("element/{element}/value"), json!({"text": text})).await;
+    }
+
+    /// Scripts' errors and breaches of the page's policy. Refused calls are not among them.
+    pub async fn complaints(&self) -> Vec<Value> {
+        let log = self.order("se/log", json!({"type": "browser"})).await;
+        log.as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["source"] != "network" && it["level"] == "SEVERE")
+            .cloned()
+            .collect()
+    }
+
+    pub async fn use_dark_colours(&self) {
+        let features = json!({"features": [{"name": "prefers-color-scheme", "value": "dark"}]});
+        self.order("goog/cdp/execute", json!({"cmd": "Emulation.setEmulatedMedia", "params": features}))
+            .await;
+    }
+
+    /// For a person to look at, in `target/tmp`.
+    pub async fn photograph(&self, name: &str) {
+        let picture = self.driver.get(&format!("{}/screenshot", self.session)).await.json();
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("status-page-{name}.png"));
+        fs::write(path, BASE64_STANDARD.decode(picture["value"].as_str().unwrap()).unwrap()).unwrap();
+    }
+}

@@ -1,0 +1,95 @@
+//! `/ui/` in a real browser.
+
+mod browser;
+
+use std::{process::Command, time::Duration};
+
+use quorate_harness::{Cluster, Process, auth::password_of, eventually};
+use quorate_proto::authpb::permission::Type;
+use tokio::time::sleep;
+
+use self::browser::Browser;
+use crate::{node::isolate, programs, snapshots::plan};
+
+const MARKUP: &str = "<img src=x onerror=alert(1)>";
+
+async fn keep_busy(cluster: &Cluster) {
+    let token = cluster[0].client().token_of("root").await;
+    let clients = Vec::from_iter(cluster.clients().iter().map(|client| client.with_token(&token)));
+    loop {
+        let (folder, bytes) = [("pods", 6000), ("leases", 400), ("secrets", 2500)][fastrand::usize(..3)];
+        let (key, client) = (
+            format!("/registry/{folder}/default/web-{}", fastrand::u8(..40)),
+            &clients[fastrand::usize(..3)],
+        );
+        client.try_call(quorate_harness::request::put(&key, vec![0; bytes])).await.ok();
+        client.try_call(quorate_harness::request::get(&key)).await.ok();
+        sleep(Duration::from_millis(50)).await;
+    }
+}
+
+async fn sign_in(browser: &Browser, user: &str, password: &str) {
+    browser.wait_for_text("#login", "Sign in").await;
+    browser.type_into("[name=name]", user).await;
+    browser.type_into("[name=password]", &format!("{password}\n")).await;
+}
+
+#[tokio::test]
+async fn it_shows_each_user_what_they_may_see_and_shows_it_as_text() {
+    let Some(isolated) = isolate() else { return };
+    Process::output(Command::new("ip").args(["link", "set", "lo", "up"])).await;
+    let mut cluster = plan(programs::quorate(), 3).flag("enable-grpc-gateway", false).start().await;
+    let (root, [leader, _, follower]) = (cluster[0].client().enable_auth().await, cluster.roles().await);
+    root.add_user(MARKUP).await;
+    root.grant_prefix(MARKUP, Type::Readwrite, "/<").await;
+    let (browser, key) = (Browser::start(&isolated, cluster.folder()).await, format!("/{MARKUP}/key"));
+    let (user, url) =
+        (cluster[follower].client().log_in(MARKUP).await, format!("{}/ui", cluster[leader].endpoint.url()));
+    user.put(&key, "x").await;
+
+    let look = async {
+        browser.open(&url).await;
+        sign_in(&browser, MARKUP, "wrong").await;
+        browser.wait_for_text("#login-error", "authentication failed").await;
+        sign_in(&browser, MARKUP, &password_of(MARKUP)).await;
+        browser.wait_for_text("#space", MARKUP).await;
+        user.put(&key, "x").await;
+        browser
+            .wait_for_text(
+                "#requests",
+                &format!("{key}{MARKUP}{} → {}", cluster[follower].name, cluster[leader].name),
+            )
+            .await;
+        browser.type_into("#lookup input", "/registry/secrets/default/web-1\n").await;
+        browser.wait_for_text("#history", "permission denied").await;
+        let page = browser.evaluate("document.querySelector('main').textContent").await.to_string();
+        assert!(!page.contains("secrets") && !page.contains("/registry"), "{page}");
+        assert_eq!(browser.evaluate("document.images.length").await, 0);
+
+        browser.open(&url).await;
+        sign_in(&browser, "root", &password_of("root")).await;
+        browser.wait_for_text("#health", "Healthy, 1 more can fail").await;
+        browser.wait_for_text("#space", "secrets").await;
+        browser.wait_for_text("#flow .leader", &cluster[leader].name).await;
+        browser.wait_for_text("#elections", &cluster[leader].name).await;
+        browser.type_into("#lookup input", &format!("{key}\n")).await;
+        browser
+            .wait_for_text("#history", &format!("{}{}", cluster[follower].name, cluster[leader].name))
+            .await;
+        let is_lively = "document.querySelector('#flow circle.write') && document.querySelector('polyline').points.length > 4";
+        eventually("movement", async || (browser.evaluate(is_lively).await == true).then_some(()).ok_or(()))
+            .await;
+        browser.photograph("healthy").await;
+    };
+    tokio::select! {
+        () = look => {}
+        () = keep_busy(&cluster) => {}
+    }
+    cluster[follower].kill();
+    browser.wait_for_text("#health", "Degraded, no member can fail").await;
+    browser.use_dark_colours().await;
+    browser.photograph("degraded").await;
+    cluster[leader].kill();
+    browser.wait_for_text("#health", "No answer").await;
+    assert_eq!(browser.complaints().await, [(); 0].map(|()| serde_json::Value::Null));
+}
