@@ -15,7 +15,7 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::{
     Authenticator, Claim, Limits,
-    insight::{Clients, Tap},
+    insight::{Clients, Spans, Tap},
     limits::{Budgets, Turns},
     services::{self, Recent},
     status::Status,
@@ -43,6 +43,7 @@ pub struct Options {
     pub authenticator: Authenticator,
     /// To tell when they expire.
     pub certificates: Vec<Tls>,
+    pub spans: Option<Spans>,
 }
 
 impl Options {

@@ -17,6 +17,7 @@ mod v2;
 
 pub use api::{Api, Options, Shared};
 pub use authenticator::Authenticator;
+pub use insight::Spans;
 pub use limits::{Claim, Limits};
 pub use pages::serve_peer_pages;
 pub use transport::{Surface, serve, turn_away};

@@ -1,7 +1,7 @@
 //! The methods that quorate's programs call.
 
 use prost::Message;
-use quorate_proto::{etcdserverpb::*, quoratepb::*};
+use quorate_proto::{etcdserverpb::*, otlp, quoratepb::*};
 
 /// A request, and the method that takes it.
 pub trait Rpc: Message {
@@ -43,6 +43,9 @@ methods! {
         "Status" StatusRequest => StatusResponse,
         "Alarm" AlarmRequest => AlarmResponse,
         "Snapshot" SnapshotRequest => SnapshotResponse,
+    }
+    "opentelemetry.proto.collector.trace.v1.TraceService" {
+        "Export" otlp::ExportRequest => otlp::ExportResponse,
     }
     "quoratepb.Insight" {
         "Overview" OverviewRequest => OverviewResponse,

@@ -14,6 +14,7 @@ use crate::error::Error;
 use crate::logging::{self, LogFormat, LogLevel, LogOutput, LogRotation};
 use crate::settings::{Origin, Settings};
 use crate::standby::Standby;
+use crate::telemetry::Tracing;
 use crate::tls;
 use crate::v2::{self, V2};
 
@@ -71,6 +72,7 @@ pub struct Config {
     pub max_client_connections: usize,
     pub max_client_calls: usize,
     pub max_watchers: usize,
+    pub tracing: Option<Tracing>,
     pub max_buffer_bytes: usize,
     pub client_timeout: Duration,
     /// Zero, here or in the timeout, means that clients are not pinged.
@@ -154,6 +156,7 @@ impl Config {
             grpc_keepalive_interval: settings.interval("grpc-keepalive-interval"),
             grpc_keepalive_timeout: settings.interval("grpc-keepalive-timeout"),
             watch_progress_notify_interval: progress_interval(settings, &mut notices),
+            tracing: Tracing::read(settings)?,
             enable_grpc_gateway: settings.is_on("enable-grpc-gateway"),
             v2: v2::read(settings)?,
             cors: settings.list("cors"),

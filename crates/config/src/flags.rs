@@ -77,7 +77,6 @@ const OWN_LEASES: &str = "it tunes etcd's own bookkeeping of leases";
 const NO_DISCOVERY: &str = "it matters only with v2 discovery, which is not built";
 const OWN_RETRIES: &str = "discovery tries again for as long as it takes";
 const NO_PROXY: &str = "it matters only with the v2 proxy, which is not built";
-const NO_TRACING: &str = "tracing is not built";
 const NO_SLOW_LOG: &str = "warnings about slow requests are not built";
 const OBSOLETE: &str = "etcd ignores it too";
 
@@ -231,11 +230,11 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         ignored("enable-pprof", Switch, "it serves profiles of Go's runtime"),
         ignored("warning-apply-duration experimental-warning-apply-duration", Interval, NO_SLOW_LOG),
         ignored("warning-unary-request-duration experimental-warning-unary-request-duration", Interval, NO_SLOW_LOG),
-        ignored("enable-distributed-tracing experimental-enable-distributed-tracing", Switch, NO_TRACING),
-        ignored("distributed-tracing-address experimental-distributed-tracing-address", Text, NO_TRACING),
-        ignored("distributed-tracing-service-name experimental-distributed-tracing-service-name", Text, NO_TRACING),
-        ignored("distributed-tracing-instance-id experimental-distributed-tracing-instance-id", Text, NO_TRACING),
-        ignored("distributed-tracing-sampling-rate experimental-distributed-tracing-sampling-rate", Integer, NO_TRACING),
+        honoured("enable-distributed-tracing experimental-enable-distributed-tracing", Switch, "false", "Send spans to an OpenTelemetry collector"),
+        honoured("distributed-tracing-address experimental-distributed-tracing-address", Text, "localhost:4317", "The collector's gRPC port; as an https URL, with TLS"),
+        honoured("distributed-tracing-service-name experimental-distributed-tracing-service-name", Text, "etcd", "The service that spans name"),
+        honoured("distributed-tracing-instance-id experimental-distributed-tracing-instance-id", Text, "", "The instance that spans name; if not given, --name"),
+        honoured("distributed-tracing-sampling-rate experimental-distributed-tracing-sampling-rate", Integer, "0", "How many of a million calls to trace, of those whose client has not decided"),
     ]),
     ("Discover members", &[
         honoured("discovery-srv", Text, "", "Domain whose _etcd-server-ssl._tcp and _etcd-server._tcp records list the founders"),
@@ -310,6 +309,7 @@ mod tests {
             Switch => "true",
             Count if flag.name() == "election-timeout" => "700",
             Text if flag.name() == "log-rotation-config-json" => r#"{"maxsize":7}"#,
+            Text if flag.name() == "distributed-tracing-address" => "127.0.0.1:7",
             Text if flag.name() == "auth-token" => "jwt",
             Text if flag.name() == "discover" => "dns:7",
             List if flag.name() == "discovery-endpoints" => "127.0.0.1:7",
@@ -328,6 +328,7 @@ mod tests {
                 "enable-log-rotation" => " --log-outputs=a.log",
                 "log-rotation-config-json" => " --log-outputs=a.log --enable-log-rotation",
                 "join-user" | "join-password-file" => " --join=http://127.0.0.1:1",
+                name if name.starts_with("distributed-") => " --enable-distributed-tracing",
                 "cluster-size" => " --discover=dns:a",
                 "discovery-srv-name" => " --discovery-srv=a",
                 "discovery-srv" => "",

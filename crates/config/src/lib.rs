@@ -21,6 +21,7 @@ mod initial_cluster;
 mod logging;
 mod settings;
 mod standby;
+mod telemetry;
 #[cfg(test)]
 mod testing;
 mod tls;
@@ -38,6 +39,7 @@ pub use help::help;
 pub use initial_cluster::parse_members;
 pub use logging::{LogFormat, LogLevel, LogOutput, LogRotation};
 pub use standby::Standby;
+pub use telemetry::Tracing;
 pub use v2::V2;
 
 use settings::Settings;

@@ -42,6 +42,17 @@ pub mod quoratepb {
     }
 }
 
+/// Spans for OpenTelemetry.
+pub mod otlp {
+    include!(concat!(env!("OUT_DIR"), "/otlp.rs"));
+
+    impl Attribute {
+        pub fn new(key: &str, value: value::Kind) -> Self {
+            Self { key: key.into(), value: Some(Value { kind: Some(value) }) }
+        }
+    }
+}
+
 /// gRPC's standard health service.
 pub mod health {
     include!(concat!(env!("OUT_DIR"), "/grpc.health.v1.rs"));

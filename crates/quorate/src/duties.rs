@@ -1,6 +1,6 @@
 //! From the flags of backup and standby to the threads that do that work while this member leads.
 
-use std::{convert::Infallible, io, path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration};
 
 use quorate_backup::{Backup, Key, Policy, Vault};
 use quorate_client::Access;
@@ -10,7 +10,7 @@ use quorate_net::Dialer;
 use quorate_standby::{Source, Standby};
 use tokio::time::timeout;
 
-use crate::{Failure, auth::login, workers};
+use crate::{Failure, auth::login, workers::start_thread};
 
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
@@ -45,11 +45,6 @@ impl Duties {
             timeout(FLUSH_TIME, backup.flush(node)).await.ok();
         }
     }
-}
-
-fn start_thread(name: &str, work: impl AsyncFnOnce() -> Infallible + Send + 'static) -> io::Result<()> {
-    let runtime = workers::runtime()?;
-    thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(work())).map(drop)
 }
 
 fn backup(flags: &quorate_config::Backup) -> Result<Option<Backup>, Failure> {

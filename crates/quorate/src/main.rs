@@ -7,6 +7,7 @@ mod entry;
 mod logging;
 mod member;
 mod signals;
+mod span_export;
 mod systemd;
 mod workers;
 

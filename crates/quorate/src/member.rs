@@ -3,7 +3,7 @@
 use std::{cell::Cell, time::Duration};
 
 use futures_util::FutureExt;
-use quorate_api::{Authenticator, ETCD_VERSION, Options, QUORATE_VERSION, Shared, Surface};
+use quorate_api::{Authenticator, ETCD_VERSION, Options, QUORATE_VERSION, Shared, Spans, Surface};
 use quorate_archive::find_seed;
 use quorate_cluster::{AutoCompaction, InitialCluster, Node, Restoration, Settings};
 use quorate_config::{Config, V2};
@@ -18,7 +18,7 @@ use crate::{
     Failure, auth,
     duties::Duties,
     entry::{self, Forwarder, TunnelExit},
-    logging, signals, systemd,
+    logging, signals, span_export, systemd,
     workers::Workers,
 };
 
@@ -96,7 +96,8 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
         )
         .into());
     }
-    let shared = Shared::new(node.clone(), api_options(&config, authenticator, loaded));
+    let spans = config.tracing.clone().map(|flags| span_export::start(flags, &config.name)).transpose()?;
+    let shared = Shared::new(node.clone(), api_options(&config, authenticator, loaded, spans));
     let visited = node.clone();
     node.receive_visitors(move |visitor| match tunnel_exit.clone().filter(|exit| exit.is_for(&visitor)) {
         Some(exit) => exit.receive(visitor).left_future(),
@@ -188,7 +189,12 @@ fn cluster_settings(config: &Config, data_dir: Dir, wal_dir: Dir, dialer: Dialer
     }
 }
 
-fn api_options(config: &Config, authenticator: Authenticator, certificates: Vec<Tls>) -> Options {
+fn api_options(
+    config: &Config,
+    authenticator: Authenticator,
+    certificates: Vec<Tls>,
+    spans: Option<Spans>,
+) -> Options {
     let keepalive = (config.grpc_keepalive_interval, config.grpc_keepalive_timeout);
     Options {
         max_request_bytes: config.max_request_bytes,
@@ -212,5 +218,6 @@ fn api_options(config: &Config, authenticator: Authenticator, certificates: Vec<
         allowed_hosts: config.host_whitelist.clone(),
         authenticator,
         certificates,
+        spans,
     }
 }

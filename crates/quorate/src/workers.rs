@@ -23,6 +23,11 @@ const MOST_WORKERS: usize = 16;
 /// For each worker's long scans and large reads.
 const SCAN_THREADS: usize = 4;
 
+pub fn start_thread<T>(name: &str, work: impl AsyncFnOnce() -> T + Send + 'static) -> io::Result<()> {
+    let runtime = runtime()?;
+    thread::Builder::new().name(name.into()).spawn(move || drop(runtime.block_on(work()))).map(drop)
+}
+
 pub fn runtime() -> io::Result<Runtime> {
     Builder::new_current_thread().enable_all().max_blocking_threads(SCAN_THREADS).build()
 }

@@ -128,6 +128,7 @@ fn api_options() -> Options {
     const CHEAPEST_BCRYPT: u32 = 4;
     Options {
         certificates: Vec::new(),
+        spans: None,
         max_request_bytes: 1536 << 10,
         max_txn_ops: 128,
         quota_bytes: None,

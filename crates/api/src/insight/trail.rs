@@ -1,4 +1,4 @@
-//! Following one call while the tap is on.
+//! Following one call while the tap is on, or for a trace that is kept.
 
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use quorate_runtime::unix_time;
 use quorate_store::Revision;
 use tokio::time::Instant;
 
+use super::spans::Sampled;
 use crate::limits::Ticket;
 
 const MOST_KEYS: usize = 8;
@@ -21,6 +22,8 @@ const LONGEST_KEY_BYTES: usize = 512;
 /// It is recorded once the call has let go of it, so one that its client gives up is too.
 pub(crate) struct Trail {
     ticket: Ticket,
+    service: &'static str,
+    sampled: Option<Sampled>,
     began: Instant,
     notes: Mutex<Notes>,
 }
@@ -30,15 +33,22 @@ struct Notes {
     request: TracedRequest,
     user: String,
     waits_since: Option<Instant>,
+    first_waited_us: u64,
 }
 
 impl Trail {
-    pub(crate) fn begin(ticket: &Ticket, method: &str) -> Option<Arc<Self>> {
-        ticket.api().tap.is_on().then(|| {
+    pub(crate) fn begin(
+        ticket: &Ticket,
+        service: &'static str,
+        method: &str,
+        traceparent: Option<&[u8]>,
+    ) -> Option<Arc<Self>> {
+        let sampled = ticket.api().options.spans.as_ref().and_then(|spans| spans.sample(traceparent));
+        (sampled.is_some() || ticket.api().tap.is_on()).then(|| {
             let (unix_us, error) = (unix_time().as_micros() as u64, "the client has given up".into());
             let request = TracedRequest { unix_us, method: method.into(), error, ..TracedRequest::default() };
             let notes = Mutex::new(Notes { request, ..Notes::default() });
-            Arc::new(Self { ticket: ticket.clone(), began: Instant::now(), notes })
+            Arc::new(Self { ticket: ticket.clone(), service, sampled, began: Instant::now(), notes })
         })
     }
 
@@ -87,6 +97,9 @@ impl Trail {
         let mut notes = self.notes.lock();
         notes.request.is_write |= is_write;
         notes.waits_since = Some(Instant::now());
+        if notes.request.quorum_us == 0 {
+            notes.first_waited_us = micros(self.began);
+        }
     }
 
     /// The leader is the one of this instant, which just after an election may have only committed the write.
@@ -111,10 +124,14 @@ impl Trail {
 
 impl Drop for Trail {
     fn drop(&mut self) {
-        let Notes { mut request, user, waits_since } = std::mem::take(self.notes.get_mut());
+        let Notes { mut request, user, waits_since, first_waited_us } = std::mem::take(self.notes.get_mut());
         request.quorum_us += waits_since.map_or(0, micros);
         request.client = Some(self.ticket.account().visit.requester(&user));
-        self.ticket.api().tap.record(request);
+        let api = self.ticket.api();
+        if let Some((spans, sampled)) = api.options.spans.as_ref().zip(self.sampled) {
+            spans.export(sampled, self.service, &request, first_waited_us);
+        }
+        api.tap.record(request);
     }
 }
 

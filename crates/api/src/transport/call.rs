@@ -3,7 +3,7 @@
 use std::{sync::Arc, task::Poll};
 
 use futures_util::{FutureExt, StreamExt, stream};
-use http::{HeaderMap, header};
+use http::{HeaderMap, HeaderValue, header};
 use quorate_machine::{Refusal, Role};
 
 use crate::{
@@ -29,6 +29,7 @@ pub(super) struct Metadata {
     requires_leader: bool,
     credentials: Credentials,
     client_version: ClientVersion,
+    traceparent: Option<HeaderValue>,
 }
 
 impl Metadata {
@@ -47,6 +48,7 @@ impl Metadata {
         };
         Self {
             credentials,
+            traceparent: headers.get("traceparent").cloned(),
             requires_leader: get("hasleader").is_some_and(|value| value == "true"),
             client_version: ClientVersion::new(get("client-api-version").map(|value| value.as_bytes())),
         }
@@ -63,7 +65,9 @@ pub(super) async fn invoke(
     let (meter, requires_leader) = (Meter::start(method, metadata.client_version), metadata.requires_leader);
     let is_old_client = metadata.client_version.is_before_3_6();
     ticket.account().visit.count_call();
-    let trail = method.is_traced().then(|| Trail::begin(ticket, method.name)).flatten();
+    let traceparent = metadata.traceparent.as_ref().map(HeaderValue::as_bytes);
+    let trail =
+        method.is_traced().then(|| Trail::begin(ticket, method.service, method.name, traceparent)).flatten();
     let call = Call {
         api: api.clone(),
         credentials: metadata.credentials,

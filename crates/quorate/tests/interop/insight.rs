@@ -3,11 +3,16 @@
 use std::process::Command;
 
 use futures_util::future::join_all;
-use quorate_harness::{ApiServer, Authority, Process};
+use quorate_harness::{ApiServer, Authority, Process, eventually};
 use quorate_proto::etcdserverpb::MoveLeaderRequest;
 use serde_json::json;
 
-use crate::{kubernetes::kubeconfig, programs, snapshots::plan};
+use crate::{
+    collector::{Collector, has},
+    kubernetes::kubeconfig,
+    programs,
+    snapshots::plan,
+};
 
 #[tokio::test]
 async fn history_and_trace_name_the_member_and_the_leader_of_each_kubectl_command() {
@@ -16,9 +21,18 @@ async fn history_and_trace_name_the_member_and_the_leader_of_each_kubectl_comman
     let mut cluster =
         plan(programs::quorate(), 3).flag("election-timeout", 3000).https(&authority.issue("test")).lay_out();
     cluster.members.iter_mut().for_each(|member| member.set_credentials(&authority.issue(&member.name)));
+    let (collector, tracing) = (Collector::start().await, cluster.folder().join("tracing.json"));
+    let config = json!({
+        "apiVersion": "apiserver.config.k8s.io/v1", "kind": "TracingConfiguration",
+        "endpoint": collector.address, "samplingRatePerMillion": 1_000_000,
+    });
+    std::fs::write(&tracing, config.to_string()).unwrap();
+    cluster[0].set_flag("enable-distributed-tracing", true);
+    cluster[0].set_flag("distributed-tracing-address", &collector.address);
     cluster.start_all().await;
     let start = async |at: usize| {
         let (name, mut command) = (format!("api-{at}"), Command::new(programs::kubernetes("kube-apiserver")));
+        command.args((at == 0).then(|| format!("--tracing-config-file={}", tracing.display())));
         let logs = cluster.folder().join(&name);
         ApiServer::start(&mut command, &logs, &[cluster[at].endpoint.url()], &authority.issue(&name)).await
     };
@@ -52,6 +66,29 @@ async fn history_and_trace_name_the_member_and_the_leader_of_each_kubectl_comman
         let target_id = cluster[(leader + 1) % 3].status().await.header.unwrap().member_id;
         cluster[leader].client().call(MoveLeaderRequest { target_id }).await;
     }
+    let key = "/registry/configmaps/kube-system/made-1-0";
+    let ours =
+        eventually("a span", async || collector.find(|span| has(span, "quorate.key", key)).ok_or(())).await;
+    assert!(
+        ours.name == "etcdserverpb.KV/Txn" && has(&ours, "service.instance.id", &cluster[0].name),
+        "{ours:?}"
+    );
+    let theirs = eventually("its parent", async || {
+        collector.find(|span| span.span_id == ours.parent_span_id).ok_or(())
+    })
+    .await;
+    assert!(has(&theirs, "service.name", "apiserver") && theirs.trace_id == ours.trace_id, "{theirs:?}");
+    assert!((theirs.start_unix_ns..theirs.end_unix_ns).contains(&ours.start_unix_ns));
+    let wait = eventually("its child", async || {
+        collector.find(|span| span.parent_span_id == ours.span_id).ok_or(())
+    })
+    .await;
+    assert!(
+        wait.name == "quorum"
+            && ours.start_unix_ns <= wait.start_unix_ns
+            && wait.start_unix_ns < wait.end_unix_ns
+    );
+
     let (status, top) = (tool.json(&["status"]).await, tool.json(&["top", "--seconds=1"]).await);
     let servers = status["clients"].as_array().unwrap().iter().filter_map(|it| {
         Some((it["certificate"].as_str()?.strip_prefix("api-")?.parse::<usize>().ok()?, &it["member"]))

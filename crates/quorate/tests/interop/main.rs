@@ -2,6 +2,7 @@
 
 mod auth;
 mod bridge;
+mod collector;
 mod deploying;
 mod differential;
 mod doctor;

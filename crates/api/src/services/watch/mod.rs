@@ -124,7 +124,10 @@ impl WatchStream {
     async fn obey(&mut self, request: WatchRequest) -> Result<(), Status> {
         match request.request_union {
             Some(RequestUnion::CreateRequest(create)) => {
-                let call = Call { trail: Trail::begin(&self.call.ticket, "Watch"), ..self.call.clone() };
+                let call = Call {
+                    trail: Trail::begin(&self.call.ticket, "etcdserverpb.Watch", "Watch", None),
+                    ..self.call.clone()
+                };
                 call.note(|trail| trail.touches(&create.key, &create.range_end));
                 let created = permission::check(&call, &create).await?.and_then(|()| self.create(create));
                 call.note(|trail| trail.ends(created.as_ref().map(|()| 0).map_err(String::as_str)));
