@@ -66,6 +66,6 @@ fn peer(path: &str) -> PathBuf {
     let folder =
         env::var_os("QUORATE_TEST_PEERS").expect("QUORATE_TEST_PEERS is not set: run scripts/interop");
     let program = PathBuf::from(folder).join(path);
-    assert!(program.is_file(), "{} is missing: run scripts/get-peers", program.display());
+    assert!(program.exists(), "{} is missing: run scripts/get-peers", program.display());
     program
 }

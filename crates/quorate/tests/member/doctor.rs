@@ -37,7 +37,7 @@ async fn a_cluster_that_will_not_form_is_examined_by_the_flags_of_the_member_tha
     assert_says(&flags, &[&cluster[2].name, "--initial-cluster-token"]);
     assert_says(&port, &[&cluster[3].name, &cluster[3].peer_url, "--listen-peer-urls"]);
 
-    cluster.kill_all();
+    cluster.kill(0..3);
     doctor.fail(&["doctor"], "with a member's flags after --").await;
     let flags = Vec::from_iter(cluster[0].flags.iter().map(|(name, value)| format!("--{name}={value}")));
     doctor.fail(&[&["doctor".into(), "--".into()], &flags[..]].concat(), &cluster[1].peer_url).await;

@@ -19,6 +19,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Options {
     /// As the store has it, such as /registry/pods/default/web
+    #[arg(id = "KEY")]
     key: OsString,
     #[command(flatten)]
     common: Common,

@@ -38,8 +38,12 @@ async fn sign_in(browser: &Browser, user: &str, password: &str) {
 async fn it_shows_each_user_what_they_may_see_and_shows_it_as_text() {
     let Some(isolated) = isolate() else { return };
     Process::output(Command::new("ip").args(["link", "set", "lo", "up"])).await;
-    let mut cluster = plan(programs::quorate(), 3).flag("enable-grpc-gateway", false).start().await;
-    let (root, [leader, _, follower]) = (cluster[0].client().enable_auth().await, cluster.roles().await);
+    let mut cluster = plan(programs::quorate(), 3)
+        .flag("enable-grpc-gateway", false)
+        .flag("election-timeout", 3000)
+        .start()
+        .await;
+    let ([leader, _, follower], root) = (cluster.roles().await, cluster[0].client().enable_auth().await);
     root.add_user(MARKUP).await;
     root.grant_prefix(MARKUP, Type::Readwrite, "/<").await;
     let (browser, key) = (Browser::start(&isolated, cluster.folder()).await, format!("/{MARKUP}/key"));
