@@ -6,7 +6,7 @@ import { roleOf } from "./members.js";
 const [WIDTH, BOX_WIDTH, BOX_HEIGHT, ROW] = [860, 220, 46, 62];
 const MOST_CLIENTS = 7;
 const MOST_DOTS = 40;
-const LONGEST_LABEL = 27;
+const LONGEST_LABEL = 23;
 const REMEMBERED_MS = 30000;
 const HOP_MS = 550;
 

@@ -16,7 +16,7 @@ let [cursors, usageDue] = [[], 0];
 
 async function refresh() {
   const [overview, trace] = await Promise.all([call("Overview"), call("Trace", { cursors })]);
-  const members = (overview.members ?? []).sort((one, other) => one.name.localeCompare(other.name));
+  const members = overview.members ?? [];
   cursors = trace.cursors ?? [];
   main.hidden = false;
   showHeader(overview);

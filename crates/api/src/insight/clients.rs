@@ -23,10 +23,12 @@ const LONGEST_NAME_CHARS: usize = 64;
 /// Rates are over so many whole seconds.
 const WINDOW: u64 = 5;
 
-/// By host and certificate.
+/// A host and the name in a certificate.
+type Identity = (Option<IpAddr>, String);
+
 pub(crate) struct Clients {
     started: Instant,
-    all: Mutex<BTreeMap<(Option<IpAddr>, String), Arc<Activity>>>,
+    all: Mutex<BTreeMap<Identity, Arc<Activity>>>,
 }
 
 /// The list has one reference, and each connection another.
@@ -66,7 +68,7 @@ impl Clients {
     /// Those that are connected or have just called, the busiest first.
     pub(crate) fn list(&self) -> Vec<ClientActivity> {
         let now = self.started.elapsed().as_secs();
-        let describe = |((host, certificate), activity): (&(Option<IpAddr>, String), &Arc<Activity>)| {
+        let describe = |((host, certificate), activity): (&Identity, &Arc<Activity>)| {
             let slots = activity.calls.iter().map(|slot| slot.load(Relaxed));
             let calls = slots.filter(|slot| (now.saturating_sub(WINDOW)..now).contains(&(slot >> 32)));
             ClientActivity {

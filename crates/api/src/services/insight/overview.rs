@@ -25,6 +25,7 @@ pub(in crate::services) async fn overview(call: &Call, _: OverviewRequest) -> Re
     let (node, state) = (&call.api.node, call.api.node.state());
     let members = join_all(state.members.list.iter().map(|member| look_at(call, member)));
     let (report, mut members) = tokio::join!(succession::gather_report(&call.api), members);
+    members.sort_by(|one, other| one.name.cmp(&other.name));
     // Again, now that this member knows why the silent ones have not answered.
     if let Some(own) = members.iter_mut().find(|member| member.id == node.member_id().0) {
         own.vitals = Some(own_vitals(&call.api));
