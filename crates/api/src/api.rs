@@ -22,6 +22,8 @@ use crate::{
     v2,
 };
 
+const INQUIRIES_AT_ONCE: usize = 8;
+
 pub struct Options {
     pub max_request_bytes: usize,
     pub max_txn_ops: usize,
@@ -62,6 +64,8 @@ pub struct Shared {
     pub(crate) v2: v2::Local,
     pub(crate) clients: Clients,
     pub(crate) tap: Tap,
+    /// For calls that ask all members, whose answers share connections with Raft.
+    pub(crate) inquiries: Semaphore,
     stopping: watch::Sender<bool>,
 }
 
@@ -77,6 +81,7 @@ impl Shared {
             v2: v2::Local::new(),
             clients: Clients::new(),
             tap: Tap::default(),
+            inquiries: Semaphore::new(INQUIRIES_AT_ONCE),
             stopping: watch::Sender::new(false),
         });
         let weak = Arc::downgrade(&shared);

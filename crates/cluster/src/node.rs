@@ -105,7 +105,7 @@ pub(crate) struct Core {
     pub(crate) receive_visitor: OnceLock<Box<Reception>>,
     pub(crate) duties: parking_lot::Mutex<Duties>,
     pub(crate) elections: Elections,
-    pub(crate) respondent: OnceLock<Box<Respondent>>,
+    pub(crate) respondent: OnceLock<Arc<Respondent>>,
 }
 
 impl Deref for Core {

@@ -1,11 +1,11 @@
 //! How a member is, for people to see, and asking the others how they are.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use quorate_machine::MemberId;
-use quorate_proto::quoratepb::{Answer, Election, Question, Vitals};
-use quorate_runtime::unix_time;
+use quorate_proto::quoratepb::{Answer, Election, PeerTime, Question, Vitals};
+use quorate_runtime::{blocking, unix_time};
 use tokio::time::timeout;
 
 use crate::{Node, node::Core, peer::wire::Body};
@@ -46,8 +46,10 @@ impl Core {
         }
     }
 
-    pub(crate) fn answer(&self, question: Question) -> Option<Answer> {
-        self.respondent.get()?(question)
+    /// Off this thread, since it reads files and may walk all watches.
+    pub(crate) async fn answer(&self, question: Question) -> Option<Answer> {
+        let respondent = self.respondent.get()?.clone();
+        blocking(move || respondent(question)).await
     }
 }
 
@@ -68,22 +70,26 @@ impl Node {
             in_use_bytes: keys.size().in_use_bytes(),
             median_sync_us: micros(syncs.get(syncs.len() / 2)),
             longest_sync_us: micros(syncs.last()),
-            peers: core.links.peer_times(),
+            peers: self.peer_times(),
             compacts_by_itself: core.settings.auto_compaction.is_some(),
             elections: core.elections.to_vec(),
             ..Vitals::default()
         }
     }
 
-    /// Sets, once, who answers [`Node::ask`]. It runs on Raft's thread, and must be quick.
+    pub fn peer_times(&self) -> Vec<PeerTime> {
+        self.core.links.peer_times()
+    }
+
+    /// Sets, once, who answers [`Node::ask`].
     pub fn answer_with(&self, respondent: impl Fn(Question) -> Option<Answer> + Send + Sync + 'static) {
-        self.core.respondent.get_or_init(|| Box::new(respondent));
+        self.core.respondent.get_or_init(|| Arc::new(respondent));
     }
 
     /// `None` where the member, which may be this one, does not answer.
     pub async fn ask(&self, member: MemberId, question: Question) -> Option<Answer> {
         if member == self.member_id() {
-            return self.core.answer(question);
+            return self.core.answer(question).await;
         }
         let answer = self.core.links.to(member).call(Body::Question(question.into()));
         match timeout(self.election_timeout(), answer).await.ok()?? {

@@ -122,7 +122,7 @@ impl Effects {
     ) -> Result<Option<Self>, Fault> {
         let (mut effects, mut total) = (Self::default(), 0);
         keys.changes(&KeyRange::all(), after.next(), usize::MAX, |change| {
-            total += change.key_value.len() + size_of::<CopiedChange>();
+            total += change.key_value.len() + change.note.len() + size_of::<CopiedChange>();
             if total <= most_bytes {
                 let key_value = KeyValue::decode(change.key_value).map_err(|_| Fault::Unknown("a record"))?;
                 let origin = Origin::decode(change.note).ok().filter(|_| !change.note.is_empty());

@@ -8,4 +8,4 @@ mod trail;
 pub(crate) use clients::{Clients, Visit};
 pub use spans::Spans;
 pub(crate) use tap::Tap;
-pub(crate) use trail::Trail;
+pub(crate) use trail::{MOST_KEYS, Trail};

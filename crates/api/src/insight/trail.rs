@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use super::spans::Sampled;
 use crate::limits::Ticket;
 
-const MOST_KEYS: usize = 8;
+pub(crate) const MOST_KEYS: usize = 8;
 const LONGEST_KEY_BYTES: usize = 512;
 
 /// It is recorded once the call has let go of it, so one that its client gives up is too.
@@ -34,6 +34,12 @@ struct Notes {
     user: String,
     waits_since: Option<Instant>,
     first_waited_us: u64,
+}
+
+impl Notes {
+    fn stop_waiting(&mut self) {
+        self.request.quorum_us += self.waits_since.take().map_or(0, micros);
+    }
 }
 
 impl Trail {
@@ -100,22 +106,30 @@ impl Trail {
         if notes.request.quorum_us == 0 {
             notes.first_waited_us = micros(self.began);
         }
+        self.note_leader(&mut notes.request);
     }
 
     /// The leader is the one of this instant, which just after an election may have only committed the write.
     pub(crate) fn has_quorum(&self, revision: Option<Revision>) {
-        let (node, mut notes) = (&self.ticket.api().node, self.notes.lock());
-        notes.request.quorum_us += notes.waits_since.take().map_or(0, micros);
+        let mut notes = self.notes.lock();
+        notes.stop_waiting();
         notes.request.revision = revision.map_or(notes.request.revision, |revision| revision.0);
+        self.note_leader(&mut notes.request);
+    }
+
+    fn note_leader(&self, request: &mut TracedRequest) {
+        let node = &self.ticket.api().node;
         let leader = node.leadership().borrow().leader;
         if let Some(leader) = leader {
-            notes.request.leader = node.state().members.name_of(leader);
-            notes.request.is_forwarded = leader != node.member_id();
+            request.leader = node.state().members.name_of(leader);
+            request.is_forwarded = leader != node.member_id();
         }
     }
 
     pub(crate) fn ends(&self, response_bytes: Result<usize, &str>) {
-        let (request, total_us) = (&mut self.notes.lock().request, micros(self.began));
+        let mut notes = self.notes.lock();
+        notes.stop_waiting();
+        let (request, total_us) = (&mut notes.request, micros(self.began));
         request.local_us = total_us.saturating_sub(request.receive_us + request.quorum_us);
         request.response_bytes = response_bytes.unwrap_or(0) as u64;
         request.error = response_bytes.err().map(|it| it.chars().take(200).collect()).unwrap_or_default();
@@ -124,8 +138,8 @@ impl Trail {
 
 impl Drop for Trail {
     fn drop(&mut self) {
-        let Notes { mut request, user, waits_since, first_waited_us } = std::mem::take(self.notes.get_mut());
-        request.quorum_us += waits_since.map_or(0, micros);
+        self.notes.get_mut().stop_waiting();
+        let Notes { mut request, user, first_waited_us, .. } = std::mem::take(self.notes.get_mut());
         request.client = Some(self.ticket.account().visit.requester(&user));
         let api = self.ticket.api();
         if let Some((spans, sampled)) = api.options.spans.as_ref().zip(self.sampled) {

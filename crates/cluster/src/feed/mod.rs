@@ -172,9 +172,9 @@ impl Subscription {
         if watchers.is_empty() {
             shared.groups.remove(&keys);
         }
-        if let Some(mailbox) = shared.mailboxes.get_mut(&self.id)
-            && named_in == Some(mailbox.collection)
-        {
+        let Some(mailbox) = shared.mailboxes.get_mut(&self.id) else { return };
+        mailbox.latest_keys = self.watches.values().next_back().cloned();
+        if named_in == Some(mailbox.collection) {
             mailbox.unread_from.retain(|(named, _)| *named != watch);
         }
     }

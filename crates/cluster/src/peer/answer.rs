@@ -70,7 +70,7 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
         Body::Recovering(_) => {
             Some(Body::Recovering(!core.recoverer.defer_to(caller, core.identity.member())))
         }
-        Body::Question(question) => core.answer(*question).map(|answer| Body::Answer(answer.into())),
+        Body::Question(question) => core.answer(*question).await.map(|answer| Body::Answer(answer.into())),
         Body::Ping(()) => Some(Body::Done(())),
         _ => None,
     }

@@ -1,6 +1,6 @@
 //! etcdctl's connection flags and variables.
 
-use std::{path::PathBuf, time::Duration};
+use std::{net::UdpSocket, path::PathBuf, time::Duration};
 
 use futures_util::{Stream, StreamExt, stream::FuturesUnordered};
 use quorate_client::{Access, Error, Login, Member, Rpc};
@@ -46,8 +46,10 @@ impl Connection {
         self.endpoints.iter().map(|text| parse_url("--endpoints", scheme, text)).collect()
     }
 
-    pub fn ports(&self) -> Result<Vec<u16>, Failure> {
-        Ok(self.urls()?.iter().filter_map(Endpoint::port).collect())
+    /// Of the endpoints that are on this machine, which is where their address can be bound.
+    pub fn local_ports(&self) -> Result<Vec<u16>, Failure> {
+        let is_local = |url: &&Endpoint| UdpSocket::bind((url.host(), 0)).is_ok();
+        Ok(self.urls()?.iter().filter(is_local).filter_map(Endpoint::port).collect())
     }
 
     pub fn prepare(self) -> Result<Cluster, Failure> {

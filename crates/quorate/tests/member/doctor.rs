@@ -57,6 +57,13 @@ async fn a_running_cluster_tells_of_its_size_its_certificates_and_why_a_member_i
         &[&cluster[1].name, "--cert-file", "in 3 days"],
     );
 
+    // Its mistake is its own, whatever the member's flags say.
+    let without_certificate = doctor_of(&cluster).run(&["doctor", "-w", "json"]).await.stdout;
+    assert!(
+        without_certificate.contains("--cacert") && without_certificate.matches("check").count() == 1,
+        "{without_certificate}"
+    );
+
     cluster[3].kill();
     assert_says(&doctor.diagnose("unreachable-port").await, &[&cluster[3].name, &cluster[3].peer_url]);
     cluster[3].set_credentials(&authority.issue_for("misnamed", "tests", &["elsewhere.test".into()]));

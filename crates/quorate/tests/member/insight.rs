@@ -114,6 +114,14 @@ async fn history_and_trace_name_the_member_and_the_leader_of_each_request() {
         history[0]["client"].as_str().unwrap().starts_with("127.0.0.1:") && history[3]["client"].is_null()
     );
     assert!(history[0]["time"].as_str() < history[3]["time"].as_str());
+
+    cluster[follower].kill();
+    let (began, refusal) =
+        (std::time::Instant::now(), cluster[other].client().try_call(put("/a/late", "x")).await.unwrap_err());
+    let (took_ms, late) = (began.elapsed().as_secs_f64() * 1e3, trace.find("Put", "/a/late").await);
+    let spent_ms: f64 =
+        ["receive_ms", "quorum_ms", "local_ms"].iter().map(|part| late[part].as_f64().unwrap()).sum();
+    assert!(late["error"] == refusal.message() && spent_ms <= took_ms, "{late}");
 }
 
 #[tokio::test]
@@ -174,7 +182,7 @@ async fn a_user_sees_nothing_of_a_key_that_they_may_not_read() {
     );
 
     traces[0].find("Txn", "/registry/secrets/a/small").await;
-    traces[1].find("Txn", "/open/key").await;
+    assert_eq!(traces[1].find("Txn", "/open/key").await["response_bytes"], 0);
     assert_eq!(traces[1].find("Put", "/open/hers").await["user"], "alice");
     assert_eq!(as_alice.json(&["history", "/open/hers"]).await[0]["user"], "alice");
     assert_eq!(as_root.json(&["status"]).await["clients"][0]["users"], json!(["alice", "root"]));

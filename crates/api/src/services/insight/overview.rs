@@ -22,14 +22,14 @@ use crate::{
 const MOST_CLIENTS: usize = 64;
 
 pub(in crate::services) async fn overview(call: &Call, _: OverviewRequest) -> Result<Message, Status> {
+    let _turn = call.api.inquiries.acquire().await;
     let (node, state) = (&call.api.node, call.api.node.state());
     let members = join_all(state.members.list.iter().map(|member| look_at(call, member)));
     let (report, mut members) = tokio::join!(succession::gather_report(&call.api), members);
     members.sort_by(|one, other| one.name.cmp(&other.name));
     // Again, now that this member knows why the silent ones have not answered.
-    if let Some(own) = members.iter_mut().find(|member| member.id == node.member_id().0) {
-        own.vitals = Some(own_vitals(&call.api));
-    }
+    let own = members.iter_mut().filter(|member| member.id == node.member_id().0);
+    own.flat_map(|member| &mut member.vitals).for_each(|vitals| vitals.peers = node.peer_times());
     if !Viewer::of(call)?.is_root() {
         members.iter_mut().flat_map(|member| &mut member.vitals).for_each(|vitals| vitals.clients.clear());
     }

@@ -8,6 +8,7 @@ use quorate_store::KeyRange;
 use super::{Viewer, ask_all, groups};
 use crate::{
     Shared,
+    insight::MOST_KEYS,
     message::Message,
     services::Call,
     status::{Code, Status},
@@ -23,6 +24,7 @@ pub(in crate::services) async fn trace(call: &Call, mut request: TraceRequest) -
             format!("quorate: a prefix may have {LONGEST_PREFIX_BYTES} bytes"),
         ));
     }
+    let _turn = call.api.inquiries.acquire().await;
     let (state, mut all) = (call.api.node.state(), TraceResponse::default());
     let cursor_of = |id| request.cursors.iter().find(|cursor| cursor.member == id).copied();
     request.cursors = state.members.list.iter().filter_map(|member| cursor_of(member.id)).collect();
@@ -59,7 +61,12 @@ pub(super) fn own_requests(
 /// Only root sees requests without keys, or with keys too long to be checked.
 fn censor(mut request: TracedRequest, viewer: &Viewer, prefix: &[u8]) -> Option<TracedRequest> {
     if !viewer.is_root() {
+        let count = request.keys.len();
         request.keys.retain(|span| !request.keys_are_cut && viewer.may_see(span));
+        // The size would tell of the other keys' values.
+        if request.keys.len() < count || count == MOST_KEYS {
+            request.response_bytes = 0;
+        }
         request.keys.iter().find(|span| meets(span, prefix))?;
     }
     request.keys.sort_by_key(|span| !meets(span, prefix));

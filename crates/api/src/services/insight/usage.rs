@@ -19,6 +19,7 @@ const MOST_WATCHERS: usize = 20;
 const LONGEST_KEY_BYTES: usize = 4 << 10;
 
 pub(in crate::services) async fn usage(call: &Call, request: UsageRequest) -> Result<Message, Status> {
+    let _turn = call.api.inquiries.acquire().await;
     let (state, mut watchers) = (call.api.node.state(), Vec::new());
     for (member, answer) in ask_all(call, &state, Subject::Watchers(request)).await {
         watchers.extend(

@@ -4,6 +4,7 @@ mod founding;
 mod local_member;
 mod running;
 
+use quorate_config::Config;
 use quorate_proto::quoratepb::OverviewRequest;
 use quorate_runtime::unix_time;
 use serde_json::{Value, json};
@@ -55,21 +56,12 @@ impl Finding {
 }
 
 pub async fn run(Options { common, flags }: Options) -> Result<(), Failure> {
-    let (ports, given) = (common.connection.ports()?, local_member::from_flags(&flags)?);
+    let (ports, given) = (common.connection.local_ports()?, local_member::from_flags(&flags)?);
     let overview = async { Informant::find(common.connection).await?.ask(OverviewRequest {}).await };
-    let mut findings = match (overview.await, given.or_else(|| local_member::running(&ports))) {
-        (Ok(overview), _) => running::examine(&overview, unix_time()),
-        (Err(failure), Some(config)) => {
-            let findings = founding::examine(&config).await;
-            let remedy =
-                "its peers answer as they should, so check this command's flags, and read the member's log";
-            let unexplained =
-                findings.is_empty().then(|| Finding::problem("no-answer", failure.to_string(), remedy));
-            findings.into_iter().chain(unexplained).collect()
-        }
-        (Err(failure), None) => {
-            let remedy = "correct this command's flags; or run it on a member's machine, or with a member's flags after --";
-            vec![Finding::problem("no-answer", failure.to_string(), remedy)]
+    let mut findings = match overview.await {
+        Ok(overview) => running::examine(&overview, unix_time()),
+        Err(failure) => {
+            examine_silence(failure.to_string(), || given.or_else(|| local_member::running(&ports))).await
         }
     };
     findings.sort_by_key(|finding| finding.severity);
@@ -88,6 +80,24 @@ pub async fn run(Options { common, flags }: Options) -> Result<(), Failure> {
         1 => Err("found a problem".into()),
         count => Err(format!("found {count} problems").into()),
     }
+}
+
+async fn examine_silence(failure: String, member: impl FnOnce() -> Option<Config>) -> Vec<Finding> {
+    // A member that turns this command away has formed its cluster, and its founding flags may be long outdated.
+    let is_silent =
+        ["Connection refused", "no answer", "timed out"].iter().any(|phrase| failure.contains(phrase));
+    let (remedy, findings) = match is_silent.then(member) {
+        None => ("correct this command's --endpoints, --cacert, --cert, --key or --user", Vec::new()),
+        Some(None) => (
+            "check --endpoints; or run this on a member's machine, or with a member's flags after --",
+            Vec::new(),
+        ),
+        Some(Some(config)) => (
+            "a member answers once its cluster has formed; its log says what it waits for",
+            founding::examine(&config).await,
+        ),
+    };
+    [Finding::problem("no-answer", failure, remedy)].into_iter().chain(findings).collect()
 }
 
 /// From the text of a failure to greet a peer, since members report theirs as text.

@@ -115,11 +115,9 @@ impl Status {
             0 => "no member can fail".into(),
             count => format!("{count} more can fail"),
         };
-        let mut text = format!(
-            "cluster  {id:x}: {role}, epoch {epoch}, revision {}, {} keys\n",
-            self.report.revision, overview.keys
-        );
-        text += &format!("leader   {}; {margin}\n", printable(self.leader().unwrap_or("none")));
+        let mut text = format!("cluster  {id:x}: {role}, epoch {epoch}, revision {}\n", self.report.revision);
+        text += &format!("leader   {}\n", printable(self.leader().unwrap_or("none")));
+        text += &format!("margin   {margin}\nkeys     {}\n", overview.keys);
         text.extend(overview.alarms.iter().map(|alarm| format!("alarm    {}\n", printable(alarm))));
         let Duties { standby, backup } = self.report.duties.clone().unwrap_or_default();
         text.extend(standby.map(|progress| copies::describe("source", &progress)));
