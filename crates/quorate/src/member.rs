@@ -3,7 +3,7 @@
 use std::{cell::Cell, time::Duration};
 
 use futures_util::FutureExt;
-use quorate_api::{Authenticator, ETCD_VERSION, Options, QUORATE_VERSION, Shared, Surface};
+use quorate_api::{Authenticator, ETCD_VERSION, Options, QUORATE_VERSION, Shared, Spans, Surface};
 use quorate_archive::find_seed;
 use quorate_cluster::{AutoCompaction, InitialCluster, Node, Restoration, Settings};
 use quorate_config::{Config, V2};
@@ -18,7 +18,7 @@ use crate::{
     Failure, auth,
     duties::Duties,
     entry::{self, Forwarder, TunnelExit},
-    logging, signals, systemd,
+    logging, signals, span_export, systemd,
     workers::Workers,
 };
 
@@ -54,6 +54,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let certificates = config.data_dir.join("fixtures");
     let client_tls = Tls::load(&config.client_tls, Role::Client, &certificates, &config.listen_client_urls)?;
     let peer_tls = Tls::load(&config.peer_tls, Role::Peer, &certificates, &config.listen_peer_urls)?;
+    let loaded = Vec::from_iter(client_tls.iter().chain(&peer_tls).cloned());
     let bind = |urls: &[Endpoint], tls: &Option<Tls>| Listener::bind(urls, tls.as_ref(), config.socket);
     let peer_ports = bind(&config.listen_peer_urls, &peer_tls)?;
     let mut client_ports = bind(&config.listen_client_urls, &client_tls)?;
@@ -95,7 +96,8 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
         )
         .into());
     }
-    let shared = Shared::new(node.clone(), api_options(&config, authenticator));
+    let spans = config.tracing.clone().map(|flags| span_export::start(flags, &config.name)).transpose()?;
+    let shared = Shared::new(node.clone(), api_options(&config, authenticator, loaded, spans));
     let visited = node.clone();
     node.receive_visitors(move |visitor| match tunnel_exit.clone().filter(|exit| exit.is_for(&visitor)) {
         Some(exit) => exit.receive(visitor).left_future(),
@@ -187,7 +189,12 @@ fn cluster_settings(config: &Config, data_dir: Dir, wal_dir: Dir, dialer: Dialer
     }
 }
 
-fn api_options(config: &Config, authenticator: Authenticator) -> Options {
+fn api_options(
+    config: &Config,
+    authenticator: Authenticator,
+    certificates: Vec<Tls>,
+    spans: Option<Spans>,
+) -> Options {
     let keepalive = (config.grpc_keepalive_interval, config.grpc_keepalive_timeout);
     Options {
         max_request_bytes: config.max_request_bytes,
@@ -210,5 +217,7 @@ fn api_options(config: &Config, authenticator: Authenticator) -> Options {
         allowed_origins: config.cors.clone(),
         allowed_hosts: config.host_whitelist.clone(),
         authenticator,
+        certificates,
+        spans,
     }
 }

@@ -1,6 +1,6 @@
 //! etcdctl's connection flags and variables.
 
-use std::{path::PathBuf, time::Duration};
+use std::{net::UdpSocket, path::PathBuf, time::Duration};
 
 use futures_util::{Stream, StreamExt, stream::FuturesUnordered};
 use quorate_client::{Access, Error, Login, Member, Rpc};
@@ -41,13 +41,19 @@ pub struct Cluster {
 }
 
 impl Connection {
-    pub fn prepare(self) -> Result<Cluster, Failure> {
+    fn urls(&self) -> Result<Vec<Endpoint>, Failure> {
         let scheme = if self.cacert.is_some() || self.cert.is_some() { "https" } else { "http" };
-        let urls = self
-            .endpoints
-            .iter()
-            .map(|text| parse_url("--endpoints", scheme, text))
-            .collect::<Result<_, _>>()?;
+        self.endpoints.iter().map(|text| parse_url("--endpoints", scheme, text)).collect()
+    }
+
+    /// Of the endpoints that are on this machine, which is where their address can be bound.
+    pub fn local_ports(&self) -> Result<Vec<u16>, Failure> {
+        let is_local = |url: &&Endpoint| UdpSocket::bind((url.host(), 0)).is_ok();
+        Ok(self.urls()?.iter().filter(is_local).filter_map(Endpoint::port).collect())
+    }
+
+    pub fn prepare(self) -> Result<Cluster, Failure> {
+        let urls = self.urls()?;
         let login = match (self.user, self.password) {
             (None, _) => None,
             (Some(user), Some(password)) => Some(Login { user, password }),

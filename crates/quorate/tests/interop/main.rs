@@ -2,12 +2,15 @@
 
 mod auth;
 mod bridge;
+mod collector;
 mod deploying;
 mod differential;
+mod doctor;
 mod etcdctl;
 mod full_disk;
 mod gateway;
 mod identity;
+mod insight;
 mod kubernetes;
 mod manual;
 mod networking;
@@ -25,5 +28,6 @@ mod shipped;
 mod snapshots;
 mod srv_records;
 mod standby;
+mod status_page;
 mod takeover;
 mod v2;

@@ -44,6 +44,11 @@ pub fn compose() -> PathBuf {
     peer("compose/bin/docker-compose")
 }
 
+/// Where `scripts/get-peers` has unpacked Debian packages.
+pub fn tree(name: &str) -> PathBuf {
+    peer(name)
+}
+
 pub fn coredns() -> PathBuf {
     peer("coredns/bin/coredns")
 }
@@ -61,6 +66,6 @@ fn peer(path: &str) -> PathBuf {
     let folder =
         env::var_os("QUORATE_TEST_PEERS").expect("QUORATE_TEST_PEERS is not set: run scripts/interop");
     let program = PathBuf::from(folder).join(path);
-    assert!(program.is_file(), "{} is missing: run scripts/get-peers", program.display());
+    assert!(program.exists(), "{} is missing: run scripts/get-peers", program.display());
     program
 }
