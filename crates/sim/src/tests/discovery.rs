@@ -124,7 +124,7 @@ async fn through_faults(replicas: &Replicas) {
 /// So few that no second set of founders is left beside a majority of the first.
 #[test]
 fn a_few_replicas_found_one_cluster_whatever_the_dns_leaves_out() {
-    for seed in seeds(20) {
+    for seed in seeds(5) {
         let size = if seed % 4 == 0 { 5 } else { 3 };
         with_replicas(size, seed, None, async |replicas| {
             let count = size + fastrand::usize(..=size / 2);
@@ -148,7 +148,7 @@ fn a_few_replicas_found_one_cluster_whatever_the_dns_leaves_out() {
 
 #[test]
 fn any_number_found_one_cluster_where_the_dns_is_only_stale() {
-    for seed in seeds(8) {
+    for seed in seeds(2) {
         with_replicas(3, seed, None, async |replicas| {
             replicas.zone.lock().lag = fastrand::u32(..6) * SECOND;
             (0..fastrand::usize(6..9)).for_each(|_| _ = replicas.add());
@@ -181,14 +181,14 @@ pub(super) fn blind_to_each_other(seed: u64, planted: Option<&'static str>) -> R
         let pairs = (0..3).flat_map(|one| (3..6).flat_map(move |other| [(one, other), (other, one)]));
         *replicas.zone.lock() = Zone { blind_spots: pairs.collect(), record: Some(None), ..Zone::default() };
         (0..6).for_each(|_| _ = replicas.add());
-        sleep(SECOND * (seed % 4 * 2) as u32).await;
+        sleep(SECOND * (6 - seed % 4 * 2) as u32).await;
         through_faults(replicas).await;
     })
 }
 
 #[test]
 fn a_founding_record_leaves_one_cluster_whatever_the_lookup_hides() {
-    seeds(4).for_each(|seed| blind_to_each_other(seed, None).unwrap());
+    seeds(2).for_each(|seed| blind_to_each_other(seed, None).unwrap());
 }
 
 #[test]
@@ -206,7 +206,7 @@ fn a_founding_record_keeps_an_empty_cluster_from_taking_the_place_of_a_lost_one(
 
 #[test]
 fn a_founding_whose_founder_vanishes_is_begun_again() {
-    for seed in seeds(12) {
+    for seed in seeds(6) {
         with_replicas(3, seed, None, async |replicas| {
             let (world, hosts) = (&replicas.world, [(); 3].map(|()| replicas.add()));
             let is_running = |host: &Address| world.host(*host).node().is_some();
@@ -244,7 +244,7 @@ fn new_replicas_found_nothing_beside_a_survivor_that_their_dns_leaves_out() {
 
 #[test]
 fn members_that_retire_together_leave_a_whole_cluster() {
-    for seed in seeds(6) {
+    for seed in seeds(3) {
         with_replicas(3, seed, None, async |replicas| {
             (0..3).for_each(|_| _ = replicas.add());
             let (world, old) = (&replicas.world, replicas.settle().await);

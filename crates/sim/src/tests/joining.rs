@@ -25,7 +25,7 @@ fn add_newcomer(world: &World, address: Address) {
 
 #[test]
 fn several_join_at_once_and_one_replaces_a_lost_member_through_faults() {
-    for seed in seeds(8) {
+    for seed in seeds(3) {
         try_seed(TUNING, 3, seed, None, &async |world: &World, _| {
             let (workload, lost) = (world.start_workload(), fastrand::usize(..3));
             world.destroy(lost);

@@ -92,7 +92,7 @@ fn found_over_a_survivor() {
 
 #[test]
 fn serve_unrecorded() {
-    let violation = blind_to_each_other(3, Some("serve-unrecorded")).unwrap_err();
+    let violation = blind_to_each_other(0, Some("serve-unrecorded")).unwrap_err();
     assert!(violation.starts_with("Two"), "{violation}");
 }
 
