@@ -1,17 +1,51 @@
-//! `--help`, written from the table of flags.
+//! `--help` and what shells complete, written from the table of flags.
 
 use crate::flags::{self, Disposition, Flag};
 use crate::value::Kind;
 
 const INTRODUCTION: &str = "\
-Usage: quorate [FLAGS]
-
-Runs one member of a cluster that serves etcd's API, with the flags of etcd 3.4 to 3.7.
+A member takes the flags of etcd 3.4 to 3.7, which follow by task.
 --some-flag=VALUE can also be given as the variable ETCD_SOME_FLAG, but not as both.
 Lists are separated by commas. A duration is written like 500ms, 5s or 1h30m.
 ";
 
 const WIDTH: usize = 100;
+
+/// An honoured flag under its current name.
+pub struct Suggestion {
+    pub name: &'static str,
+    pub effect: &'static str,
+    pub operand: Option<Operand>,
+}
+
+/// What follows a flag.
+pub enum Operand {
+    Path,
+    OneOf(&'static [&'static str]),
+    /// With the word that stands for it.
+    Other(&'static str),
+}
+
+/// The flags that a shell should offer.
+pub fn suggestions() -> impl Iterator<Item = Suggestion> {
+    with(Disposition::Honoured, flags::all())
+        .filter(|flag| !flags::is_gate(flag.name()))
+        .map(|flag| Suggestion { name: flag.name(), effect: flag.note, operand: operand(flag) })
+}
+
+fn operand(flag: &Flag) -> Option<Operand> {
+    const PATH_ENDINGS: [&str; 5] = ["-file", "-dir", "-cert", "-cacert", "-key"];
+    Some(match flag.kind {
+        Kind::Switch | Kind::Anything => return None,
+        Kind::Count | Kind::Integer => Operand::Other("NUMBER"),
+        Kind::Interval => Operand::Other("DURATION"),
+        Kind::Text if PATH_ENDINGS.iter().any(|ending| flag.name().ends_with(ending)) => Operand::Path,
+        Kind::Text => Operand::Other("TEXT"),
+        Kind::OneOf(choices) => Operand::OneOf(choices),
+        Kind::List => Operand::Other("LIST"),
+        Kind::Urls => Operand::Other("URLS"),
+    })
+}
 
 pub fn help() -> String {
     let mut text = INTRODUCTION.to_owned();
@@ -43,15 +77,11 @@ fn written(spelling: &str) -> String {
 }
 
 fn describe(flag: &Flag) -> String {
-    let value = match flag.kind {
-        Kind::Switch | Kind::Anything => String::new(),
-        Kind::Count | Kind::Integer => " NUMBER".into(),
-        Kind::Interval => " DURATION".into(),
-        Kind::Text if flag.name().ends_with("-file") || flag.name().ends_with("-dir") => " PATH".into(),
-        Kind::Text => " TEXT".into(),
-        Kind::OneOf(choices) => format!(" {}", choices.join("|")),
-        Kind::List => " LIST".into(),
-        Kind::Urls => " URLS".into(),
+    let value = match operand(flag) {
+        None => String::new(),
+        Some(Operand::Path) => " PATH".into(),
+        Some(Operand::OneOf(choices)) => format!(" {}", choices.join("|")),
+        Some(Operand::Other(word)) => format!(" {word}"),
     };
     let default = match flag.default {
         "" | "false" => String::new(),

@@ -35,7 +35,7 @@ pub use compaction::AutoCompaction;
 pub use config::Config;
 pub use entry::{Entry, Registry};
 pub use error::Error;
-pub use help::help;
+pub use help::{Operand, Suggestion, help, suggestions};
 pub use initial_cluster::parse_members;
 pub use logging::{LogFormat, LogLevel, LogOutput, LogRotation};
 pub use standby::Standby;

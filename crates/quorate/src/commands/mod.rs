@@ -1,6 +1,7 @@
 //! The subcommands, one to a file, and what several of them share.
 
 pub mod backup;
+pub mod completions;
 mod connection;
 pub mod dev;
 pub mod doctor;

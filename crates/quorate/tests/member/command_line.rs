@@ -5,7 +5,7 @@ use std::{os::unix::fs::symlink, process::Command};
 use quorate_harness::{Process, READY_LINE};
 use quorate_proto::etcdserverpb::MemberListRequest;
 
-use crate::support::{plan, server};
+use crate::support::{plan, quorate, server};
 
 #[tokio::test]
 async fn it_runs_under_the_name_etcd_and_reports_etcds_version() {
@@ -56,4 +56,26 @@ async fn an_unknown_flag_exits_with_status_two() {
     let mut cluster = plan(1).flag("no-such-flag", 1).lay_out();
     let finished = cluster[0].spawn().finish().await;
     assert!(finished.status.code() == Some(2) && finished.stderr.contains("no-such-flag"), "{finished:?}");
+}
+
+#[tokio::test]
+async fn help_lists_the_commands_and_then_the_flags_by_task() {
+    let (commands, all) = (quorate().succeed(&["help"]).await, quorate().succeed(&["--help"]).await);
+    assert!(commands.contains("\nLook inside a cluster:\n  status "), "{commands}");
+    let flags = all.strip_prefix(&commands).expect("the commands come first");
+    assert!(flags.contains("\nStore data:\n  --data-dir PATH\n"), "{flags}");
+
+    let rows = commands.lines().filter_map(|line| line.strip_prefix("  ")?.split_once("  "));
+    let rows: Vec<_> = rows.filter(|(name, _)| !name.is_empty()).collect();
+    assert!(rows.len() > 10, "{commands}");
+    for (name, about) in rows {
+        let own = quorate().succeed(&["help", name]).await;
+        assert!(own.starts_with(about.trim()) && own.contains(&format!("Usage: quorate {name}")), "{own}");
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_command_or_shell_is_refused() {
+    quorate().fail(&["statsu"], "unrecognized subcommand 'statsu'").await;
+    quorate().fail(&["completions", "csh"], "possible values: bash, zsh, fish").await;
 }

@@ -1,0 +1,49 @@
+//! `quorate completions`: a shell's script for the commands and for a member's flags.
+
+use std::io::{self, ErrorKind, Write};
+
+use clap::{Arg, ArgAction, Command, ValueHint, builder::PossibleValuesParser};
+use quorate_config::{Operand, Suggestion};
+
+use crate::Failure;
+
+#[derive(clap::Args)]
+pub struct Options {
+    shell: Shell,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Shell {
+    Bash,
+    Zsh,
+    Fish,
+}
+
+pub fn run(options: Options, commands: Command) -> Result<(), Failure> {
+    let shell = match options.shell {
+        Shell::Bash => clap_complete::Shell::Bash,
+        Shell::Zsh => clap_complete::Shell::Zsh,
+        Shell::Fish => clap_complete::Shell::Fish,
+    };
+    let mut everything = commands.args(quorate_config::suggestions().map(member_flag));
+    // The generator panics where it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut everything, "quorate", &mut script);
+    match io::stdout().write_all(&script) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the script: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// clap only describes these. A member reads them itself, in Go's syntax.
+fn member_flag(Suggestion { name, effect, operand }: Suggestion) -> Arg {
+    let flag = Arg::new(name).long(name).help(effect);
+    match operand {
+        None => flag.action(ArgAction::SetTrue),
+        Some(Operand::Path) => flag.value_name("PATH").value_hint(ValueHint::AnyPath),
+        Some(Operand::OneOf(choices)) => flag.value_parser(PossibleValuesParser::new(choices)),
+        Some(Operand::Other(word)) => flag.value_name(word).value_hint(ValueHint::Other),
+    }
+}
