@@ -3,6 +3,7 @@
 mod auth;
 mod bridge;
 mod collector;
+mod completions;
 mod deploying;
 mod differential;
 mod doctor;

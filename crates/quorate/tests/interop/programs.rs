@@ -53,6 +53,18 @@ pub fn coredns() -> PathBuf {
     peer("coredns/bin/coredns")
 }
 
+pub fn promtool() -> PathBuf {
+    peer("prometheus/usr/bin/promtool")
+}
+
+pub fn zsh() -> PathBuf {
+    peer("zsh/bin/zsh")
+}
+
+pub fn fish() -> PathBuf {
+    peer("fish/bin/fish")
+}
+
 pub fn seaweedfs() -> PathBuf {
     peer("seaweedfs/bin/weed")
 }

@@ -3,6 +3,7 @@
 mod compose;
 mod kubernetes;
 mod layouts;
+mod monitoring;
 
 fn path(file: &str) -> String {
     format!("{}/../../deploy/{file}", env!("CARGO_MANIFEST_DIR"))
