@@ -7,6 +7,14 @@ use quorate_config::{Operand, Suggestion};
 
 use crate::Failure;
 
+/// Replaces the generated function, which gives up after a flag that still lacks its value. Only the first
+/// argument can be a command.
+const FISH_COMMAND_FINDER: &str = "
+function __fish_quorate_needs_command
+    not string match --invert -- '-*' (commandline -opc)[2]
+end
+";
+
 #[derive(clap::Args)]
 pub struct Options {
     shell: Shell,
@@ -29,6 +37,9 @@ pub fn run(options: Options, commands: Command) -> Result<(), Failure> {
     // The generator panics where it cannot write.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut everything, "quorate", &mut script);
+    if shell == clap_complete::Shell::Fish {
+        script.extend(FISH_COMMAND_FINDER.as_bytes());
+    }
     match io::stdout().write_all(&script) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(format!("cannot write the script: {error}").into())

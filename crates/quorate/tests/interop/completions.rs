@@ -31,7 +31,8 @@ const BASH: &str = r#"
 const FISH: &str = r"
     source ./_quorate
     for line in $argv
-        complete --do-complete $line | string split --fields 1 \t
+        # Looser matches follow the first.
+        string match --regex '^\S+' -- (complete --do-complete $line)[1]
     end";
 
 /// zsh completes only at a terminal. There the command is a function that records its arguments.
