@@ -6,7 +6,7 @@ use bytes::Bytes;
 use openraft::EntryPayload;
 use prost::Message;
 use quorate_disk::Fault;
-use quorate_machine::{Command, Lineage, Origin, Outcome};
+use quorate_machine::{Command, Lineage, Operation, Origin, Outcome};
 use quorate_planted::planted;
 use quorate_wal::CommitHint;
 use tokio::{
@@ -161,10 +161,20 @@ impl Applier {
             *highest = number;
             commands += encoded.len() as u64;
             let (is_local, mut outcomes) = (local_sessions.contains(&session), Vec::new());
+            // The client that the machine's origin names. Neighbours in a batch are often of the same one.
+            let mut named: Option<Bytes> = None;
             for encoded in encoded {
                 let Command { operation, caller, client } = decode(encoded)?;
-                self.state.machine.set_origin(&Origin { member, client, ..origin });
+                if named.as_ref() != Some(&client) {
+                    let origin = Origin { member, client, ..origin };
+                    self.state.machine.set_origin(&origin);
+                    named = Some(origin.client);
+                }
                 let operation = operation.ok_or(UNKNOWN)?;
+                // Copied changes bring their own origins, and a seed its own store.
+                if matches!(operation, Operation::Succession(_)) {
+                    named = None;
+                }
                 let outcome = self.state.machine.apply_for(caller.as_ref(), operation)?;
                 outcomes.extend(is_local.then_some(outcome));
             }
