@@ -16,10 +16,7 @@ use crate::{
     error::Kind,
     hashing::{LONGEST_HASHING, UNKNOWN, find_suspects, suspects},
     node::Core,
-    peer::{
-        HashQuery, Hashed,
-        wire::{Body, Fingerprint},
-    },
+    peer::wire::{Body, Fingerprint, HashQuery, Hashed},
 };
 
 /// For a member that could settle a difference to come back, before all writes are stopped.

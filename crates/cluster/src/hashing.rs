@@ -11,7 +11,7 @@ use tracing::error;
 use crate::{
     Client, Error,
     node::Core,
-    peer::{HashQuery, Hashed},
+    peer::wire::{HashQuery, Hashed},
 };
 
 /// Stands for the member at fault where no majority agrees, as in etcd.

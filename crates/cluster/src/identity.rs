@@ -1,7 +1,5 @@
 //! Whose data a folder holds, and creating and opening what is in it.
 
-use std::path::PathBuf;
-
 use bytes::Bytes;
 use prost::Message;
 use quorate_disk::{Dir, Fault, Format};
@@ -9,7 +7,7 @@ use quorate_machine::{Machine, Member, MemberId};
 use quorate_store::Folder;
 use quorate_wal::{Record, Wal};
 
-use crate::{Error, Seed, Settings, membership::Recovery, raft};
+use crate::{Error, Seed, Settings, membership::Recovery, raft, small_file};
 
 pub(crate) const NAME: &str = "identity";
 pub(crate) const STORE: &str = "store";
@@ -76,18 +74,16 @@ impl Identity {
         if self.latest_members.is_empty() { &self.members } else { &self.latest_members }
     }
 
-    /// With the path of its file. It changes nothing.
-    pub(crate) fn read(settings: &Settings) -> Result<Option<(Self, PathBuf)>, Fault> {
-        let path = settings.data_dir.path().join(NAME);
-        let Some(body) = settings.data_dir.load(NAME, FORMAT)? else { return Ok(None) };
-        Ok(Some((Self::decode(&body[..]).map_err(|error| Fault::damaged(&path, error))?, path)))
+    /// Unlike [`Identity::load`], it changes nothing.
+    pub(crate) fn read(settings: &Settings) -> Result<Option<Self>, Fault> {
+        small_file::load(&settings.data_dir, NAME, FORMAT)
     }
 
     /// `None` where the folder holds no data.
     pub(crate) fn load(settings: &Settings) -> Result<Option<Self>, Error> {
         let dir = &settings.data_dir;
         let path = dir.path().join(NAME);
-        if let Some((identity, _)) = Self::read(settings)? {
+        if let Some(identity) = Self::read(settings)? {
             dir.remove(UNFINISHED)?;
             dir.sync()?;
             return Ok(Some(identity));

@@ -30,6 +30,7 @@ mod restoration;
 mod seed;
 mod sequencer;
 mod settings;
+mod small_file;
 mod start;
 mod vitals;
 

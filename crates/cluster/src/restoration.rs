@@ -12,6 +12,8 @@ use quorate_store::{Folder, Store, Verify};
 use crate::{
     Error, Seed, Settings,
     identity::{Identity, STORE},
+    membership::founder_by_flags,
+    small_file,
 };
 
 const NAME: &str = "restored";
@@ -27,8 +29,7 @@ struct Marker {
 
 impl Marker {
     fn load(dir: &Dir) -> Result<Option<Self>, Fault> {
-        let damaged = |error| Fault::damaged(&dir.path().join(NAME), error);
-        dir.load(NAME, FORMAT)?.map(|body| Self::decode(&body[..]).map_err(damaged)).transpose()
+        small_file::load(dir, NAME, FORMAT)
     }
 }
 
@@ -99,18 +100,11 @@ impl Restoration {
         if Identity::read(settings)?.is_some() {
             return Ok(None);
         }
-        let flags = settings.initial_cluster.as_ref().map_err(|problem| Error::new(problem.clone()))?;
-        let members = flags.founders();
-        let me = members.iter().find(|member| member.name == settings.name).ok_or_else(|| {
-            Error::new(format!(
-                "couldn't find local name {:?} in --initial-cluster; add it there",
-                settings.name
-            ))
-        })?;
+        let (Identity { cluster_id, member_id, members, .. }, _) = founder_by_flags(settings)?;
         let open = |files: &Folder| Ok(Machine::restore(Store::open(files, Verify::Everything)?)?.0);
         Ok(Some(Seed {
-            cluster_id: flags.cluster_id(),
-            member_id: me.id,
+            cluster_id,
+            member_id,
             members,
             digest,
             // What clients are shown is raised by the state itself.

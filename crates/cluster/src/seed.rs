@@ -14,7 +14,7 @@ use tracing::info;
 
 use crate::{
     Error, InitialCluster, Settings,
-    identity::{Identity, store_folder},
+    identity::{self, Identity, store_folder},
     membership::Heir,
     raft::{Position, Seating},
     replica::Restored,
@@ -68,9 +68,9 @@ pub struct Occupant {
 
 impl Occupant {
     pub fn of(settings: &Settings) -> Result<Option<Self>, Fault> {
-        Ok(Identity::read(settings)?.map(|(identity, file)| Self {
+        Ok(Identity::read(settings)?.map(|identity| Self {
             restored_from: identity.restored_from,
-            file,
+            file: settings.data_dir.path().join(identity::NAME),
             etcd_log_end: Heir::load(settings).ok().flatten().map(|heir| heir.log_end.into()),
             ids: (identity.cluster_id, identity.member_id),
         }))

@@ -236,7 +236,7 @@ async fn replay(local: &Local, links: &Arc<Links>, log: Log) -> Result<(Raft, St
 fn start_duties(core: Arc<Core>) -> Node {
     let (client, (ready_sender, ready)) = (Client::start(&core), watch::channel(false));
     spawn(reachability::resign_when_unreachable(core.clone()));
-    spawn(raft::trim_log(core.clone(), core.log.clone()));
+    spawn(raft::trim_log(core.clone()));
     spawn(hashing::hash_compactions(core.clone()));
     spawn(membership::track_logged_birth(core.clone()));
     spawn(membership::manage_seats(core.clone()));

@@ -49,9 +49,13 @@ pub(crate) fn hello_while_starting(settings: &Settings, stored: Option<&Identity
 
 /// Who this member is if it founds the cluster, and its own record.
 pub(crate) fn founder(settings: &Settings) -> Result<(Identity, Member), Error> {
-    if let Some(seed) = &settings.seed {
-        return seed.founder(settings);
+    match &settings.seed {
+        Some(seed) => seed.founder(settings),
+        None => founder_by_flags(settings),
     }
+}
+
+pub(crate) fn founder_by_flags(settings: &Settings) -> Result<(Identity, Member), Error> {
     let flags = settings.initial_cluster.as_ref().map_err(|problem| Error::new(problem.clone()))?;
     let founders = flags.founders();
     let missing = || {

@@ -23,7 +23,9 @@ pub(crate) use census::Census;
 pub use census::check_peer_port;
 pub(crate) use enlisted::{call_enlisted, promote_enlisted};
 pub(crate) use force::force_new_cluster;
-pub(crate) use founding::{COMPLAINT_INTERVAL, check_folder, found_or_join, founder, hello_while_starting};
+pub(crate) use founding::{
+    COMPLAINT_INTERVAL, check_folder, found_or_join, founder, founder_by_flags, hello_while_starting,
+};
 pub(crate) use ids::hash;
 pub(crate) use outlived::{Recovery, check_not_outlived, yield_to_recovered};
 pub(crate) use recovery::{Recoverer, RecoveryOrder};

@@ -20,6 +20,7 @@ use crate::{
     identity::Identity,
     peer::{Host, answers_http, wire::Hello},
     raft::Position,
+    small_file,
 };
 
 const NAME: &str = "takeover";
@@ -59,8 +60,7 @@ enum Step {
 
 impl Heir {
     pub(crate) fn load(settings: &Settings) -> Result<Option<Self>, Fault> {
-        let damaged = |error| Fault::damaged(&settings.data_dir.path().join(NAME), error);
-        settings.data_dir.load(NAME, FORMAT)?.map(|body| Self::decode(&body[..]).map_err(damaged)).transpose()
+        small_file::load(&settings.data_dir, NAME, FORMAT)
     }
 
     async fn save(self, settings: &Arc<Settings>) -> Result<Self, Fault> {
@@ -124,7 +124,7 @@ impl Heir {
 
 /// Returns a founder's identity to the member that is chosen, and an empty disk's to the others. It waits for as
 /// long as it takes.
-pub(crate) async fn take_over(
+pub(super) async fn take_over(
     settings: &Arc<Settings>,
     host: &Host,
     seed: &Seed,

@@ -9,9 +9,8 @@ use quorate_machine::fuzz as samples;
 use tokio::io::AsyncReadExt;
 
 use super::{
-    HashQuery,
     framing::{Reader, put_frame},
-    wire::{Append, Body, Canvass, Entry, Frame, Hello, Proposal, Snapshot},
+    wire::{Append, Body, Canvass, Entry, Frame, HashQuery, Hello, Proposal, Snapshot},
 };
 use crate::{
     fuzz::round_of,

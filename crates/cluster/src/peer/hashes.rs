@@ -2,33 +2,15 @@
 
 use std::time::Duration;
 
-use prost::Message;
 use quorate_runtime::blocking;
 use quorate_store::{HistoryHash, Revision};
 use tokio::time::timeout;
 
 use super::{
     Link,
-    wire::{Body, Frame},
+    wire::{Body, Frame, HashQuery, Hashed},
 };
 use crate::node::Core;
-
-#[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct HashQuery {
-    #[prost(int64, tag = 1)]
-    pub(crate) revision: i64,
-    /// The hash made by the compaction at that revision, rather than one of the history as it is now.
-    #[prost(bool, tag = 2)]
-    pub(crate) of_compaction: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct Hashed {
-    #[prost(fixed32, tag = 1)]
-    pub(crate) hash: u32,
-    #[prost(sint64, tag = 2)]
-    pub(crate) compacted: i64,
-}
 
 impl HashQuery {
     /// `None` where this member has not come that far, or has gone too far beyond.

@@ -16,7 +16,6 @@ pub(crate) mod wire;
 
 pub use handshake::sound_peer;
 pub(crate) use handshake::{Mismatch, SILENT, answers_http, greet};
-pub(crate) use hashes::{HashQuery, Hashed};
 pub(crate) use link::{Link, Links};
 pub use server::Visitor;
 pub(crate) use server::{Callers, Host, serve};

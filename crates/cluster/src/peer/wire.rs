@@ -5,7 +5,6 @@ use prost::{Message, Oneof};
 use quorate_machine::Member;
 use quorate_proto::quoratepb::{Answer, Duties, Question};
 
-use super::{HashQuery, Hashed};
 use crate::{
     discovery::Seeker,
     membership::{Heir, Recovery},
@@ -237,6 +236,23 @@ pub(crate) struct Snapshot {
     pub(crate) vote: Vote,
     #[prost(bytes = "bytes", tag = 3)]
     pub(crate) manifest: Bytes,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct HashQuery {
+    #[prost(int64, tag = 1)]
+    pub(crate) revision: i64,
+    /// The hash made by the compaction at that revision, rather than one of the history as it is now.
+    #[prost(bool, tag = 2)]
+    pub(crate) of_compaction: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Hashed {
+    #[prost(fixed32, tag = 1)]
+    pub(crate) hash: u32,
+    #[prost(sint64, tag = 2)]
+    pub(crate) compacted: i64,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

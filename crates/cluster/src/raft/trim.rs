@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use quorate_wal::Reader;
-
 use super::{Metrics, metrics};
 use crate::node::Core;
 
@@ -12,8 +10,8 @@ const CATCH_UP_BYTES: usize = 32 << 20;
 /// The most that is held back for a connected member, such as one that is receiving a snapshot.
 const HELD_BYTES: usize = 2 << 30;
 
-pub(crate) async fn trim_log(core: Arc<Core>, log: Reader) {
-    let mut checkpoints = core.replica.durable();
+pub(crate) async fn trim_log(core: Arc<Core>) {
+    let (log, mut checkpoints) = (&core.log, core.replica.durable());
     loop {
         let lacks_room = tokio::select! {
             biased;

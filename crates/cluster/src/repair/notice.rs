@@ -9,6 +9,7 @@ use crate::{
     Error, Settings,
     error::Kind,
     identity::{self, Identity},
+    small_file,
 };
 
 const NAME: &str = "repair";
@@ -66,8 +67,7 @@ impl Notice {
     }
 
     fn load(settings: &Settings) -> Result<Option<Self>, Fault> {
-        let damaged = |error| Fault::damaged(&settings.data_dir.path().join(NAME), error);
-        settings.data_dir.load(NAME, FORMAT)?.map(|body| Self::decode(&body[..]).map_err(damaged)).transpose()
+        small_file::load(&settings.data_dir, NAME, FORMAT)
     }
 
     pub(super) fn save(&self, settings: &Settings) -> Result<(), Fault> {
