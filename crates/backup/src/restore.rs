@@ -10,23 +10,16 @@ use quorate_runtime::unix_time;
 use quorate_store::Revision;
 
 use crate::{
-    Error, History, Object, Vault, format_time,
+    Error, History, Meter, Object, Vault, format_time,
     object::{CHANGES, Changes},
+    vault::READS_AT_ONCE,
 };
 
-pub(crate) const READS_AT_ONCE: usize = 8;
 /// For the elections that came after the last thing that was saved.
 const UNSEEN_TERMS: u64 = 1000;
 
 /// A cluster and its standby may both back up, and one of them writes last.
 const SAME_TIME_MS: u64 = 10_000;
-
-/// Shows how far the work has come, and what is worth knowing on the way.
-pub trait Meter {
-    fn begin(&self, stage: &'static str, bytes: u64);
-    fn advance(&self, bytes: u64);
-    fn note(&self, text: String);
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Target {

@@ -16,12 +16,7 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use crate::{
-    Error, History, Object, Vault,
-    object::{CHANGES, Position, SNAPSHOTS},
-    pins::Pins,
-    shipper::Shipper,
-};
+use crate::{Error, Object, Vault, object::Position, pins::Pins, shipper::Shipper};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_RETRY_INTERVAL: Duration = Duration::from_secs(16);
@@ -172,9 +167,8 @@ impl<'a> Turn<'a> {
 
     /// Only in this cluster's own history: another's may be all that is left of that cluster.
     async fn tidy(&self) -> Result<(), Error> {
-        let (vault, id) = (&self.backup.vault, self.history.get());
-        let snapshots = vault.list(id, SNAPSHOTS, 0).await?;
-        let mut history = History { id, snapshots, changes: vault.list(id, CHANGES, 0).await? };
+        let vault = &self.backup.vault;
+        let mut history = vault.history(self.history.get()).await?;
         if let Some(retention) = self.backup.policy.retention {
             let outdated = history.outdated(unix_time().saturating_sub(retention).as_millis() as u64);
             vault.remove(&outdated).await?;

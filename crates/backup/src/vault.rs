@@ -22,6 +22,7 @@ const SLOWEST_BYTES_PER_SECOND: usize = 64 << 10;
 /// S3 takes at most 10,000 parts, which makes 160 GB.
 const PART_BYTES: usize = 16 << 20;
 const REMOVALS_AT_ONCE: usize = 100;
+pub(crate) const READS_AT_ONCE: usize = 8;
 
 #[derive(Clone)]
 pub struct Vault {
@@ -58,8 +59,7 @@ impl Vault {
     pub async fn histories(&self) -> Result<Vec<History>, Error> {
         let mut histories = Vec::new();
         for id in self.history_ids().await? {
-            let snapshots = self.list(id, SNAPSHOTS, 0).await?;
-            histories.push(History { id, snapshots, changes: self.list(id, CHANGES, 0).await? });
+            histories.push(self.history(id).await?);
         }
         histories.retain(|history| history.newest().is_some());
         histories.sort_by(|one, other| one.newest().cmp(&other.newest()));
@@ -74,6 +74,11 @@ impl Vault {
         let listed = within(0, self.location.store.list_with_delimiter(Some(&self.location.prefix))).await?;
         let names = listed.common_prefixes.iter().filter_map(Path::filename).filter(|name| name.len() == 16);
         Ok(names.filter_map(|name| u64::from_str_radix(name, 16).ok()).collect())
+    }
+
+    pub(crate) async fn history(&self, id: u64) -> Result<History, Error> {
+        let snapshots = self.list(id, SNAPSHOTS, 0).await?;
+        Ok(History { id, snapshots, changes: self.list(id, CHANGES, 0).await? })
     }
 
     /// With only the changes from its last snapshot on, which are few.

@@ -2,7 +2,7 @@
 
 use futures_util::{StreamExt, stream};
 
-use crate::{Error, History, Meter, Object, Vault, restore::READS_AT_ONCE};
+use crate::{Error, History, Meter, Object, Vault, vault::READS_AT_ONCE};
 
 pub struct Verdict {
     pub problems: Vec<String>,

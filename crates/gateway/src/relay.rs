@@ -1,18 +1,49 @@
-//! Copying bytes between one client and its member.
+//! The gateway, which copies bytes between each client and its member.
 
-use std::io;
+use std::{convert::Infallible, io};
 
-use quorate_net::Incoming;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes};
+use quorate_net::{Dialer, Endpoint, Incoming, Listener, Tls};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes},
+    sync::watch,
+};
 use tracing::debug;
 
-use crate::chooser::Chooser;
+use crate::{chooser::Chooser, following::follow, routes::Routes};
 
 const BUFFER_BYTES: usize = 32 << 10;
 /// How HTTP/2 begins, and no HTTP/1 request does.
 const HTTP2_START: [u8; 3] = *b"PRI";
 
-pub(crate) async fn serve(chooser: Chooser, incoming: Incoming) {
+pub struct Gateway {
+    pub listener: Listener,
+    /// Members to start from, which are never forgotten.
+    pub endpoints: Vec<Endpoint>,
+    /// For calling members that have TLS.
+    pub tls: Option<Tls>,
+    /// Clients speak plain text, and the gateway makes the TLS connections for them.
+    pub originates_tls: bool,
+}
+
+impl Gateway {
+    pub async fn run(mut self) -> Infallible {
+        let routes = watch::Sender::new(Routes::new(&self.endpoints));
+        let dialer = Dialer::new(self.tls.clone());
+        let probing = self.tls.is_some().then(|| dialer.clone());
+        let chooser = Chooser { routes: routes.subscribe(), dialer, originates_tls: self.originates_tls };
+        let accept = async {
+            loop {
+                tokio::spawn(serve(chooser.clone(), self.listener.accept().await));
+            }
+        };
+        tokio::select! {
+            never = follow(routes, probing) => never,
+            never = accept => never,
+        }
+    }
+}
+
+async fn serve(chooser: Chooser, incoming: Incoming) {
     if let Err(error) = relay(&chooser, incoming).await {
         debug!(%error, "a connection ended");
     }

@@ -49,6 +49,7 @@ impl Kind {
         kind!("etcd.database.coreos.com", "v1beta2", "EtcdRestore", "etcdrestores");
     /// The older name of [`Kind::ETCD_CLUSTER`].
     pub(crate) const CLUSTER: Self = kind!("etcd.coreos.com", "v1beta1", "Cluster", "clusters");
+    pub(crate) const CLUSTERS: [Self; 2] = [Self::ETCD_CLUSTER, Self::CLUSTER];
     pub(crate) const CUSTOM: [Self; 4] =
         [Self::ETCD_CLUSTER, Self::CLUSTER, Self::ETCD_BACKUP, Self::ETCD_RESTORE];
 

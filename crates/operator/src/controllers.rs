@@ -18,16 +18,13 @@ use tracing::{info, warn};
 
 use crate::{
     Error,
-    api::{Kind, Namespace, connect, is_deleted, text},
+    api::{Kind, Namespace, connect, is_deleted},
     backup,
     cluster::{self, Clocks},
     leadership::Candidate,
-    owner::{MANAGED_BY, Owner},
+    owner::{MANAGED_BY, Owner, SOON},
 };
 
-/// Between passes while something is under way, and otherwise.
-pub(crate) const SOON: Duration = Duration::from_secs(1);
-pub(crate) const LATER: Duration = Duration::from_secs(10);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 const PASSES_AT_ONCE: u16 = 32;
 
@@ -72,11 +69,10 @@ async fn control(kind: Kind, context: Arc<Context>) {
         let ours = watcher::Config::default().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1));
         controller = controller.owns_with(all(Kind::POD), Kind::POD.resource(), ours);
     }
-    if [Kind::ETCD_CLUSTER, Kind::CLUSTER].contains(&kind) {
+    if Kind::CLUSTERS.contains(&kind) {
         let restores = Kind::ETCD_RESTORE;
         let target = move |restore: DynamicObject| {
-            let cluster =
-                ObjectRef::new_with(text(&restore.data["spec"]["etcdCluster"]["name"]), kind.resource());
+            let cluster = ObjectRef::new_with(cluster::restore_target(&restore.data), kind.resource());
             restore.metadata.namespace.map(|namespace| cluster.within(&namespace))
         };
         controller = controller.watches_with(all(restores), restores.resource(), Default::default(), target);

@@ -1,5 +1,7 @@
 //! A user's resource: its status, its Events, and the objects that it owns.
 
+use std::time::Duration;
+
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tracing::{info, warn};
@@ -14,6 +16,9 @@ use crate::{
 pub(crate) const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "quorate");
 /// An annotation: of what the operator wanted when it made the object.
 pub(crate) const DIGEST: &str = "quorate/digest";
+/// Between passes while something is under way, and otherwise.
+pub(crate) const SOON: Duration = Duration::from_secs(1);
+pub(crate) const LATER: Duration = Duration::from_secs(10);
 /// The most that an Event takes.
 const LONGEST_MESSAGE_CHARS: usize = 1000;
 

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use crate::api::{is_deleted, items, text, time};
 
-pub(crate) const PROGRAM: &str = "/usr/local/bin/quorate";
+const PROGRAM: &str = "/usr/local/bin/quorate";
+pub(crate) const NODE_LABEL: &str = "kubernetes.io/hostname";
 /// As in the image.
 const USER_ID: u32 = 65532;
 
@@ -18,13 +19,13 @@ const USER_ID: u32 = 65532;
 pub(crate) struct Policy {
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) annotations: BTreeMap<String, String>,
-    pub(crate) affinity: Value,
+    affinity: Value,
     pub(crate) anti_affinity: bool,
     pub(crate) etcd_env: Vec<Value>,
     pub(crate) persistent_volume_claim_spec: Value,
     #[serde(rename = "ClusterDomain")]
     pub(crate) cluster_domain: String,
-    pub(crate) resources: Value,
+    resources: Value,
     security_context: Value,
     #[serde(flatten)]
     rest: BTreeMap<String, Value>,

@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use tracing::debug;
 
 use self::calls::Calls;
-use crate::{chooser::Chooser, follow, routes::Routes};
+use crate::{chooser::Chooser, following::follow, routes::Routes};
 
 /// A client that cancels many calls at once is no attacker, and h2's own limit is 20.
 const MOST_CANCELLED_UNSEEN: usize = 1 << 16;

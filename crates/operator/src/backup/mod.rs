@@ -10,8 +10,7 @@ use serde_json::Value;
 
 use crate::{
     Error,
-    controllers::LATER,
-    owner::{Owner, parse_spec},
+    owner::{LATER, Owner, parse_spec},
     pod::Policy,
     task::{Save, Stores},
 };

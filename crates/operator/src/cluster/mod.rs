@@ -20,15 +20,14 @@ mod status;
 use std::time::Duration;
 
 pub(crate) use clocks::Clocks;
-pub(crate) use restore::note_missing_target;
+pub(crate) use restore::{note_missing_target, target as restore_target};
 use serde_json::Value;
 pub(crate) use spec::{MOST_MEMBERS, MOST_VALIDITY_HOURS};
 
 use self::{objects::Objects, plan::Step, record::Record, spec::Spec};
 use crate::{
     Error,
-    controllers::{LATER, SOON},
-    owner::Owner,
+    owner::{LATER, Owner, SOON},
 };
 
 struct Cluster {

@@ -46,7 +46,7 @@ impl Objects {
 
     /// The record of a cluster that has none. It takes up what an earlier resource of its name has left.
     pub(super) async fn adopt(&self, owner: &Owner, addressing: &Addressing) -> Result<Record, Error> {
-        let labels = format!("app=etcd,{SERVES}={}", owner.name());
+        let labels = serving_selector(owner.name());
         let (serving, claims) =
             tokio::try_join!(owner.api.list(Kind::POD, &labels), owner.api.list(Kind::CLAIM, &labels))?;
         // Without volumes, that may be all that is left of it. One that the user has made has no owner.
@@ -81,6 +81,11 @@ impl Objects {
         let members = Vec::from_iter(stages.into_iter().map(entry));
         Ok(Record { is_founded: !members.is_empty(), members, ..Record::default() })
     }
+}
+
+/// What the Services select by, as the text of a selector.
+pub(super) fn serving_selector(cluster: &str) -> String {
+    format!("app=etcd,{SERVES}={cluster}")
 }
 
 pub(super) fn holds_data(claim: &Value) -> bool {

@@ -12,14 +12,13 @@ use super::{
 use crate::{
     api::{digest, text},
     owner::DIGEST,
-    pod::{claim_volume, mount, push, secret_volume},
+    pod::{NODE_LABEL, claim_volume, mount, push, secret_volume},
     task::{DATA_DIR, Task, VOLUME_DIR},
 };
 
 /// Where users' scripts expect them.
 const TLS_DIRS: [&str; 3] =
     ["/etc/etcdtls/member/peer-tls", "/etc/etcdtls/member/server-tls", "/etc/etcdtls/operator/etcd-tls"];
-const NODE_LABEL: &str = "kubernetes.io/hostname";
 
 impl Cluster {
     /// Of the Services.

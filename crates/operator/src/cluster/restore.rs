@@ -15,8 +15,7 @@ use super::{
 use crate::{
     Error,
     api::{Kind, is_deleted, text, time},
-    controllers::LATER,
-    owner::{Owner, parse_spec},
+    owner::{LATER, Owner, parse_spec},
     task::{Continuous, Point, Source, Stores},
 };
 
@@ -113,7 +112,7 @@ pub(crate) async fn note_missing_target(mut restore: Owner) -> Result<Duration, 
         return Ok(Duration::from_secs(60 * 60));
     }
     let name = target(&restore.object).to_owned();
-    for kind in [Kind::ETCD_CLUSTER, Kind::CLUSTER] {
+    for kind in Kind::CLUSTERS {
         match restore.api.get(kind, &name).await {
             Ok(Some(_)) => return Ok(LATER),
             Ok(None) | Err(Error::Invalid(_)) => {}
@@ -125,7 +124,8 @@ pub(crate) async fn note_missing_target(mut restore: Owner) -> Result<Duration, 
     set_phase(&mut restore, phase, &reason).await.map(|()| LATER)
 }
 
-fn target(restore: &Value) -> &str {
+/// The name of the cluster that it is for.
+pub(crate) fn target(restore: &Value) -> &str {
     text(&restore["spec"]["etcdCluster"]["name"])
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Cluster,
     addresses::CLIENT_PORT,
-    objects::SERVES,
+    objects::serving_selector,
     plan::{Quorum, Seat, Situation, Survival},
     record::Stage,
     snapshots,
@@ -72,7 +72,7 @@ impl Cluster {
             "size": situation.current().count(),
             "serviceName": self.service_name(),
             "clientPort": CLIENT_PORT,
-            "selector": format!("app=etcd,{SERVES}={}", self.name()),
+            "selector": serving_selector(self.name()),
             "members": {"ready": names(true), "unready": names(false)},
             "leader": situation.current().find(|seat| seat.is_leader).map(|seat| &seat.name),
             "currentVersion": self.record.version,

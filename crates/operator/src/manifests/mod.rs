@@ -8,7 +8,7 @@ use crate::{
     Error,
     api::Kind,
     leadership::{LEASE_NAME, LEASE_NAMESPACE},
-    pod::Policy,
+    pod::{NODE_LABEL, Policy},
 };
 
 const NAME: &str = "quorate-operator";
@@ -70,7 +70,7 @@ fn deployment(metadata: Value, image: &str) -> Value {
     let (policy, labels) = (Policy::default(), json!({"app.kubernetes.io/name": NAME}));
     let mut container = policy.container("operator", image, &["operator".into(), format!("--image={image}")]);
     container["resources"] = json!({"requests": {"cpu": "20m", "memory": "64Mi"}});
-    let apart = json!({"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"});
+    let apart = json!({"labelSelector": {"matchLabels": labels}, "topologyKey": NODE_LABEL});
     let mut spec = policy.spec();
     spec["affinity"] = json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}]}});
     (spec["serviceAccountName"], spec["automountServiceAccountToken"]) = (NAME.into(), true.into());

@@ -31,7 +31,7 @@ fn definition(kind: Kind, spec: Value, columns: &[(&str, &str, &str)]) -> Value 
         Vec::from_iter(columns.map(|(name, of, path)| json!({"name": name, "type": of, "jsonPath": path})));
     let mut subresources = json!({"status": {}});
     let mut names = json!({"kind": kind.name, "plural": kind.plural, "singular": kind.name.to_lowercase()});
-    if [Kind::ETCD_CLUSTER, Kind::CLUSTER].contains(&kind) {
+    if Kind::CLUSTERS.contains(&kind) {
         subresources["scale"] = json!({
             "specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size", "labelSelectorPath": ".status.selector",
         });
