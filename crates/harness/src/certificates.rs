@@ -48,7 +48,7 @@ impl Authority {
     }
 
     /// Kubernetes reads a user's group from the certificate's organization.
-    pub fn issue_in_group(&self, name: &str, group: &str) -> Credentials {
+    pub(crate) fn issue_in_group(&self, name: &str, group: &str) -> Credentials {
         self.issue_for(name, group, &["localhost".into(), "127.0.0.1".into()])
     }
 

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    env,
     fmt::Display,
     ops::{Index, IndexMut},
     path::{Path, PathBuf},
@@ -10,15 +9,12 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::{Client, Credentials, Endpoint, Member, Ports, Proxy, READY_LINE, eventually, ports::loopback};
+use crate::{
+    Authority, Client, Credentials, Endpoint, Member, Ports, Proxy, READY_LINE, eventually, ports::loopback,
+};
 
 /// Client, advertised peer, proxied peer and probes.
 const PORTS_PER_MEMBER: u16 = 4;
-
-/// The program to test: `QUORATE_TEST_SERVER` if set, so that a test can be tried on etcd itself.
-pub fn server_or(built: &str) -> PathBuf {
-    env::var_os("QUORATE_TEST_SERVER").map_or_else(|| built.into(), PathBuf::from)
-}
 
 pub struct Plan {
     server: PathBuf,
@@ -124,6 +120,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Gives each member credentials in its own name.
+    pub fn certify(&mut self, authority: &Authority) {
+        self.members.iter_mut().for_each(|member| member.set_credentials(&authority.issue(&member.name)));
+    }
+
     pub async fn start_all(&mut self) {
         self.start(0..self.members.len()).await;
     }

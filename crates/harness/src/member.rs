@@ -92,4 +92,9 @@ impl Member {
     pub async fn status(&self) -> StatusResponse {
         self.client().call(StatusRequest {}).await
     }
+
+    /// As the running member gives it.
+    pub async fn id(&self) -> u64 {
+        self.status().await.header.unwrap().member_id
+    }
 }

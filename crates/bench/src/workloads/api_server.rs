@@ -18,7 +18,7 @@ use crate::{
 const CALLERS: usize = 32;
 const LIST_EVERY: usize = 1000;
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
-const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
+pub(super) const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 const EVENTS: &str = "/api/v1/namespaces/default/events";
 
 async fn send(session: &Session, method: &str, path: &str, body: &Value) -> String {

@@ -57,7 +57,7 @@ pub async fn start_with_mutual_tls(run: &Run) -> (Cluster, Credentials, Authorit
     let authority = Authority::new("bench");
     let credentials = authority.issue("kube-apiserver");
     let mut cluster = run.plan(3).https(&credentials).lay_out();
-    cluster.members.iter_mut().for_each(|member| member.set_credentials(&authority.issue(&member.name)));
+    cluster.certify(&authority);
     cluster.start_all().await;
     (cluster, credentials, authority)
 }

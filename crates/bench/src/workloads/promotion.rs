@@ -11,14 +11,13 @@ use quorate_harness::{ApiServer, Endpoint, Gateway, Plan, Tool, eventually};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::kubernetes::start_with_mutual_tls;
+use super::{api_server::CONFIG_MAPS, kubernetes::start_with_mutual_tls};
 use crate::{
     load::{fill, milliseconds},
     run::Run,
 };
 
 const WRITERS: usize = 8;
-const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 
 /// The server under test is the source, and the standby is always quorate.
@@ -34,7 +33,7 @@ pub async fn promotion(mut run: Run) {
             .flag("standby-cert-file", credentials.certificate.display())
             .flag("standby-key-file", credentials.key.display())
             .lay_out();
-        standby.members.iter_mut().for_each(|member| member.set_credentials(&authority.issue(&member.name)));
+        standby.certify(&authority);
         standby.start_all().await;
         let tool = Tool::new(run.quorate().into()).on(&standby).showing(&credentials);
         tool.wait_for_copy("standby", source[0].client().revision().await).await;

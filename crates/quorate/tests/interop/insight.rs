@@ -20,7 +20,7 @@ async fn history_and_trace_name_the_member_and_the_leader_of_each_kubectl_comman
     // Three API servers that start at once leave a small machine little time for heartbeats.
     let mut cluster =
         plan(programs::quorate(), 3).flag("election-timeout", 3000).https(&authority.issue("test")).lay_out();
-    cluster.members.iter_mut().for_each(|member| member.set_credentials(&authority.issue(&member.name)));
+    cluster.certify(&authority);
     let (collector, tracing) = (Collector::start().await, cluster.folder().join("tracing.json"));
     let config = json!({
         "apiVersion": "apiserver.config.k8s.io/v1", "kind": "TracingConfiguration",
@@ -63,7 +63,7 @@ async fn history_and_trace_name_the_member_and_the_leader_of_each_kubectl_comman
             }
             assert_eq!(traced["route"], if at == leader { "local" } else { "forwarded" });
         }
-        let target_id = cluster[(leader + 1) % 3].status().await.header.unwrap().member_id;
+        let target_id = cluster[(leader + 1) % 3].id().await;
         cluster[leader].client().call(MoveLeaderRequest { target_id }).await;
     }
     let key = "/registry/configmaps/kube-system/made-1-0";

@@ -18,7 +18,7 @@ async fn the_first_to_register_found_the_cluster_and_need_the_service_no_more() 
     service[0].client().put("/_etcd/registry/ours/_config/size", "3").await;
     cluster.start(0..3).await;
     cluster[0].client().put("key", "value").await;
-    let (id, member) = (cluster[1].status().await.header.unwrap().member_id, &cluster[1]);
+    let (id, member) = (cluster[1].id().await, &cluster[1]);
     let record =
         service[0].client().call(get_prefix(&format!("/_etcd/registry/ours/members/{id:x}"))).await.kvs;
     assert_eq!(record[0].value, format!("{}={}", member.name, member.peer_url));

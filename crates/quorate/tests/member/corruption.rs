@@ -17,7 +17,7 @@ const RECORD_HEADER_BYTES: usize = 14;
 /// Member 0 is stopped, and has another value for the first key.
 async fn with_one_altered(plan: Plan) -> (Cluster, u64) {
     let mut cluster = plan.flag("snapshot-count", 1).start().await;
-    let (client, id) = (cluster[0].client(), cluster[0].status().await.header.unwrap().member_id);
+    let (client, id) = (cluster[0].client(), cluster[0].id().await);
     client.put("key", "right").await;
     client.put("other", "value").await;
     // Waits for the checkpoint, so that the log is not replayed over the change.

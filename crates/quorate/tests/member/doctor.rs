@@ -21,7 +21,7 @@ fn assert_says(words: &str, phrases: &[&str]) {
 async fn a_cluster_that_will_not_form_is_examined_by_the_flags_of_the_member_that_runs_here() {
     let authority = Authority::new("ours");
     let mut cluster = plan(5).https(&authority.issue("client")).lay_out();
-    cluster.members.iter_mut().for_each(|member| member.set_credentials(&authority.issue(&member.name)));
+    cluster.certify(&authority);
     cluster[1].set_credentials(&authority.issue_for("misnamed", "tests", &["elsewhere.test".into()]));
     cluster[2].set_flag("initial-cluster-token", "mistyped");
     for index in 0..3 {
@@ -47,7 +47,7 @@ async fn a_cluster_that_will_not_form_is_examined_by_the_flags_of_the_member_tha
 async fn a_running_cluster_tells_of_its_size_its_certificates_and_why_a_member_is_silent() {
     let authority = Authority::new("ours");
     let mut cluster = plan(4).https(&authority.issue("client")).lay_out();
-    cluster.members.iter_mut().for_each(|member| member.set_credentials(&authority.issue(&member.name)));
+    cluster.certify(&authority);
     cluster[1].set_credentials(&authority.issue_lasting("brief", Duration::from_secs(84 * 60 * 60)));
     cluster.start_all().await;
     let doctor = doctor_of(&cluster).showing(&authority.issue("admin"));
@@ -56,6 +56,10 @@ async fn a_running_cluster_tells_of_its_size_its_certificates_and_why_a_member_i
         &doctor.diagnose("certificate-expiry").await,
         &[&cluster[1].name, "--cert-file", "in 3 days"],
     );
+    let series = cluster[1].probes.get("/metrics").await.body;
+    let (_, rest) = series.split_once("expiry_timestamp_seconds{flag=\"--cert-file\"} ").unwrap();
+    let expiry = std::time::UNIX_EPOCH + Duration::from_secs(rest.lines().next().unwrap().parse().unwrap());
+    assert_eq!(expiry.duration_since(std::time::SystemTime::now()).unwrap().as_secs() / 3600, 83);
 
     // Its mistake is its own, whatever the member's flags say.
     let without_certificate = doctor_of(&cluster).run(&["doctor", "-w", "json"]).await.stdout;

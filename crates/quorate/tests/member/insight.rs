@@ -20,7 +20,7 @@ fn column(rows: &Value, field: &str) -> Value {
 async fn status_shows_all_members_and_their_clients_from_any_one() {
     let authority = Authority::new("ours");
     let mut cluster = plan(3).flag("election-timeout", 1000).https(&authority.issue("app")).lay_out();
-    cluster.members.iter_mut().for_each(|member| member.set_credentials(&authority.issue(&member.name)));
+    cluster.certify(&authority);
     cluster.start_all().await;
     let [leader, one, other] = cluster.roles().await;
     let (tool, client) = (tool_at(&cluster, one).showing(&authority.issue("admin")), cluster[other].client());

@@ -13,7 +13,7 @@ use crate::support::{plan, seed_of, server};
 async fn secure_cluster(size: u16, authority: &Authority) -> (Cluster, Credentials) {
     let credentials = authority.issue("client");
     let mut cluster = plan(size).https(&credentials).lay_out();
-    cluster.members.iter_mut().for_each(|member| member.set_credentials(&authority.issue(&member.name)));
+    cluster.certify(authority);
     cluster.start_all().await;
     (cluster, credentials)
 }
@@ -32,7 +32,7 @@ async fn served_by(client: &Client, ids: &[u64]) -> usize {
 async fn ids_of(cluster: &Cluster) -> Vec<u64> {
     let mut ids = Vec::new();
     for member in &cluster.members {
-        ids.push(member.status().await.header.unwrap().member_id);
+        ids.push(member.id().await);
     }
     ids
 }

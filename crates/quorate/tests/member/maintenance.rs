@@ -21,7 +21,7 @@ fn alarm(action: AlarmAction, member_id: u64, kind: AlarmType) -> AlarmRequest {
 async fn the_quota_stops_growth_on_all_members_until_its_alarm_is_disarmed() {
     let mut cluster = plan(3).flag("quota-backend-bytes", MIB).start().await;
     let (first, second) = (cluster[0].client(), cluster[1].client());
-    let member_id = cluster[0].status().await.header.unwrap().member_id;
+    let member_id = cluster[0].id().await;
     for seed in 0..3 {
         first.put("key", noise(seed, 300 * KIB)).await;
     }
@@ -61,6 +61,8 @@ async fn the_corrupt_alarm_stops_deletes_too_but_not_reads() {
     assert_refused(client.try_call(delete("key")).await, Code::DataLoss, "etcdserver: corrupt cluster");
     assert_eq!(client.call(get("key")).await.count, 1);
     assert_eq!(cluster[0].status().await.errors, ["memberID:7 alarm:CORRUPT "]);
+    let series = cluster[0].probes.get("/metrics").await.body;
+    assert!(series.contains("quorate_alarm{alarm=\"CORRUPT\"} 1\nquorate_alarm{alarm=\"NOSPACE\"} 0\n"));
     assert!(cluster[0].probes.get("/readyz").await.body.contains("[-]data_corruption failed"));
 }
 
@@ -68,8 +70,7 @@ async fn the_corrupt_alarm_stops_deletes_too_but_not_reads() {
 async fn only_the_leader_moves_leadership_and_only_to_a_voter() {
     let mut cluster = plan(3).start().await;
     let [leader, successor, _] = cluster.roles().await;
-    let to_successor =
-        MoveLeaderRequest { target_id: cluster[successor].status().await.header.unwrap().member_id };
+    let to_successor = MoveLeaderRequest { target_id: cluster[successor].id().await };
     assert_refused(
         cluster[successor].client().try_call(to_successor).await,
         Code::FailedPrecondition,

@@ -1,7 +1,7 @@
 //! Adding, promoting, moving and removing members.
 
 use quorate_harness::{
-    Client, Cluster, Code, READY_LINE, eventually,
+    Client, Code, READY_LINE, eventually,
     request::{get, put},
 };
 use quorate_proto::etcdserverpb::{
@@ -20,10 +20,6 @@ fn add(peer_url: &str, is_learner: bool) -> MemberAddRequest {
 
 async fn members(client: &Client) -> Vec<Member> {
     client.call(MemberListRequest { linearizable: true }).await.members
-}
-
-async fn id_of(cluster: &Cluster, index: usize) -> u64 {
-    cluster[index].status().await.header.unwrap().member_id
 }
 
 #[tokio::test]
@@ -79,7 +75,7 @@ async fn a_learner_stays_one_when_its_url_changes() {
 #[tokio::test]
 async fn changes_that_make_no_sense_are_refused() {
     let (cluster, client) = single_member().await;
-    let (id, precondition) = (id_of(&cluster, 0).await, Code::FailedPrecondition);
+    let (id, precondition) = (cluster[0].id().await, Code::FailedPrecondition);
     assert_refused(
         client.try_call(add("no url", true)).await,
         Code::InvalidArgument,
@@ -115,7 +111,7 @@ async fn a_cluster_shrinks_to_one_as_each_leader_removes_itself() {
     let mut cluster = plan(3).start().await;
     for _ in 0..2 {
         let leader = cluster.leader().await;
-        cluster[leader].client().call(MemberRemoveRequest { id: id_of(&cluster, leader).await }).await;
+        cluster[leader].client().call(MemberRemoveRequest { id: cluster[leader].id().await }).await;
         let finished = cluster[leader].process().finish().await;
         assert!(finished.status.success() && finished.stderr.contains("permanently removed"), "{finished:?}");
     }
@@ -128,7 +124,7 @@ async fn a_dead_member_is_replaced_and_a_living_one_is_not_removed_in_its_place(
     let mut cluster = plan(3).start().await;
     let [leader, alive, dead] = cluster.roles().await;
     let (client, alive_id, dead_id) =
-        (cluster[leader].client(), id_of(&cluster, alive).await, id_of(&cluster, dead).await);
+        (cluster[leader].client(), cluster[alive].id().await, cluster[dead].id().await);
     cluster[dead].kill();
     assert_refused(
         client.try_call(MemberRemoveRequest { id: alive_id }).await,
@@ -147,7 +143,7 @@ async fn a_dead_member_is_replaced_and_a_living_one_is_not_removed_in_its_place(
     cluster[dead].wipe();
     cluster[dead].set_flag("initial-cluster-state", "existing");
     cluster[dead].start().await;
-    assert_eq!(id_of(&cluster, dead).await, new_id);
+    assert_eq!(cluster[dead].id().await, new_id);
     cluster[alive].kill();
     assert_eq!(cluster[dead].client().put("key", "value").await, 2);
 }

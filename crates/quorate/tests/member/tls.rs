@@ -11,9 +11,7 @@ use crate::support::plan;
 
 fn secure_cluster(size: u16, authority: &Authority) -> Cluster {
     let mut cluster = plan(size).token("ours").https(&authority.issue("client")).lay_out();
-    for member in &mut cluster.members {
-        member.set_credentials(&authority.issue(&member.name));
-    }
+    cluster.certify(authority);
     cluster
 }
 

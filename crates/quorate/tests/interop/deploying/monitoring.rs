@@ -2,11 +2,11 @@
 
 use std::{fs, process::Command};
 
-use quorate_harness::{Plan, Process, eventually};
+use quorate_harness::{Process, eventually};
 use serde_json::{Value, json};
 
 use super::path;
-use crate::programs;
+use crate::{programs, snapshots};
 
 /// Prometheus adds these to what it scrapes.
 const TARGET_SERIES: &str = "up";
@@ -90,13 +90,12 @@ fn a_wrong_series_or_label_is_noticed() {
 
 #[tokio::test]
 async fn members_export_every_series_that_is_named() {
-    let plan = |size| {
-        Plan::new(programs::quorate(), size).flag("heartbeat-interval", 50).flag("election-timeout", 500)
-    };
+    let plan = |size| snapshots::plan(programs::quorate(), size);
     let backups = tempfile::tempdir().unwrap();
     let source = plan(3).flag("backup-to", format!("file://{}", backups.path().display())).start().await;
     source[0].client().put("key", "value").await;
-    let standby = plan(1).token("standby").flag("standby-of", source.urls().join(",")).start().await;
+    let standby = plan(1).token("standby").flag("standby-of", source.urls().join(","));
+    let standby = standby.flag("peer-auto-tls", true).start().await;
 
     let expressions = [Vec::from_iter(alerts().into_iter().map(|(_, it)| it)), dashboard_queries()].concat();
     assert!(expressions.iter().all(|expression| !selectors(expression).is_empty()));

@@ -8,9 +8,9 @@ mod keys;
 mod side;
 mod watches;
 
-use std::{collections::VecDeque, env};
+use std::collections::VecDeque;
 
-use quorate_harness::{Plan, request};
+use quorate_harness::{Plan, request, setting};
 use quorate_proto::etcdserverpb::RangeRequest;
 
 use self::{
@@ -31,10 +31,6 @@ async fn one_member_answers_as_etcd_does() {
 #[tokio::test]
 async fn three_members_answer_as_etcd_does() {
     run(3, setting("QUORATE_TEST_SEED").unwrap_or(3)).await;
-}
-
-pub fn setting(name: &str) -> Option<u64> {
-    Some(env::var(name).ok()?.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
 async fn run(size: u16, seed: u64) {

@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use fastrand::Rng;
-use quorate_harness::{Endpoint, Plan};
+use quorate_harness::{Endpoint, Plan, setting};
 use serde_json::{Value, json};
 
 use self::{
     requests::Requests,
     spelling::{print, spell, spoil},
 };
-use crate::{differential::setting, programs};
+use crate::programs;
 
 const DEFAULT_STEPS: u64 = 1500;
 /// Every route that is drawn, the three old ones included.

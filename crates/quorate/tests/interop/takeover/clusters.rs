@@ -125,8 +125,7 @@ async fn changes_of_members_from_before_and_after_a_raft_snapshot() {
         let plan = lazy(etcd, 3).flag("snapshot-count", snapshot_count).flag("strict-reconfig-check", false);
         let mut cluster = plan.start().await;
         let [leader, follower, removed] = cluster.roles().await;
-        let (client, id) =
-            (cluster[leader].client(), cluster[removed].status().await.header.unwrap().member_id);
+        let (client, id) = (cluster[leader].client(), cluster[removed].id().await);
         cluster[removed].kill();
         client.call(MemberRemoveRequest { id }).await;
         let learner =

@@ -8,16 +8,13 @@ mod round;
 use std::{env, sync::Mutex, thread, time::Instant};
 
 use fault::Fault;
+use quorate_harness::setting;
 use quorate_history::Summary;
 use round::{FAULTS_PER_ROUND, Tally};
 
 /// One round for each size of cluster.
 const USUAL_FAULTS: u64 = 3 * FAULTS_PER_ROUND;
 const USUAL_CLUSTERS: u64 = 3;
-
-fn setting(name: &str) -> Option<u64> {
-    Some(env::var(name).ok()?.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
-}
 
 /// All but those that `QUORATE_TEST_SPARE` names, for a server that cannot take them.
 fn chosen_faults() -> Vec<Fault> {

@@ -20,16 +20,12 @@ async fn write_through(gateway: &Client) -> (u64, u64) {
     (header.member_id, header.raft_term)
 }
 
-async fn id_of(cluster: &Cluster) -> u64 {
-    cluster[0].status().await.header.unwrap().member_id
-}
-
 #[tokio::test]
 async fn the_two_can_change_places_and_back_and_a_gateway_follows() {
     let (mut old, mut new) = pair().await;
     let (_gateway, through) = gateway_to([&old, &new]).await;
     let (served_by, first_term) = write_through(&through).await;
-    assert_eq!(served_by, id_of(&old).await);
+    assert_eq!(served_by, old[0].id().await);
     quorate().on(&old).fail(&["promote"], "is not a standby").await;
     let lease = old[0].client().call(grant(600)).await.id;
     old[0].client().call(put_leased("leased", lease)).await;
@@ -44,7 +40,7 @@ async fn the_two_can_change_places_and_back_and_a_gateway_follows() {
     assert_eq!(new[0].client().holdings().await, before);
     assert_eq!(watch.try_next().await.unwrap_err().code(), Code::Unavailable);
     let (served_by, second_term) = write_through(&through).await;
-    assert!(served_by == id_of(&new).await && second_term > first_term);
+    assert!(served_by == new[0].id().await && second_term > first_term);
     assert_eq!(old[0].client().try_call(get("first")).await.unwrap_err().code(), Code::Unavailable);
     assert_eq!(old[0].client().call(RangeRequest { serializable: true, ..get("first") }).await.count, 1);
     assert_eq!(old[0].probes.get("/readyz").await.status, 503);
@@ -68,7 +64,7 @@ async fn the_two_can_change_places_and_back_and_a_gateway_follows() {
     assert!(!old[0].process().stderr().contains("taking a snapshot"));
     assert_eq!(quorate().on(&old).json(&["promote"]).await["epoch"], 2);
     let (served_by, third_term) = write_through(&through).await;
-    assert!(served_by == id_of(&old).await && third_term > second_term);
+    assert!(served_by == old[0].id().await && third_term > second_term);
     new[0].client().wait_to_hold_as(&old[0].client()).await;
     wait_for_refusal(&new[0].client(), "is a standby").await;
 }
@@ -97,7 +93,7 @@ async fn a_forced_promotion_jumps_ahead_and_the_old_primary_gives_way_when_they_
     assert!(client.revision().await > lost + 1_000_000);
     assert!(client.watch(watch_prefix_from("lost", lost + 1)).await.next().await.compact_revision > lost);
     let mut watch = client.watch(watch_prefix("leased")).await;
-    assert_eq!(write_through(&through).await.0, id_of(&new).await);
+    assert_eq!(write_through(&through).await.0, new[0].id().await);
     assert!(describe(&watch.events(1).await)[0].starts_with("DELETE"));
     tool.wait_for_problem("standby", "has not been told").await;
 

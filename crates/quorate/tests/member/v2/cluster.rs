@@ -10,7 +10,7 @@ async fn members_machines_and_stats_tell_the_truth() {
     let [leader, follower, victim] = cluster.roles().await;
     let mut ids = Vec::new();
     for member in &cluster.members {
-        ids.push(format!("{:x}", member.status().await.header.unwrap().member_id));
+        ids.push(format!("{:x}", member.id().await));
     }
     let (leader, follower, leader_id, follower_id) =
         (&cluster[leader], &cluster[follower], &ids[leader], &ids[follower]);
