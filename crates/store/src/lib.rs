@@ -6,6 +6,7 @@
 //! One [`Store`] writes. Readers take a [`View`], which never changes and blocks nobody. Nothing is durable
 //! until a [`Checkpoint`] is persisted; the Raft log covers the time between.
 
+mod bits;
 mod checkpoint;
 mod folder;
 #[cfg(feature = "fuzzing")]

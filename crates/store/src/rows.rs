@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use prost::encoding::{encoded_len_varint, key_len};
 use quorate_disk::Fault;
 
-use crate::{KeyRange, Revision, View, record, segment::Slot};
+use crate::{KeyRange, Revision, View, bits, record, segment::Slot};
 
 const MOD_REVISION_FIELD: u32 = 3;
 
@@ -53,9 +53,7 @@ impl Values {
         let _: ControlFlow<()> = view.index.scan(&KeyRange::all(), &mut |_, head| {
             let current = view.chain(head).find(|found| found.slot.summary.revision <= revision);
             if let Some(found) = current.filter(|found| !found.slot.summary.is_deletion()) {
-                let bits = &mut segments[found.segment];
-                bits.resize(bits.len().max(found.at / 8 + 1), 0);
-                bits[found.at / 8] |= 1 << (found.at % 8);
+                bits::set(&mut segments[found.segment], found.at);
             }
             ControlFlow::Continue(())
         });
@@ -67,7 +65,7 @@ impl Values {
     }
 
     fn contains(&self, segment: usize, at: usize) -> bool {
-        self.0[segment].get(at / 8).is_some_and(|bits| bits >> (at % 8) & 1 == 1)
+        bits::is_set(&self.0[segment], at)
     }
 }
 

@@ -13,6 +13,10 @@ use crate::{
     recovery::{Recovered, recover},
 };
 
+/// What a file is called until it has its header: one that is needed now, and one made ahead of time.
+const NEXT_NAME: &str = "next";
+const SPARE_NAME: &str = "spare";
+
 /// Files start small, so that a new member starts at once, and grow with use.
 fn first_file_bytes(dir: &Dir) -> u64 {
     if cfg!(test) || dir.wants_small_files() { 2 << 10 } else { 512 << 10 }
@@ -37,7 +41,7 @@ impl Wal {
         for name in dir.list()?.iter().filter(|name| file_number(name).is_some()) {
             dir.remove(name)?;
         }
-        let spare = Spare::prepare(dir, "next", first_file_bytes(dir))?;
+        let spare = Spare::prepare(dir, NEXT_NAME, first_file_bytes(dir))?;
         start_file(dir, spare.file, Header { owner, number: 0, previous_end: 0 }, &[])?;
         Self::open(dir, owner)
     }
@@ -65,7 +69,7 @@ impl Wal {
     /// Whether a file of this name in the log's folder is part of the log.
     pub fn owns(name: &str) -> bool {
         file_number(name).is_some()
-            || ["next", "spare", crate::torn::NAME, crate::commit_hint::NAME].contains(&name)
+            || [NEXT_NAME, SPARE_NAME, crate::torn::NAME, crate::commit_hint::NAME].contains(&name)
     }
 
     pub fn reader(&self) -> Reader {
@@ -101,7 +105,7 @@ impl Wal {
         }
         self.spare_ordered = true;
         let (dir, bytes) = (self.dir.clone(), self.next_capacity());
-        Some(move || Spare::prepare(&dir, "spare", bytes))
+        Some(move || Spare::prepare(&dir, SPARE_NAME, bytes))
     }
 
     pub fn accept_spare(&mut self, spare: Spare) {
@@ -135,7 +139,7 @@ impl Wal {
                 self.spare_ordered = false;
                 spare
             }
-            None => Spare { file: self.dir.create("next")?, bytes: self.next_capacity() },
+            None => Spare { file: self.dir.create(NEXT_NAME)?, bytes: self.next_capacity() },
         };
         let current = self.files[self.files.len() - 1].header;
         let header = Header { number: current.number + 1, previous_end: self.end, ..current };

@@ -10,6 +10,8 @@ mod sweep;
 pub use chore::{Chore, ChoreDone};
 pub(crate) use sweep::Sweep;
 
+use crate::bits;
+
 /// The writer's bookkeeping for one segment.
 #[derive(Clone, Default)]
 pub(crate) struct Ledger {
@@ -22,13 +24,12 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub(crate) fn is_dead(&self, at: usize) -> bool {
-        self.dead.get(at / 8).is_some_and(|bits| bits >> (at % 8) & 1 == 1)
+        bits::is_set(&self.dead, at)
     }
 
     fn mark_dead(&mut self, at: usize, bytes: u32) {
         if !self.is_dead(at) {
-            self.dead.resize(self.dead.len().max(at / 8 + 1), 0);
-            self.dead[at / 8] |= 1 << (at % 8);
+            bits::set(&mut self.dead, at);
             self.dead_bytes += bytes;
         }
     }
