@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use prost::Message;
-use quorate_machine::Machine;
+use quorate_machine::{HIGHEST_COUNT, Machine};
 use quorate_proto::mvccpb::KeyValue;
 use quorate_store::{Revision, RowKey, Store};
 use ring::digest::{Context, SHA256};
@@ -15,6 +15,7 @@ use crate::{
 
 pub(crate) const SCHEDULED_COMPACTION: &[u8] = b"scheduledCompactRev";
 pub(crate) const FINISHED_COMPACTION: &[u8] = b"finishedCompactRev";
+pub(crate) const APPLIED_INDEX: &[u8] = b"consistent_index";
 pub(crate) const TERM: &[u8] = b"term";
 /// Our own copy of the term, since a restore resets etcd's.
 pub(crate) const LASTING_TERM: &[u8] = b"quorateTerm";
@@ -34,8 +35,6 @@ pub(crate) const BUCKETS: [&str; 10] = [
     "members_removed",
     "meta",
 ];
-/// No revision or term comes near this, and it leaves room to count on.
-const HIGHEST_COUNT: i64 = i64::MAX / 4 * 3;
 
 pub(crate) struct Database<S> {
     pub(crate) file: Reader<S>,
@@ -72,7 +71,7 @@ impl<S: Source> Database<S> {
         if term >= HIGHEST_COUNT as u64 {
             return Err(damage("its term is not valid"));
         }
-        let applied = read_number(&meta, b"consistent_index")?;
+        let applied = read_number(&meta, APPLIED_INDEX)?;
         Ok(Self { tables: Tables::read(&file)?, file, compacted, term, applied })
     }
 

@@ -13,6 +13,7 @@ pub mod fuzz;
 mod snapshot;
 mod snapshot_file;
 mod tables;
+mod term;
 #[cfg(test)]
 mod tests;
 

@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 
 use crate::{
     bbolt::{Layout, Writer},
-    database::{CLUSTER_ID, EPOCH, FINISHED_COMPACTION, LASTING_TERM, SCHEDULED_COMPACTION, TERM, V2},
+    database::{
+        APPLIED_INDEX, CLUSTER_ID, EPOCH, FINISHED_COMPACTION, LASTING_TERM, SCHEDULED_COMPACTION, TERM, V2,
+    },
     tables::{Bucket, Tables, number},
 };
 
@@ -119,7 +121,7 @@ impl Snapshot {
             members.filter(|member| member.is_learner == learners).map(|member| member.id).collect::<Vec<_>>()
         };
         let mut meta = Bucket::from([
-            ("consistent_index".into(), number(applied_index)),
+            (APPLIED_INDEX.into(), number(applied_index)),
             ("confState".into(), encode(json!({"voters": ids(false), "learners": ids(true)}))),
             (TERM.into(), number(term)),
             (LASTING_TERM.into(), number(term)),

@@ -17,8 +17,8 @@ use crate::{
     Error,
     database::{CLUSTER_ID, Database, EPOCH, Row, V2},
     error::{Problem, damage},
-    folder::term_by_the_clock,
     tables::{read_bucket, read_number},
+    term::term_by_the_clock,
 };
 
 /// Each part of a seed is one entry of a standby's log.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use prost::Message;
 use quorate_disk::Fault;
-use quorate_machine::{Grant, Machine, Operation};
+use quorate_machine::{Grant, LONGEST_TTL_SECONDS, Machine, Operation};
 use quorate_proto::etcdserverpb::AlarmMember;
 use quorate_store::LeaseId;
 
@@ -14,7 +14,6 @@ use crate::{
     error::{Problem, damage},
 };
 
-const LONGEST_TTL_SECONDS: i64 = 9_000_000_000;
 const AUTH_ENABLED: &[u8] = b"authEnabled";
 const AUTH_REVISION: &[u8] = b"authRevision";
 

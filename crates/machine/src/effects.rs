@@ -4,7 +4,6 @@
 
 use std::{collections::BTreeSet, ops::ControlFlow, sync::Arc};
 
-use bytes::Bytes;
 use prost::Message;
 use quorate_disk::Fault;
 use quorate_proto::mvccpb::KeyValue;
@@ -12,8 +11,9 @@ use quorate_store::{KeyRange, LeaseId, Revision, View};
 
 use crate::{Auth, Grant, Machine, Origin, Refusal, State, auth::SavedAuth, v2};
 
-/// No revision or version comes near this, and it leaves room to count on.
-const HIGHEST_COUNT: i64 = i64::MAX / 4 * 3;
+/// The bound on revisions and versions that are taken in from elsewhere. No real one comes near it, and it leaves
+/// room to count on.
+pub const HIGHEST_COUNT: i64 = i64::MAX / 4 * 3;
 
 /// Its parts take effect in the order of their tags. Taking the same twice changes nothing.
 #[derive(Clone, PartialEq, Message)]
@@ -250,10 +250,5 @@ impl Machine {
             self.v2 = Arc::new(v2::Store::restore(v2));
         }
         Ok(())
-    }
-
-    /// A machine with nothing in it, on a new store in `folder`.
-    pub fn empty(folder: &quorate_store::Folder) -> Result<Self, Fault> {
-        Ok(Self::restore((quorate_store::Store::create(folder)?, Bytes::new()))?.0)
     }
 }

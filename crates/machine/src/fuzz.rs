@@ -15,7 +15,7 @@ use quorate_store::{Folder, Store};
 
 use crate::{
     Admission, AuthChange, Caller, Command, DiskReport, Enlistment, Found, Grant, Machine, Member,
-    MemberChange, NewUser, Operation, Publish, check_delete, check_put, check_txn, v2,
+    MemberChange, NewUser, Operation, Publish, v2,
 };
 
 const LEASE: i64 = 7;
@@ -135,12 +135,6 @@ pub fn apply(
     machine: &mut Machine,
     Command { operation, caller, .. }: Command,
 ) -> Result<Option<bool>, Fault> {
-    let is_checked = |operation: &Operation| match operation {
-        Operation::Put(put) => check_put(put).is_ok(),
-        Operation::Delete(delete) => check_delete(delete).is_ok(),
-        Operation::Txn(txn) => check_txn(txn, 128).is_ok(),
-        _ => true,
-    };
-    let Some(operation) = operation.filter(is_checked) else { return Ok(None) };
+    let Some(operation) = operation.filter(|operation| operation.check(128).is_ok()) else { return Ok(None) };
     Ok(Some(machine.apply_for(caller.as_ref(), operation)?.result.is_ok()))
 }

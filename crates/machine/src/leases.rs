@@ -15,10 +15,11 @@ use quorate_store::LeaseId;
 
 use crate::{Grant, Refusal};
 
-const LONGEST_TTL_SECONDS: i64 = 9_000_000_000;
+pub const LONGEST_TTL_SECONDS: i64 = 9_000_000_000;
 /// A lease's time starts when its renewal is logged, but its holder counts from the acknowledgement. This
-/// covers a quick commit and the way back to the holder. A slow commit is logged, and added.
-const GRACE_MS: u64 = 250;
+/// covers a quick commit and the way back to the holder. A slow commit is logged, and added. The same goes for a
+/// v2 key with a TTL.
+pub(crate) const GRACE_MS: u64 = 250;
 /// For a copied key whose lease had ended by the time that it was looked up.
 const UNKNOWN_TTL_SECONDS: i64 = 60;
 /// How many steps a leader may log before the first of them is committed.

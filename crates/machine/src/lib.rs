@@ -28,11 +28,11 @@ pub use command::{
     Admission, Command, DiskReport, Enlistment, Found, Grant, MemberChange, Operation, Origin, Outcome,
     Publish, Reply,
 };
-pub use effects::{CopiedChange, Effects, Tables, TablesMark};
+pub use effects::{CopiedChange, Effects, HIGHEST_COUNT, Tables, TablesMark};
 pub use kv::{
     OpReply, Read, Selection, check_delete, check_put, check_range, check_txn, is_read_only, read_txn,
 };
-pub use leases::{LeaseInfo, Leases, STEPS_IN_FLIGHT};
+pub use leases::{LONGEST_TTL_SECONDS, LeaseInfo, Leases, STEPS_IN_FLIGHT};
 pub use lineage::{Abandoned, Attempt, Lineage, Promoted, Role, revision_after_loss};
 pub use machine::{Machine, State};
 pub use members::{Member, MemberId, Members};

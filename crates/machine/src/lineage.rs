@@ -105,7 +105,7 @@ pub struct Promoted {
 }
 
 impl Lineage {
-    pub fn check_writable(&self) -> Result<(), Refusal> {
+    pub(crate) fn check_writable(&self) -> Result<(), Refusal> {
         match self.role() {
             Role::Primary => Ok(()),
             Role::Standby => Err(Refusal::Standby),
@@ -124,7 +124,7 @@ impl Lineage {
     }
 
     /// Whether another cluster has been promoted past the data that this one holds.
-    pub fn has_rival(&self) -> bool {
+    pub(crate) fn has_rival(&self) -> bool {
         self.rival_epoch > self.epoch
     }
 

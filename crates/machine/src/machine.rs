@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::Message;
 use quorate_disk::Fault;
 use quorate_proto::etcdserverpb::AlarmType;
-use quorate_store::{Checkpoint, LeaseId, Revision, Store, View};
+use quorate_store::{Checkpoint, Folder, LeaseId, Revision, Store, View};
 
 use crate::{
     Alarms, Auth, Caller, Leases, Lineage, Members, Operation, Origin, Outcome, Refusal, Reply, Role,
@@ -84,6 +84,11 @@ impl State {
 }
 
 impl Machine {
+    /// A machine with nothing in it, on a new store in `folder`.
+    pub fn empty(folder: &Folder) -> Result<Self, Fault> {
+        Ok(Self::restore((Store::create(folder)?, Bytes::new()))?.0)
+    }
+
     /// Takes a store with its checkpoint's attachment, which is empty for a new store. Returns the machine
     /// and what was passed to [`Machine::checkpoint`].
     pub fn restore((store, saved): (Store, Bytes)) -> Result<(Self, Bytes), Fault> {

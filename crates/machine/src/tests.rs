@@ -18,8 +18,7 @@ use quorate_store::{Folder, Revision, Store, Verify};
 use crate::{Command, Grant, Machine, Operation, Origin, Read, Refusal, check_txn};
 
 fn machine() -> Machine {
-    let store = Store::create(&Folder::new(SimulatedDisk::new(0).dir()).unwrap()).unwrap();
-    Machine::restore((store, Bytes::new())).unwrap().0
+    Machine::empty(&Folder::new(SimulatedDisk::new(0).dir()).unwrap()).unwrap()
 }
 
 fn put(key: &str, value: &str) -> PutRequest {

@@ -17,13 +17,13 @@ use super::{
     journal::{Journal, Reading},
     log::{self, Entry, LogFile},
     replay::replay,
-    term_by_the_clock,
     v2::{self, V2Store},
 };
 use crate::{
     Error,
     database::Database,
     error::{Problem, damage},
+    term::term_by_the_clock,
 };
 
 /// No real cluster's term comes near this, and it leaves room to count on.

@@ -19,7 +19,6 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
 };
 
 use beginning::Beginning;
@@ -29,7 +28,7 @@ use quorate_disk::Fault;
 use quorate_store::Store;
 use tracing::{info, warn};
 
-use crate::{Error, database::Database, error::Problem};
+use crate::{Error, database::Database, error::Problem, term::term_by_the_clock};
 
 #[derive(Clone)]
 struct EtcdFolder {
@@ -144,13 +143,6 @@ impl EtcdFolder {
         }
         Ok(())
     }
-}
-
-/// A restore erases the term from etcd's snapshots, yet clients such as Patroni shun a cluster whose term has
-/// fallen. The hours since 1970 are more than a real cluster has had elections, and members mostly agree on
-/// them; one that is ahead costs a single election.
-pub(crate) fn term_by_the_clock() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or(Duration::ZERO).as_secs() / 3600
 }
 
 /// Sorted, and empty where there is no such folder.

@@ -5,7 +5,7 @@ use prost::{Message, Oneof};
 use quorate_credentials::{decode_hash, hash_password};
 use quorate_machine::{
     AuthChange, AuthCommand, AuthRefusal, Caller, Grant, Machine, NewPassword, NewUser, Operation, Refusal,
-    Reply, check_delete, check_put, check_txn,
+    Reply,
 };
 use quorate_proto::etcdserverpb::{alarm_request::AlarmAction, request_op::Request as Step, *};
 use quorate_store::LeaseId;
@@ -106,13 +106,7 @@ pub(super) fn replay(machine: &mut Machine, entry: &Entry, shortest_lease_second
     let Some(operation) = request.ok_or_else(uncertain)?.into_operation(shortest_lease_seconds) else {
         return Ok(());
     };
-    let is_valid = match &operation {
-        Operation::Put(put) => check_put(put).is_ok(),
-        Operation::Delete(delete) => check_delete(delete).is_ok(),
-        Operation::Txn(txn) => check_txn(txn, usize::MAX).is_ok(),
-        _ => true,
-    };
-    if !is_valid {
+    if operation.check(usize::MAX).is_err() {
         return Err(uncertain());
     }
     if sender.may(&operation, machine) {

@@ -8,8 +8,6 @@ use prost::Message;
 use quorate_machine::Member;
 use serde_json::Value;
 
-use super::v2::children;
-
 /// The kind of an entry.
 pub(super) const MEMBERSHIP_CHANGE: i32 = 1;
 
@@ -73,8 +71,7 @@ impl Roster {
         }
         let member = member_of(id, &record)?;
         let others = || self.members.values().filter(|other| other.id != id);
-        let has_free_urls =
-            !others().any(|other| other.peer_urls.iter().any(|url| member.peer_urls.contains(url)));
+        let has_free_urls = !others().any(|other| other.shares_a_url(&member.peer_urls));
         let has_room =
             !member.is_learner || (others().filter(|other| other.is_learner).count() as u64) < most_learners;
         match change.kind {
@@ -113,6 +110,11 @@ pub(super) fn member_of(id: u64, record: &Value) -> Option<Member> {
         is_learner: record["isLearner"] == true,
         ..Member::default()
     })
+}
+
+/// Of a node in the JSON of the v2 store.
+pub(super) fn children(node: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    node["Children"].as_object().into_iter().flatten()
 }
 
 pub(super) fn hex(id: &str) -> Option<u64> {

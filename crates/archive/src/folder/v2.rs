@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     log::Entry,
-    roster::{Attributes, MEMBERSHIP_CHANGE, MembershipChange, Roster, hex},
+    roster::{Attributes, MEMBERSHIP_CHANGE, MembershipChange, Roster, children, hex},
 };
 
 const MOST_NAMES_SHOWN: usize = 10;
@@ -62,10 +62,6 @@ pub(super) struct Request {
 /// Whether an entry is for this store, and not for the database.
 pub(super) fn concerns(entry: &Entry) -> bool {
     entry.kind != 0 || Outline::decode(entry.data.clone()).is_ok_and(|outline| outline != Outline::default())
-}
-
-pub(super) fn children(node: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    node["Children"].as_object().into_iter().flatten()
 }
 
 /// `None`, here and below, is for what etcd would never have written.

@@ -6,7 +6,10 @@ use quorate_proto::etcdserverpb::{
     request_op::Request,
 };
 
-use crate::refusal::{Refusal, require};
+use crate::{
+    Operation,
+    refusal::{Refusal, require},
+};
 
 /// Keeps a logged command well within the depth that the decoder accepts when it is applied.
 const DEEPEST_TXN: usize = 40;
@@ -32,6 +35,18 @@ pub fn check_txn(request: &TxnRequest, most_operations: usize) -> Result<(), Ref
     check_operations(request, most_operations, 1)?;
     writes_of(&request.success)?;
     writes_of(&request.failure).map(drop)
+}
+
+impl Operation {
+    /// Runs the `check_` function for its kind of request, if there is one.
+    pub fn check(&self, most_txn_operations: usize) -> Result<(), Refusal> {
+        match self {
+            Self::Put(put) => check_put(put),
+            Self::Delete(delete) => check_delete(delete),
+            Self::Txn(txn) => check_txn(txn, most_txn_operations),
+            _ => Ok(()),
+        }
+    }
 }
 
 fn check_operations(txn: &TxnRequest, most: usize, depth: usize) -> Result<(), Refusal> {

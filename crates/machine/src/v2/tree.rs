@@ -6,10 +6,10 @@ use bytes::Bytes;
 use imbl::{OrdMap, OrdSet};
 use prost::Message;
 
+use crate::leases::GRACE_MS;
+
 /// Listings nest as deep as keys do, both in the server that writes them and in the client that parses them.
 pub const MOST_LEVELS: usize = 128;
-/// A key's time starts when its write is logged, but the writer counts from the acknowledgement.
-const GRACE_MS: u64 = 250;
 const NODE_OVERHEAD_BYTES: usize = 128;
 
 #[derive(Clone, PartialEq, Message)]
