@@ -9,9 +9,8 @@ use rustls::pki_types::{CertificateDer, SignatureVerificationAlgorithm, TrustAnc
 use rustls::{CertificateError, DistinguishedName};
 use webpki::{EndEntityCert, KeyUsage, RawPublicKeyEntity, VerifiedPath};
 
-use super::certificate::{Certificate, Usage};
+use super::certificate::{Certificate, Usage, refusal};
 use super::protocol::ALGORITHMS;
-use super::verifier::refusal;
 use super::watched::Contents;
 use crate::Error;
 
@@ -55,12 +54,12 @@ impl Authorities {
         Self { trusted: certificates.into_iter().map(trust).collect(), subjects }
     }
 
-    /// Sent to clients, so that one with several certificates can choose.
     /// The latest, since a bundle holds an old CA beside the one that replaces it.
     pub fn expiry(&self) -> Option<i64> {
         self.trusted.iter().map(|trusted| trusted.certificate.expiry()).max()
     }
 
+    /// Sent to clients, so that one with several certificates can choose.
     pub fn subjects(&self) -> &[DistinguishedName] {
         &self.subjects
     }

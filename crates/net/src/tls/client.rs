@@ -8,10 +8,10 @@ use rustls::ClientConfig;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use super::authorities::Authorities;
-use super::identity;
 use super::protocol::Protocol;
 use super::verifier::{Trust, Verifier};
 use super::watched::{Contents, File, Watched};
+use super::{Role, identity};
 use crate::{Error, TlsOptions};
 
 /// Each file, if it is given, after the name of its flag without the dashes.
@@ -86,7 +86,7 @@ impl ClientTls {
             }
             None => builder.with_no_client_auth(),
         };
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        config.alpn_protocols = Role::Client.application_protocols();
         Ok((config, verifier))
     }
 }

@@ -14,7 +14,7 @@ use super::authorities::Authorities;
 use super::certificate::Certificate;
 use super::verifier::{Trust, Verifier};
 use super::watched::Watched;
-use super::{ClientTls, Role, Settings, Tls, source_address};
+use super::{ClientTls, Settings, Tls, source_address};
 use crate::Connection;
 
 impl Tls {
@@ -77,7 +77,7 @@ impl Settings {
             builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(self.identity.current())));
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
-        config.alpn_protocols = self.application_protocols();
+        config.alpn_protocols = self.role.application_protocols();
         config
     }
 
@@ -92,7 +92,7 @@ impl Settings {
         let builder =
             self.protocol.client.clone().dangerous().with_custom_certificate_verifier(verifier.clone());
         let mut config = builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
-        config.alpn_protocols = self.application_protocols();
+        config.alpn_protocols = self.role.application_protocols();
         (config, verifier)
     }
 
@@ -100,13 +100,6 @@ impl Settings {
         let revocations = self.revocations.as_ref().map(Watched::current).unwrap_or_default();
         let (allowed, shared_name) = (self.allowed.clone(), self.shared_name.clone());
         Arc::new(Verifier { trust, revocations, allowed, shared_name, reason: OnceLock::new() })
-    }
-
-    fn application_protocols(&self) -> Vec<Vec<u8>> {
-        match self.role {
-            Role::Client => vec![b"h2".to_vec(), b"http/1.1".to_vec()],
-            Role::Peer => vec![b"http/1.1".to_vec()],
-        }
     }
 }
 

@@ -49,6 +49,13 @@ impl Role {
         }
     }
 
+    fn application_protocols(self) -> Vec<Vec<u8>> {
+        match self {
+            Self::Client => vec![b"h2".to_vec(), b"http/1.1".to_vec()],
+            Self::Peer => vec![b"http/1.1".to_vec()],
+        }
+    }
+
     fn file(self, flag: &str, path: &Path) -> File {
         File { flag: self.flag(flag), path: path.to_owned() }
     }

@@ -6,11 +6,11 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::verify_tls13_signature_with_raw_key;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, OtherError, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, SignatureScheme};
 
 use super::Role;
 use super::authorities::{Authorities, is_signed_by};
-use super::certificate::{Certificate, Usage};
+use super::certificate::{Certificate, Usage, refusal};
 use super::protocol::ALGORITHMS;
 use super::revocations::Revocations;
 use crate::{Error, TlsOptions};
@@ -215,9 +215,4 @@ fn verify_tls13_signature(
 
 fn parse(der: &CertificateDer<'_>) -> Verdict<Certificate> {
     Certificate::parse(der).ok_or(CertificateError::BadEncoding.into())
-}
-
-/// Refuses a certificate for a reason that reaches our log. The other side sees only an alert.
-pub fn refusal(reason: impl Into<String>) -> rustls::Error {
-    CertificateError::Other(OtherError(Arc::new(Error(reason.into())))).into()
 }
