@@ -97,10 +97,6 @@ impl Call {
                 self.api.client.write(Command { operation: Some(operation), caller: Some(caller), client });
             written.inspect_ok(|outcome| self.note(|trail| trail.has_quorum(Some(outcome.revision))))
         };
-        // Those of locks and elections are made here.
-        if let Operation::Txn(txn) = &operation {
-            self.note(|trail| trail.touches_all_of(txn));
-        }
         let caller = permit(&operation).await?;
         if operation.changes_data() {
             self.api.check_wants_writes()?;

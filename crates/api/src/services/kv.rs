@@ -74,10 +74,10 @@ pub(super) async fn delete(call: &Call, request: DeleteRangeRequest) -> Result<M
 
 pub(super) async fn txn(call: &Call, request: TxnRequest) -> Result<Message, Status> {
     check_txn(&request, call.api.options.max_txn_ops)?;
-    call.note(|trail| trail.touches_all_of(&request));
     if !is_read_only(&request) {
         return write(call, Operation::Txn(request)).await;
     }
+    call.note(|trail| trail.touches_all_of(&request));
     let mut ranges = request.success.iter().chain(&request.failure).map(|operation| &operation.request);
     // Where etcd reads a txn of comparisons alone from a possibly stale member, this one is linearizable.
     let serializable = !(request.success.is_empty() && request.failure.is_empty())

@@ -237,6 +237,10 @@ impl Call {
 
     /// Logs an operation, and returns the revision after it with its reply.
     async fn write(&self, operation: Operation) -> Result<(Revision, Reply), Status> {
+        // Here, since locks and elections make txns too.
+        if let Operation::Txn(txn) = &operation {
+            self.note(|trail| trail.touches_all_of(txn));
+        }
         if operation.encoded_len() > self.api.options.max_request_bytes {
             return Err(Status::TOO_LARGE);
         }
