@@ -1,7 +1,7 @@
 // The picture: clients on the left, followers in the middle and the leader on the right, with a dot for each request.
 
 import { byId, count, svg } from "./dom.js";
-import { roleOf } from "./members.js";
+import { styleOf } from "./members.js";
 
 const [WIDTH, BOX_WIDTH, BOX_HEIGHT, ROW] = [860, 220, 46, 62];
 const MOST_CLIENTS = 7;
@@ -59,7 +59,7 @@ function box(id, style, name, detail) {
 
 export function drawFlow(members) {
   const clients = gatherClients(members);
-  const leader = members.find((member) => roleOf(member).name === "leader");
+  const leader = members.find((member) => member.role === "leader");
   const others = members.filter((member) => member !== leader);
   // The middle stays free for the lines from clients to the leader.
   const middle = others.map((member) => member.name).toSpliced(Math.ceil(others.length / 2), 0, null);
@@ -77,10 +77,7 @@ export function drawFlow(members) {
   const rate = (perSecond) => (perSecond ? ` · ${count(perSecond)}/s` : "");
   boxes.replaceChildren(
     ...clients.map((it) => box(it.id, "client", it.name || it.host, `${it.name ? it.host : "client"}${rate(it.rate)}`)),
-    ...members.map((member) => {
-      const role = roleOf(member);
-      return box(member.name, `${role.style} ${role.name}`, member.name, role.name + rate(member.vitals?.calls_per_second));
-    }),
+    ...members.map((it) => box(it.name, `${styleOf(it)} ${it.role}`, it.name, it.role + rate(it.vitals?.calls_per_second))),
   );
   byId("flow").setAttribute("viewBox", `0 0 ${WIDTH} ${height}`);
 }

@@ -2,14 +2,9 @@
 
 import { byId, bytes, count, html, millis, number, table, time } from "./dom.js";
 
-export function roleOf({ id, is_learner: isLearner, vitals }) {
-  if (!vitals) return { name: "silent", style: "bad" };
-  if (vitals.is_stalled) return { name: "stalled", style: "bad" };
-  if (isLearner) return { name: "learner", style: "quiet" };
-  if (vitals.leader === id) return { name: "leader", style: "good" };
-  if (!vitals.votes) return { name: "catching up", style: "warn" };
-  return vitals.leader ? { name: "follower", style: "read" } : { name: "leaderless", style: "bad" };
-}
+const ROLE_STYLES = { leader: "good", follower: "read", learner: "quiet", "catching up": "warn" };
+
+export const styleOf = (member) => ROLE_STYLES[member.role] ?? "bad";
 
 export function showHealth(text, style) {
   byId("health").textContent = text;
@@ -22,7 +17,7 @@ export function showNotices(notices) {
 }
 
 export function showHeader({ report, members = [], alarms = [], tolerated_failures: spare = 0, keys, asked }) {
-  const isWhole = alarms.length === 0 && members.every((member) => !["bad", "warn"].includes(roleOf(member).style));
+  const isWhole = alarms.length === 0 && members.every((member) => !["bad", "warn"].includes(styleOf(member)));
   const margin = spare > 0 ? `${spare} more can fail` : "no member can fail";
   if (report.duties) showHealth(`${isWhole ? "Healthy" : "Degraded"}, ${margin}`, isWhole ? "good" : "warn");
   else showHealth("No leader", "bad");
@@ -52,8 +47,8 @@ export function showMembers(members) {
   const newest = Math.max(...members.map((member) => number(member.vitals?.revision)));
   const headings = ["Name", "Role", " Behind", " Size", " Free", " Disk sync", " To leader", " Calls/s", " Watches", "Certificates until", "Version"];
   const row = (member) => {
-    const [{ vitals }, role] = [member, roleOf(member)];
-    const start = [member.name, html("span", { class: role.style }, role.name)];
+    const { vitals } = member;
+    const start = [member.name, html("span", { class: styleOf(member) }, member.role)];
     if (!vitals) return [...start, ...headings.slice(2).map(() => "–")];
     const toLeader = vitals.peers?.find((peer) => peer.member === vitals.leader)?.round_trip_us;
     const expiry = Math.min(...(vitals.certificates ?? []).map((it) => number(it.unix_seconds)));

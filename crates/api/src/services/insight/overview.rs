@@ -63,7 +63,20 @@ async fn look_at(call: &Call, member: &Member) -> MemberOverview {
         peer_urls: member.peer_urls.clone(),
         client_urls: member.client_urls.clone(),
         skew_ms: vitals.as_ref().map_or(0, |vitals| skew(vitals.unix_ms as i64)),
+        role: role(member, vitals.as_ref()).into(),
         vitals,
+    }
+}
+
+fn role(member: &Member, vitals: Option<&Vitals>) -> &'static str {
+    match vitals {
+        None => "silent",
+        Some(vitals) if vitals.is_stalled => "stalled",
+        Some(_) if member.is_learner => "learner",
+        Some(vitals) if vitals.leader == member.id => "leader",
+        Some(vitals) if !vitals.votes => "catching up",
+        Some(vitals) if vitals.leader == 0 => "leaderless",
+        Some(_) => "follower",
     }
 }
 

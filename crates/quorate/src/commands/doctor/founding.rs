@@ -7,7 +7,7 @@ use quorate_net::{Dialer, Endpoint, Role, Tls};
 use quorate_runtime::unix_time;
 use tokio::net::lookup_host;
 
-use super::{Finding, explain_expiry, explain_silence};
+use super::{Finding, explain_expiry, symptoms::explain_silence};
 use crate::Failure;
 
 pub(super) async fn examine(config: &Config) -> Vec<Finding> {

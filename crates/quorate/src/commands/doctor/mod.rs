@@ -3,6 +3,7 @@
 mod founding;
 mod local_member;
 mod running;
+mod symptoms;
 
 use quorate_config::Config;
 use quorate_proto::quoratepb::OverviewRequest;
@@ -84,9 +85,7 @@ pub async fn run(Options { common, flags }: Options) -> Result<(), Failure> {
 
 async fn examine_silence(failure: String, member: impl FnOnce() -> Option<Config>) -> Vec<Finding> {
     // A member that turns this command away has formed its cluster, and its founding flags may be long outdated.
-    let is_silent =
-        ["Connection refused", "no answer", "timed out"].iter().any(|phrase| failure.contains(phrase));
-    let (remedy, findings) = match is_silent.then(member) {
+    let (remedy, findings) = match symptoms::is_silence(&failure).then(member) {
         None => ("correct this command's --endpoints, --cacert, --cert, --key or --user", Vec::new()),
         Some(None) => (
             "check --endpoints; or run this on a member's machine, or with a member's flags after --",
@@ -98,33 +97,6 @@ async fn examine_silence(failure: String, member: impl FnOnce() -> Option<Config
         ),
     };
     [Finding::problem("no-answer", failure, remedy)].into_iter().chain(findings).collect()
-}
-
-/// From the text of a failure to greet a peer, since members report theirs as text.
-fn explain_silence(name: &str, failure: &str) -> Finding {
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| failure.contains(phrase));
-    let (check, remedy) = if says(&["is valid for"]) {
-        ("certificate-names", "issue it a peer certificate that names the host of its peer URL")
-    } else if says(&["cluster ID mismatch"]) {
-        let remedy = "give all founders the same --initial-cluster and --initial-cluster-token; one that has started \
-                      with others also needs an empty data folder";
-        ("founding-flags", remedy)
-    } else if says(&["certificate", "TLS", "corrupt message"]) {
-        (
-            "peer-tls",
-            "give all members https peer URLs, and current certificates from the CA in --peer-trusted-ca-file",
-        )
-    } else if says(&["refused"]) {
-        ("unreachable-port", "start it, and see that its --listen-peer-urls has that address and port")
-    } else if says(&["timed out", "deadline", "unreachable", "route", "resolve", "lookup"]) {
-        (
-            "unreachable-port",
-            "see that its machine is up, that the name resolves, and that no firewall drops that port",
-        )
-    } else {
-        ("silent-member", "read its log; if it is gone for good, use `quorate member replace`")
-    };
-    Finding::problem(check, format!("{name} cannot be reached: {failure}"), remedy)
 }
 
 /// `None` while that is more than a month away.

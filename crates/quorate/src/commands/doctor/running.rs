@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, time::Duration};
 
 use quorate_proto::quoratepb::{Duties, MemberOverview, OverviewResponse, Progress, Role, Vitals};
 
-use super::{Finding, explain_expiry, explain_silence};
+use super::{Finding, explain_expiry, symptoms::explain_silence};
 use crate::commands::{
-    insight::lag,
+    insight::{lag, revisions_behind},
     text::{bytes, millis},
 };
 
@@ -105,7 +105,7 @@ fn check_member(
             "compact, or give it more room; `quorate top` shows what takes it",
         ));
     }
-    let behind = all_vitals(overview).map(|other| other.revision - vitals.revision).max().unwrap_or(0);
+    let behind = revisions_behind(overview, vitals);
     if behind > LARGEST_LAG_REVISIONS {
         let remedy = "wait if it has just started; otherwise look at its disk and its network";
         findings.push(Finding::advice("lag", format!("{name} is {behind} revisions behind"), remedy));

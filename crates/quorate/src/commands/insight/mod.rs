@@ -7,7 +7,7 @@ pub mod top;
 pub mod trace;
 
 use quorate_client::{Member, Rpc};
-use quorate_proto::quoratepb::{KeySpan, Requester};
+use quorate_proto::quoratepb::{KeySpan, OverviewResponse, Requester, Vitals};
 use serde_json::{Value, json};
 
 pub(super) use self::copies::lag;
@@ -38,6 +38,12 @@ impl Informant {
     pub(super) async fn ask<R: Rpc>(&self, request: R) -> Result<R::Response, Failure> {
         Ok(self.0.call(request).await.map_err(|error| explain(self.0.url(), &error))?)
     }
+}
+
+/// Measured from the member that is furthest along.
+pub(super) fn revisions_behind(overview: &OverviewResponse, vitals: &Vitals) -> i64 {
+    let all = overview.members.iter().flat_map(|member| &member.vitals);
+    all.map(|other| other.revision - vitals.revision).max().unwrap_or(0)
 }
 
 /// Such as `alice (laptop) 10.0.0.7:50312`.

@@ -6,7 +6,7 @@ use quorate_proto::quoratepb::{
 };
 use serde_json::{Value, json};
 
-use super::{Common, Informant, copies, describe_client, or_null};
+use super::{Common, Informant, copies, describe_client, or_null, revisions_behind};
 use crate::{
     Failure,
     commands::{
@@ -41,24 +41,6 @@ impl Status {
         self.report.duties.as_ref().map(|_| &self.report.leader[..])
     }
 
-    fn role(&self, member: &MemberOverview) -> &'static str {
-        match &member.vitals {
-            None => "silent",
-            Some(vitals) if vitals.is_stalled => "stalled",
-            Some(_) if member.is_learner => "learner",
-            Some(vitals) if vitals.leader == member.id => "leader",
-            Some(vitals) if !vitals.votes => "catching up",
-            Some(vitals) if vitals.leader == 0 => "leaderless",
-            Some(_) => "follower",
-        }
-    }
-
-    /// In revisions.
-    fn lag(&self, vitals: &Vitals) -> i64 {
-        let all = self.overview.members.iter().flat_map(|member| &member.vitals);
-        all.map(|other| other.revision - vitals.revision).max().unwrap_or(0)
-    }
-
     fn clients(&self) -> impl Iterator<Item = (&str, &ClientActivity)> {
         self.overview.members.iter().flat_map(|member| {
             member.vitals.iter().flat_map(|vitals| &vitals.clients).map(|client| (&member.name[..], client))
@@ -91,7 +73,7 @@ impl Status {
             let peers = it.peers.iter().filter(|peer| peer.problem.is_empty());
             let peers = peers.filter_map(|peer| Some((name(peer.member)?, peer.round_trip_us as f64 / 1e3)));
             json!({
-                "version": it.version, "revision": it.revision, "lag_revisions": self.lag(it),
+                "version": it.version, "revision": it.revision, "lag_revisions": revisions_behind(&self.overview, it),
                 "stored_bytes": it.stored_bytes, "in_use_bytes": it.in_use_bytes, "free_bytes": free_bytes(it),
                 "sync_ms": it.median_sync_us as f64 / 1e3, "longest_sync_ms": it.longest_sync_us as f64 / 1e3,
                 "peer_ms": Value::from_iter(peers), "clock_skew_ms": member.skew_ms,
@@ -101,7 +83,7 @@ impl Status {
         });
         let mut row = vitals.unwrap_or_default();
         (row["name"], row["id"]) = (json!(member.name), json!(format!("{:x}", member.id)));
-        (row["role"], row["peer_urls"]) = (json!(self.role(member)), json!(member.peer_urls));
+        (row["role"], row["peer_urls"]) = (json!(member.role), json!(member.peer_urls));
         row["client_urls"] = json!(member.client_urls);
         row
     }
@@ -136,14 +118,14 @@ impl Status {
     }
 
     fn describe_member(&self, member: &MemberOverview) -> String {
-        let start = format!("{}\t{}", printable(&member.name), self.role(member));
+        let start = format!("{}\t{}", printable(&member.name), printable(&member.role));
         let Some(vitals) = &member.vitals else { return start + &"\t-".repeat(9) };
         let to_leader =
             vitals.peers.iter().find(|peer| peer.member == vitals.leader && peer.round_trip_us > 0);
         let expiry = vitals.certificates.iter().map(|it| it.unix_seconds).min();
         let cells = [
             start,
-            self.lag(vitals).to_string(),
+            revisions_behind(&self.overview, vitals).to_string(),
             bytes(vitals.stored_bytes),
             bytes(free_bytes(vitals)),
             millis(vitals.median_sync_us),
