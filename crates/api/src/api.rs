@@ -37,7 +37,6 @@ pub struct Options {
     pub keepalive: Option<(Duration, Duration)>,
     pub progress_notify_interval: Duration,
     pub json_gateway: bool,
-    /// `None` turns the v2 API off.
     pub v2: bool,
     /// `*` allows all, here and below.
     pub allowed_origins: Vec<String>,

@@ -1,7 +1,8 @@
 //! quorate's client APIs: gRPC, JSON and health.
 //!
 //! `services` holds what each call does, in terms of protobuf messages. `transport` carries those over gRPC
-//! or as JSON. `pages` are the plain HTTP routes.
+//! or as JSON. `pages` are the plain HTTP routes, and `v2` is the older API. `limits` bounds what clients take,
+//! and `insight` notes what they do.
 
 mod api;
 mod authenticator;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use http::StatusCode;
 use quorate_cluster::Unserved;
-use quorate_machine::Refusal;
+use quorate_machine::{AuthRefusal, Refusal};
 
 pub(crate) const STALLED: &str = "this member's disk has stalled";
 
@@ -96,6 +96,23 @@ impl From<Refusal> for Status {
             NoSpace => Code::ResourceExhausted,
             Corrupt => Code::DataLoss,
             Auth(refusal) => return refusal.into(),
+        };
+        Self::new(code, refusal)
+    }
+}
+
+impl From<AuthRefusal> for Status {
+    fn from(refusal: AuthRefusal) -> Self {
+        use AuthRefusal::*;
+        let code = match refusal {
+            UserEmpty | RoleEmpty | PermissionNotGiven | InvalidManagement | LoginFailed | OldRevision => {
+                Code::InvalidArgument
+            }
+            UserExists | UserNotFound | RoleExists | RoleNotFound | RoleNotGranted | PermissionNotGranted
+            | NoRootUser | NoRootRole | NotEnabled => Code::FailedPrecondition,
+            NoPasswordUser => Code::Unknown,
+            InvalidToken => Code::Unauthenticated,
+            PermissionDenied => Code::PermissionDenied,
         };
         Self::new(code, refusal)
     }

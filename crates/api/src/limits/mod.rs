@@ -91,7 +91,7 @@ impl Budgets {
         Ok(Watcher { _claims: [self.watchers.claim(1)?, self.watched_keys.claim(key_bytes)?] })
     }
 
-    /// True while half of each buffer is still free, so that as a rule those who read never wait.
+    /// True already when either buffer is half full, so that as a rule those who read never wait.
     fn is_short(&self) -> bool {
         self.unsent.is_half_full() || self.kept.is_half_full()
     }

@@ -4,13 +4,13 @@ mod health;
 mod peer;
 mod variables;
 
-use http::{HeaderValue, Method, StatusCode, header, request::Parts};
+use http::{Method, StatusCode, request::Parts};
 pub use peer::serve_peer_pages;
 use serde_json::json;
 
 use crate::{
     Api, ETCD_VERSION, QUORATE_VERSION, metrics,
-    transport::{Body, Response, text},
+    transport::{Body, Response, method_not_allowed, not_found, text},
 };
 
 pub(crate) async fn page(api: &Api, request: &Parts) -> Response {
@@ -55,16 +55,9 @@ pub(crate) async fn probe(api: &Api, request: &Parts) -> Response {
     }
 }
 
-/// APISIX looks for these words.
-fn not_found() -> Response {
-    text(StatusCode::NOT_FOUND, "404 page not found\n")
-}
-
 async fn only_get(request: &Parts, respond: impl Future<Output = Response>) -> Response {
     if request.method == Method::GET {
         return respond.await;
     }
-    let mut refusal = text(StatusCode::METHOD_NOT_ALLOWED, "Method Not Allowed\n");
-    refusal.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET"));
-    refusal
+    method_not_allowed("GET")
 }

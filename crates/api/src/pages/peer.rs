@@ -8,8 +8,8 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use quorate_cluster::{Node, Visitor};
 use serde_json::json;
 
-use super::{not_found, only_get, versions};
-use crate::transport::{Body, Response};
+use super::{only_get, versions};
+use crate::transport::{Body, Response, not_found};
 
 /// Returns when the connection has closed.
 pub async fn serve_peer_pages(node: Node, visitor: Visitor) {

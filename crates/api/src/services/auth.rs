@@ -1,7 +1,7 @@
 //! The Auth service.
 
 use bytes::Bytes;
-use quorate_machine::{Auth, AuthChange, AuthRefusal, NewPassword, NewUser, State};
+use quorate_machine::{Auth, AuthChange, NewPassword, NewUser, State};
 use quorate_proto::etcdserverpb::*;
 use tracing::{info, warn};
 
@@ -148,21 +148,4 @@ fn header(call: &Call, state: &State) -> Option<ResponseHeader> {
 async fn change(call: &Call, change: AuthChange) -> Answer {
     let (revision, _) = call.write(change.into()).await?;
     Ok(Message::of(&AuthEnableResponse { header: Some(call.api.header(revision)) }))
-}
-
-impl From<AuthRefusal> for Status {
-    fn from(refusal: AuthRefusal) -> Self {
-        use AuthRefusal::*;
-        let code = match refusal {
-            UserEmpty | RoleEmpty | PermissionNotGiven | InvalidManagement | LoginFailed | OldRevision => {
-                Code::InvalidArgument
-            }
-            UserExists | UserNotFound | RoleExists | RoleNotFound | RoleNotGranted | PermissionNotGranted
-            | NoRootUser | NoRootRole | NotEnabled => Code::FailedPrecondition,
-            NoPasswordUser => Code::Unknown,
-            InvalidToken => Code::Unauthenticated,
-            PermissionDenied => Code::PermissionDenied,
-        };
-        Self::new(code, refusal)
-    }
 }

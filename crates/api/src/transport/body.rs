@@ -57,6 +57,18 @@ pub(crate) fn text(status: StatusCode, text: impl Into<Bytes>) -> Response {
     response
 }
 
+/// APISIX looks for these words.
+pub(crate) fn not_found() -> Response {
+    text(StatusCode::NOT_FOUND, "404 page not found\n")
+}
+
+/// `allowed` is written as in an `Allow` header.
+pub(crate) fn method_not_allowed(allowed: &'static str) -> Response {
+    let mut response = text(StatusCode::METHOD_NOT_ALLOWED, "Method Not Allowed\n");
+    response.headers_mut().insert(header::ALLOW, HeaderValue::from_static(allowed));
+    response
+}
+
 impl hyper::body::Body for Body {
     type Data = Bytes;
     type Error = Infallible;

@@ -16,7 +16,7 @@ mod websocket;
 use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
 use body::Metered;
-pub(crate) use body::{Body, Response, text};
+pub(crate) use body::{Body, Response, method_not_allowed, not_found, text};
 use futures_util::{FutureExt, future::BoxFuture};
 use http::StatusCode;
 use hyper::{body::Incoming, service::service_fn};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use http::{HeaderValue, Method, StatusCode, header};
 
-use super::{Body, Request, Response, call::Metadata, json, text};
+use super::{Body, Request, Response, call::Metadata, json, not_found, text};
 use crate::{
     Api,
     limits::Ticket,
@@ -55,7 +55,7 @@ fn file(name: &str) -> Response {
     let Some((name, content)) =
         FILES.iter().find(|file| file.0 == name || (name, file.0) == ("", "index.html"))
     else {
-        return text(StatusCode::NOT_FOUND, "404 page not found\n");
+        return not_found();
     };
     let content_type = match name.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",

@@ -1,13 +1,13 @@
 //! v2's errors. Those about keys carry a number, and the others only a message.
 
-use http::{HeaderValue, StatusCode, header};
+use http::StatusCode;
 use quorate_machine::v2::{AuthRefusal, KeyRefusal, Problem};
 use serde_json::json;
 
 use super::json_line;
 use crate::{
     status::Status,
-    transport::{Body, Response, text},
+    transport::{Body, Response, method_not_allowed, not_found},
 };
 
 pub(super) struct Code(u16, &'static str, StatusCode);
@@ -62,12 +62,8 @@ impl Error {
                 response
             }
             Self::Message(status, message) => Body::json(status, json!({"message": message}).to_string()),
-            Self::Method(allowed) => {
-                let mut response = text(StatusCode::METHOD_NOT_ALLOWED, "Method Not Allowed\n");
-                response.headers_mut().insert(header::ALLOW, HeaderValue::from_static(allowed));
-                response
-            }
-            Self::NoSuchPage => text(StatusCode::NOT_FOUND, "404 page not found\n"),
+            Self::Method(allowed) => method_not_allowed(allowed),
+            Self::NoSuchPage => not_found(),
         }
     }
 }
