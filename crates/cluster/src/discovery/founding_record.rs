@@ -47,7 +47,7 @@ fn record_of(core: &Core) -> Option<&FoundingRecord> {
 }
 
 /// Returns once this member's cluster is known to be the one. For any other it halts the member, and never returns.
-pub(crate) async fn await_recognition(core: &Core) {
+pub(super) async fn seek_recognition(core: &Core) {
     let (Some(record), identity) = (record_of(core), &core.identity) else { return };
     // Only a recognised cluster adds members, and it adds them as learners.
     let was_added = identity.members.iter().any(|it| it.id == identity.member_id && it.is_learner);

@@ -13,10 +13,10 @@ mod tracking;
 use std::sync::Arc;
 
 pub use founding_record::FoundingRecord;
-pub(crate) use founding_record::await_recognition;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 pub(crate) use seeking::Seeker;
+pub(crate) use staffing::note_seeker;
 use tokio::sync::watch;
 
 use crate::{Client, membership::hash, node::Core, peer::Callers};
@@ -44,15 +44,24 @@ impl Discovery {
 /// What a running member knows of the other replicas.
 #[derive(Default)]
 pub(crate) struct Surroundings {
-    pub(crate) seekers: Callers,
+    seekers: Callers,
     /// `None` where the last lookup has failed.
     listed: Mutex<Option<Vec<String>>>,
+    /// Whether its cluster is known to be the one that they share.
+    is_recognised: watch::Sender<bool>,
+}
+
+pub(crate) async fn await_recognition(core: &Core) {
+    if core.settings.discovery.is_some() {
+        core.surroundings.is_recognised.subscribe().wait_for(|is_recognised| *is_recognised).await.ok();
+    }
 }
 
 pub(crate) async fn keep_up(core: Arc<Core>, client: Client) {
     if let Some(discovery) = &core.settings.discovery {
         let keep_whole = async {
-            await_recognition(&core).await;
+            founding_record::seek_recognition(&core).await;
+            core.surroundings.is_recognised.send_replace(true);
             tokio::join!(
                 staffing::keep_staffed(&core, &client, discovery),
                 founding_record::keep_recorded(&core)

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use prost::Message;
-use quorate_machine::{Machine, Member};
+use quorate_machine::{Machine, Member, Members};
 use quorate_planted::planted;
 use quorate_runtime::random_id;
 use tokio::time::{Instant, sleep};
@@ -32,7 +32,7 @@ pub(crate) struct Seeker {
     pub(crate) rank: u64,
     /// The first of the member ids that it answers to.
     #[prost(fixed64, tag = 2)]
-    id: u64,
+    pub(super) id: u64,
     #[prost(string, tag = 3)]
     pub(super) name: String,
     /// The rank of the one that it would found a cluster with, or 0.
@@ -44,8 +44,9 @@ pub(crate) struct Seeker {
 }
 
 impl Seeker {
-    pub(super) fn ids(&self) -> impl Iterator<Item = u64> {
-        (0..IDS_PER_SEEKER).map(|offset| self.id.wrapping_add(offset))
+    pub(super) fn without_removed_ids(self, members: &Members) -> Option<Self> {
+        let mut ids = (0..IDS_PER_SEEKER).map(|offset| self.id.wrapping_add(offset));
+        Some(Self { id: ids.find(|id| !members.removed.contains(id))?, ..self })
     }
 
     pub(super) fn is(&self, member: &Member) -> bool {
@@ -173,7 +174,11 @@ impl Discovery {
             );
         } else {
             let seekers = answers.iter().filter_map(|(_, theirs)| theirs.seeker.as_ref()).chain([me]);
-            let found: BTreeSet<&str> = seekers.map(|seeker| &seeker.name[..]).collect();
+            let found: BTreeSet<&str> = seekers.clone().map(|seeker| &seeker.name[..]).collect();
+            let hesitant = Vec::from_iter(seekers.filter(|it| it.backs == 0).map(|it| &it.name));
+            if found.len() >= self.size && obstacles.is_empty() {
+                return warn!(?hesitant, "waiting for the replicas to agree; those that hesitate log why");
+            }
             warn!(
                 ?found,
                 wanted = self.size,

@@ -44,6 +44,14 @@ pub(super) async fn keep_staffed(core: &Core, client: &Client, discovery: &Disco
     }
 }
 
+/// A greeting is good for one id. It is remembered for a while, in which its sender may serve and retire.
+pub(crate) fn note_seeker(core: &Core, theirs: Hello) {
+    let members = core.replica.published().state.members.clone();
+    if let Some(seeker) = theirs.seeker.and_then(|seeker| seeker.without_removed_ids(&members)) {
+        core.surroundings.seekers.note(Hello { seeker: Some(seeker), ..theirs });
+    }
+}
+
 fn seekers(core: &Core) -> Vec<Hello> {
     core.surroundings.seekers.within(2 * core.settings.election_timeout)
 }
@@ -93,9 +101,8 @@ fn recruits<'a>(members: &'a Members, seekers: &'a [Hello]) -> impl Iterator<Ite
     seekers.iter().filter_map(|theirs| {
         let seeker =
             theirs.seeker.as_ref().filter(|seeker| !members.list.iter().any(|member| seeker.is(member)))?;
-        let id = seeker.ids().find(|id| !members.has_had(*id))?;
-        Some(Member {
-            id,
+        (!members.has_had(seeker.id)).then(|| Member {
+            id: seeker.id,
             name: seeker.name.clone(),
             peer_urls: theirs.peer_urls.clone(),
             ..Member::default()
@@ -116,7 +123,7 @@ impl Node {
     pub async fn retire(&self) {
         let (core, client) = (&self.core, self.client());
         // A founding that is yet to be recognised must enlist nobody.
-        let may_enlist = self.is_ready() || self.has_served_before();
+        let may_enlist = *core.surroundings.is_recognised.borrow();
         let Some(discovery) = core.settings.discovery.as_ref().filter(|_| may_enlist) else { return };
         let (me, mut hoped_at) = (self.member_id(), None);
         while !core.halt.is_reported() {

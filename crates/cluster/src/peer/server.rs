@@ -27,7 +27,7 @@ use super::{
     wire::{Body, Frame, Hello},
 };
 use crate::{
-    discovery::Seeker,
+    discovery::{self, Seeker},
     membership::{self, Heir},
     node::Core,
     repair,
@@ -61,7 +61,7 @@ impl Callers {
         callers.values().map(|(_, theirs)| theirs.clone()).collect()
     }
 
-    fn note(&self, theirs: Hello) {
+    pub(crate) fn note(&self, theirs: Hello) {
         let seeker = theirs.seeker.as_ref().map(|seeker| seeker.rank);
         let id = seeker.or(theirs.heir.map(|heir| heir.member_id)).unwrap_or(theirs.member_id);
         let mut callers = self.0.lock();
@@ -148,7 +148,10 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
         return Ok(());
     }
     if theirs.seeker.is_some() && theirs.flock == ours.flock {
-        core.map_or(&host.callers, |core| &core.surroundings.seekers).note(theirs);
+        match core {
+            Some(core) => discovery::note_seeker(core, theirs),
+            None => host.callers.note(theirs),
+        }
         return Ok(());
     }
     let is_between_heirs = theirs.heir.is_some() && core.is_none();

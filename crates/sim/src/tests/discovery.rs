@@ -74,6 +74,13 @@ impl Replicas {
         self.zone.lock().records.get_mut(&address).unwrap().1 = Some(Instant::now());
     }
 
+    async fn retire(&self, address: Address) {
+        let host = self.world.host(address);
+        let (node, process) = (host.node().unwrap(), host.process().unwrap());
+        process.spawn(async move { node.retire().await }).await.ok();
+        self.destroy(address);
+    }
+
     async fn settle(&self) -> Vec<Address> {
         until("the members have settled", || self.world.settled(self.size).is_some()).await;
         self.world.settled(self.size).unwrap()
@@ -251,14 +258,27 @@ fn members_that_retire_together_leave_a_whole_cluster() {
             let workload = world.start_workload();
             (0..3).for_each(|_| _ = replicas.add());
             sleep(SECOND).await;
-            let retire = async |address: Address| {
-                let (node, process) =
-                    (world.host(address).node().unwrap(), world.host(address).process().unwrap());
-                process.spawn(async move { node.retire().await }).await.ok();
-                replicas.destroy(address);
-            };
-            tokio::join!(retire(old[0]), retire(old[1]), retire(old[2]));
+            tokio::join!(replicas.retire(old[0]), replicas.retire(old[1]), replicas.retire(old[2]));
             world.conclude(3, workload).await;
+        })
+        .unwrap();
+    }
+}
+
+#[test]
+fn a_spare_that_has_served_and_retired_is_not_taken_for_a_spare_again() {
+    for seed in seeds(4) {
+        with_replicas(3, seed, None, async |replicas| {
+            (0..3).for_each(|_| _ = replicas.add());
+            let (world, old) = (&replicas.world, replicas.settle().await);
+            let spares = [(); 2].map(|()| replicas.add());
+            sleep(2 * SECOND).await;
+            replicas.retire(old[0]).await;
+            let successor = spares.into_iter().find(|host| world.host(*host).node().is_some()).unwrap();
+            replicas.retire(successor).await;
+            replicas.retire(old[1]).await;
+            let members = world.host(old[2]).node().unwrap().state().members;
+            assert_eq!(members.list.len() + members.removed.len(), 5, "seed {seed}");
         })
         .unwrap();
     }
