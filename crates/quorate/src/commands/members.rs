@@ -3,7 +3,7 @@
 use futures_util::StreamExt;
 use quorate_client::{Code, Error, Member, Rpc};
 use quorate_proto::{
-    etcdserverpb::MemberListRequest,
+    etcdserverpb::{MemberListRequest, StatusRequest},
     quoratepb::{DismissRequest, ReplaceRequest},
 };
 use serde_json::json;
@@ -77,24 +77,28 @@ pub async fn run(command: Command) -> Result<(), Failure> {
     Ok(())
 }
 
-/// A voter, and if it can be, not the one that is about to go.
+/// A voter. If it can be, one that has a leader, and not the one that is about to go.
 async fn choose(connection: Connection, name: &str) -> Result<Member, Failure> {
     let cluster = connection.prepare()?;
-    let (mut answers, mut itself, mut failures) = (cluster.answers::<MemberListRequest>(), None, Vec::new());
+    let (mut answers, mut failures) = (cluster.answers::<MemberListRequest>(), Vec::new());
+    let (mut itself, mut leaderless) = (None, None);
     while let Some(answer) = answers.next().await {
         match answer {
             Ok((member, list)) => {
                 let id = list.header.unwrap_or_default().member_id;
                 let is_named = list.members.iter().any(|it| it.id == id && it.name == name);
-                if !is_named && format!("{id:x}") != name {
+                if !member.call(StatusRequest {}).await.is_ok_and(|status| status.leader != 0) {
+                    leaderless = Some(member);
+                } else if is_named || format!("{id:x}") == name {
+                    itself = Some(member);
+                } else {
                     return Ok(member);
                 }
-                itself = Some(member);
             }
             Err(failure) => failures.push(failure),
         }
     }
-    itself.ok_or_else(|| failures.join("; ").into())
+    itself.or(leaderless).ok_or_else(|| failures.join("; ").into())
 }
 
 async fn call<R: Rpc>(member: &Member, request: R) -> Result<R::Response, String> {

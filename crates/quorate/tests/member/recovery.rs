@@ -138,6 +138,17 @@ async fn a_survivor_that_was_out_of_reach_rejoins_without_a_restart() {
 }
 
 #[tokio::test]
+async fn members_are_changed_through_an_endpoint_that_has_a_leader() {
+    let cluster = plan(3).peer_proxies().start().await;
+    partition(&cluster);
+    wait_until_leaderless(&cluster[0]).await;
+    cluster[1].client().put("the others", "go on").await;
+    let endpoints = [0, 0, 0, 0, 1].map(|index| cluster[index].endpoint.url().to_string()).join(",");
+    quorate().succeed(&["member", "remove", "test-0", "--endpoints", &endpoints]).await;
+    wait_for_voters(&cluster[1].client(), &["test-1", "test-2"]).await;
+}
+
+#[tokio::test]
 async fn members_that_have_taken_writes_since_never_give_them_up() {
     let mut cluster = plan(3).flag("snapshot-count", 1).peer_proxies().start().await;
     partition(&cluster);
