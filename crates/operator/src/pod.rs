@@ -33,12 +33,13 @@ pub(crate) struct Policy {
 
 impl Policy {
     /// The fields that mean what they do in a pod.
-    pub(crate) const PASSED_ON: [&str; 6] = [
+    pub(crate) const PASSED_ON: [&str; 7] = [
         "nodeSelector",
         "tolerations",
         "topologySpreadConstraints",
         "priorityClassName",
         "serviceAccountName",
+        "automountServiceAccountToken",
         "imagePullSecrets",
     ];
 
@@ -160,4 +161,16 @@ impl Condition {
 pub(crate) fn own_container<'a>(status: &'a Value, list: &str) -> &'a Value {
     let is_own = |container: &&Value| ["etcd", "task"].contains(&text(&container["name"]));
     items(&status[list]).iter().find(is_own).unwrap_or(&Value::Null)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_has_a_token_only_if_it_asks_for_one() {
+        let field = "automountServiceAccountToken";
+        let spec = |policy| serde_json::from_value::<Policy>(policy).unwrap().spec()[field].clone();
+        assert_eq!([spec(json!({})), spec(json!({field: true}))], [false, true]);
+    }
 }

@@ -85,7 +85,7 @@ fn cluster() -> Value {
 }
 
 fn pod() -> Value {
-    let [selector, tolerations, spread, priority, account, pull_secrets] = Policy::PASSED_ON;
+    let [selector, tolerations, spread, priority, account, token, pull_secrets] = Policy::PASSED_ON;
     let strings = json!({"type": "object", "additionalProperties": string()});
     object([
         (&format!("labels annotations {selector}")[..], strings),
@@ -95,7 +95,7 @@ fn pod() -> Value {
             json!({"type": "array", "items": anything()}),
         ),
         (&format!("ClusterDomain busyboxImage {priority} {account}"), string()),
-        ("antiAffinity automountServiceAccountToken", boolean()),
+        (&format!("antiAffinity {token}"), boolean()),
         ("DNSTimeoutInSecond", count()),
     ])
 }
