@@ -2,16 +2,20 @@
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
+    pin::pin,
     time::Duration,
 };
 
 use quorate_config::{Config, Entry};
 use quorate_net::Endpoint;
-use tokio::{net::lookup_host, time::sleep};
+use tokio::{
+    net::lookup_host,
+    time::{sleep, timeout},
+};
 use tracing::{info, warn};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
-const TRIES_BETWEEN_COMPLAINTS: u32 = 20;
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Waits for as long as it takes, unless the flags give the address.
 pub async fn fill_in_address(config: &mut Config) {
@@ -26,27 +30,35 @@ pub async fn fill_in_address(config: &mut Config) {
         }
         Entry::Discover { dns_name, .. } => vec![dns_name.clone()],
     };
-    for tries in 1u32.. {
-        if let Some(address) = find(&others).await {
-            info!(%address, "advertising this machine's address");
-            for url in &mut config.listen_peer_urls {
-                if address.is_ipv6() && url.host() == "0.0.0.0" {
-                    *url = Endpoint::at(
-                        url.is_tls(),
-                        (Ipv6Addr::UNSPECIFIED, url.port().unwrap_or_default()).into(),
-                    );
-                }
-            }
-            return config.advertise_at(address);
+    let address = await_address(&others).await;
+    info!(%address, "advertising this machine's address");
+    for url in &mut config.listen_peer_urls {
+        if address.is_ipv6() && url.host() == "0.0.0.0" {
+            *url = Endpoint::at(url.is_tls(), (Ipv6Addr::UNSPECIFIED, url.port().unwrap_or_default()).into());
         }
-        if tries % TRIES_BETWEEN_COMPLAINTS == 0 {
-            warn!(
+    }
+    config.advertise_at(address);
+}
+
+async fn await_address(others: &[String]) -> IpAddr {
+    let mut search = pin!(async {
+        loop {
+            match find(others).await {
+                Some(address) => return address,
+                None => sleep(RETRY_INTERVAL).await,
+            }
+        }
+    });
+    // By the clock, since one lookup at a silent name server takes many seconds.
+    loop {
+        match timeout(COMPLAINT_INTERVAL, &mut search).await {
+            Ok(address) => return address,
+            Err(_) => warn!(
                 ?others,
                 "waiting for one of these names to resolve, to tell this machine's address by the route to it; to go \
                  without, give --initial-advertise-peer-urls and --advertise-client-urls"
-            );
+            ),
         }
-        sleep(RETRY_INTERVAL).await;
     }
 }
 
