@@ -183,7 +183,11 @@ tests:
       - series: etcd_debugging_mvcc_current_revision{job="quorate", instance="m1"}
         values: 2000000x150
       - series: etcd_debugging_mvcc_compact_revision{job="quorate", instance="m1"}
-        values: 0 5x150
+        values: 5x150
+      - series: etcd_debugging_mvcc_current_revision{job="quorate-compacting", instance="m1"}
+        values: 2000000x150
+      - series: etcd_debugging_mvcc_compact_revision{job="quorate-compacting", instance="m1"}
+        values: 0x59 5x90
     alert_rule_test:
       - {alertname: QuorateNoCompaction, eval_time: 100m, exp_alerts: []}
       - alertname: QuorateNoCompaction
@@ -251,3 +255,32 @@ tests:
             exp_annotations:
               summary: The standby quorate is over a minute behind its source
               description: A forced promotion would lose the writes since. `quorate status` names the problem.
+
+  - interval: 1m
+    input_series:
+      - series: quorate_alarm{job="quorate", instance="m1", alarm="NOSPACE"}
+        values: 0x4 1x10
+    alert_rule_test:
+      - {alertname: QuorateAlarmRaised, eval_time: 4m, exp_alerts: []}
+      - alertname: QuorateAlarmRaised
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: quorate, alarm: NOSPACE, severity: critical}
+            exp_annotations:
+              summary: quorate has a NOSPACE alarm
+              description: Puts fail on all members. `quorate doctor` says what to do.
+
+  # A week and ten minutes after the test's clock starts.
+  - interval: 1m
+    input_series:
+      - series: quorate_certificate_expiry_timestamp_seconds{job="quorate", instance="m1", flag="--cert-file"}
+        values: 605400x20
+    alert_rule_test:
+      - {alertname: QuorateCertificateExpiring, eval_time: 14m, exp_alerts: []}
+      - alertname: QuorateCertificateExpiring
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {job: quorate, instance: m1, flag: --cert-file, severity: warning}
+            exp_annotations:
+              summary: The certificate of --cert-file on m1 has under a week left
+              description: Replace the file; no restart is needed.

@@ -92,11 +92,30 @@ groups:
           summary: "{{ $labels.instance }} has used over 80% of its quota or disk"
           description: Puts fail once it is full. Compact, delete or add space; `quorate top` shows the largest prefixes.
 
+      - alert: QuorateAlarmRaised
+        expr: |
+          max by (job, alarm) (quorate_alarm{job=~".*quorate.*"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} has a {{ $labels.alarm }} alarm"
+          description: Puts fail on all members. `quorate doctor` says what to do.
+
+      - alert: QuorateCertificateExpiring
+        expr: |
+          quorate_certificate_expiry_timestamp_seconds{job=~".*quorate.*"} - time() < 7 * 24 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate of {{ $labels.flag }} on {{ $labels.instance }} has under a week left
+          description: Replace the file; no restart is needed.
+
       - alert: QuorateNoCompaction
         expr: |
           max by (job) (
             etcd_debugging_mvcc_current_revision{job=~".*quorate.*"} - etcd_debugging_mvcc_compact_revision{job=~".*quorate.*"} > 1000000
             and changes(etcd_debugging_mvcc_compact_revision{job=~".*quorate.*"}[2h]) == 0
+            and etcd_debugging_mvcc_compact_revision{job=~".*quorate.*"} offset 2h
           )
         for: 15m
         labels: {severity: warning}

@@ -9,8 +9,8 @@ use prometheus::{
     Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, Registry, TextEncoder, opts,
     register_histogram_vec, register_int_counter, register_int_counter_vec, register_int_gauge,
 };
-use quorate_proto::quoratepb::Duties;
-use quorate_runtime::unix_time;
+use quorate_proto::{etcdserverpb::AlarmType, quoratepb::Duties};
+use quorate_runtime::unix_ms;
 
 use crate::{
     ETCD_VERSION, QUORATE_VERSION, Shared,
@@ -195,7 +195,7 @@ pub(crate) fn render(api: &Shared) -> prometheus::Result<String> {
     ] {
         gauge(opts!(name, help), value)?;
     }
-    let (Duties { standby, backup }, now_ms) = (node.duties(), unix_time().as_millis() as u64);
+    let (Duties { standby, backup }, now_ms) = (node.duties(), unix_ms());
     for (duty, progress) in [("standby", standby), ("backup", backup)] {
         let Some(progress) = progress else { continue };
         let lag_ms = now_ms.saturating_sub(progress.in_step_unix_ms.max(progress.began_unix_ms));
@@ -235,6 +235,14 @@ pub(crate) fn render(api: &Shared) -> prometheus::Result<String> {
         ("quorate_version", "This member's own version", "version", QUORATE_VERSION),
     ] {
         gauge(opts!(name, help).const_label(label, value), 1)?;
+    }
+    for kind in [AlarmType::Nospace, AlarmType::Corrupt] {
+        let options = opts!("quorate_alarm", "1 while any member has this alarm");
+        gauge(options.const_label("alarm", kind.as_str_name()), state.alarms.has(kind).into())?;
+    }
+    for (flag, unix_seconds) in api.options.certificates.iter().flat_map(|tls| tls.expiries()) {
+        let options = opts!("quorate_certificate_expiry_timestamp_seconds", "When a certificate expires");
+        gauge(options.const_label("flag", flag), unix_seconds)?;
     }
     for Usage { name, used, limit } in api.budgets.usage() {
         gauge(

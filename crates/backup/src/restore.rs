@@ -6,7 +6,6 @@ use futures_util::{StreamExt, stream};
 use quorate_archive::SnapshotFile;
 use quorate_cluster::Restoration;
 use quorate_machine::{Ancestor, Machine, Tables, revision_after_loss};
-use quorate_runtime::unix_time;
 use quorate_store::Revision;
 
 use crate::{
@@ -329,7 +328,7 @@ fn conclude(
         machine.descend_from(Ancestor { term, ..Ancestor::default() });
     } else {
         machine.descend_from(Ancestor { term, ..ancestor });
-        machine.jump_to(revision_after_loss(highest, unix_time().as_millis() as u64));
+        machine.jump_to(revision_after_loss(highest, quorate_runtime::unix_ms()));
     }
     let keys = machine.state().keys;
     (machine, Restored { revision, new_revision: keys.revision().0, keys: keys.live_keys(), unix_ms })

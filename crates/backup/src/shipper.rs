@@ -7,7 +7,7 @@ use std::{convert::Infallible, time::Duration};
 use prost::Message;
 use quorate_archive::Snapshot;
 use quorate_machine::{Ancestor, Effects, Grant, State, Tables, TablesMark};
-use quorate_runtime::{blocking, unix_time};
+use quorate_runtime::{blocking, unix_ms};
 use quorate_store::{LeaseId, Revision, View};
 use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
@@ -161,7 +161,7 @@ impl<'a> Shipper<'a> {
     }
 
     async fn cut(&self, is_last: bool) -> Result<Cut, Error> {
-        let (node, unix_ms) = (self.turn.node, || unix_time().as_millis() as u64);
+        let node = self.turn.node;
         let is_due = |cursor: &Cursor, last: Object| {
             let age = Duration::from_millis(unix_ms().abs_diff(last.unix_ms));
             cursor.bytes_since_snapshot > last.bytes.max(CHANGE_BYTES_PER_SNAPSHOT)

@@ -9,7 +9,7 @@ use std::{
 use quorate_archive::Snapshot;
 use quorate_cluster::{Client, Node};
 use quorate_proto::quoratepb::{Gap, Progress};
-use quorate_runtime::{blocking, unix_time};
+use quorate_runtime::{blocking, unix_ms, unix_time};
 use tokio::{
     sync::{Notify, watch},
     time::{sleep, timeout},
@@ -88,7 +88,7 @@ impl Backup {
 
 impl<'a> Turn<'a> {
     fn new(backup: &'a Backup, node: &'a Node, client: &'a Client) -> Self {
-        let (url, began_unix_ms) = (backup.vault.url().into(), unix_time().as_millis() as u64);
+        let (url, began_unix_ms) = (backup.vault.url().into(), unix_ms());
         node.report_duties(|duties| {
             duties.backup = Some(Progress { url, began_unix_ms, ..Progress::default() })
         });

@@ -154,7 +154,7 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
                 bytes += proposal.batch.len();
                 batches.push(proposal.batch);
             }
-            let unix_ms = quorate_runtime::unix_time().as_millis() as u64;
+            let unix_ms = quorate_runtime::unix_ms();
             let step_ms = clock.take_step_ms(term);
             let round = Round {
                 // Leases that cannot be renewed must not run out.

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use quorate_machine::MemberId;
 use quorate_proto::quoratepb::{Answer, Election, PeerTime, Question, Vitals};
-use quorate_runtime::{blocking, unix_time};
+use quorate_runtime::{blocking, unix_ms};
 use tokio::time::timeout;
 
 use crate::{Node, node::Core, peer::wire::Body};
@@ -42,7 +42,7 @@ impl Core {
     pub(crate) fn note_election(&self, term: u64, leader: MemberId) {
         // Hearing again from the same leader is none.
         if self.elections.0.lock().back().is_none_or(|last| last.term != term) {
-            self.elections.push(Election { unix_ms: unix_time().as_millis() as u64, term, leader: leader.0 });
+            self.elections.push(Election { unix_ms: unix_ms(), term, leader: leader.0 });
         }
     }
 
@@ -60,7 +60,7 @@ impl Node {
         syncs.sort();
         let micros = |time: Option<&Duration>| time.map_or(0, |time| time.as_micros() as u64);
         Vitals {
-            unix_ms: unix_time().as_millis() as u64,
+            unix_ms: unix_ms(),
             leader: core.leadership.borrow().leader.unwrap_or_default().0,
             votes: core.has_vote(),
             is_stalled: self.is_stalled(),

@@ -72,7 +72,6 @@ pub struct Config {
     pub max_client_connections: usize,
     pub max_client_calls: usize,
     pub max_watchers: usize,
-    pub tracing: Option<Tracing>,
     pub max_buffer_bytes: usize,
     pub client_timeout: Duration,
     /// Zero, here or in the timeout, means that clients are not pinged.
@@ -91,6 +90,7 @@ pub struct Config {
     pub log_format: LogFormat,
     pub log_outputs: Vec<LogOutput>,
     pub log_rotation: Option<LogRotation>,
+    pub tracing: Option<Tracing>,
     /// Lines to log as warnings at start.
     pub notices: Vec<String>,
 }
@@ -123,10 +123,7 @@ impl Config {
             force_new_cluster: settings.is_on("force-new-cluster"),
             client_tls: tls::client(settings)?,
             peer_tls: tls::peer(settings)?,
-            socket: SocketOptions {
-                reuse_port: settings.is_on("socket-reuse-port"),
-                reuse_address: settings.is_on("socket-reuse-address"),
-            },
+            socket: SocketOptions { reuse_port: settings.is_on("socket-reuse-port") },
             auth_token: auth::token(settings, &mut notices)?,
             bcrypt_cost: auth::bcrypt_cost(settings, &mut notices)?,
             heartbeat_interval,

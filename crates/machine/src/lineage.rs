@@ -105,6 +105,10 @@ pub struct Promoted {
 }
 
 impl Lineage {
+    pub fn highest_epoch(&self) -> u64 {
+        self.epoch.max(self.rival_epoch)
+    }
+
     pub(crate) fn check_writable(&self) -> Result<(), Refusal> {
         match self.role() {
             Role::Primary => Ok(()),

@@ -38,6 +38,4 @@ pub enum TlsVersion {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SocketOptions {
     pub reuse_port: bool,
-    /// Changes nothing: listeners always set `SO_REUSEADDR`, as Go's do, so that a restart can bind at once.
-    pub reuse_address: bool,
 }

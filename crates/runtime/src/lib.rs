@@ -77,6 +77,10 @@ pub fn unix_time() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
+pub fn unix_ms() -> u64 {
+    unix_time().as_millis() as u64
+}
+
 /// Not zero, and not to be drawn twice by any member: std keys it from the operating system's randomness.
 pub fn random_id() -> u64 {
     #[cfg(feature = "simulated")]

@@ -8,7 +8,7 @@ use quorate_machine::{CopiedChange, Effects, Move, Origin, Refusal};
 use quorate_proto::etcdserverpb::{
     WatchCreateRequest, WatchRequest, WatchResponse, watch_request::RequestUnion,
 };
-use quorate_runtime::unix_time;
+use quorate_runtime::unix_ms;
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -49,7 +49,7 @@ impl Arrived {
             )));
         }
         // A watch does not tell when or by whom, so it is the time of arrival.
-        let origin = Some(Origin { unix_ms: unix_time().as_millis() as u64, ..Origin::default() });
+        let origin = Some(Origin { unix_ms: unix_ms(), ..Origin::default() });
         self.is_cut = if response.events.is_empty() { self.is_cut } else { response.fragment };
         for key_value in response.events.into_iter().filter_map(|event| event.kv) {
             self.bytes += key_value.encoded_len();
@@ -146,7 +146,7 @@ impl Leader<'_> {
             if standing.epoch != link.standing.epoch {
                 return Err(Problem::Other("the source has been promoted".into()));
             }
-            let (began, unix_ms) = (Instant::now(), unix_time().as_millis() as u64);
+            let (began, unix_ms) = (Instant::now(), unix_ms());
             let head = link.head().await?;
             self.descend(head).await?;
             let for_leases = self.copy_tables(link, &mut seen, Care::Routine).await?;

@@ -62,13 +62,13 @@ impl Leader<'_> {
         let ours = self.lineage();
         let is_news = standing.role() == Role::Superseded
             && standing.cluster_id == self.node.cluster_id()
-            && standing.rival_epoch > ours.epoch.max(ours.rival_epoch);
+            && standing.rival_epoch > ours.highest_epoch();
         if is_news { self.log(Move::GiveWay(standing.rival_epoch)).await } else { Ok(()) }
     }
 
     fn check_kinship(&self, Link { member, standing }: &Link) -> Result<(), Problem> {
         let (url, state) = (member.url(), self.node.state());
-        let epoch = state.lineage.epoch.max(state.lineage.rival_epoch);
+        let epoch = state.lineage.highest_epoch();
         Err(Problem::Other(if standing.birth == state.members.birth {
             format!("{url} is a member of this very cluster; give --standby-of the URLs of another")
         } else if standing.role() == Role::Superseded {

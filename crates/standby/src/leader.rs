@@ -13,7 +13,7 @@ use std::{
 use quorate_cluster::{Client, Node};
 use quorate_machine::{Lineage, Move, Operation, Role, Turn};
 use quorate_proto::quoratepb::Progress;
-use quorate_runtime::unix_time;
+use quorate_runtime::unix_ms;
 use quorate_store::Revision;
 use tokio::time::sleep;
 use tracing::{info, warn};
@@ -125,12 +125,7 @@ impl Leader<'_> {
 
     pub(crate) async fn link(&self) -> Result<Link, Problem> {
         let lineage = self.lineage();
-        self.standby
-            .source
-            .as_ref()
-            .ok_or(Problem::NoSource)?
-            .link(lineage.epoch.max(lineage.rival_epoch))
-            .await
+        self.standby.source.as_ref().ok_or(Problem::NoSource)?.link(lineage.highest_epoch()).await
     }
 
     pub(crate) fn in_step_unix_ms(&self) -> u64 {
@@ -141,7 +136,7 @@ impl Leader<'_> {
         let copied = if self.lineage().lacks_copy { 0 } else { self.revision().0 };
         self.node.report_duties(|duties| {
             let progress = duties.standby.get_or_insert_with(|| Progress {
-                began_unix_ms: unix_time().as_millis() as u64,
+                began_unix_ms: unix_ms(),
                 in_step_unix_ms: self.in_step_unix_ms(),
                 ..Progress::default()
             });

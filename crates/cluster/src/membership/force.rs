@@ -3,7 +3,7 @@
 use prost::Message;
 use quorate_disk::Fault;
 use quorate_machine::{Command, Found, Member, Move, Operation};
-use quorate_runtime::{random_id, unix_time};
+use quorate_runtime::{random_id, unix_ms};
 use quorate_wal::{Entry, Position, Record, Vote, Wal};
 use tracing::warn;
 
@@ -34,7 +34,7 @@ pub(crate) fn force_new_cluster(
         peer_urls: to_strings(&settings.peer_urls),
         ..Member::default()
     };
-    let (mut members, unix_ms) = (vec![me.clone()], unix_time().as_millis() as u64);
+    let (mut members, unix_ms) = (vec![me.clone()], unix_ms());
     if is_recovery {
         warn!(
             "recovering the cluster from this member's data; the others lose their votes until they have caught up"

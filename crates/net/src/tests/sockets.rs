@@ -80,7 +80,7 @@ async fn a_port_is_exclusive_until_its_listener_is_gone() {
 
 #[test]
 fn reuse_port_lets_listeners_share() {
-    let options = SocketOptions { reuse_port: true, ..SocketOptions::default() };
+    let options = SocketOptions { reuse_port: true };
     let first = Listener::bind(&[endpoint("http://127.0.0.1:0")], None, options).unwrap();
     Listener::bind(&[endpoint(&format!("http://{}", first[0].address()))], None, options).unwrap();
 }

@@ -78,7 +78,8 @@ pub async fn run(options: Options) -> Result<(), Failure> {
             let next = match lost.is_empty() {
                 true => String::new(),
                 false => {
-                    format!(" Start {lost:?} on empty folders, or drop them with `quorate member remove`.")
+                    let lost = Vec::from_iter(lost.iter().map(|name| format!("{name:?}"))).join(", ");
+                    format!(" Start {lost} on empty folders, or drop them with `quorate member remove`.")
                 }
             };
             format!("Recovered from {name:?}. {loss}\nOther survivors rejoin by themselves.{next}\n")

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use quorate_harness::{READY_LINE, eventually};
 
-use crate::{programs, snapshots::plan};
+use crate::programs::{self, plan};
 
 #[tokio::test]
 async fn it_names_the_member_with_a_slow_disk_and_the_one_with_a_wrong_clock() {

@@ -10,8 +10,7 @@ use serde_json::json;
 use crate::{
     collector::{Collector, has},
     kubernetes::kubeconfig,
-    programs,
-    snapshots::plan,
+    programs::{self, plan},
 };
 
 #[tokio::test]

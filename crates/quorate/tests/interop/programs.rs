@@ -2,7 +2,7 @@
 
 use std::{env, path::PathBuf};
 
-use quorate_harness::{Tool, server_or};
+use quorate_harness::{Plan, Tool, server_or};
 
 pub fn quorate() -> PathBuf {
     server_or(env!("CARGO_BIN_EXE_quorate"))
@@ -10,6 +10,11 @@ pub fn quorate() -> PathBuf {
 
 pub fn tool() -> Tool {
     Tool::new(quorate())
+}
+
+/// A cluster of either server, with short timeouts.
+pub fn plan(server: PathBuf, size: u16) -> Plan {
+    Plan::new(server, size).flag("heartbeat-interval", 50).flag("election-timeout", 500)
 }
 
 pub fn etcd() -> PathBuf {

@@ -3,7 +3,10 @@
 use quorate_harness::{Cluster, Tool, request::*};
 use serde_json::json;
 
-use crate::{programs, seaweed::Seaweed, snapshots::plan};
+use crate::{
+    programs::{self, plan},
+    seaweed::Seaweed,
+};
 
 const URL: &str = "s3://backups/prod";
 

@@ -89,7 +89,7 @@ async fn it_stops_at_a_revision_or_a_time() {
     let wanted = put_backed_up(&cluster, "c").await;
     client.put("d", "").await;
     sleep(Duration::from_millis(5)).await;
-    let time = quorate_backup::format_time(quorate_runtime::unix_time().as_millis() as u64);
+    let time = quorate_backup::format_time(quorate_runtime::unix_ms());
     sleep(Duration::from_millis(5)).await;
     client.call(LeaseRevokeRequest { id: lease }).await;
     client.call(delete("a")).await;

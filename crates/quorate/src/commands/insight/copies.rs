@@ -2,12 +2,12 @@
 
 use quorate_backup::format_time;
 use quorate_proto::quoratepb::Progress;
-use quorate_runtime::unix_time;
+use quorate_runtime::unix_ms;
 use serde_json::{Value, json};
 
 /// In revisions, and in seconds if it has ever been in step.
 pub fn lag(progress: &Progress) -> (i64, Option<f64>) {
-    let since_ms = (unix_time().as_millis() as u64).saturating_sub(progress.in_step_unix_ms);
+    let since_ms = unix_ms().saturating_sub(progress.in_step_unix_ms);
     let seconds = (progress.in_step_unix_ms != 0).then_some(since_ms as f64 / 1000.0);
     ((progress.wanted_revision - progress.copied_revision).max(0), seconds)
 }

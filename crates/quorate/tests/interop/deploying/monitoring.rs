@@ -6,7 +6,7 @@ use quorate_harness::{Process, eventually};
 use serde_json::{Value, json};
 
 use super::path;
-use crate::{programs, snapshots};
+use crate::programs;
 
 /// Prometheus adds these to what it scrapes.
 const TARGET_SERIES: &str = "up";
@@ -90,7 +90,7 @@ fn a_wrong_series_or_label_is_noticed() {
 
 #[tokio::test]
 async fn members_export_every_series_that_is_named() {
-    let plan = |size| snapshots::plan(programs::quorate(), size);
+    let plan = |size| programs::plan(programs::quorate(), size);
     let backups = tempfile::tempdir().unwrap();
     let source = plan(3).flag("backup-to", format!("file://{}", backups.path().display())).start().await;
     source[0].client().put("key", "value").await;

@@ -11,17 +11,13 @@ use std::{
     process::Command,
 };
 
-use quorate_harness::{Client, Cluster, Member, Plan, Process, request::*};
+use quorate_harness::{Client, Cluster, Member, Process, request::*};
 use quorate_proto::etcdserverpb::{CompactionRequest, HashKvRequest, LeaseGrantRequest};
 
 pub use self::refusals::{contents, refusal};
-use crate::programs;
+use crate::programs::{self, plan};
 
 const LEASE: i64 = 77;
-
-pub fn plan(server: PathBuf, size: u16) -> Plan {
-    Plan::new(server, size).flag("heartbeat-interval", 50).flag("election-timeout", 500)
-}
 
 /// Returns the file, which lasts as long as the member's cluster.
 pub async fn save(member: &Member) -> PathBuf {

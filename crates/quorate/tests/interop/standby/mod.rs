@@ -5,7 +5,7 @@ mod of_etcd;
 
 use quorate_harness::{Cluster, Plan};
 
-use crate::{programs, snapshots::plan};
+use crate::programs::{self, plan};
 
 fn standby_of(source: &Cluster, size: u16) -> Plan {
     plan(programs::quorate(), size).token("standby").flag("standby-of", source.urls().join(","))

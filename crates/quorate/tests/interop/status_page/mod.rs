@@ -9,7 +9,10 @@ use quorate_proto::authpb::permission::Type;
 use tokio::time::sleep;
 
 use self::browser::Browser;
-use crate::{node::isolate, programs, snapshots::plan};
+use crate::{
+    node::isolate,
+    programs::{self, plan},
+};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>";
 

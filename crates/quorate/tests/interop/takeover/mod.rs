@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use quorate_harness::{Client, Cluster, Holdings, Plan, request::*};
 use quorate_proto::etcdserverpb::{Member as Listed, MemberListRequest};
 
-use crate::{programs, snapshots};
+use crate::programs;
 
 fn both_versions() -> [PathBuf; 2] {
     [programs::old_etcd(), programs::etcd()]
@@ -17,7 +17,7 @@ fn both_versions() -> [PathBuf; 2] {
 
 /// Its database is hardly ever written, so that a kill leaves most changes only in the log.
 fn lazy(etcd: PathBuf, size: u16) -> Plan {
-    snapshots::plan(etcd, size).flag("backend-batch-interval", "1h").flag("backend-batch-limit", 1_000_000)
+    programs::plan(etcd, size).flag("backend-batch-interval", "1h").flag("backend-batch-limit", 1_000_000)
 }
 
 fn swap(cluster: &mut Cluster, server: PathBuf) {
