@@ -58,7 +58,7 @@ impl Run {
     }
 
     pub fn is_etcd(&self) -> bool {
-        self.setup.server.ends_with("etcd")
+        self.setup.server != self.setup.quorate
     }
 
     /// Whichever server is measured.

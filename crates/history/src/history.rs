@@ -281,3 +281,9 @@ pub(crate) struct Ending {
     pub(crate) entries: Vec<Entry>,
     pub(crate) leases: Vec<LeaseId>,
 }
+
+impl Ending {
+    pub(crate) fn is_leased(&self) -> bool {
+        !self.leases.is_empty() || self.entries.iter().any(|entry| entry.lease.is_some())
+    }
+}

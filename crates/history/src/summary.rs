@@ -1,6 +1,6 @@
 //! Counts of what a history holds, to show that a run was not empty.
 
-use std::{iter::Sum, ops::AddAssign};
+use std::ops::AddAssign;
 
 use crate::history::{History, News, Outcome, Refusal, Request};
 
@@ -41,14 +41,6 @@ summary! {
     renewals,
     revocations,
     expiries,
-}
-
-impl Sum for Summary {
-    fn sum<I: Iterator<Item = Self>>(summaries: I) -> Self {
-        let mut total = Self::default();
-        summaries.for_each(|summary| total += summary);
-        total
-    }
 }
 
 impl Summary {

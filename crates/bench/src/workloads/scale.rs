@@ -200,7 +200,7 @@ pub async fn catch_up(mut run: Run) {
         newcomer.stderr().contains(READY_LINE).then_some(()).ok_or(())
     });
     let writes = writes_during(&client, is_ready).await;
-    let took = milliseconds("until it votes", started.elapsed());
+    let took = milliseconds("until it has caught up", started.elapsed());
     assert_eq!(count_keys(&cluster[2].client()).await, keys);
     run.report([
         took,

@@ -18,8 +18,11 @@ pub(super) fn check_agreement(
     compactions: &Compactions,
 ) -> Result<(), Violation> {
     for (index, ending) in history.endings.iter().enumerate() {
-        let is_leased = !ending.leases.is_empty() || ending.entries.iter().any(|entry| entry.lease.is_some());
-        ensure!(!is_leased, LeaseOutlived, "abandoned leases never ended on member {index}: {ending:?}");
+        ensure!(
+            !ending.is_leased(),
+            LeaseOutlived,
+            "abandoned leases never ended on member {index}: {ending:?}"
+        );
     }
     for (index, ending) in history.endings.iter().enumerate() {
         let due = log.store(ending.revision).map(|store| store.range(Span::All));

@@ -32,10 +32,7 @@ pub(super) async fn read(caller: &mut Caller, members: &[Client]) {
 
 fn is_settled(endings: &[Ending]) -> bool {
     let place = |ending: &Ending| (ending.revision, ending.compacted);
-    endings.iter().all(|ending| {
-        let is_leased = !ending.leases.is_empty() || ending.entries.iter().any(|entry| entry.lease.is_some());
-        !is_leased && place(ending) == place(&endings[0])
-    })
+    endings.iter().all(|ending| !ending.is_leased() && place(ending) == place(&endings[0]))
 }
 
 async fn read_all(caller: &mut Caller, members: &[Client]) -> Result<Vec<Ending>, String> {
@@ -44,8 +41,9 @@ async fn read_all(caller: &mut Caller, members: &[Client]) -> Result<Vec<Ending>
     for (index, member) in members.iter().enumerate() {
         let key = caller.key();
         let put = Request::Keys(Txn::of([caller.put(key, None)]));
-        if let Outcome::Unknown(trouble) = caller.call_on(member, put, TIME_LIMIT).await {
-            return Err(format!("member {index} takes no write: {trouble}"));
+        let outcome = caller.call_on(member, put, TIME_LIMIT).await;
+        if !matches!(outcome, Outcome::Answered { .. }) {
+            return Err(format!("member {index} takes no write: {outcome:?}"));
         }
     }
     for (index, member) in members.iter().enumerate() {
@@ -60,10 +58,7 @@ async fn read_one(caller: &Caller, member: &Client) -> Result<Ending, String> {
     let outcome = caller.call_on(member, everything, TIME_LIMIT).await;
     let Outcome::Answered { reply, .. } = &outcome else { return Err(format!("{outcome:?}")) };
     let [Answer::Found { entries, .. }] = &reply.answers[..] else { return Err(format!("{outcome:?}")) };
-    // A full cluster refuses the writes above, and may be compacted to its very end.
-    let is_compacted = reply.revision <= caller.journal.known().compacted;
-    let hashed =
-        ask(member, HashKvRequest { revision: if is_compacted { 0 } else { reply.revision } }).await?;
+    let hashed = ask(member, HashKvRequest { revision: reply.revision }).await?;
     let leases = ask(member, LeaseLeasesRequest {}).await?.leases;
     Ok(Ending {
         revision: reply.revision,

@@ -11,7 +11,7 @@ use crate::{
     member::{Flags, Record, Tuning},
     network::Address,
     observer::Observer,
-    world::{World, simulate, until},
+    world::{World, simulate},
 };
 
 #[derive(Default)]
@@ -82,8 +82,7 @@ impl Replicas {
     }
 
     async fn settle(&self) -> Vec<Address> {
-        until("the members have settled", || self.world.settled(self.size).is_some()).await;
-        self.world.settled(self.size).unwrap()
+        self.world.settle(self.size).await
     }
 
     /// One at a time, and only while all members have their data. It never ends.

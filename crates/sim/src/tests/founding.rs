@@ -10,6 +10,7 @@ use crate::{
 
 /// Two founders of three are there, and the leader loses power as the birth id is being committed.
 pub(super) fn interrupt_the_founding(seed: u64, planted: Option<&'static str>) -> Result<(), String> {
+    super::log_if_asked();
     simulate(seed, planted, async {
         let world = World::new(3, LONG_LOG);
         world.retire(2);

@@ -145,6 +145,7 @@ fn a_lone_member_whose_log_lacks_what_it_applied_refuses_to_start() {
                 |exit: &Exit| matches!(exit, Exit::FailedStart(text) if text.contains("end of the log"));
             assert!(!exits.is_empty() && exits.iter().all(names_it), "{exits:?}");
         };
+        super::log_if_asked();
         simulate(seed, None, play).unwrap();
     }
 }
@@ -165,6 +166,7 @@ fn if_a_write_is_lost_all_the_same_its_last_holder_stops_and_keeps_it() {
             let keeps_it = |exit: &Exit| matches!(exit, Exit::Failure(text) if text.contains("only copy"));
             assert!(exits.len() > 1 && exits.iter().all(keeps_it), "{exits:?}");
         };
+        super::log_if_asked();
         simulate(seed, None, play).unwrap();
     }
 }

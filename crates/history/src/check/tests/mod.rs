@@ -81,7 +81,6 @@ fn a_sound_history_passes_and_is_counted() {
         [acknowledged_writes, reads, serializable_reads, past_reads, compacted_reads, events],
         [4, 3, 1, 1, 1, 7]
     );
-    assert_eq!([summary, summary].into_iter().sum::<Summary>().compactions, 2);
 }
 
 #[test]

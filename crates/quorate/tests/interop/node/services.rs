@@ -39,6 +39,7 @@ pub async fn run(kubelet: &Rc<Kubelet>) {
                 })
             });
         }
+        assert!(listening.values().all(|task| !task.is_finished()), "a Service is no longer served");
         sleep(TICK).await;
     }
 }
