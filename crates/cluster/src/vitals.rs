@@ -65,7 +65,6 @@ impl Node {
             votes: core.has_vote(),
             is_stalled: self.is_stalled(),
             revision: keys.revision().0,
-            applied_index: self.progress().applied,
             stored_bytes: keys.size().stored_bytes,
             in_use_bytes: keys.size().in_use_bytes(),
             median_sync_us: micros(syncs.get(syncs.len() / 2)),

@@ -36,6 +36,7 @@ macro_rules! methods {
 }
 
 methods! {
+    "/quoratepb.Insight/Trace": quoratepb::TraceRequest => quoratepb::TraceResponse,
     "/quoratepb.Roster/Join": quoratepb::JoinRequest => quoratepb::JoinResponse,
     "/quoratepb.Roster/Survey": quoratepb::SurveyRequest => quoratepb::SurveyResponse,
     "/quoratepb.Roster/Recover": quoratepb::RecoverRequest => quoratepb::RecoverResponse,

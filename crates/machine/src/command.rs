@@ -172,6 +172,13 @@ pub struct Outcome {
     pub result: Result<Reply, Refusal>,
 }
 
+impl Outcome {
+    /// The revision that a put, a delete or a txn has made, if it has changed any key.
+    pub fn own_revision(&self) -> Option<Revision> {
+        matches!(&self.result, Ok(Reply::Kv(reply)) if reply.has_changed_keys()).then_some(self.revision)
+    }
+}
+
 pub enum Reply {
     Done,
     Kv(OpReply),

@@ -95,7 +95,7 @@ impl Call {
             self.note(|trail| trail.asks_quorum(true));
             let written =
                 self.api.client.write(Command { operation: Some(operation), caller: Some(caller), client });
-            written.inspect_ok(|outcome| self.note(|trail| trail.has_quorum(Some(outcome.revision))))
+            written.inspect_ok(|outcome| self.note(|trail| trail.has_quorum(outcome.own_revision())))
         };
         let caller = permit(&operation).await?;
         if operation.changes_data() {

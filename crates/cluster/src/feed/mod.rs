@@ -40,14 +40,14 @@ struct Mailbox {
     arrived: Arc<Notify>,
     /// These are only for [`Feed::laggards`].
     owner: Bytes,
-    latest_keys: Option<KeyRange>,
+    sole_keys: Option<KeyRange>,
     behind_from: Option<Revision>,
 }
 
 /// A subscription that has changes waiting.
 pub struct Laggard {
     pub owner: Bytes,
-    /// Of its latest watch.
+    /// Of its watch, if it has just one.
     pub keys: Option<KeyRange>,
     pub behind_revisions: i64,
 }
@@ -120,7 +120,7 @@ impl Feed {
         }
         Vec::from_iter(waiting.iter().take(most).map(|(from, mailbox)| Laggard {
             owner: mailbox.owner.clone(),
-            keys: mailbox.latest_keys.clone(),
+            keys: mailbox.sole_keys.clone(),
             behind_revisions: shared.view.revision().next().0 - from.0,
         }))
     }
@@ -137,7 +137,7 @@ impl Feed {
                 collection: 1,
                 arrived: arrived.clone(),
                 owner,
-                latest_keys: None,
+                sole_keys: None,
                 behind_from: None,
             },
         );
@@ -159,8 +159,8 @@ impl Subscription {
     pub fn add(&mut self, watch: i64, keys: KeyRange) -> View {
         let mut shared = self.feed.0.lock();
         shared.groups.entry(&keys).watchers.insert((self.id, watch), 0);
-        shared.mailboxes.entry(self.id).and_modify(|mailbox| mailbox.latest_keys = Some(keys.clone()));
         self.watches.insert(watch, keys);
+        shared.mailboxes.entry(self.id).and_modify(|mailbox| mailbox.sole_keys = self.sole_keys());
         shared.view.clone()
     }
 
@@ -173,10 +173,14 @@ impl Subscription {
             shared.groups.remove(&keys);
         }
         let Some(mailbox) = shared.mailboxes.get_mut(&self.id) else { return };
-        mailbox.latest_keys = self.watches.values().next_back().cloned();
+        mailbox.sole_keys = self.sole_keys();
         if named_in == Some(mailbox.collection) {
             mailbox.unread_from.retain(|(named, _)| *named != watch);
         }
+    }
+
+    fn sole_keys(&self) -> Option<KeyRange> {
+        self.watches.values().next().filter(|_| self.watches.len() == 1).cloned()
     }
 
     /// The oldest revision that it has taken and has yet to send.

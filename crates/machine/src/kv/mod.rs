@@ -20,3 +20,14 @@ pub enum OpReply {
     Delete { revision: Revision, deleted: u64, previous: Option<Box<Read>> },
     Txn { succeeded: bool, replies: Vec<OpReply> },
 }
+
+impl OpReply {
+    pub(crate) fn has_changed_keys(&self) -> bool {
+        match self {
+            Self::Range(_) => false,
+            Self::Put { .. } => true,
+            Self::Delete { deleted, .. } => *deleted > 0,
+            Self::Txn { replies, .. } => replies.iter().any(Self::has_changed_keys),
+        }
+    }
+}

@@ -55,6 +55,8 @@ impl Viewer {
     }
 
     fn may_see(&self, span: &KeySpan) -> bool {
-        self.may_read(&span.key, &span.range_end)
+        // Anybody may read a range that ends before it begins, so its ends could be any keys.
+        let is_inverted = !matches!(span.range_end[..], [] | [0]) && span.range_end <= span.key;
+        self.may_read(&span.key, &span.range_end) && (!is_inverted || self.is_root())
     }
 }

@@ -1,5 +1,6 @@
 //! The requests that all members have had since the caller last asked.
 
+use bytes::Bytes;
 use quorate_proto::quoratepb::{
     KeySpan, TraceCursor, TraceRequest, TraceResponse, TracedRequest, question::Subject,
 };
@@ -24,21 +25,29 @@ pub(in crate::services) async fn trace(call: &Call, mut request: TraceRequest) -
             format!("quorate: a prefix may have {LONGEST_PREFIX_BYTES} bytes"),
         ));
     }
+    // Before it waits, since decoded cursors take many times the bytes that the call is charged for.
+    let members = call.api.node.state().members;
+    let cursor_of = |id| request.cursors.iter().find(|cursor| cursor.member == id).copied();
+    request.cursors = members.list.iter().filter_map(|member| cursor_of(member.id)).collect();
     let _turn = call.api.inquiries.acquire().await;
     let (state, mut all) = (call.api.node.state(), TraceResponse::default());
-    let cursor_of = |id| request.cursors.iter().find(|cursor| cursor.member == id).copied();
-    request.cursors = state.members.list.iter().filter_map(|member| cursor_of(member.id)).collect();
-    let answers = ask_all(call, &state, Subject::Trace(request.clone())).await;
+    // How far a cursor moves depends on what the prefix matches, which would tell of keys that are hidden.
+    let prefix = if Viewer::of(call)?.is_root() { request.prefix.clone() } else { Bytes::new() };
+    let question = TraceRequest { prefix, cursors: request.cursors.clone() };
+    let answers = ask_all(call, &state, Subject::Trace(question)).await;
     let viewer = Viewer::of(call)?;
     for (member, answer) in answers {
         let Some(part) = answer.and_then(|answer| answer.trace) else {
             all.silent_members.push(member);
             continue;
         };
+        let (drawn, before) = (part.requests.len() as u64, all.requests.len());
         let visible = part.requests.into_iter().filter_map(|it| censor(it, &viewer, &request.prefix));
         all.requests.extend(visible.map(|it| TracedRequest { member: member.clone(), ..it }));
         all.cursors.extend(part.cursors);
-        all.missed += part.missed;
+        // The share that the viewer would have seen, if the missed ones were like these.
+        let shown = (all.requests.len() - before).max(1) as u64;
+        all.missed += part.missed.saturating_mul(shown).div_ceil(drawn.max(1));
     }
     request.cursors.retain(|old| all.cursors.iter().all(|new| new.member != old.member));
     all.cursors.extend(request.cursors);
