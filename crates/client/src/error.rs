@@ -36,6 +36,11 @@ impl Error {
         matches!(self, Self::Refused { message, .. } if message.ends_with(ending))
     }
 
+    /// What a member of quorate says in its own words, rather than in etcd's.
+    pub fn own_reason(&self) -> Option<&str> {
+        if let Self::Refused { message, .. } = self { message.strip_prefix("quorate: ") } else { None }
+    }
+
     /// Whether it is the caller that was refused, rather than the call.
     pub fn is_denial(&self) -> bool {
         matches!(self.code(), Some(Code::PERMISSION_DENIED | Code::UNAUTHENTICATED))

@@ -39,6 +39,7 @@ pub struct Member {
     sender: http2::SendRequest<Full<Bytes>>,
     token: Mutex<Option<HeaderValue>>,
     requires_leader: bool,
+    time_limit: Duration,
     pub(crate) is_etcd: OnceLock<()>,
     /// The connection ends when this is dropped.
     _driver: JoinSet<()>,
@@ -57,12 +58,26 @@ impl Member {
             (builder.handshake(socket).await.map_err(Error::broken)?, JoinSet::new());
         _driver.spawn(async { drop(connection.await) });
         let (url, access, token, is_etcd) = (url.clone(), access.clone(), Mutex::default(), OnceLock::new());
-        Ok(Self { url, access, sender, token, requires_leader: false, is_etcd, _driver })
+        Ok(Self {
+            url,
+            access,
+            sender,
+            token,
+            requires_leader: false,
+            time_limit: TIME_LIMIT,
+            is_etcd,
+            _driver,
+        })
     }
 
     /// Its calls then fail at once while the member has no leader.
     pub fn requiring_leader(self) -> Self {
         Self { requires_leader: true, ..self }
+    }
+
+    /// For each [`Member::call`]. `None` keeps the usual one.
+    pub fn with_time_limit(self, limit: Option<Duration>) -> Self {
+        Self { time_limit: limit.unwrap_or(self.time_limit), ..self }
     }
 
     pub fn url(&self) -> &Endpoint {
@@ -74,7 +89,7 @@ impl Member {
     }
 
     pub async fn call<R: Rpc>(&self, request: R) -> Result<R::Response, Error> {
-        timeout(TIME_LIMIT, self.call_slow(request)).await.unwrap_or(Err(Error::Late(TIME_LIMIT)))
+        timeout(self.time_limit, self.call_slow(request)).await.unwrap_or(Err(Error::Late(self.time_limit)))
     }
 
     /// Waits for as long as the member answers pings.

@@ -130,7 +130,7 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         honoured("cors", List, "*", "Origins that a browser may call from"),
         honoured("host-whitelist", List, "*", "Host names accepted in HTTP requests without TLS"),
         honoured("socket-reuse-port", Switch, "false", "Set SO_REUSEPORT on listeners"),
-        honoured("socket-reuse-address", Switch, "false", "Set SO_REUSEADDR on listeners, which they have in any case"),
+        ignored("socket-reuse-address", Switch, "listeners always have SO_REUSEADDR"),
         ignored("grpc-keepalive-min-time", Interval, "clients may ping as often as they like"),
         ignored("PriorityRequest", Switch, "it tunes etcd's own queue of requests"),
         ignored("FastLeaseKeepAlive", Switch, OWN_LEASES),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-pub(crate) fn boolean(text: &str) -> Option<bool> {
+pub fn boolean(text: &str) -> Option<bool> {
     match text {
         "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
         "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
@@ -49,6 +49,10 @@ pub(crate) fn nanoseconds(text: &str) -> Option<i64> {
 /// etcd takes a negative interval to mean the same as zero.
 pub(crate) fn duration(nanoseconds: i64) -> Duration {
     Duration::from_nanos(nanoseconds.try_into().unwrap_or(0))
+}
+
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    nanoseconds(text).map(duration)
 }
 
 fn split_sign(text: &str) -> (i128, &str) {

@@ -35,6 +35,7 @@ pub use compaction::AutoCompaction;
 pub use config::Config;
 pub use entry::{Entry, Registry};
 pub use error::Error;
+pub use go_syntax::{boolean as parse_boolean, parse_duration};
 pub use help::{Operand, Suggestion, help, suggestions};
 pub use initial_cluster::parse_members;
 pub use logging::{LogFormat, LogLevel, LogOutput, LogRotation};

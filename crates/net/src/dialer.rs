@@ -34,6 +34,11 @@ impl Dialer {
         Ok(Self::with(Dialing::AsClient(Arc::new(ClientTls::load(files)?))))
     }
 
+    /// The same, but it checks no server's certificate.
+    pub fn for_trusting_client(files: ClientFiles) -> Result<Self, Error> {
+        Ok(Self::with(Dialing::AsClient(Arc::new(ClientTls::load(files)?.trusting_any_server()))))
+    }
+
     /// For calling on behalf of others: a certificate with a CN is refused, since they would all be that user.
     pub fn for_proxy(files: ClientFiles, trusts_any_server: bool) -> Result<Self, Error> {
         Ok(Self::with(Dialing::AsClient(Arc::new(ClientTls::load_nameless(files, trusts_any_server)?))))

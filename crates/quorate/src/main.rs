@@ -7,6 +7,8 @@ mod entry;
 mod logging;
 mod member;
 mod menu;
+mod open_files;
+mod output;
 mod signals;
 mod span_export;
 mod systemd;
@@ -14,13 +16,14 @@ mod workers;
 
 use std::{
     env,
-    io::Write,
     os::unix::process::CommandExt,
     process::{self, ExitCode},
 };
 
 use quorate_api::{ETCD_VERSION, QUORATE_VERSION};
 use quorate_config::Invocation;
+
+use crate::output::print;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -38,9 +41,12 @@ fn main() -> ExitCode {
     match quorate_config::parse(&args, &variables()) {
         Ok(Invocation::Serve(config)) => run(member::run(*config)),
         Ok(Invocation::Version) => {
-            print(&format!("etcd Version: {ETCD_VERSION}\nquorate Version: {QUORATE_VERSION}\n"))
+            conclude(print(&format!("etcd Version: {ETCD_VERSION}\nquorate Version: {QUORATE_VERSION}\n")))
         }
-        Ok(Invocation::Help) => print(&format!("{}\n{}", menu::help(), quorate_config::help())),
+        Ok(Invocation::Help) => conclude(print(&format!("{}\n{}", menu::help(), quorate_config::help()))),
+        Err(_) if let Some(command) = menu::misplaced_command(&args) => {
+            fail(format!("a command comes before its flags, as in `quorate {command} --endpoints=...`"), 2)
+        }
         Err(error) => fail(&error, error.exit_code()),
     }
 }
@@ -57,6 +63,10 @@ fn run(work: impl Future<Output = Result<(), Failure>>) -> ExitCode {
         std::mem::forget(runtime);
         outcome
     });
+    conclude(outcome)
+}
+
+fn conclude(outcome: Result<(), Failure>) -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) if failure.downcast_ref().is_some_and(quorate_cluster::Error::wants_restart) => {
@@ -73,12 +83,6 @@ fn start_afresh() -> std::io::Error {
     let program = env::current_exe().ok().filter(|path| path.exists()).unwrap_or("/proc/self/exe".into());
     let mut args = env::args_os();
     process::Command::new(program).arg0(args.next().unwrap_or_default()).args(args).exec()
-}
-
-/// A closed pipe, as in `quorate --help | head`, is no reason to panic.
-fn print(text: &str) -> ExitCode {
-    std::io::stdout().write_all(text.as_bytes()).ok();
-    ExitCode::SUCCESS
 }
 
 fn fail(reason: impl std::fmt::Display, code: u8) -> ExitCode {

@@ -10,7 +10,6 @@ use quorate_config::{Config, V2};
 use quorate_disk::{Dir, Syncs};
 use quorate_net::{Dialer, Endpoint, Listener, Role, Tls};
 use quorate_runtime::blocking;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
@@ -18,7 +17,7 @@ use crate::{
     Failure, auth,
     duties::Duties,
     entry::{self, Forwarder, TunnelExit},
-    logging, signals, span_export, systemd,
+    logging, open_files, signals, span_export, systemd,
     workers::Workers,
 };
 
@@ -36,7 +35,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     logging::start(&config)?;
     info!(name = config.name, version = QUORATE_VERSION, etcd_version = ETCD_VERSION, "starting quorate");
     config.notices.iter().for_each(|notice| warn!("{notice}"));
-    allow_many_files();
+    open_files::allow_many();
     tokio::select! {
         () = entry::fill_in_address(&mut config) => {}
         () = &mut terminated => return Ok(()),
@@ -149,14 +148,6 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     timeout_at(began + STOP_TIME, workers.drain()).await.ok();
     duties.finish(&node).await;
     Ok(())
-}
-
-/// Go programs such as etcd do this too, so deployments count on it.
-pub fn allow_many_files() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
-        warn!(%error, "cannot raise the limit on open files");
-    }
 }
 
 fn cluster_settings(config: &Config, data_dir: Dir, wal_dir: Dir, dialer: Dialer) -> Settings {

@@ -76,7 +76,7 @@ pub enum Protect {
     /// Make a data folder from a backup or a snapshot file
     Restore(restore::Options),
     /// Make a standby take over from its source
-    Promote(promote::Options),
+    Promote(Box<promote::Options>),
 }
 
 #[derive(Subcommand)]
@@ -101,7 +101,7 @@ impl Command {
             Self::Change(Change::Recover(options)) => recover::run(options).await,
             Self::Protect(Protect::Backup(command)) => backup::run(command).await,
             Self::Protect(Protect::Restore(options)) => restore::run(options).await,
-            Self::Protect(Protect::Promote(options)) => promote::run(options).await,
+            Self::Protect(Protect::Promote(options)) => promote::run(*options).await,
             Self::SetUp(SetUp::Completions(options)) => completions::run(options, Self::command()),
         }
     }
@@ -111,6 +111,20 @@ impl Command {
 pub fn parse() -> Command {
     let matches = Command::command().override_help(help()).get_matches();
     Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+/// One that follows its own flags, as etcdctl allows.
+pub fn misplaced_command(args: &[String]) -> Option<&String> {
+    let menu = Command::command();
+    let first = args.first()?.trim_start_matches('-').split('=').next()?;
+    let takes_first = |command: &clap::Command| {
+        let mut flags =
+            [command].into_iter().chain(command.get_subcommands()).flat_map(|it| it.get_arguments());
+        flags.any(|flag| {
+            flag.get_long() == Some(first) || flag.get_short().is_some_and(|it| first == it.to_string())
+        })
+    };
+    args.iter().find(|arg| menu.find_subcommand(arg).is_some_and(takes_first))
 }
 
 /// clap would list all commands under one heading.

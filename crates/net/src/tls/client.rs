@@ -35,6 +35,10 @@ impl ClientTls {
         Self::load_with(files, identity::parse)
     }
 
+    pub fn trusting_any_server(self) -> Self {
+        Self { trusts_any_server: true, ..self }
+    }
+
     /// The rule holds for each reload too.
     pub fn load_nameless(files: ClientFiles, trusts_any_server: bool) -> Result<Self, Error> {
         Ok(Self { trusts_any_server, ..Self::load_with(files, identity::parse_nameless)? })

@@ -6,7 +6,7 @@ use indicatif::HumanBytes;
 use quorate_backup::{History, Key, Span, Vault, Verdict, format_time, verify};
 use serde_json::{Value, json};
 
-use super::{Output, meter::Bar};
+use super::{Output, WriteOut, meter::Bar};
 use crate::{Failure, print};
 
 const SHOWN_PROBLEMS: usize = 20;
@@ -17,9 +17,8 @@ pub enum Command {
     List {
         /// As --backup-to had it
         url: String,
-        /// For people, or for programs
-        #[arg(long = "write-out", short = 'w', value_enum, default_value = "simple")]
-        output: Output,
+        #[command(flatten)]
+        form: WriteOut,
     },
     /// Read and check every object
     Verify {
@@ -33,12 +32,12 @@ pub enum Command {
 
 pub async fn run(command: Command) -> Result<(), Failure> {
     match command {
-        Command::List { url, output } => {
+        Command::List { url, form: WriteOut { output } } => {
             let histories = Vault::open(&url, None)?.histories().await?;
             print(&match output {
                 Output::Simple => histories.iter().map(describe).collect(),
                 Output::Json => format!("{}\n", Value::from_iter(histories.iter().map(to_json))),
-            });
+            })?;
             Ok(())
         }
         Command::Verify { url, backup_key_file } => {
@@ -57,7 +56,7 @@ async fn verify_all(vault: &Vault) -> Result<(), Failure> {
             (unchecked > 0)
                 .then(|| format!("  {unchecked} objects need another key, or none, and were not read\n")),
         );
-        print(&text);
+        print(&text)?;
         (failed, left_out) = (failed + problems.len(), left_out + unchecked);
         checked += history.snapshots.len() + history.changes.len() - unchecked;
     }
@@ -68,7 +67,11 @@ async fn verify_all(vault: &Vault) -> Result<(), Failure> {
     if checked == 0 {
         return Err("no object could be read; give the --backup-key-file that the cluster has, if any".into());
     }
-    print(if left_out == 0 { "Every object is sound.\n" } else { "The objects that were read are sound.\n" });
+    print(if left_out == 0 {
+        "Every object is sound.\n"
+    } else {
+        "The objects that were read are sound.\n"
+    })?;
     Ok(())
 }
 

@@ -1,11 +1,9 @@
 //! `quorate completions`: a shell's script for the commands and for a member's flags.
 
-use std::io::{self, ErrorKind, Write};
-
 use clap::{Arg, ArgAction, Command, ValueHint, builder::PossibleValuesParser};
 use quorate_config::{Operand, Suggestion};
 
-use crate::Failure;
+use crate::{Failure, print};
 
 /// Replaces the generated function, which gives up after a flag that still lacks its value. Only the first
 /// argument can be a command.
@@ -40,12 +38,7 @@ pub fn run(options: Options, commands: Command) -> Result<(), Failure> {
     if shell == clap_complete::Shell::Fish {
         script.extend(FISH_COMMAND_FINDER.as_bytes());
     }
-    match io::stdout().write_all(&script) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(format!("cannot write the script: {error}").into())
-        }
-        _ => Ok(()),
-    }
+    print(&String::from_utf8_lossy(&script))
 }
 
 /// clap only describes these. A member reads them itself, in Go's syntax.

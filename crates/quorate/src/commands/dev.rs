@@ -104,7 +104,7 @@ async fn supervise(options: &Options, members: &mut [Child]) -> Result<(), Failu
     crate::print(&format!(
         "ETCDCTL_ENDPOINTS={}\n",
         options.client_ports().map(url).collect::<Vec<_>>().join(",")
-    ));
+    ))?;
     for member in members {
         member.wait().await?;
     }

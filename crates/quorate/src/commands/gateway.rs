@@ -10,7 +10,7 @@ use quorate_net::{Listener, Role, SocketOptions, Tls, TlsOptions};
 use tracing::{info, warn};
 
 use super::{connection::parse_url, seeds::Seeds};
-use crate::{Failure, logging, member::allow_many_files, signals, systemd};
+use crate::{Failure, logging, open_files, signals, systemd};
 
 /// The flags may come before `start`, as with etcd.
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<(), Failure> {
     let terminated = signals::termination()?;
     logging::start_plain()?;
-    allow_many_files();
+    open_files::allow_many();
     let gateway = options.bind().await?;
     info!(address = gateway.listener.address(), "ready to proxy client requests");
     if let Err(error) = systemd::notify_ready() {

@@ -9,7 +9,7 @@ use quorate_proto::{
 use serde_json::json;
 
 use super::{
-    Output,
+    Output, WriteOut,
     connection::{Connection, explain, parse_url},
 };
 use crate::{Failure, print};
@@ -32,24 +32,23 @@ pub enum Command {
 pub struct Target {
     /// The member's name, or its id
     name: String,
-    /// For people, or for programs
-    #[arg(long = "write-out", short = 'w', value_enum, default_value = "simple")]
-    output: Output,
+    #[command(flatten)]
+    form: WriteOut,
     #[command(flatten)]
     connection: Connection,
 }
 
 pub async fn run(command: Command) -> Result<(), Failure> {
     match command {
-        Command::Remove(Target { name, output, connection }) => {
+        Command::Remove(Target { name, form: WriteOut { output }, connection }) => {
             let member = choose(connection, &name).await?;
             let id = format!("{:x}", call(&member, DismissRequest { name: name.clone() }).await?.id);
             print(&match output {
                 Output::Simple => format!("Removed {name:?}, which was member {id}.\n"),
                 Output::Json => format!("{}\n", json!({"name": name, "id": id})),
-            });
+            })?;
         }
-        Command::Replace { peer_urls, target: Target { name, output, connection } } => {
+        Command::Replace { peer_urls, target: Target { name, form: WriteOut { output }, connection } } => {
             let parse = |text: &String| parse_url("--peer-urls", "http", text).map(|url| url.to_string());
             let peer_urls = peer_urls.iter().map(parse).collect::<Result<_, _>>()?;
             let member = choose(connection, &name).await?;
@@ -71,7 +70,7 @@ pub async fn run(command: Command) -> Result<(), Failure> {
                     });
                     format!("{outcome}\n")
                 }
-            });
+            })?;
         }
     }
     Ok(())
@@ -79,7 +78,7 @@ pub async fn run(command: Command) -> Result<(), Failure> {
 
 /// A voter. If it can be, one that has a leader, and not the one that is about to go.
 async fn choose(connection: Connection, name: &str) -> Result<Member, Failure> {
-    let cluster = connection.prepare()?;
+    let cluster = connection.prepare().await?;
     let (mut answers, mut failures) = (cluster.answers::<MemberListRequest>(), Vec::new());
     let (mut itself, mut leaderless) = (None, None);
     while let Some(answer) = answers.next().await {
@@ -103,9 +102,7 @@ async fn choose(connection: Connection, name: &str) -> Result<Member, Failure> {
 
 async fn call<R: Rpc>(member: &Member, request: R) -> Result<R::Response, String> {
     member.call_slow(request).await.map_err(|error| match &error {
-        Error::Refused { message, .. } if let Some(reason) = message.strip_prefix("quorate: ") => {
-            reason.to_owned()
-        }
+        _ if let Some(reason) = error.own_reason() => reason.to_owned(),
         Error::Refused { code: Code::UNAVAILABLE, .. } => {
             format!(
                 "{}; if a majority is lost for good, run `quorate recover`",

@@ -17,8 +17,4 @@ pub mod restore;
 mod seeds;
 mod text;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Output {
-    Simple,
-    Json,
-}
+use crate::output::{Output, WriteOut};

@@ -34,7 +34,7 @@ enum Command {
 pub async fn run(Options { command, image, lease_seconds }: Options) -> Result<(), Failure> {
     match command {
         Some(Command::Manifests { namespace }) => {
-            print(&quorate_operator::manifests(&namespace, &image)?);
+            print(&quorate_operator::manifests(&namespace, &image)?)?;
         }
         // The first process of a container ignores signals that it does not listen for.
         Some(Command::Task) => tokio::select! {

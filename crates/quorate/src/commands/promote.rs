@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Output,
+    Output, WriteOut,
     connection::{Cluster, Connection, explain},
 };
 use crate::{Failure, print};
@@ -26,18 +26,17 @@ pub struct Options {
     /// With --force: even if another cluster has been promoted in this one's place. What that has written is lost
     #[arg(long, requires = "force")]
     overrule: bool,
-    /// For people, or for programs
-    #[arg(long = "write-out", short = 'w', value_enum, default_value = "simple")]
-    output: Output,
+    #[command(flatten)]
+    form: WriteOut,
     #[command(flatten)]
     connection: Connection,
 }
 
 pub async fn run(options: Options) -> Result<(), Failure> {
     let request = PromoteRequest { force: options.force, overrule: options.overrule };
-    let done = promote(&options.connection.prepare()?, request).await?;
+    let done = promote(&options.connection.prepare().await?, request).await?;
     let in_step_at = (done.in_step_unix_ms != 0).then(|| format_time(done.in_step_unix_ms));
-    print(&match options.output {
+    print(&match options.form.output {
         Output::Simple => describe(&done, in_step_at),
         Output::Json => {
             let outcome = json!({
@@ -47,7 +46,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
             });
             format!("{outcome}\n")
         }
-    });
+    })?;
     Ok(())
 }
 
@@ -62,13 +61,14 @@ async fn promote(cluster: &Cluster, request: PromoteRequest) -> Result<PromoteRe
                 Err(error) if matches!(error.code(), None | Some(Code::ABORTED | Code::UNAVAILABLE)) => {
                     Some(explain(member.url(), &error))
                 }
-                Err(Error::Refused { code: Code::FAILED_PRECONDITION, message }) => {
-                    return Err(format!("not promoted: {}", message.trim_start_matches("quorate: ")).into());
+                Err(ref error @ Error::Refused { code: Code::FAILED_PRECONDITION, ref message }) => {
+                    return Err(format!("not promoted: {}", error.own_reason().unwrap_or(message)).into());
                 }
                 Err(error) => return Err(explain(member.url(), &error).into()),
             },
             Err(failure) => Some(Failure::to_string(&failure)),
         };
+        trouble_since = trouble_since.filter(|_| trouble.is_some());
         if let Some(trouble) = trouble
             && trouble_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE
         {

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Output,
+    Output, WriteOut,
     connection::{Cluster, Connection, explain},
 };
 use crate::{Failure, print};
@@ -26,9 +26,8 @@ pub struct Options {
     /// Use the member that is stopped on this folder, and ask no other. It recovers at its next start
     #[arg(long)]
     data_dir: Option<PathBuf>,
-    /// For people, or for programs
-    #[arg(long = "write-out", short = 'w', value_enum, default_value = "simple")]
-    output: Output,
+    #[command(flatten)]
+    form: WriteOut,
     #[command(flatten)]
     connection: Connection,
 }
@@ -43,16 +42,16 @@ pub async fn run(options: Options) -> Result<(), Failure> {
         let dir = Dir::real(path, Syncs::On)?;
         let _lock = dir.lock()?;
         order_recovery(&dir)?;
-        print(match options.output {
+        print(match options.form.output {
             Output::Simple => {
                 "This member goes on alone at its next start. Writes that only the others had may be lost.\n\
                  To call that off, remove the file `recover` from its folder.\n"
             }
             Output::Json => "{\"at_next_start\":true}\n",
-        });
+        })?;
         return Ok(());
     }
-    let cluster = options.connection.prepare()?;
+    let cluster = options.connection.prepare().await?;
     let (member, before) = choose(survivors(&cluster).await?)?;
     // A broken connection is what a restart looks like.
     if let Err(error) = member.call(RecoverRequest { birth: before.birth }).await
@@ -64,7 +63,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     let is_lost = |name: &&String| **name != before.name && !before.survivors.contains(name);
     let (name, last, lost): (_, _, Vec<_>) =
         (&before.name, before.revision, before.voters.iter().filter(is_lost).collect());
-    print(&match options.output {
+    print(&match options.form.output {
         Output::Json => {
             format!("{}\n", json!({"from": name, "kept_revision": last, "revision": revision, "lost": lost}))
         }
@@ -84,7 +83,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
             };
             format!("Recovered from {name:?}. {loss}\nOther survivors rejoin by themselves.{next}\n")
         }
-    });
+    })?;
     Ok(())
 }
 

@@ -74,6 +74,6 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     if new_revision != revision {
         text += &format!("The revision has jumped to {new_revision}, so clients will list again.\n");
     }
-    print(&(text + "Start one member on that folder, and then the others on empty ones.\n"));
+    print(&(text + "Start one member on that folder, and then the others on empty ones.\n"))?;
     Ok(())
 }

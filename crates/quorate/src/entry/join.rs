@@ -60,8 +60,7 @@ async fn check_peers(dialer: &Dialer, urls: Vec<&String>) -> Result<(), Obstacle
 }
 
 fn judge(error: Error) -> Obstacle {
-    let text = error.to_string();
-    match (error.code(), text.strip_prefix("quorate: ")) {
+    match (error.code(), error.own_reason()) {
         (Some(Code::FAILED_PRECONDITION), Some(reason)) if !reason.ends_with("try again") => {
             Obstacle::Lasting(reason.into())
         }

@@ -23,6 +23,16 @@ async fn it_runs_under_the_name_etcd_and_reports_etcds_version() {
     }
 }
 
+#[test]
+fn output_that_cannot_be_written_is_a_failure() {
+    for arguments in [&["--version"][..], &["operator", "manifests"], &["completions", "bash"]] {
+        let full = std::fs::File::create("/dev/full").unwrap();
+        let finished = Command::new(server()).args(arguments).stdout(full).output().unwrap();
+        let complaint = String::from_utf8_lossy(&finished.stderr);
+        assert!(finished.status.code() == Some(1) && complaint.contains("cannot write"), "{complaint}");
+    }
+}
+
 #[tokio::test]
 async fn variables_stand_in_for_flags() {
     let mut cluster = plan(1).lay_out();

@@ -41,6 +41,11 @@ async fn a_cluster_that_will_not_form_is_examined_by_the_flags_of_the_member_tha
     doctor.fail(&["doctor"], "with a member's flags after --").await;
     let flags = Vec::from_iter(cluster[0].flags.iter().map(|(name, value)| format!("--{name}={value}")));
     doctor.fail(&[&["doctor".into(), "--".into()], &flags[..]].concat(), &cluster[1].peer_url).await;
+    // Without endpoints, it calls the member that the flags describe.
+    let own_url = cluster[0].endpoint.url();
+    quorate().fail(&[&["doctor".into(), "--".into()], &flags[..]].concat(), &own_url).await;
+    let join = format!("--join={}", cluster[1].endpoint.url());
+    doctor.fail(&["doctor", "--", &join], &format!("{join} cannot be reached")).await;
 }
 
 #[tokio::test]

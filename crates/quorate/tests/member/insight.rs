@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use quorate_harness::{Authority, Cluster, Tool, auth::password_of, eventually, request::*};
-use quorate_proto::{authpb::permission::Type, etcdserverpb::RangeRequest};
+use quorate_proto::{authpb::permission::Type, etcdserverpb::RangeRequest, quoratepb::TraceRequest};
 use serde_json::{Value, json};
 
 use crate::support::{MIB, noise, plan, quorate, single_member};
@@ -98,6 +98,9 @@ async fn history_and_trace_name_the_member_and_the_leader_of_each_request() {
         );
     }
     assert_eq!(trace.so_far().len(), 5);
+    cluster[leader].client().call(delete("/a/absent")).await;
+    assert_eq!(trace.find("Put", "/a/key").await["revision"], first);
+    assert_eq!(trace.find("DeleteRange", "/a/absent").await["revision"], Value::Null);
 
     cluster[leader].kill();
     let next = cluster.leader().await;
@@ -138,6 +141,9 @@ async fn history_has_just_the_revisions_that_can_be_read_and_keys_stay_text() {
     assert_eq!(revisions().await, json!([601]));
     assert!(tool.succeed(&["top", "--seconds=1"]).await.contains("/\\u{1b}[2J\\n/ "));
 
+    client.put("/\u{9b}2J/key", "x").await;
+    assert!(tool.succeed(&["top", "--seconds=1", "-w", "json"]).await.contains("/\\u009b2J/"));
+
     client.call(delete(key)).await;
     client.call(compact(client.put("other", "x").await)).await;
     assert_eq!(revisions().await, json!([]));
@@ -165,6 +171,7 @@ async fn a_user_sees_nothing_of_a_key_that_they_may_not_read() {
             root.call(txn([put("/registry/secrets/a/small", "x").op(), put("/open/key", "x").op()])).await;
             root.call(get_prefix("/registry/secrets/b")).await;
             root.put(&format!("/open/{}hidden", "x".repeat(600)), "x").await;
+            root.call(RangeRequest { range_end: "/a-hidden".into(), ..get("/open/z") }).await;
             alice.put("/open/hers", "x").await;
         }
     };
@@ -194,4 +201,66 @@ async fn a_user_sees_nothing_of_a_key_that_they_may_not_read() {
     for command in [&["status"][..], &["trace"], &["top"], &["history", "/open/hers"]] {
         tool_at(&cluster, 0).fail(command, "give --user").await;
     }
+}
+
+#[tokio::test]
+async fn a_cursor_does_not_tell_whether_a_prefix_matches_hidden_keys() {
+    let (_cluster, client) = single_member().await;
+    let root = client.enable_auth().await;
+    root.add_user("alice").await;
+    let (alice, key) = (client.log_in("alice").await, format!("/hidden/{}", "x".repeat(500)));
+    let start = alice.call(TraceRequest::default()).await.cursors;
+    // More than one answer holds.
+    for _ in 0..12 {
+        join_all((0..100).map(|_| root.call(get(&key)))).await;
+        alice.call(TraceRequest::default()).await;
+    }
+    let guess = async |prefix: &'static str| {
+        alice.call(TraceRequest { prefix: prefix.into(), cursors: start.clone() }).await
+    };
+    let (right, wrong) = (guess("/hid").await, guess("/hix").await);
+    assert!(right == wrong && right.cursors != start, "{right:?} {wrong:?}");
+}
+
+#[tokio::test]
+async fn a_trace_outlasts_the_member_that_it_asks() {
+    let mut cluster = plan(3).start().await;
+    cluster.kill(1..2);
+    cluster.leader().await;
+    let urls = [0, 1].map(|index| cluster[index].endpoint.url()).join(",");
+    let trace = quorate().with("ETCDCTL_ENDPOINTS", urls).trace(&[]).await;
+    cluster[1].start().await;
+    cluster[0].kill();
+    eventually("a traced read", async || {
+        cluster[2].client().call(RangeRequest { serializable: true, ..get("later") }).await;
+        trace.so_far().iter().any(|request| request["key"] == "later").then_some(()).ok_or(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn commands_connect_as_etcdctl_does() {
+    let authority = Authority::new("ours");
+    let mut cluster = plan(1).https(&authority.issue("client")).lay_out();
+    cluster.certify(&authority);
+    cluster.start_all().await;
+    let admin = authority.issue("admin");
+    let tool = quorate().with("ETCDCTL_ENDPOINTS", cluster[0].endpoint.url().replace("https://", ""));
+    let tool = ["CACERT", "USER", "DISCOVERY_SRV", "DIAL_TIMEOUT", "INSECURE_TRANSPORT", "WRITE_OUT"]
+        .iter()
+        .fold(tool, |tool, name| tool.with(&format!("ETCDCTL_{name}"), ""))
+        .with("ETCDCTL_PASSWORD", "of nobody")
+        .with("ETCDCTL_CERT", admin.certificate.display())
+        .with("ETCDCTL_KEY", admin.key.display());
+    tool.fail(&["status"], "unknown authority").await;
+    let tool = tool.with("ETCDCTL_INSECURE_SKIP_TLS_VERIFY", "1");
+    let flags = ["--debug", "--hex=false", "--keepalive-time", "2s", "--keepalive-timeout=6s", "-w", "table"];
+    assert!(tool.succeed(&[&["status"], &flags[..]].concat()).await.contains("ROLE"));
+    assert!(tool.clone().with("ETCDCTL_WRITE_OUT", "json").succeed(&["status"]).await.starts_with('{'));
+    tool.fail(&["status", "--dial-timeout=0", "--command-timeout=soon"], "invalid --command-timeout").await;
+    tool.fail(&["--command-timeout", "1s", "status"], "a command comes before its flags").await;
+
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let tool = tool.with("ETCDCTL_ENDPOINTS", silent.local_addr().unwrap());
+    tool.fail(&["status", "--dial-timeout=100ms", "--command-timeout=200ms"], "no answer within 300ms").await;
 }

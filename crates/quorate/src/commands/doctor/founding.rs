@@ -1,14 +1,21 @@
 //! Why a cluster does not form: calls one member's peers as that member would.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use quorate_cluster::{InitialCluster, sound_peer};
 use quorate_config::{Config, Entry};
 use quorate_net::{Dialer, Endpoint, Role, Tls};
 use quorate_runtime::unix_time;
-use tokio::net::lookup_host;
+use tokio::{
+    net::{TcpStream, lookup_host},
+    time::timeout,
+};
 
 use super::{Finding, explain_expiry, symptoms::explain_silence};
 use crate::Failure;
+
+const CONNECT_TIME: Duration = Duration::from_secs(3);
 
 pub(super) async fn examine(config: &Config) -> Vec<Finding> {
     let unusable = |failure: Failure| {
@@ -47,6 +54,10 @@ async fn try_examine(config: &Config) -> Result<Vec<Finding>, Failure> {
             }
             (replicas, None)
         }
+        Entry::Join { urls, .. } => {
+            findings.extend(join_all(urls.iter().map(check_join_port)).await.into_iter().flatten());
+            (Vec::new(), None)
+        }
         _ => (Vec::new(), None),
     };
     let dialer = Dialer::new(tls);
@@ -65,6 +76,15 @@ async fn try_examine(config: &Config) -> Result<Vec<Finding>, Failure> {
         findings.push(explain_silence(name, &format!("{url}: {failure}")));
     }
     Ok(findings)
+}
+
+async fn check_join_port(url: &Endpoint) -> Option<Finding> {
+    let failure = match timeout(CONNECT_TIME, TcpStream::connect((url.host(), url.port()?))).await {
+        Ok(connected) => connected.err()?.to_string(),
+        Err(_) => "no answer".into(),
+    };
+    let remedy = "give --join the client URL of a member that runs, and see that no firewall drops that port";
+    Some(Finding::problem("unreachable-port", format!("--join={url} cannot be reached: {failure}"), remedy))
 }
 
 async fn look_up(name: &str, own: &[Endpoint]) -> Vec<(String, Endpoint)> {

@@ -3,6 +3,7 @@
 use std::{fs, path::Path};
 
 use quorate_config::{Config, Invocation};
+use quorate_net::Endpoint;
 
 use crate::Failure;
 
@@ -14,6 +15,10 @@ pub(super) fn from_flags(flags: &[String]) -> Result<Option<Config>, Failure> {
         Invocation::Serve(config) => Ok(Some(*config)),
         _ => Err("the flags after -- start no member; give those that one is started with".into()),
     }
+}
+
+pub(super) fn client_urls(config: &Config) -> &[Endpoint] {
+    if config.lacks_address() { &config.listen_client_urls } else { &config.advertise_client_urls }
 }
 
 /// Of the member on this machine that has one of these client ports.

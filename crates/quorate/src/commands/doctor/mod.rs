@@ -57,8 +57,10 @@ impl Finding {
 }
 
 pub async fn run(Options { common, flags }: Options) -> Result<(), Failure> {
-    let (ports, given) = (common.connection.local_ports()?, local_member::from_flags(&flags)?);
-    let overview = async { Informant::find(common.connection).await?.ask(OverviewRequest {}).await };
+    let given = local_member::from_flags(&flags)?;
+    let cluster = common.connection.prepare_or(given.as_ref().map_or(&[], local_member::client_urls)).await?;
+    let ports = cluster.local_ports();
+    let overview = async { Informant::find(cluster).await?.ask(OverviewRequest {}).await };
     let mut findings = match overview.await {
         Ok(overview) => running::examine(&overview, unix_time()),
         Err(failure) => {
@@ -66,15 +68,15 @@ pub async fn run(Options { common, flags }: Options) -> Result<(), Failure> {
         }
     };
     findings.sort_by_key(|finding| finding.severity);
-    if common.output == Output::Json {
+    if common.form.output == Output::Json {
         let row = |it: &Finding| json!({"severity": it.label(), "check": it.check, "cause": it.cause, "remedy": it.remedy});
-        print(&format!("{}\n", Value::from_iter(findings.iter().map(row))));
+        print(&format!("{}\n", Value::from_iter(findings.iter().map(row))))?;
     } else {
         let describe = |it: &Finding| {
             format!("{:9}{}\n{:9}{}\n", it.label(), printable(&it.cause), "", printable(&it.remedy))
         };
         let text = Vec::from_iter(findings.iter().map(describe)).join("\n");
-        print(if text.is_empty() { "all is well\n" } else { &text });
+        print(if text.is_empty() { "all is well\n" } else { &text })?;
     }
     match findings.iter().filter(|finding| finding.severity == Severity::Problem).count() {
         0 => Ok(()),

@@ -8,7 +8,10 @@ fn has_any(failure: &str, phrases: &[&str]) -> bool {
 
 /// Whether an endpoint has given this command no answer, rather than turned it away.
 pub(super) fn is_silence(failure: &str) -> bool {
-    has_any(failure, &["Connection refused", "no answer", "timed out"])
+    has_any(
+        failure,
+        &["Connection refused", "no answer", "timed out", "No route", "is unreachable", "lookup"],
+    )
 }
 
 /// From a failure to greet a peer.
@@ -27,7 +30,7 @@ pub(super) fn explain_silence(name: &str, failure: &str) -> Finding {
         )
     } else if says(&["refused"]) {
         ("unreachable-port", "start it, and see that its --listen-peer-urls has that address and port")
-    } else if says(&["timed out", "deadline", "unreachable", "route", "resolve", "lookup"]) {
+    } else if says(&["timed out", "deadline", "unreachable", "No route", "resolve", "lookup"]) {
         (
             "unreachable-port",
             "see that its machine is up, that the name resolves, and that no firewall drops that port",

@@ -14,7 +14,7 @@ use tracing::{info, warn};
 
 use self::unsupported::Unsupported;
 use super::{connection::parse_url, seeds::Seeds};
-use crate::{Failure, logging, member::allow_many_files, signals, systemd};
+use crate::{Failure, logging, open_files, signals, systemd};
 
 /// The flags may come before `start`, as with etcd.
 #[derive(Args)]
@@ -103,7 +103,7 @@ type Version = Option<TlsVersion>;
 pub async fn run(options: Options) -> Result<(), Failure> {
     let terminated = signals::termination()?;
     logging::start_plain()?;
-    allow_many_files();
+    open_files::allow_many();
     let proxy = options.bind().await?;
     info!(address = proxy.listener.address(), "started gRPC proxy");
     if let Err(error) = systemd::notify_ready() {

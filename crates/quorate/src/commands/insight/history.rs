@@ -26,7 +26,7 @@ pub struct Options {
 }
 
 pub async fn run(Options { key, common }: Options) -> Result<(), Failure> {
-    let (informant, mut rows) = (Informant::find(common.connection).await?, Vec::new());
+    let (informant, mut rows) = (Informant::find(common.connection.prepare().await?).await?, Vec::new());
     let mut request = HistoryRequest { key: key.into_vec().into(), before_revision: 0 };
     let compacted = loop {
         let page = informant.ask(request.clone()).await?;
@@ -37,17 +37,17 @@ pub async fn run(Options { key, common }: Options) -> Result<(), Failure> {
         }
     };
     rows.reverse();
-    if common.output == Output::Json {
-        print(&format!("{}\n", Value::from_iter(rows.iter().map(to_json))));
+    if common.form.output == Output::Json {
+        print(&format!("{}\n", Value::from_iter(rows.iter().map(to_json))))?;
     } else if rows.is_empty() {
         let since = if compacted > 0 {
             format!(" since the compaction at revision {compacted}")
         } else {
             String::new()
         };
-        print(&format!("{} has not existed{since}\n", printable(&request.key)));
+        print(&format!("{} has not existed{since}\n", printable(&request.key)))?;
     } else {
-        print(&table("REVISION\tTIME\tCHANGE\tSIZE\tCLIENT\tMEMBER\tLEADER", rows.iter().map(describe)));
+        print(&table("REVISION\tTIME\tCHANGE\tSIZE\tCLIENT\tMEMBER\tLEADER", rows.iter().map(describe)))?;
     }
     Ok(())
 }

@@ -9,34 +9,48 @@ pub mod trace;
 use quorate_client::{Member, Rpc};
 use quorate_proto::quoratepb::{KeySpan, OverviewResponse, Requester, Vitals};
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 pub(super) use self::copies::lag;
 use super::{
-    Output,
-    connection::{Connection, explain},
+    WriteOut,
+    connection::{Cluster, Connection, birth_of, explain},
     text::printable,
 };
 use crate::Failure;
 
 #[derive(clap::Args)]
 pub struct Common {
-    /// For people, or for programs
-    #[arg(long = "write-out", short = 'w', value_enum, default_value = "simple")]
-    pub(super) output: Output,
+    #[command(flatten)]
+    pub(super) form: WriteOut,
     #[command(flatten)]
     pub(super) connection: Connection,
 }
 
 /// The member that is asked about all.
-pub(super) struct Informant(Member);
+pub(super) struct Informant {
+    cluster: Cluster,
+    birth: u64,
+    member: Mutex<Member>,
+}
 
 impl Informant {
-    pub(super) async fn find(connection: Connection) -> Result<Self, Failure> {
-        Ok(Self(connection.prepare()?.report(None).await?.0))
+    pub(super) async fn find(cluster: Cluster) -> Result<Self, Failure> {
+        let (member, report) = cluster.report(None).await?;
+        Ok(Self { cluster, birth: birth_of(&report), member: member.into() })
     }
 
-    pub(super) async fn ask<R: Rpc>(&self, request: R) -> Result<R::Response, Failure> {
-        Ok(self.0.call(request).await.map_err(|error| explain(self.0.url(), &error))?)
+    /// If the member is gone, it turns to another of the same cluster.
+    pub(super) async fn ask<R: Rpc + Clone>(&self, request: R) -> Result<R::Response, Failure> {
+        let mut member = self.member.lock().await;
+        let mut answer = member.call(request.clone()).await;
+        if answer.as_ref().is_err_and(|error| error.code().is_none())
+            && let Ok((other, _)) = self.cluster.report(Some(self.birth)).await
+        {
+            *member = other;
+            answer = member.call(request).await;
+        }
+        Ok(answer.map_err(|error| explain(member.url(), &error))?)
     }
 }
 

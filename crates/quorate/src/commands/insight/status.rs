@@ -19,10 +19,10 @@ use crate::{
 const MEMBER_HEADING: &str =
     "MEMBER\tROLE\tBEHIND\tSIZE\tFREE\tSYNC\tTO LEADER\tCALLS/S\tWATCHES\tCERTIFICATES UNTIL\tVERSION";
 
-pub async fn run(Common { output, connection }: Common) -> Result<(), Failure> {
-    let overview = Informant::find(connection).await?.ask(OverviewRequest {}).await?;
+pub async fn run(Common { form, connection }: Common) -> Result<(), Failure> {
+    let overview = Informant::find(connection.prepare().await?).await?.ask(OverviewRequest {}).await?;
     let status = Status { report: overview.report.clone().unwrap_or_default(), overview };
-    print(&if output == Output::Json { format!("{}\n", status.to_json()) } else { status.describe() });
+    print(&if form.output == Output::Json { format!("{}\n", status.to_json()) } else { status.describe() })?;
     match status.leader() {
         Some(_) => Ok(()),
         None => {

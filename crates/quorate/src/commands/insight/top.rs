@@ -36,7 +36,7 @@ struct Traffic {
 }
 
 pub async fn run(Options { seconds, rows, common }: Options) -> Result<(), Failure> {
-    let informant = Informant::find(common.connection).await?;
+    let informant = Informant::find(common.connection.prepare().await?).await?;
     let (mut busiest, per_second) = count(&informant, Duration::from_secs(seconds.into())).await?;
     let mut usage = informant.ask(UsageRequest {}).await?;
     busiest.truncate(rows);
@@ -45,7 +45,7 @@ pub async fn run(Options { seconds, rows, common }: Options) -> Result<(), Failu
     let rates = busiest
         .iter()
         .map(|(group, it)| (group, [it.reads, it.writes, it.sent_bytes].map(|it| it as f64 * per_second)));
-    if common.output == Output::Json {
+    if common.form.output == Output::Json {
         let busy = |(group, [reads, writes, sent]): (_, [f64; 3])| json!({"group": group, "reads_per_second": reads, "writes_per_second": writes, "sent_bytes_per_second": sent});
         let large = |it: &GroupUsage| json!({"group": it.group, "keys": it.keys, "bytes": it.bytes});
         let slow = |it: &SlowWatcher| {
@@ -59,7 +59,7 @@ pub async fn run(Options { seconds, rows, common }: Options) -> Result<(), Failu
             "busiest": Value::from_iter(rates.map(busy)), "largest": Value::from_iter(usage.groups.iter().map(large)),
             "slowest_watchers": Value::from_iter(usage.watchers.iter().map(slow)),
         });
-        print(&format!("{all}\n"));
+        print(&format!("{all}\n"))?;
         return Ok(());
     }
     let busy = rates.map(|(group, [reads, writes, sent])| {
@@ -77,7 +77,7 @@ pub async fn run(Options { seconds, rows, common }: Options) -> Result<(), Failu
         (table("LARGEST\tKEYS\tSIZE", large), "no keys\n"),
         (table("SLOWEST WATCHERS\tCLIENT\tON\tREVISIONS BEHIND", slow), "no watcher is behind\n"),
     ];
-    print(&parts.map(|(table, nothing)| if table.is_empty() { nothing.into() } else { table }).join("\n"));
+    print(&parts.map(|(table, nothing)| if table.is_empty() { nothing.into() } else { table }).join("\n"))?;
     Ok(())
 }
 

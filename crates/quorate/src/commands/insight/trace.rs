@@ -1,11 +1,6 @@
 //! `quorate trace`.
 
-use std::{
-    ffi::OsString,
-    io::{Write, stdout},
-    os::unix::ffi::OsStringExt,
-    time::Duration,
-};
+use std::{ffi::OsString, os::unix::ffi::OsStringExt, time::Duration};
 
 use quorate_backup::format_time;
 use quorate_proto::quoratepb::{TraceRequest, TraceResponse, TracedRequest};
@@ -19,6 +14,7 @@ use crate::{
         Output,
         text::{millis, printable},
     },
+    output::print_while_read,
     signals,
 };
 
@@ -57,7 +53,7 @@ impl<'a> Tracer<'a> {
 
 pub async fn run(Options { prefix, common }: Options) -> Result<(), Failure> {
     let mut stop = std::pin::pin!(signals::termination()?);
-    let informant = Informant::find(common.connection).await?;
+    let informant = Informant::find(common.connection.prepare().await?).await?;
     let (mut tracer, mut silent) = (Tracer::start(&informant, prefix.into_vec()).await?, Vec::new());
     eprintln!("tracing until interrupted");
     loop {
@@ -66,9 +62,8 @@ pub async fn run(Options { prefix, common }: Options) -> Result<(), Failure> {
             () = &mut stop => return Ok(()),
         };
         let line =
-            |it| if common.output == Output::Json { format!("{}\n", to_json(it)) } else { describe(it) };
-        // As in `quorate trace | head`.
-        if stdout().write_all(String::from_iter(requests.iter().map(line)).as_bytes()).is_err() {
+            |it| if common.form.output == Output::Json { format!("{}\n", to_json(it)) } else { describe(it) };
+        if !print_while_read(&String::from_iter(requests.iter().map(line)))? {
             return Ok(());
         }
         if missed > 0 {

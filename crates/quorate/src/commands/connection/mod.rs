@@ -1,78 +1,33 @@
-//! etcdctl's connection flags and variables.
+//! Reaching the members that a command is given.
 
-use std::{net::UdpSocket, path::PathBuf, time::Duration};
+mod flags;
 
+use std::{net::UdpSocket, time::Duration};
+
+pub use flags::Connection;
 use futures_util::{Stream, StreamExt, stream::FuturesUnordered};
-use quorate_client::{Access, Error, Login, Member, Rpc};
-use quorate_net::{ClientFiles, Dialer, Endpoint};
+use quorate_client::{Access, Error, Member, Rpc};
+use quorate_net::Endpoint;
 use quorate_proto::quoratepb::{ReportRequest, ReportResponse};
 use tokio::time::timeout;
 
 use crate::Failure;
 
-const GREETING_LIMIT: Duration = Duration::from_secs(5);
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Connection")]
-pub struct Connection {
-    /// Members to call, as HOST:PORT or URLs
-    #[arg(long, env = "ETCDCTL_ENDPOINTS", value_delimiter = ',', default_value = "127.0.0.1:2379")]
-    endpoints: Vec<String>,
-    /// The CA that signed the members' certificates
-    #[arg(long, env = "ETCDCTL_CACERT")]
-    cacert: Option<PathBuf>,
-    /// A client certificate
-    #[arg(long, env = "ETCDCTL_CERT")]
-    cert: Option<PathBuf>,
-    /// The key of --cert
-    #[arg(long, env = "ETCDCTL_KEY")]
-    key: Option<PathBuf>,
-    /// NAME, or NAME:PASSWORD
-    #[arg(long, env = "ETCDCTL_USER", hide_env_values = true)]
-    user: Option<String>,
-    /// The password of --user
-    #[arg(long, env = "ETCDCTL_PASSWORD", hide_env_values = true, requires = "user")]
-    password: Option<String>,
-}
-
 pub struct Cluster {
     urls: Vec<Endpoint>,
     access: Access,
-}
-
-impl Connection {
-    fn urls(&self) -> Result<Vec<Endpoint>, Failure> {
-        let scheme = if self.cacert.is_some() || self.cert.is_some() { "https" } else { "http" };
-        self.endpoints.iter().map(|text| parse_url("--endpoints", scheme, text)).collect()
-    }
-
-    /// Of the endpoints that are on this machine, which is where their address can be bound.
-    pub fn local_ports(&self) -> Result<Vec<u16>, Failure> {
-        let is_local = |url: &&Endpoint| UdpSocket::bind((url.host(), 0)).is_ok();
-        Ok(self.urls()?.iter().filter(is_local).filter_map(Endpoint::port).collect())
-    }
-
-    pub fn prepare(self) -> Result<Cluster, Failure> {
-        let urls = self.urls()?;
-        let login = match (self.user, self.password) {
-            (None, _) => None,
-            (Some(user), Some(password)) => Some(Login { user, password }),
-            (Some(both), None) => {
-                let (user, password) =
-                    both.split_once(':').ok_or("--user has no password; add --password")?;
-                Some(Login { user: user.into(), password: password.into() })
-            }
-        };
-        let files = ClientFiles {
-            certificate: ("cert", self.cert),
-            key: ("key", self.key),
-            authorities: ("cacert", self.cacert),
-        };
-        Ok(Cluster { urls, access: Access { dialer: Dialer::for_client(files)?, login } })
-    }
+    /// For connecting, and the first call.
+    greeting_limit: Duration,
+    call_limit: Option<Duration>,
 }
 
 impl Cluster {
+    /// Of the endpoints that are on this machine, which is where their address can be bound.
+    pub fn local_ports(&self) -> Vec<u16> {
+        let is_local = |url: &&Endpoint| UdpSocket::bind((url.host(), 0)).is_ok();
+        self.urls.iter().filter(is_local).filter_map(Endpoint::port).collect()
+    }
+
     /// The first member to answer that has a leader, or else any. With a birth, of that cluster alone.
     pub async fn report(&self, birth: Option<u64>) -> Result<(Member, ReportResponse), Failure> {
         let (mut answers, mut leaderless, mut failures) = (self.answers::<ReportRequest>(), None, Vec::new());
@@ -115,19 +70,19 @@ impl Cluster {
     pub fn answers<R: Rpc + Default>(&self) -> impl Stream<Item = Result<(Member, R::Response), String>> {
         let ask = move |url| async move {
             let ask = async {
-                let member = Member::connect(url, &self.access).await?;
+                let member = Member::connect(url, &self.access).await?.with_time_limit(self.call_limit);
                 member.call(R::default()).await.map(|report| (member, report))
             };
-            timeout(GREETING_LIMIT, ask)
+            timeout(self.greeting_limit, ask)
                 .await
-                .unwrap_or(Err(Error::Late(GREETING_LIMIT)))
+                .unwrap_or(Err(Error::Late(self.greeting_limit)))
                 .map_err(|error| explain(url, &error))
         };
         self.urls.iter().map(ask).collect::<FuturesUnordered<_>>()
     }
 }
 
-fn birth_of(report: &ReportResponse) -> u64 {
+pub fn birth_of(report: &ReportResponse) -> u64 {
     report.standing.unwrap_or_default().birth
 }
 
