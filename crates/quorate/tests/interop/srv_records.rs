@@ -62,7 +62,7 @@ fn labels(name: &str) -> Vec<u8> {
 }
 
 #[tokio::test]
-async fn the_gateway_and_the_proxy_start_from_srv_records() {
+async fn the_gateway_the_proxy_and_commands_start_from_srv_records() {
     if env::var_os(INSIDE).is_none() {
         return run_inside_namespaces().await;
     }
@@ -104,6 +104,11 @@ async fn the_gateway_and_the_proxy_start_from_srv_records() {
         let arguments = ["gateway", "start", "--discovery-srv=quorate.test", "--discovery-srv-name", name];
         tool().fail(&arguments, complaint).await;
     }
+
+    let tool =
+        tool().with("ETCDCTL_DISCOVERY_SRV", "quorate.test").with("ETCDCTL_DISCOVERY_SRV_NAME", "blue");
+    assert_eq!(tool.json(&["history", "cluster"]).await[0]["value_bytes"], "plain".len());
+    tool.fail(&["status", "--insecure-discovery=false"], "only members without TLS").await;
 }
 
 #[tokio::test]
