@@ -16,6 +16,8 @@ byId("flow").append(lines, dots, boxes);
 // Users other than root are not given the list of clients, and know those whose requests they may see.
 const seen = new Map();
 let places = new Map();
+// A member and its replacement share a name, and requests belong to the one that answers.
+let idsByName = new Map();
 
 const hostOf = (address = "") => address.replace(/:\d+$/, "").replace(/^\[|\]$/g, "");
 const clientId = (host = "", certificate = "") => JSON.stringify([host, certificate]);
@@ -23,17 +25,17 @@ const shorten = (text) => (text.length > LONGEST_LABEL ? `${text.slice(0, LONGES
 
 function gatherClients(members) {
   const clients = new Map();
-  const add = (member, { host, certificate, users = [], calls_per_second: rate = 0 }) => {
+  const add = (memberId, { host, certificate, users = [], calls_per_second: rate = 0 }) => {
     const id = clientId(host, certificate);
     const client = clients.get(id) ?? { id, host: host || "unix", name: certificate ?? users.join(", "), rate: 0, members: new Set() };
     client.rate += rate;
-    client.members.add(member);
+    client.members.add(memberId);
     clients.set(id, client);
   };
-  for (const member of members) for (const client of member.vitals?.clients ?? []) add(member.name, client);
+  for (const member of members) for (const client of member.vitals?.clients ?? []) add(member.id, client);
   for (const [key, sighting] of seen) {
     if (Date.now() - sighting.at > REMEMBERED_MS) seen.delete(key);
-    else add(sighting.member, sighting);
+    else add(idsByName.get(sighting.member), sighting);
   }
   const busiest = [...clients.values()].sort((one, other) => other.rate - one.rate).slice(0, MOST_CLIENTS);
   // By name, so that they keep their places.
@@ -58,26 +60,27 @@ function box(id, style, name, detail) {
 }
 
 export function drawFlow(members) {
+  idsByName = new Map(members.filter((member) => member.vitals).map((member) => [member.name, member.id]));
   const clients = gatherClients(members);
   const leader = members.find((member) => member.role === "leader");
   const others = members.filter((member) => member !== leader);
   // The middle stays free for the lines from clients to the leader.
-  const middle = others.map((member) => member.name).toSpliced(Math.ceil(others.length / 2), 0, null);
+  const middle = others.map((member) => member.id).toSpliced(Math.ceil(others.length / 2), 0, null);
   const height = ROW * Math.max(4.5, clients.length, middle.length);
   places = new Map();
-  [clients.map((client) => client.id), middle, [leader?.name]].forEach((column, at) => {
+  [clients.map((client) => client.id), middle, [leader?.id]].forEach((column, at) => {
     const x = 1 + (at * (WIDTH - BOX_WIDTH - 2)) / 2;
     for (const [row, id] of column.entries()) places.set(id, { x, y: (height * (row + 0.5)) / column.length });
   });
   const line = (from, to, style = "") => svg("path", { class: style, d: `M ${curve(places.get(from), places.get(to))}` });
   lines.replaceChildren(
-    ...clients.flatMap((client) => [...client.members].filter((name) => places.has(name)).map((name) => line(client.id, name))),
-    ...(leader ? others.map((member) => line(member.name, leader.name, member.vitals ? "" : "broken")) : []),
+    ...clients.flatMap((client) => [...client.members].filter(Boolean).map((id) => line(client.id, id))),
+    ...(leader ? others.map((member) => line(member.id, leader.id, member.vitals ? "" : "broken")) : []),
   );
   const rate = (perSecond) => (perSecond ? ` · ${count(perSecond)}/s` : "");
   boxes.replaceChildren(
     ...clients.map((it) => box(it.id, "client", it.name || it.host, `${it.name ? it.host : "client"}${rate(it.rate)}`)),
-    ...members.map((it) => box(it.name, `${styleOf(it)} ${it.role}`, it.name, it.role + rate(it.vitals?.calls_per_second))),
+    ...members.map((it) => box(it.id, `${styleOf(it)} ${it.role}`, it.name, it.role + rate(it.vitals?.calls_per_second))),
   );
   byId("flow").setAttribute("viewBox", `0 0 ${WIDTH} ${height}`);
 }
@@ -90,8 +93,9 @@ export function showFlow(requests, spanMs) {
     const { member } = request;
     const users = [request.client?.user].filter(Boolean);
     seen.set(JSON.stringify([host, certificate, member]), { host, certificate, users, member, at: Date.now() });
-    const stops = [clientId(host, certificate), member, ...(request.is_forwarded ? [request.leader] : [])];
-    const route = stops.map((id) => places.get(id)).filter(Boolean);
+    const names = request.is_forwarded ? [member, request.leader] : [member];
+    const stops = [clientId(host, certificate), ...names.map((name) => idsByName.get(name))];
+    const route = stops.filter(Boolean).map((id) => places.get(id)).filter(Boolean);
     if (isStill || route.length < 2 || Math.random() * requests.length > MOST_DOTS) return;
     const dot = svg("circle", { r: 3.5, opacity: 0, class: request.error ? "failed" : request.is_write ? "write" : "read" });
     dot.style.offsetPath = `path("M ${route.slice(1).map((to, hop) => curve(route[hop], to)).join(" L ")}")`;

@@ -98,5 +98,13 @@ async fn it_shows_each_user_what_they_may_see_and_shows_it_as_text() {
     browser.photograph("degraded").await;
     cluster[leader].kill();
     browser.wait_for_text("#health", "No answer").await;
+
+    // A member and its replacement, which are listed together only for a moment.
+    let boxes_of_namesakes = "import('./flow.js').then(({ drawFlow }) => {
+        drawFlow([{ id: '1', name: 'a', role: 'follower' }, { id: '2', name: 'a', role: 'learner' }]);
+        const boxes = document.querySelectorAll('#flow .follower, #flow .learner');
+        return new Set([...boxes].map((box) => box.getAttribute('transform'))).size;
+    })";
+    assert_eq!(browser.evaluate(boxes_of_namesakes).await, 2);
     assert_eq!(browser.complaints().await, [(); 0].map(|()| serde_json::Value::Null));
 }
