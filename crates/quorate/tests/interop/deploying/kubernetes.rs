@@ -194,7 +194,7 @@ async fn stateful_set(kube: &Kube) {
     apply_example(kube, "statefulset.yaml", "statefulset/store").await;
     let store = Store::at(kube, "http://store.examples.svc:2379");
     store.write().await;
-    kube.kubectl(&["delete", "--namespace=examples", "pods", "--selector=app=store"]).await;
+    kube.delete_pods(&["--namespace=examples", "--selector=app=store"]).await;
     store.wait_for_voters("store", 3).await;
     store.assert_written().await;
     kube.kubectl(&["delete", "--namespace=examples", "statefulset/store"]).await;

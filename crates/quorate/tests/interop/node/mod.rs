@@ -119,6 +119,19 @@ impl Kube {
         Process::spawn(self.client(programs::kubectl()).args(arguments), &logs).finish().await
     }
 
+    /// Returns once they are gone. kubectl's own wait can take a new pod of the same name for the old, and never end.
+    pub async fn delete_pods(&self, selection: &[&str]) {
+        let list_uids = ["get", "pods", "-o=jsonpath={..metadata.uid}"];
+        let doomed = self.kubectl(&[&list_uids, selection].concat()).await;
+        assert!(!doomed.trim().is_empty(), "{selection:?} selects no pod");
+        self.kubectl(&[&["delete", "pods", "--wait=false"], selection].concat()).await;
+        eventually("the pods to go", async || {
+            let present = self.kubectl(&[&list_uids[..], &["--all-namespaces"]].concat()).await;
+            doomed.split_whitespace().find(|uid| present.contains(uid)).map_or(Ok(()), Err)
+        })
+        .await;
+    }
+
     /// YAML or JSON.
     pub async fn apply(&self, manifest: impl ToString) {
         let path = self.folder().join(format!("manifest-{}", fastrand::u64(..)));

@@ -81,7 +81,7 @@ async fn a_cluster_is_backed_up_and_restored_under_writes() {
         let revision = client().put("shipped", "x").await;
         let tool = programs::tool().with("ETCDCTL_ENDPOINTS", service.url()).showing(&credentials);
         tool.wait_for_copy("backup", revision).await;
-        kube.kubectl(&["delete", "pods", "-l", "etcd_cluster=store"]).await;
+        kube.delete_pods(&["-l", "etcd_cluster=store"]).await;
         writer.expect_only(kept);
         cluster.change(json!({"recovery": "SurvivorOrBackup", "lostAfterSeconds": 5})).await;
         cluster.settle_without(3, &restored).await;

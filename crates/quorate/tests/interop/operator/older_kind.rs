@@ -34,7 +34,7 @@ async fn it_serves_v2_replaces_a_pod_and_comes_back_from_its_snapshots() {
         let revision = Client::new(&service).put("key", "kept").await;
 
         let old = metadata(&kube.pod("default", &members[0]).await, "uid");
-        kube.kubectl(&["delete", "pod", &members[0]]).await;
+        kube.delete_pods(&[&members[0]]).await;
         kube.api.wait_for(&format!("{CORE}/pods/{}", members[0])).await;
         kube.kubectl(&["wait", "--for=condition=Ready", "pod", &members[0], "--timeout=40s"]).await;
         assert_ne!(metadata(&kube.pod("default", &members[0]).await, "uid"), old);
@@ -45,7 +45,7 @@ async fn it_serves_v2_replaces_a_pod_and_comes_back_from_its_snapshots() {
             ledger["backups"] == 2 && ledger["recentBackup"]["revision"] == revision
         };
         cluster.status_where("snapshots", has_snapshots).await;
-        kube.kubectl(&["delete", "pods", "-l", "etcd_cluster=example"]).await;
+        kube.delete_pods(&["-l", "etcd_cluster=example"]).await;
         cluster.wait_for_reason("has no quorum").await;
         cluster.change(json!({"lostAfterSeconds": 5})).await;
         cluster.settle_without(3, &members).await;
