@@ -136,7 +136,12 @@ impl Spare {
 
 pub(crate) fn write_zeroes(file: &File, from: u64, to: u64) -> Result<(), Fault> {
     static ZEROES: [u8; 64 << 10] = [0; _];
-    for offset in (from..to).step_by(ZEROES.len()) {
+    // The log's own syncs queue behind this file's, so each is kept short.
+    const WRITES_BETWEEN_SYNCS: usize = 8;
+    for (written, offset) in (from..to).step_by(ZEROES.len()).enumerate() {
+        if written > 0 && written.is_multiple_of(WRITES_BETWEEN_SYNCS) {
+            file.sync()?;
+        }
         file.write_at(offset, &ZEROES[..ZEROES.len().min((to - offset) as usize)])?;
     }
     file.sync()
