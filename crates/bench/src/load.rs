@@ -1,4 +1,4 @@
-//! Clients that call as fast as they are answered. Any error ends the benchmark.
+//! Clients that call as fast as they are answered. Any unexpected error ends the benchmark.
 
 use std::{
     cell::{Cell, RefCell},
@@ -95,7 +95,12 @@ pub async fn writes_during(client: &Client, work: impl Future<Output = ()>) -> T
     let is_over = Cell::new(false);
     let numbers = (0..).take_while(|number| *number == 0 || !is_over.get());
     let writes = drive(std::slice::from_ref(client), 1, numbers, async |client, number| {
-        client.call_slow(request::put(&format!("/bystander/{}", number % 16), noise(256))).await;
+        let put = request::put(&format!("/bystander/{}", number % 16), noise(256));
+        // A defragmentation can outlast etcd's own deadline. That wait is what is measured.
+        if let Err(status) = client.try_call(put.clone()).await {
+            assert_eq!(status.message(), "etcdserver: request timed out");
+            client.call_slow(put).await;
+        }
     });
     let work = async {
         work.await;
