@@ -1,4 +1,4 @@
-# docker build --tag quorate:0.1.0 .
+# docker build --tag quorate:0.2.0 .
 
 # Both stages are of one Debian release, so that the binary meets the C library that it was linked against.
 FROM rust:1.95-bookworm AS build

@@ -2,7 +2,7 @@
 name: quorate
 
 x-member: &member
-  image: quorate:0.1.0
+  image: quorate:0.2.0
   command: quorate --discover=dns:store --cluster-size=3 --listen-client-urls=http://0.0.0.0:2379
   restart: unless-stopped
   networks:

@@ -40,7 +40,7 @@ spec:
       securityContext: {fsGroup: 65532}
       containers:
         - name: quorate
-          image: quorate:0.1.0
+          image: quorate:0.2.0
           command:
             - quorate
             - --discover=kubernetes:store

@@ -42,7 +42,7 @@ spec:
                 curl -sS -m 5 localhost:4001/v2/keys/replicas
               done
         - name: store
-          image: quorate:0.1.0
+          image: quorate:0.2.0
           command:
             - quorate
             - --discover=dns:app-peers.$(NAMESPACE).svc.cluster.local

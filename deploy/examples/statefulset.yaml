@@ -37,7 +37,7 @@ spec:
     spec:
       containers:
         - name: store
-          image: quorate:0.1.0
+          image: quorate:0.2.0
           command:
             - quorate
             - --discover=dns:store-peers.$(NAMESPACE).svc.cluster.local
