@@ -8,6 +8,11 @@ pub fn quorate() -> PathBuf {
     server_or(env!("CARGO_BIN_EXE_quorate"))
 }
 
+/// The release before this one, which `scripts/build-last-release` builds from git.
+pub fn last_release() -> PathBuf {
+    peer("quorate-0.1.0/quorate")
+}
+
 pub fn tool() -> Tool {
     Tool::new(quorate())
 }
@@ -83,6 +88,6 @@ fn peer(path: &str) -> PathBuf {
     let folder =
         env::var_os("QUORATE_TEST_PEERS").expect("QUORATE_TEST_PEERS is not set: run scripts/interop");
     let program = PathBuf::from(folder).join(path);
-    assert!(program.exists(), "{} is missing: run scripts/get-peers", program.display());
+    assert!(program.exists(), "{} is missing: run scripts/interop", program.display());
     program
 }
