@@ -42,16 +42,6 @@ pub enum Error {
          member, write any key, stop them with SIGTERM, and then start quorate"
     )]
     Uncertain(u64),
-    #[error(
-        "etcd has run on the folder {0:?}, or been restored into it, since quorate took over; to keep quorate's \
-         data, move \"member\" aside, and to keep etcd's, move all else in the folder aside"
-    )]
-    EtcdRanSince(PathBuf),
-    #[error(
-        "the folder {0:?} holds both quorate's data and, in \"member\", other data of etcd's; to keep \
-         quorate's, move \"member\" aside, and to start from a restore, put it in an empty folder"
-    )]
-    TwoHistories(PathBuf),
     #[error(transparent)]
     Own(#[from] Fault),
 }

@@ -18,7 +18,7 @@ mod term;
 mod tests;
 
 pub use error::Error;
-pub use folder::find_seed;
+pub use folder::{check_leftovers, find_seed};
 pub use snapshot::{Blob, Blobs, Snapshot};
 pub use snapshot_file::SnapshotFile;
 

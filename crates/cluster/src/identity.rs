@@ -7,7 +7,7 @@ use quorate_machine::{Machine, Member, MemberId};
 use quorate_store::Folder;
 use quorate_wal::{Record, Wal};
 
-use crate::{Error, Seed, Settings, membership::Recovery, raft, small_file};
+use crate::{Error, Seed, Settings, layout::etcd_files, membership::Recovery, raft, small_file};
 
 pub(crate) const NAME: &str = "identity";
 pub(crate) const STORE: &str = "store";
@@ -75,15 +75,15 @@ impl Identity {
     }
 
     /// Unlike [`Identity::load`], it changes nothing.
-    pub(crate) fn read(settings: &Settings) -> Result<Option<Self>, Fault> {
-        small_file::load(&settings.data_dir, NAME, FORMAT)
+    pub(crate) fn read(dir: &Dir) -> Result<Option<Self>, Fault> {
+        small_file::load(dir, NAME, FORMAT)
     }
 
     /// `None` where the folder holds no data.
     pub(crate) fn load(settings: &Settings) -> Result<Option<Self>, Error> {
         let dir = &settings.data_dir;
         let path = dir.path().join(NAME);
-        if let Some(identity) = Self::read(settings)? {
+        if let Some(identity) = Self::read(dir)? {
             dir.remove(UNFINISHED)?;
             dir.sync()?;
             return Ok(Some(identity));
@@ -94,12 +94,13 @@ impl Identity {
             return Ok(None);
         }
         let is_restored = settings.seed.as_ref().is_some_and(|seed| seed.is_sole);
-        if !is_restored && has(&dir.child(STORE)?, |_| true)? {
+        let has_taken_over = settings.seed.is_none() && dir.kind(etcd_files::ASIDE)?.is_some();
+        if has_taken_over || (!is_restored && has(&dir.child(STORE)?, |_| true)?) {
             return Err(Fault::damaged(&path, "it is missing").into());
         }
-        // The log that came with a seed may be here too. Only etcd's names have a dash.
+        // The log that came with a seed may be here too.
         let is_foreign: fn(&str) -> bool = match settings.seed {
-            Some(_) => |name| name.ends_with(".wal") && !name.contains('-'),
+            Some(_) => |name| name.ends_with(".wal") && !etcd_files::is_etcd_log(name),
             None => |name| name.ends_with(".wal"),
         };
         if has(&settings.wal_dir, is_foreign)? {

@@ -17,6 +17,7 @@ mod fitness;
 pub mod fuzz;
 mod hashing;
 mod identity;
+mod layout;
 mod leadership;
 mod membership;
 mod metrics;
@@ -39,6 +40,10 @@ pub use client::{Client, Queues, Unserved};
 pub use discovery::{Discovery, FoundingRecord, Lookup};
 pub use error::Error;
 pub use feed::{Feed, Laggard, Subscription, Woken};
+pub use layout::{
+    DataFolder, Places,
+    etcd_files::{has_etcd_files, is_etcd_log},
+};
 pub use leadership::Leadership;
 pub use membership::{Survival, check_peer_port, order_recovery};
 pub use node::{Node, Progress};

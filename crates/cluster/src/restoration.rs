@@ -1,22 +1,23 @@
 //! The folder that `quorate restore` makes: a store that belongs to no cluster until a member starts on it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use prost::Message;
-use quorate_disk::{Dir, Fault, Format, Lock};
+use quorate_disk::{Dir, Fault, Format, Kind, Syncs};
 use quorate_machine::Machine;
 use quorate_runtime::random_id;
 use quorate_store::{Folder, Store, Verify};
 
 use crate::{
-    Error, Seed, Settings,
+    DataFolder, Error, Seed, Settings,
     identity::{Identity, STORE},
+    layout::{MEMBER, etcd_files},
     membership::founder_by_flags,
     small_file,
 };
 
-const NAME: &str = "restored";
+pub(crate) const NAME: &str = "restored";
 const FORMAT: Format = Format { magic: *b"QRT-RST\n", version: 1 };
 const DOWNLOAD: &str = "download";
 
@@ -36,29 +37,30 @@ impl Marker {
 /// A restore in progress.
 pub struct Restoration {
     dir: Dir,
-    _lock: Lock,
+    folder: DataFolder,
 }
 
 impl Restoration {
     /// Takes a folder that is empty, or holds only an unfinished restore.
-    pub fn begin(dir: Dir) -> Result<Self, Error> {
-        let (_lock, names) = (dir.lock()?, dir.list()?);
-        let is_unfinished = matches!(Marker::load(&dir), Ok(Some(Marker { digest: 0 })));
-        let is_leftover = |name: &str| {
-            ["lost+found", "restored.new"].contains(&name)
-                || (is_unfinished && [DOWNLOAD, STORE, NAME].contains(&name))
+    pub fn begin(data_dir: &Path) -> Result<Self, Error> {
+        let folder = DataFolder::lock(data_dir, None, Syncs::On)?;
+        let unfinished =
+            folder.holder_of(NAME)?.filter(|holder| matches!(Marker::load(holder), Ok(Some(Marker { digest: 0 }))));
+        let is_leftover = |path: &Path| {
+            let path = path.strip_prefix(MEMBER).unwrap_or(path);
+            let is_among = |names: &[&str]| names.iter().any(|name| path == Path::new(name));
+            // A member that has waited for others, or failed to start, leaves its certificates and the note.
+            is_among(&["lost+found", "restored.new", "fixtures", etcd_files::NOTE_PATH])
+                || (unfinished.is_some() && is_among(&[DOWNLOAD, STORE, NAME]))
         };
-        // A member that has failed to start leaves empty folders.
-        let is_empty =
-            |name: &str| dir.child(name).and_then(|child| child.list()).is_ok_and(|all| all.is_empty());
-        if let Some(name) = names.iter().find(|name| !is_leftover(name) && !is_empty(name)) {
+        if let Some(file) = first_file(folder.root(), Path::new(""), &is_leftover)? {
             return Err(Error::new(format!(
-                "the folder {:?} is not empty: it holds {name:?}; move it aside, or choose another --data-dir",
-                dir.path()
+                "the folder {data_dir:?} is not empty: it holds {file:?}; move its contents aside, or choose another --data-dir"
             )));
         }
+        let dir = folder.prepare()?.member;
         dir.save(NAME, FORMAT, &Marker::default().encode_to_vec())?;
-        Ok(Self { dir, _lock })
+        Ok(Self { dir, folder })
     }
 
     /// For a file that is removed at the end.
@@ -80,9 +82,11 @@ impl Restoration {
 
     /// Leaves the folder empty.
     pub fn give_up(self) -> Result<(), Fault> {
+        // The marker goes last, so that a crash leaves nothing that could pass for data.
         self.dir.remove(DOWNLOAD)?;
         self.dir.remove_child(STORE)?;
-        self.dir.remove(NAME)
+        self.dir.sync()?;
+        self.folder.root().remove_child(MEMBER)
     }
 
     /// What to found a cluster on, if the data folder holds a restore that no member has started on.
@@ -97,7 +101,7 @@ impl Restoration {
         if digest == 0 {
             return Err(start_over(&format!("the restore into {:?} did not finish", dir.path())));
         }
-        if Identity::read(settings)?.is_some() {
+        if Identity::read(dir)?.is_some() {
             return Ok(None);
         }
         let (Identity { cluster_id, member_id, members, .. }, _) = founder_by_flags(settings)?;
@@ -123,4 +127,20 @@ impl Restoration {
         }
         Ok(())
     }
+}
+
+/// Searches the subfolder `below`, and gives the path from `dir` on. Empty folders do not count.
+fn first_file(dir: &Dir, below: &Path, is_skipped: &impl Fn(&Path) -> bool) -> Result<Option<PathBuf>, Fault> {
+    for name in dir.list_child(&below.to_string_lossy())? {
+        let path = below.join(name);
+        let found = match is_skipped(&path) {
+            true => None,
+            false if dir.kind(&path.to_string_lossy())? != Some(Kind::Folder) => Some(path),
+            false => first_file(dir, &path, is_skipped)?,
+        };
+        if found.is_some() {
+            return Ok(found);
+        }
+    }
+    Ok(None)
 }

@@ -5,7 +5,7 @@
 
 use std::path::PathBuf;
 
-use quorate_disk::Fault;
+use quorate_disk::{Dir, Fault};
 use quorate_machine::{Machine, Member, Members};
 use quorate_runtime::random_id;
 use quorate_store::Folder;
@@ -63,15 +63,17 @@ pub struct Occupant {
     pub file: PathBuf,
     /// Where etcd's log ended when this member took over from it.
     pub etcd_log_end: Option<quorate_wal::Position>,
+    pub(crate) has_served: bool,
     ids: (u64, u64),
 }
 
 impl Occupant {
-    pub fn of(settings: &Settings) -> Result<Option<Self>, Fault> {
-        Ok(Identity::read(settings)?.map(|identity| Self {
+    pub fn of(dir: &Dir) -> Result<Option<Self>, Fault> {
+        Ok(Identity::read(dir)?.map(|identity| Self {
             restored_from: identity.restored_from,
-            file: settings.data_dir.path().join(identity::NAME),
-            etcd_log_end: Heir::load(settings).ok().flatten().map(|heir| heir.log_end.into()),
+            file: dir.path().join(identity::NAME),
+            has_served: identity.has_served,
+            etcd_log_end: Heir::load(dir).ok().flatten().map(|heir| heir.log_end.into()),
             ids: (identity.cluster_id, identity.member_id),
         }))
     }

@@ -21,6 +21,7 @@ use crate::{
     fitness::{self, Doubt, Fitness, Space},
     hashing,
     identity::{Identity, store_folder},
+    layout::etcd_files,
     leadership,
     membership::{self, Heir, RecoveryOrder},
     metrics::METRICS,
@@ -81,6 +82,7 @@ impl Node {
             RecoveryOrder::withdraw(&settings.data_dir)?;
         }
         Restoration::spend(&settings)?;
+        etcd_files::set_aside(&settings.data_dir, &settings.wal_dir)?;
         if identity.restored_from == Estate::DIGEST {
             Heir::spend(&settings).await?;
         }

@@ -1,12 +1,13 @@
 //! What a disk has to provide.
 
-use std::{io, path::Path};
+use std::{io, path::Path, sync::Arc};
 
-use crate::Space;
+use crate::{Kind, Space};
 
 pub(crate) trait Backend: Send + Sync {
     /// Creates the folder and its parents, durably.
     fn create_dir(&self, path: &Path) -> io::Result<()>;
+    fn kind(&self, path: &Path) -> io::Result<Kind>;
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
     /// Creates an empty file, in place of any with that name.
     fn create(&self, path: &Path) -> io::Result<Box<dyn Handle>>;
@@ -20,6 +21,9 @@ pub(crate) trait Backend: Send + Sync {
     fn space(&self, dir: &Path) -> io::Result<Space>;
     /// `None` where another process holds the lock.
     fn lock(&self, dir: &Path) -> io::Result<Option<Box<dyn Send + Sync>>>;
+
+    /// The same disk, on which paths below `dir` follow that folder wherever it is moved.
+    fn pin(&self, dir: &Path) -> io::Result<Arc<dyn Backend>>;
 
     fn wants_small_files(&self) -> bool {
         false

@@ -24,6 +24,12 @@ pub struct Lock {
     _held: Box<dyn Send + Sync>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Folder,
+}
+
 #[derive(Clone, Copy)]
 pub struct Space {
     pub free_bytes: u64,
@@ -33,7 +39,7 @@ pub struct Space {
 impl Dir {
     /// A folder on the real disk, created if it is missing.
     pub fn real(path: &Path, syncs: Syncs) -> Result<Self, Fault> {
-        Self::on(Arc::new(RealDisk { syncs }), path.into())
+        Self::on(Arc::new(RealDisk::new(syncs)), path.into())
     }
 
     pub(crate) fn on(backend: Arc<dyn Backend>, path: PathBuf) -> Result<Self, Fault> {
@@ -44,6 +50,11 @@ impl Dir {
     /// A subfolder, created if it is missing.
     pub fn child(&self, name: &str) -> Result<Self, Fault> {
         Self::on(self.backend.clone(), self.path.join(name))
+    }
+
+    /// This very folder, even once it has been moved. Another that is put at its path is never touched.
+    pub fn pinned(&self) -> Result<Self, Fault> {
+        Ok(Self { backend: attempt("open", &self.path, self.backend.pin(&self.path))?, path: self.path.clone() })
     }
 
     pub fn path(&self) -> &Path {
@@ -69,6 +80,23 @@ impl Dir {
         let mut names = attempt("list", &self.path, self.backend.list(&self.path))?;
         names.sort();
         Ok(names)
+    }
+
+    /// What is at this path below the folder.
+    pub fn kind(&self, name: &str) -> Result<Option<Kind>, Fault> {
+        let path = self.path.join(name);
+        match self.backend.kind(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            found => attempt("look at", &path, found).map(Some),
+        }
+    }
+
+    /// The names in a subfolder, sorted. Unlike [`Dir::child`], it creates none that is missing.
+    pub fn list_child(&self, name: &str) -> Result<Vec<String>, Fault> {
+        match self.kind(name)? {
+            Some(Kind::Folder) => Self { backend: self.backend.clone(), path: self.path.join(name) }.list(),
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// An empty file, in place of any with that name. The name is durable after [`Dir::sync`].
@@ -97,9 +125,21 @@ impl Dir {
         Ok(())
     }
 
-    /// Moves a file, if it exists, to another folder of the same file system.
+    /// Moves a file or a subfolder, if it exists, to another folder of the same file system.
     pub fn move_to(&self, name: &str, other: &Self) -> Result<(), Fault> {
         self.if_present("move", name, |path| self.backend.rename(path, &other.path.join(name)))
+    }
+
+    /// Like [`Dir::move_to`], for several names, and durably.
+    pub fn move_all_to(&self, names: &[impl AsRef<str>], other: &Self) -> Result<(), Fault> {
+        names.iter().try_for_each(|name| self.move_to(name.as_ref(), other))?;
+        other.sync()?;
+        self.sync()
+    }
+
+    /// Renames a subfolder if it exists.
+    pub fn rename_child(&self, name: &str, new_name: &str) -> Result<(), Fault> {
+        self.if_present("rename", name, |path| self.backend.rename(path, &self.path.join(new_name)))
     }
 
     /// Removes a file if it exists. Those who have it open can still read it.
@@ -248,6 +288,21 @@ mod tests {
         let (_temp, dir) = scratch();
         dir.save("f", Format { version: 2, ..FORMAT }, b"").unwrap();
         assert!(matches!(dir.load("f", FORMAT), Err(Fault::TooNew { found: 2, supported: 1, .. })));
+    }
+
+    #[test]
+    fn a_pinned_folder_is_followed_and_its_successor_left_alone() {
+        let (temp, dir) = scratch();
+        let (pinned, moved) = (dir.pinned().unwrap(), temp.path().join("moved"));
+        std::fs::rename(dir.path(), &moved).unwrap();
+        let successor = Dir::real(dir.path(), Syncs::On).unwrap();
+        successor.child("old").unwrap();
+        pinned.child("old/below").unwrap().save("f", FORMAT, b"").unwrap();
+        pinned.child("new").unwrap().save("f", FORMAT, b"").unwrap();
+        pinned.remove_child("old").unwrap();
+        assert_eq!(pinned.list().unwrap(), ["new"]);
+        assert!(moved.join("new/f").exists());
+        assert_eq!(successor.list().unwrap(), ["old"]);
     }
 
     #[test]

@@ -32,6 +32,12 @@ impl Fault {
     pub fn damaged(path: &Path, problem: impl ToString) -> Self {
         Self::Damaged { path: path.into(), problem: problem.to_string() }
     }
+
+    /// Whether a move failed because it would have left its file system, or moved a mount point.
+    pub fn is_across_mounts(&self) -> bool {
+        use io::ErrorKind::{CrossesDevices, ResourceBusy};
+        matches!(self, Self::Io { source, .. } if matches!(source.kind(), CrossesDevices | ResourceBusy))
+    }
 }
 
 /// Turns a full disk into `None`.

@@ -11,7 +11,7 @@ mod real;
 #[cfg(feature = "simulated")]
 mod simulated;
 
-pub use dir::{Dir, File, Lock, Space};
+pub use dir::{Dir, File, Kind, Lock, Space};
 pub use fault::{Fault, unless_full};
 pub use format::Format;
 pub use real::Syncs;

@@ -1,17 +1,21 @@
 //! The operating system's file system.
 
 use std::{
-    fs::{self, DirBuilder, OpenOptions, TryLockError},
+    fs::{self, OpenOptions, TryLockError},
     io,
-    os::fd::AsRawFd,
-    os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt},
-    path::Path,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+    os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use rustix::fs::OFlags;
+use rustix::{
+    fs::{AtFlags, CWD, FileType, Mode, OFlags},
+    io::Errno,
+};
 
 use crate::{
-    Space,
+    Kind, Space,
     backend::{Backend, Handle},
 };
 
@@ -26,12 +30,34 @@ pub enum Syncs {
 }
 
 pub(crate) struct RealDisk {
-    pub(crate) syncs: Syncs,
+    syncs: Syncs,
+    /// Paths below this one are looked up in that open folder.
+    pinned: Option<(PathBuf, OwnedFd)>,
 }
 
 impl RealDisk {
-    fn handle(&self, options: &mut OpenOptions, path: &Path) -> io::Result<Box<dyn Handle>> {
-        let file = options.read(true).write(true).open(path)?;
+    pub(crate) fn new(syncs: Syncs) -> Self {
+        Self { syncs, pinned: None }
+    }
+
+    /// The arguments that the `*at` system calls take for a path.
+    fn at<'a>(&'a self, path: &'a Path) -> (BorrowedFd<'a>, &'a Path) {
+        let below = |(root, folder): &'a (PathBuf, OwnedFd)| Some((folder.as_fd(), path.strip_prefix(root).ok()?));
+        let (base, rest) = self.pinned.as_ref().and_then(below).unwrap_or((CWD, path));
+        (base, if rest == Path::new("") { Path::new(".") } else { rest })
+    }
+
+    fn descriptor(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+        let (base, rest) = self.at(path);
+        Ok(rustix::fs::openat(base, rest, flags | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR)?)
+    }
+
+    fn folder(&self, path: &Path) -> io::Result<OwnedFd> {
+        self.descriptor(path, OFlags::RDONLY | OFlags::DIRECTORY)
+    }
+
+    fn handle(&self, path: &Path, flags: OFlags) -> io::Result<Box<dyn Handle>> {
+        let file = fs::File::from(self.descriptor(path, flags | OFlags::RDWR)?);
         // It saves a little on each read, and only a file's owner may ask for it.
         rustix::fs::fcntl_setfl(&file, OFlags::NOATIME).ok();
         Ok(Box::new(RealFile { file, syncs: self.syncs }))
@@ -40,60 +66,87 @@ impl RealDisk {
 
 impl Backend for RealDisk {
     fn create_dir(&self, path: &Path) -> io::Result<()> {
-        if path.is_dir() {
+        if matches!(self.kind(path), Ok(Kind::Folder)) {
             return Ok(());
         }
-        let parent = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-        self.create_dir(parent)?;
-        // Recursive, so that losing a race for a shared parent is no error.
-        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        let parent = path.parent().unwrap_or(Path::new(""));
+        if parent != Path::new("") {
+            self.create_dir(parent)?;
+        }
+        let (base, rest) = self.at(path);
+        match rustix::fs::mkdirat(base, rest, Mode::RWXU) {
+            // Losing a race for a shared parent is no error.
+            Err(Errno::EXIST) if self.kind(path)? == Kind::Folder => {}
+            created => created?,
+        }
         self.sync_dir(parent)
     }
 
+    fn kind(&self, path: &Path) -> io::Result<Kind> {
+        let (base, rest) = self.at(path);
+        let is_folder = FileType::from_raw_mode(rustix::fs::statat(base, rest, AtFlags::empty())?.st_mode).is_dir();
+        Ok(if is_folder { Kind::Folder } else { Kind::File })
+    }
+
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
-        fs::read_dir(dir)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        let entries = rustix::fs::Dir::new(self.folder(dir)?)?;
+        let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        names.filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == "..")).collect()
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn Handle>> {
-        self.handle(OpenOptions::new().create(true).truncate(true).mode(0o600), path)
+        self.handle(path, OFlags::CREATE | OFlags::TRUNC)
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn Handle>> {
-        self.handle(&mut OpenOptions::new(), path)
+        self.handle(path, OFlags::empty())
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::rename(from, to)
+        let ((from_base, from), (to_base, to)) = (self.at(from), self.at(to));
+        Ok(rustix::fs::renameat(from_base, from, to_base, to)?)
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        fs::remove_file(path)
+        let (base, rest) = self.at(path);
+        Ok(rustix::fs::unlinkat(base, rest, AtFlags::empty())?)
     }
 
     fn remove_dir(&self, dir: &Path) -> io::Result<()> {
-        fs::remove_dir_all(dir)
+        // Tried first, so that a link goes and what it points to stays.
+        match self.remove(dir) {
+            Err(error) if error.kind() == io::ErrorKind::IsADirectory => {}
+            removed => return removed,
+        }
+        self.list(dir)?.iter().try_for_each(|name| self.remove_dir(&dir.join(name)))?;
+        let (base, rest) = self.at(dir);
+        Ok(rustix::fs::unlinkat(base, rest, AtFlags::REMOVEDIR)?)
     }
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         match self.syncs {
-            Syncs::On => fs::File::open(dir)?.sync_all(),
+            Syncs::On => fs::File::from(self.folder(dir)?).sync_all(),
             Syncs::Off => Ok(()),
         }
     }
 
     fn space(&self, dir: &Path) -> io::Result<Space> {
-        let usage = rustix::fs::statvfs(dir)?;
+        let usage = rustix::fs::fstatvfs(self.folder(dir)?)?;
         let bytes = |blocks: u64| blocks.saturating_mul(usage.f_frsize);
         Ok(Space { free_bytes: bytes(usage.f_bavail), total_bytes: bytes(usage.f_blocks) })
     }
 
     fn lock(&self, dir: &Path) -> io::Result<Option<Box<dyn Send + Sync>>> {
-        let folder = fs::File::open(dir)?;
+        let folder = fs::File::from(self.folder(dir)?);
         match folder.try_lock() {
             Ok(()) => Ok(Some(Box::new(folder))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
+    }
+
+    fn pin(&self, dir: &Path) -> io::Result<Arc<dyn Backend>> {
+        Ok(Arc::new(Self { syncs: self.syncs, pinned: Some((dir.into(), self.folder(dir)?)) }))
     }
 }
 

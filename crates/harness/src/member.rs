@@ -64,6 +64,11 @@ impl Member {
         self.process().reap();
     }
 
+    /// Of a file or folder that the member stores.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.data_dir.join("member").join(name)
+    }
+
     /// Loses the disk.
     pub fn wipe(&mut self) {
         assert!(!self.is_running(), "{} is still running", self.name);

@@ -17,23 +17,22 @@ const FLUSH_TIME: Duration = Duration::from_secs(2);
 pub struct Duties {
     backup: Option<Arc<Backup>>,
     source: Option<Source>,
-    data_dir: PathBuf,
 }
 
 impl Duties {
     /// Checks the files and the URL, and calls nobody.
     pub fn prepare(config: &Config) -> Result<Self, Failure> {
         let (backup, source) = (backup(&config.backup)?.map(Arc::new), source(&config.standby)?);
-        Ok(Self { backup, source, data_dir: config.data_dir.clone() })
+        Ok(Self { backup, source })
     }
 
-    pub async fn run(&self, node: &Node) -> io::Result<Infallible> {
+    pub async fn run(&self, node: &Node, data_dir: PathBuf) -> io::Result<Infallible> {
         if let Some(backup) = self.backup.clone() {
             let node = node.clone();
             start_thread("backup", async move || backup.run(&node).await)?;
         }
         let standby =
-            Standby { node: node.clone(), source: self.source.clone(), data_dir: self.data_dir.clone() };
+            Standby { node: node.clone(), source: self.source.clone(), data_dir };
         standby.needed().await;
         start_thread("standby", async move || standby.run().await)?;
         std::future::pending().await

@@ -4,10 +4,10 @@ use std::{cell::Cell, time::Duration};
 
 use futures_util::FutureExt;
 use quorate_api::{Authenticator, ETCD_VERSION, Options, QUORATE_VERSION, Shared, Spans, Surface};
-use quorate_archive::find_seed;
-use quorate_cluster::{AutoCompaction, InitialCluster, Node, Restoration, Settings};
+use quorate_archive::{check_leftovers, find_seed};
+use quorate_cluster::{AutoCompaction, DataFolder, InitialCluster, Node, Places, Restoration, Settings};
 use quorate_config::{Config, V2};
-use quorate_disk::{Dir, Syncs};
+use quorate_disk::Syncs;
 use quorate_net::{Dialer, Endpoint, Listener, Role, Tls};
 use quorate_runtime::blocking;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -43,13 +43,12 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let (authenticator, duties) = (auth::authenticator(&config)?, Duties::prepare(&config)?);
 
     let syncs = if config.unsafe_no_fsync { Syncs::Off } else { Syncs::On };
-    let data_dir = Dir::real(&config.data_dir, syncs)?;
-    let _data_lock = data_dir.lock()?;
-    let wal_dir =
-        config.wal_dir.as_ref().map_or_else(|| data_dir.child("wal"), |path| Dir::real(path, syncs))?;
-    let is_data_dir = wal_dir.path().canonicalize()? == data_dir.path().canonicalize()?;
-    let _wal_lock = (!is_data_dir).then(|| wal_dir.lock()).transpose()?;
+    let folder = DataFolder::lock(&config.data_dir, config.wal_dir.as_deref(), syncs)?;
+    check_leftovers(&folder)?;
+    let places = folder.prepare()?;
+    let member_dir = places.member.path().to_owned();
 
+    // Where etcd keeps them, and clients look for them.
     let certificates = config.data_dir.join("fixtures");
     let client_tls = Tls::load(&config.client_tls, Role::Client, &certificates, &config.listen_client_urls)?;
     let peer_tls = Tls::load(&config.peer_tls, Role::Peer, &certificates, &config.listen_peer_urls)?;
@@ -60,7 +59,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let mut http_ports = bind(&config.listen_client_http_urls, &client_tls)?;
     let mut probe_ports = bind(&config.listen_metrics_urls, &client_tls)?;
 
-    let settings = cluster_settings(&config, data_dir, wal_dir, Dialer::new(peer_tls.clone()));
+    let settings = cluster_settings(&config, places, Dialer::new(peer_tls.clone()));
     let settings = Settings { discovery: entry::discovery(&config).await?, ..settings };
     let serving = settings.discovery.as_ref().map(|discovery| discovery.serving.subscribe());
     let all_ports = client_ports.iter().chain(&http_ports).chain(&probe_ports);
@@ -132,7 +131,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     };
     tokio::select! {
         () = serve => {}
-        Err(error) = duties.run(&node) => return Err(format!("cannot start a thread: {error}").into()),
+        Err(error) = duties.run(&node, member_dir) => return Err(format!("cannot start a thread: {error}").into()),
         error = node.halted() => match error {
             _ if error.is_removal() => warn!("{error}"),
             _ if error.wants_restart() && is_stopping.get() => warn!("left to the next start: {error}"),
@@ -150,13 +149,13 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     Ok(())
 }
 
-fn cluster_settings(config: &Config, data_dir: Dir, wal_dir: Dir, dialer: Dialer) -> Settings {
+fn cluster_settings(config: &Config, places: Places, dialer: Dialer) -> Settings {
     let (token, existing) = (config.initial_cluster_token.clone(), config.join_existing);
     let members = config.initial_cluster().map_err(|error| error.to_string());
     Settings {
         name: config.name.clone(),
-        data_dir,
-        wal_dir,
+        data_dir: places.member,
+        wal_dir: places.wal,
         peer_urls: config.advertise_peer_urls.clone(),
         client_urls: config.advertise_client_urls.clone(),
         initial_cluster: members.map(|members| InitialCluster { members, token, existing }),

@@ -10,7 +10,6 @@ use quorate_machine::Machine;
 use quorate_proto::etcdserverpb::{AlarmMember, AlarmType};
 use quorate_store::Store;
 use quorate_wal::Position;
-use tracing::warn;
 
 use super::{
     EtcdFolder,
@@ -71,16 +70,8 @@ impl EtcdFolder {
         })
     }
 
-    /// Going back to etcd and then starting quorate again must not drop either's writes in silence.
-    pub(super) fn check_unchanged_since(&self, taken: Position) -> Result<(), Error> {
-        match self.journal(|_| false) {
-            Ok(journal) if journal.end() != taken => return Err(Error::EtcdRanSince(self.data_dir.clone())),
-            Ok(_) => {
-                warn!(folder = ?self.member(), "ignoring etcd's files, which were taken over earlier; remove them")
-            }
-            Err(error) => warn!(%error, "ignoring etcd's files beside this member's own data"),
-        }
-        Ok(())
+    pub(super) fn log_end(&self) -> Result<Position, Error> {
+        Ok(self.journal(|_| false)?.end())
     }
 
     fn import(&self, log_end: Position, store: Store) -> Result<Machine, Error> {

@@ -91,12 +91,6 @@ pub(super) const SNAPSHOT: i64 = 5;
 const LONGEST_RECORD_BYTES: u64 = 128 << 20;
 const SECTOR_BYTES: usize = 512;
 
-/// Whether this is the name of a file of etcd's log: its number and its first index, in hex.
-pub(super) fn is_log_file(name: &str) -> bool {
-    let numbers = name.strip_suffix(".wal").and_then(|stem| stem.split_once('-'));
-    numbers.is_some_and(|(file, index)| [file, index].iter().all(|hex| u64::from_str_radix(hex, 16).is_ok()))
-}
-
 pub(super) struct LogFile<R = File> {
     file: BufReader<R>,
     offset: usize,

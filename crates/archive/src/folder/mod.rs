@@ -1,4 +1,4 @@
-//! A data folder in etcd's layout. Its files are only ever read.
+//! A data folder in etcd's layout. Its files are only read here.
 
 mod beginning;
 mod estate;
@@ -23,8 +23,7 @@ use std::{
 
 use beginning::Beginning;
 use log::LogFile;
-use quorate_cluster::{Occupant, Seed, Settings};
-use quorate_disk::Fault;
+use quorate_cluster::{DataFolder, Occupant, Seed, Settings, has_etcd_files, is_etcd_log};
 use quorate_store::Store;
 use tracing::{info, warn};
 
@@ -42,26 +41,40 @@ struct EtcdFolder {
 /// What to start from, if the data folder holds etcd's data and none of ours. It reads and checks the whole
 /// database, and writes nothing.
 pub fn find_seed(settings: &Settings, most_learners: u64) -> Result<Option<Seed>, Error> {
+    let member = &settings.data_dir;
+    if !has_etcd_files(member)? || Occupant::of(member)?.is_some() {
+        return Ok(None);
+    }
     let folder = EtcdFolder {
-        data_dir: settings.data_dir.path().into(),
+        data_dir: member.path().parent().unwrap_or(member.path()).into(),
         wal_dir: settings.wal_dir.path().into(),
         most_learners,
         shortest_lease_seconds: settings.shortest_lease_seconds(),
     };
-    if !folder.member().exists() {
-        return Ok(None);
+    info!(folder = ?folder.member(), "checking etcd's files");
+    match folder.restored_seed()? {
+        Some(seed) => Ok(Some(seed)),
+        None => folder.inherited_seed().map(Some).map_err(Error::of_member),
     }
-    match Occupant::of(settings) {
-        Ok(Some(occupant)) => folder.check_leftovers(&occupant).map(|()| None),
-        // The member deals with that itself, and must not fall back on these older files.
-        Err(Fault::Damaged { .. }) => Ok(None),
-        Err(fault) => Err(fault.into()),
-        Ok(None) => {
-            info!(folder = ?folder.member(), "checking etcd's files");
-            match folder.restored_seed()? {
-                Some(seed) => Ok(Some(seed)),
-                None => folder.inherited_seed().map(Some).map_err(Error::of_member),
-            }
+}
+
+/// Refuses files of etcd's beside quorate's own data, unless they are those that it began on. Restore guides have
+/// operators put etcd's files there, and carrying on would then look like a restore that had worked.
+pub fn check_leftovers(folder: &DataFolder) -> Result<(), quorate_cluster::Error> {
+    let Some(occupant) = folder.occupant_beside_etcd()? else { return Ok(()) };
+    let etcds = EtcdFolder {
+        data_dir: folder.path().into(),
+        wal_dir: folder.wal_path().map_or_else(|| folder.path().join("member/wal"), PathBuf::from),
+        // Nothing is replayed.
+        most_learners: 0,
+        shortest_lease_seconds: 0,
+    };
+    match etcds.are_origin_of(&occupant) {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(folder.two_histories()),
+        Err(error) => {
+            warn!(%error, "cannot read etcd's files beside this member's own data");
+            Ok(())
         }
     }
 }
@@ -108,7 +121,7 @@ impl EtcdFolder {
     /// In order, and at least one.
     fn log_files(&self) -> Result<Vec<PathBuf>, Error> {
         for dir in [&self.wal_dir, &self.member().join("wal")] {
-            let files = list(dir, log::is_log_file)?;
+            let files = list(dir, is_etcd_log)?;
             if !files.is_empty() {
                 return Ok(files);
             }
@@ -116,32 +129,20 @@ impl EtcdFolder {
         Err(Error::NoLog(self.data_dir.clone()))
     }
 
-    /// Restore guides have operators swap `member` for a new one. Carrying on with our own data would then
-    /// look like a restore that had worked.
-    fn check_leftovers(&self, occupant: &Occupant) -> Result<(), Error> {
+    fn are_origin_of(&self, occupant: &Occupant) -> Result<bool, Error> {
         if let Some(taken) = occupant.etcd_log_end {
-            return self.check_unchanged_since(taken);
+            return Ok(self.log_end()? == taken);
         }
         // Unlike the time of modification, this one does not survive a move or a copy.
         let changed = |path: &Path| fs::metadata(path).ok().map(|file| (file.ctime(), file.ctime_nsec()));
         let newest = changed(&self.member()).max(changed(&self.database()));
         if occupant.restored_from != 0 && newest < changed(&occupant.file) {
-            info!(folder = ?self.member(), "etcd's files were taken in earlier, and can be removed");
-            return Ok(());
+            return Ok(true);
         }
         // Restoring the same snapshot again, or a damaged one, writes the file anew. Changing its owner does not.
         let written = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
-        if written(&self.database()) > written(&occupant.file) {
-            return Err(self.restored_seed().err().unwrap_or(Error::TwoHistories(self.data_dir.clone())));
-        }
-        match self.restored_seed() {
-            Ok(Some(seed)) if occupant.grew_from(&seed) => {
-                warn!(folder = ?self.member(), "ignoring etcd's files, which were taken in earlier; remove them");
-            }
-            Ok(_) => return Err(Error::TwoHistories(self.data_dir.clone())),
-            Err(error) => warn!(%error, "ignoring etcd's files beside this member's own data"),
-        }
-        Ok(())
+        Ok(written(&self.database()) <= written(&occupant.file)
+            && self.restored_seed()?.is_some_and(|seed| occupant.grew_from(&seed)))
     }
 }
 

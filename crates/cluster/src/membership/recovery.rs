@@ -1,6 +1,6 @@
 //! `quorate recover`: one survivor of a lost majority goes on alone, and the others leave that to it.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -10,7 +10,7 @@ use quorate_runtime::blocking;
 use tokio::time::{Instant, timeout};
 
 use crate::{
-    Error, Node,
+    DataFolder, Error, Node,
     error::Kind,
     identity,
     node::Core,
@@ -31,18 +31,22 @@ impl RecoveryOrder {
         Ok(dir.load(NAME, FORMAT)?.is_some())
     }
 
+    fn give(dir: &Dir) -> Result<(), Fault> {
+        dir.save(NAME, FORMAT, &[])
+    }
+
     pub(crate) fn withdraw(dir: &Dir) -> Result<(), Fault> {
         dir.remove(NAME)?;
         dir.sync()
     }
 }
 
-/// For the folder of a member that is not running, or is about to restart.
-pub fn order_recovery(dir: &Dir) -> Result<(), Error> {
-    if dir.open_if_present(identity::NAME)?.is_none() {
-        return Err(Error::new(format!("the folder {:?} holds no member; correct --data-dir", dir.path())));
-    }
-    Ok(dir.save(NAME, FORMAT, &[])?)
+/// For a member that is not running. Returns the file that holds the order.
+pub fn order_recovery(folder: &DataFolder) -> Result<PathBuf, Error> {
+    let no_member = || Error::new(format!("the folder {:?} holds no member; correct --data-dir", folder.path()));
+    let dir = folder.holder_of(identity::NAME)?.ok_or_else(no_member)?;
+    RecoveryOrder::give(&dir)?;
+    Ok(dir.path().join(NAME))
 }
 
 /// The member that has last said it would recover the cluster, and when. Two that did would be two clusters.
@@ -120,7 +124,7 @@ impl Node {
         }
         // In one piece: were the caller to hang up between the two, the order would wait for some later start.
         blocking(move || {
-            order_recovery(&core.settings.data_dir)?;
+            RecoveryOrder::give(&core.settings.data_dir)?;
             core.halt.report(Error::of_kind(Kind::Restart, "starting afresh, to recover the cluster".into()));
             Ok(())
         })

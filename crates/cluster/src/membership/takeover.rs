@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::future::join_all;
 use prost::Message;
-use quorate_disk::{Fault, Format};
+use quorate_disk::{Dir, Fault, Format};
 use quorate_machine::{Member, MemberId};
 use quorate_runtime::{blocking, random_id};
 use tokio::time::{Instant, sleep};
@@ -59,8 +59,8 @@ enum Step {
 }
 
 impl Heir {
-    pub(crate) fn load(settings: &Settings) -> Result<Option<Self>, Fault> {
-        small_file::load(&settings.data_dir, NAME, FORMAT)
+    pub(crate) fn load(dir: &Dir) -> Result<Option<Self>, Fault> {
+        small_file::load(dir, NAME, FORMAT)
     }
 
     async fn save(self, settings: &Arc<Settings>) -> Result<Self, Fault> {
@@ -70,7 +70,7 @@ impl Heir {
 
     /// Notes that this member has data of its own, if it began on etcd's.
     pub(crate) async fn spend(settings: &Arc<Settings>) -> Result<(), Fault> {
-        match Self::load(settings) {
+        match Self::load(&settings.data_dir) {
             Ok(Some(heir)) if !heir.is_spent => {
                 Self { is_spent: true, ..heir }.save(settings).await.map(drop)
             }
@@ -83,7 +83,7 @@ impl Heir {
     /// Where it left off, unless etcd has run on the folder since.
     async fn resume(settings: &Arc<Settings>, me: &Member, log_end: Position) -> Result<Self, Fault> {
         let new = Self { member_id: me.id, log_end, is_voter: !me.is_learner, ..Self::default() };
-        match Self::load(settings) {
+        match Self::load(&settings.data_dir) {
             Ok(Some(old)) if (old.member_id, old.log_end) == (me.id, log_end) => Ok(old),
             Ok(_) => new.standing().save(settings).await,
             Err(Fault::Damaged { .. }) => Ok(Self { is_spent: true, ..new }),

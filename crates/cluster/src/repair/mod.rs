@@ -10,8 +10,7 @@ mod scrub;
 
 use std::sync::Arc;
 
-use notice::ASIDE;
-pub(crate) use notice::Notice;
+pub(crate) use notice::{ASIDE, NAME as NOTICE, Notice};
 use quorate_disk::Dir;
 use quorate_machine::State;
 use quorate_runtime::blocking;

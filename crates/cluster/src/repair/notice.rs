@@ -12,9 +12,9 @@ use crate::{
     small_file,
 };
 
-const NAME: &str = "repair";
+pub(crate) const NAME: &str = "repair";
 const FORMAT: Format = Format { magic: *b"QRT-REP\n", version: 1 };
-pub(super) const ASIDE: &str = "damaged";
+pub(crate) const ASIDE: &str = "damaged";
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Notice {

@@ -30,7 +30,7 @@ pub(crate) async fn scrub(core: Arc<Core>) {
 async fn read_everything(core: &Arc<Core>) -> Result<(), Fault> {
     let settings = core.settings.clone();
     let missing = || Fault::damaged(&core.settings.data_dir.path().join(identity::NAME), "it is missing");
-    blocking(move || Identity::read(&settings)).await?.ok_or_else(missing)?;
+    blocking(move || Identity::read(&settings.data_dir)).await?.ok_or_else(missing)?;
     // The newest checkpoint at each step, so that a pass keeps no removed file on the disk.
     step_through(core, Scrubbed::default(), |core, place| {
         let checkpoint = core.replica.durable().borrow().checkpoint.clone();

@@ -6,7 +6,7 @@ use parking_lot::MutexGuard;
 
 use super::{Shared, SimulatedDisk, State, TOTAL_BYTES};
 use crate::{
-    Space,
+    Kind, Space,
     backend::{Backend, Handle},
 };
 
@@ -30,6 +30,14 @@ impl Mount {
 impl Backend for Mount {
     fn create_dir(&self, _: &Path) -> io::Result<()> {
         Ok(())
+    }
+
+    fn kind(&self, path: &Path) -> io::Result<Kind> {
+        match self.disk.0.lock().names.keys().find(|name| name.starts_with(path)) {
+            Some(name) if name == path => Ok(Kind::File),
+            Some(_) => Ok(Kind::Folder),
+            None => Err(io::ErrorKind::NotFound.into()),
+        }
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
@@ -80,6 +88,10 @@ impl Backend for Mount {
 
     fn lock(&self, _: &Path) -> io::Result<Option<Box<dyn Send + Sync>>> {
         Ok(Some(Box::new(())))
+    }
+
+    fn pin(&self, _: &Path) -> io::Result<Arc<dyn Backend>> {
+        Ok(Arc::new(Self { disk: self.disk.clone(), boot: self.boot }))
     }
 
     fn wants_small_files(&self) -> bool {

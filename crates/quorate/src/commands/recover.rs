@@ -4,8 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use futures_util::StreamExt;
 use quorate_client::{Hindrance, Member, most_advanced};
-use quorate_cluster::order_recovery;
-use quorate_disk::{Dir, Syncs};
+use quorate_cluster::{DataFolder, order_recovery};
 use quorate_proto::quoratepb::{RecoverRequest, SurveyRequest, SurveyResponse};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -36,18 +35,13 @@ type Survivor = (Member, SurveyResponse);
 
 pub async fn run(options: Options) -> Result<(), Failure> {
     if let Some(path) = &options.data_dir {
-        if !path.is_dir() {
-            return Err(format!("there is no folder {path:?}; correct --data-dir").into());
-        }
-        let dir = Dir::real(path, Syncs::On)?;
-        let _lock = dir.lock()?;
-        order_recovery(&dir)?;
-        print(match options.form.output {
-            Output::Simple => {
+        let order = order_recovery(&DataFolder::lock_existing(path, None)?)?;
+        print(&match options.form.output {
+            Output::Simple => format!(
                 "This member goes on alone at its next start. Writes that only the others had may be lost.\n\
-                 To call that off, remove the file `recover` from its folder.\n"
-            }
-            Output::Json => "{\"at_next_start\":true}\n",
+                 To call that off, remove the file {order:?}.\n"
+            ),
+            Output::Json => "{\"at_next_start\":true}\n".into(),
         })?;
         return Ok(());
     }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use chrono::DateTime;
 use quorate_backup::{Key, Restored, Target, Vault, format_time, restore_backup, restore_file};
 use quorate_cluster::Restoration;
-use quorate_disk::{Dir, Syncs};
 
 use super::meter::Bar;
 use crate::{Failure, print};
@@ -52,7 +51,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     }
     let key = options.backup_key_file.as_deref().map(Key::read).transpose()?;
 
-    let (restoration, bar) = (Restoration::begin(Dir::real(&options.data_dir, Syncs::On)?)?, Bar::new());
+    let (restoration, bar) = (Restoration::begin(&options.data_dir)?, Bar::new());
     let restored = match file {
         Some(path) => restore_file(path, &restoration, &wanted, &bar),
         None => {

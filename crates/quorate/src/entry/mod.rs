@@ -24,7 +24,7 @@ use crate::{Failure, auth::login};
 pub async fn find_members(config: &Config, settings: &mut Settings, tls: Option<Tls>) -> Result<(), Failure> {
     // One that cannot read whose its data is needs to be told whom to take a new copy from.
     let has_data =
-        settings.seed.is_some() || !matches!(Occupant::of(settings), Ok(None) | Err(Fault::Damaged { .. }));
+        settings.seed.is_some() || !matches!(Occupant::of(&settings.data_dir), Ok(None) | Err(Fault::Damaged { .. }));
     settings.initial_cluster = Ok(match &config.entry {
         Entry::Listed | Entry::Discover { .. } => return Ok(()),
         _ if has_data => {

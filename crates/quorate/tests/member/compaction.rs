@@ -55,7 +55,7 @@ async fn periodic_auto_compaction_drops_old_revisions() {
 /// Both what the member reports and what the file system does.
 async fn wait_for_sizes(member: &Member, what: &str, wanted: impl Fn(usize) -> bool) {
     eventually(what, async || {
-        let sizes = [member.status().await.db_size as usize, disk_use(&member.data_dir.join("store"))];
+        let sizes = [member.status().await.db_size as usize, disk_use(&member.path("store"))];
         sizes.into_iter().all(&wanted).then_some(()).ok_or(sizes)
     })
     .await

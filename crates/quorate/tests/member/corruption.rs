@@ -24,7 +24,7 @@ async fn with_one_altered(plan: Plan) -> (Cluster, u64) {
     cluster[0].endpoint.post("/v3/maintenance/defragment", "{}").await;
     cluster[0].kill();
 
-    let path = cluster[0].data_dir.join("store/0000000000000000.seg");
+    let path = cluster[0].path("store/0000000000000000.seg");
     let mut segment = fs::read(&path).unwrap();
     let record = &mut segment[FILE_HEADER_BYTES..];
     let length = RECORD_HEADER_BYTES + usize::from(record[4] + record[12]);

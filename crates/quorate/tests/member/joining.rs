@@ -199,7 +199,7 @@ async fn the_first_member_gives_up_a_second_cluster_that_it_founded_after_it_was
 async fn one_that_cannot_read_whose_its_data_is_asks_again_and_is_repaired() {
     let mut cluster = three_of(3).await;
     cluster[2].kill();
-    fs::write(cluster[2].data_dir.join("identity"), "damaged").unwrap();
+    fs::write(cluster[2].path("identity"), "damaged").unwrap();
     cluster[2].start().await;
     assert_eq!(cluster[2].client().value("key").await.as_deref(), Some("value"));
 }

@@ -9,7 +9,7 @@ use crate::support::{plan, single_member, start_failure};
 
 /// Changes the last place in the member's only log file that holds `text`.
 fn tamper_with_log(data_dir: &Path, text: &[u8], change: impl FnOnce(&mut [u8], usize)) {
-    let path = data_dir.join("wal/0000000000000000.wal");
+    let path = data_dir.join("member/wal/0000000000000000.wal");
     let mut bytes = fs::read(&path).unwrap();
     let at = bytes.windows(text.len()).rposition(|window| window == text).unwrap();
     change(&mut bytes, at);

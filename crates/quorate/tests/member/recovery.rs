@@ -72,7 +72,7 @@ async fn it_goes_on_from_the_most_advanced_survivor_and_the_others_come_back_by_
     quorate().on(&cluster).succeed(&["member", "remove", "test-4"]).await;
     wait_for_voters(&client, &["test-0", "test-1", "test-2", "test-3"]).await;
     cluster[0].client().wait_to_hold_as(&client).await;
-    assert!(cluster[0].data_dir.join("damaged/identity").exists());
+    assert!(cluster[0].path("damaged/identity").exists());
     tool.fail(&["recover"], "there is nothing to recover").await;
 }
 

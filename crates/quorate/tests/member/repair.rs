@@ -32,7 +32,7 @@ fn flip(path: &Path, at: u64) {
 }
 
 fn flip_in_key(member: &Member, file: &str) {
-    let path = member.data_dir.join(file);
+    let path = member.path(file);
     flip(&path, fs::read(&path).unwrap().windows(8).position(|bytes| bytes == b"precious").unwrap() as u64);
 }
 
@@ -50,7 +50,7 @@ async fn damage_to_any_file_is_repaired_at_start() {
         for remove in [false, true] {
             cluster[2].client().call(DefragmentRequest {}).await;
             cluster[2].kill();
-            let path = cluster[2].data_dir.join(file);
+            let path = cluster[2].path(file);
             if remove {
                 fs::remove_file(&path).unwrap()
             } else {
@@ -83,7 +83,7 @@ async fn damage_that_a_read_meets_is_not_served() {
         ),
     }
     assert_repaired(&mut cluster, leader, id).await;
-    let kept = fs::read(cluster[leader].data_dir.join("damaged").join(SEGMENT)).unwrap();
+    let kept = fs::read(cluster[leader].path("damaged").join(SEGMENT)).unwrap();
     assert!(kept.windows(8).any(|bytes| bytes == b"qrecious"));
 }
 
@@ -103,7 +103,7 @@ async fn a_lone_member_names_the_file_and_the_way_back_and_moves_nothing() {
     let mut cluster = with_data(1).await;
     for file in ["identity", "store/manifest", SEGMENT, LOG] {
         cluster[0].kill();
-        let path = cluster[0].data_dir.join(file);
+        let path = cluster[0].path(file);
         flip(&path, 20);
         for _ in 0..2 {
             let message = start_failure(&mut cluster[0]).await;
@@ -127,7 +127,7 @@ async fn the_files_stay_until_a_majority_runs_without_them() {
     flip_in_key(&cluster[2], SEGMENT);
     cluster[2].spawn().wait_for("waiting for a majority of sound members").await;
     assert!(
-        cluster[2].data_dir.join(SEGMENT).exists() && !cluster[2].process().stderr().contains(READY_LINE)
+        cluster[2].path(SEGMENT).exists() && !cluster[2].process().stderr().contains(READY_LINE)
     );
     cluster[1].start().await;
     assert_repaired(&mut cluster, 2, id).await;
@@ -139,7 +139,7 @@ async fn the_scrub_notices_a_file_that_was_removed_under_the_member() {
         let mut cluster = with_data(1).await;
         cluster[0].kill();
         cluster[0].start().await;
-        fs::remove_file(cluster[0].data_dir.join(file)).unwrap();
+        fs::remove_file(cluster[0].path(file)).unwrap();
         let log = cluster[0].process().finish().await.stderr;
         assert!(log.contains(file) && log.contains("it is missing"), "{log}");
     };
@@ -150,7 +150,7 @@ async fn the_scrub_notices_a_file_that_was_removed_under_the_member() {
 async fn a_damaged_member_cannot_be_forced() {
     let mut cluster = with_data(3).await;
     cluster.kill_all();
-    flip(&cluster[0].data_dir.join("store/manifest"), 20);
+    flip(&cluster[0].path("store/manifest"), 20);
     cluster[0].set_flag("force-new-cluster", true);
     for _ in 0..2 {
         let message = start_failure(&mut cluster[0]).await;

@@ -215,12 +215,12 @@ async fn a_snapshot_file_restores_and_no_folder_with_data_is_touched() {
     let (folder, pipe) = (into(&unfinished[0].data_dir), unfinished.folder().join("pipe"));
     Process::output(Command::new("mkfifo").arg(&pipe)).await;
     let mut killed = quorate().spawn(&["restore", pipe.to_str().unwrap(), &folder], &pipe);
-    eventually("a marker", async || fs::metadata(unfinished[0].data_dir.join("restored"))).await;
+    eventually("a marker", async || fs::metadata(unfinished[0].path("restored"))).await;
     killed.kill();
     assert!(start_failure(&mut unfinished[0]).await.contains("did not finish"));
     restore(&unfinished, &[file]).await;
     quorate().fail(&["restore", file, &folder], "is not empty").await;
-    unfinished[0].set_flag("wal-dir", cluster[0].data_dir.join("wal").display());
+    unfinished[0].set_flag("wal-dir", cluster[0].path("wal").display());
     cluster[0].kill();
     assert!(start_failure(&mut unfinished[0]).await.contains("holds a log"));
     unfinished[0].flags.remove("wal-dir");

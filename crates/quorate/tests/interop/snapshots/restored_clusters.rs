@@ -65,7 +65,7 @@ async fn members_restored_from_different_snapshots_refuse_each_other() {
     cluster[2].spawn();
     cluster.start([0, 1]).await;
     cluster[2].process().wait_for("not restored from the same snapshot").await;
-    assert!(!cluster[2].data_dir.join("identity").exists());
+    assert!(!cluster[2].path("identity").exists());
     assert_eq!(cluster[0].client().value("key").await.as_deref(), Some("one"));
 }
 

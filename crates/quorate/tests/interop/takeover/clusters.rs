@@ -82,7 +82,7 @@ async fn swapped_one_by_one_it_starts_when_the_last_etcd_has_stopped() {
     cluster[second].kill();
     let complaint = format!("etcd still runs at {}", cluster[leader].peer_url);
     cluster[second].spawn().wait_for(&complaint).await;
-    assert!(!cluster[first].data_dir.join("identity").exists());
+    assert!(!cluster[first].path("identity").exists());
 
     cluster[leader].kill();
     cluster[first].process().wait_for(READY_LINE).await;

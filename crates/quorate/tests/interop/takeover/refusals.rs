@@ -8,8 +8,8 @@ use super::*;
 use crate::snapshots::{contents, refusal};
 
 fn remove_quorates_data(member: &Member) {
-    fs::remove_file(member.data_dir.join("identity")).unwrap();
-    ["store", "wal"].into_iter().for_each(|name| fs::remove_dir_all(member.data_dir.join(name)).unwrap());
+    fs::remove_file(member.path("identity")).unwrap();
+    ["store", "wal"].into_iter().for_each(|name| fs::remove_dir_all(member.path(name)).unwrap());
 }
 
 #[tokio::test]

@@ -133,7 +133,7 @@ async fn it_takes_a_new_snapshot_after_the_source_has_compacted_and_keeps_that_t
         last
     );
     let leader = standby.leader().await;
-    let saved = standby[leader].data_dir.join(format!("replaced-0-{before}.db"));
+    let saved = standby[leader].path(format!("replaced-0-{before}.db"));
     let folder = standby.folder().join("restored");
     let said = quorate()
         .succeed(&["restore", saved.to_str().unwrap(), "--data-dir", folder.to_str().unwrap()])
@@ -160,7 +160,7 @@ async fn the_old_copy_outlasts_a_kill_in_the_middle_of_a_new_one() {
     }
     source[0].client().call(compact(old.revision + 64)).await;
 
-    let files = standby[0].data_dir.join("store");
+    let files = standby[0].path("store");
     let stored_bytes = || {
         fs::read_dir(&files).unwrap().filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum::<u64>()
     };

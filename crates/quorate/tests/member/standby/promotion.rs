@@ -114,7 +114,7 @@ async fn a_forced_promotion_jumps_ahead_and_the_old_primary_gives_way_when_they_
     old[0].start().await;
     old[0].client().wait_to_hold_as(&new[0].client()).await;
     assert_eq!(old[0].client().value("lost").await, None);
-    let saved = std::fs::read(old[0].data_dir.join(format!("replaced-0-{last}.db"))).unwrap();
+    let saved = std::fs::read(old[0].path(format!("replaced-0-{last}.db"))).unwrap();
     assert!(saved.windows(4).any(|window| window == b"lost"));
 }
 

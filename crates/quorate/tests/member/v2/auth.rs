@@ -42,7 +42,7 @@ async fn a_new_user_works_on_every_member_at_once_and_no_password_is_kept() {
     }
     for member in &mut cluster.members {
         assert!(!member.process().terminate().await.stderr.contains("-secret"));
-        for file in std::fs::read_dir(member.data_dir.join("wal")).unwrap() {
+        for file in std::fs::read_dir(member.path("wal")).unwrap() {
             let bytes = std::fs::read(file.unwrap().path()).unwrap();
             assert!(!String::from_utf8_lossy(&bytes).contains("-secret"));
         }

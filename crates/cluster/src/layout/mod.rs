@@ -1,0 +1,158 @@
+//! Where a member's files are. `docs/formats.md` draws the tree.
+//!
+//! The tools around etcd take `DATA/member` for the data: they remove it to start afresh, and put a restored one in
+//! its place. So all that a member stores is in there. etcd itself must never start on it, since it would find old
+//! data or none, and a folder at the path of etcd's database sees to that.
+
+pub(crate) mod etcd_files;
+mod version_1;
+
+use std::path::Path;
+
+use quorate_disk::{Dir, Fault, Kind, Lock, Syncs};
+use quorate_wal::Wal;
+
+use crate::{Error, Occupant, identity, repair, restoration};
+
+pub(crate) const MEMBER: &str = "member";
+pub(crate) const WAL: &str = "wal";
+
+/// A folder of `--data-dir` that no other process uses, for as long as this is kept.
+pub struct DataFolder {
+    root: Dir,
+    /// That of `--wal-dir`.
+    wal: Option<Dir>,
+    _locks: Vec<Lock>,
+}
+
+/// The folders that hold a member's files.
+pub struct Places {
+    pub member: Dir,
+    pub wal: Dir,
+}
+
+impl DataFolder {
+    /// Creates the two folders where they are missing, and changes nothing in them.
+    pub fn lock(data_dir: &Path, wal_dir: Option<&Path>, syncs: Syncs) -> Result<Self, Fault> {
+        let root = Dir::real(data_dir, syncs)?;
+        let mut _locks = vec![root.lock()?];
+        let wal = wal_dir.map(|path| Dir::real(path, syncs)).transpose()?;
+        _locks.extend(wal.iter().find(|wal| !is_same(wal, &root)).map(Dir::lock).transpose()?);
+        Ok(Self { root, wal, _locks })
+    }
+
+    /// For a command that works on a stopped member, and has no use for a folder that is not there.
+    pub fn lock_existing(data_dir: &Path, wal_dir: Option<&Path>) -> Result<Self, Error> {
+        for (flag, path) in [("--data-dir", Some(data_dir)), ("--wal-dir", wal_dir)] {
+            if let Some(path) = path.filter(|path| !path.is_dir()) {
+                return Err(Error::new(format!("there is no folder {path:?}; correct {flag}")));
+            }
+        }
+        Ok(Self::lock(data_dir, wal_dir, Syncs::On)?)
+    }
+
+    pub fn path(&self) -> &Path {
+        self.root.path()
+    }
+
+    pub fn wal_path(&self) -> Option<&Path> {
+        self.wal.as_ref().map(Dir::path)
+    }
+
+    pub(crate) fn root(&self) -> &Dir {
+        &self.root
+    }
+
+    /// The folder that has this file or subfolder of a member's, in either version of the layout. It changes nothing.
+    pub(crate) fn holder_of(&self, name: &str) -> Result<Option<Dir>, Fault> {
+        if holds(&self.root, name)? {
+            return Ok(Some(self.root.clone()));
+        }
+        let member = self.member()?;
+        Ok(if member.as_ref().map_or(Ok(false), |member| holds(member, name))? { member } else { None })
+    }
+
+    fn member(&self) -> Result<Option<Dir>, Fault> {
+        self.root.kind(MEMBER)?.map(|_| self.root.child(MEMBER)).transpose()
+    }
+
+    /// Whether quorate has come further here than to begin setting the folder up.
+    fn has_own_data(&self) -> Result<bool, Fault> {
+        let has = |name| self.holder_of(name).map(|holder| holder.is_some());
+        Ok(has(identity::NAME)?
+            || has(restoration::NAME)?
+            || has(repair::NOTICE)?
+            || (has(identity::STORE)? && !has(identity::UNFINISHED)?))
+    }
+
+    /// The folder of the log, if there is one. It changes nothing.
+    pub(crate) fn find_wal(&self) -> Result<Option<Dir>, Fault> {
+        match &self.wal {
+            Some(wal) => Ok(Some(wal.clone())),
+            None => self.holder_of(WAL)?.map(|holder| holder.child(WAL)).transpose(),
+        }
+    }
+
+    /// The member whose data lies beside etcd's files, where it may have begun on those. The caller must make sure of
+    /// that, since [`DataFolder::prepare`] and the start then set them aside.
+    ///
+    /// Files that it cannot have begun on are an error: somebody means to restore, and must not think it has worked.
+    pub fn occupant_beside_etcd(&self) -> Result<Option<Occupant>, Error> {
+        let Some(member) = self.member()? else { return Ok(None) };
+        etcd_files::check_for_strays(&member)?;
+        if !etcd_files::await_a_decision(&member)? || !self.has_own_data()? {
+            return Ok(None);
+        }
+        // Version 1 left etcd's files in place for good. Now they stay only until just after the identity is written.
+        let is_version_1 = version_1::is_in(&self.root)?;
+        match Occupant::of(if is_version_1 { &self.root } else { &member }) {
+            Ok(Some(occupant)) if is_version_1 || (occupant.restored_from != 0 && !occupant.has_served) => {
+                Ok(Some(occupant))
+            }
+            // The member sees to its own damage, and must not fall back on these older files.
+            Ok(None) | Err(Fault::Damaged { .. }) if is_version_1 && !holds(&self.root, restoration::NAME)? => {
+                Ok(None)
+            }
+            Ok(_) | Err(Fault::Damaged { .. }) => Err(self.two_histories()),
+            Err(fault) => Err(fault.into()),
+        }
+    }
+
+    /// For a folder in which etcd's files are not those that quorate's data began on.
+    pub fn two_histories(&self) -> Error {
+        if !version_1::is_in(&self.root).unwrap_or(false) {
+            return etcd_files::beside_own_data(&self.path().join(MEMBER));
+        }
+        Error::new(format!(
+            "the folder {:?} holds both the data of quorate 0.1.0 and, in \"member\", what etcd has written or been \
+             restored to since; to keep quorate's, move \"member\" aside, and to keep etcd's, move all else aside",
+            self.path()
+        ))
+    }
+
+    /// Brings the folder into today's layout. A crash may cut it short anywhere, and the next start goes on.
+    pub fn prepare(&self) -> Result<Places, Error> {
+        // A runbook may move `member` aside, and put another in its place, before it stops this process.
+        let member = self.root.child(MEMBER)?.pinned()?;
+        let own_wal = member.child(WAL)?;
+        let places = Places { wal: self.wal.clone().unwrap_or(own_wal), member };
+        version_1::migrate(self, &places)?;
+        etcd_files::keep_etcd_out(&places.member)?;
+        Ok(places)
+    }
+}
+
+/// Whether the folder has a member's file of this name, or a subfolder with a member's files in it. A failed start
+/// leaves empty ones, and a data folder may have others of its owner's.
+fn holds(dir: &Dir, name: &str) -> Result<bool, Fault> {
+    let is_own: fn(&str) -> bool = match name {
+        identity::STORE => |name| name == "manifest" || name.ends_with(".seg"),
+        WAL => Wal::owns,
+        _ => return Ok(dir.kind(name)? == Some(Kind::File)),
+    };
+    Ok(dir.list_child(name)?.iter().any(|name| is_own(name)))
+}
+
+fn is_same(one: &Dir, other: &Dir) -> bool {
+    one.path().canonicalize().is_ok_and(|path| other.path().canonicalize().is_ok_and(|other| other == path))
+}

@@ -1,0 +1,88 @@
+//! Migrating version 1 of the data folder, in which a member's files lay beside `member` rather than in it.
+//!
+//! It only renames, and keeps no record of its progress: whatever is at an old place is moved. The order keeps release
+//! 0.1.0 from serving old or empty data at any step. That release takes a folder with `member` and without `identity`
+//! or `restored` for etcd's, and exits where etcd's files are not there. So those go first, then these two, then the rest.
+
+use quorate_disk::{Dir, Fault, Kind};
+use quorate_wal::Wal;
+use tracing::info;
+
+use super::{DataFolder, Places, WAL, etcd_files, holds, is_same};
+use crate::{
+    Error,
+    identity::{self, STORE},
+    repair::ASIDE,
+};
+
+/// Each shows that a folder is of version 1. They are moved in this order.
+const NAMES: [&str; 7] = ["restored", "identity", "repair", "recover", "takeover", "unfinished", STORE];
+
+/// Whether there are such files in this data folder, the log apart.
+pub(super) fn is_in(root: &Dir) -> Result<bool, Fault> {
+    NAMES.iter().try_fold(false, |found, name| Ok(found || holds(root, name)?))
+}
+
+pub(super) fn migrate(folder: &DataFolder, places: &Places) -> Result<(), Error> {
+    let (root, member) = (&folder.root, &places.member);
+    for name in [identity::NAME, STORE] {
+        if holds(root, name)? && holds(member, name)? {
+            return Err(Error::new(format!(
+                "the folder {:?} holds two members' data, one in \"member\" and one of quorate 0.1.0 beside it; move \
+                 one of them away",
+                root.path()
+            )));
+        }
+    }
+    let moved = move_files(folder, places).map_err(|fault| match fault.is_across_mounts() {
+        true => Error::new(format!(
+            "{fault}; this release keeps all of a member's files in {:?}, so move it there yourself, or, for a log \
+             that has a disk of its own, pass --wal-dir={:?}",
+            member.path(),
+            root.path().join(WAL)
+        )),
+        false => fault.into(),
+    })?;
+    if moved {
+        info!(folder = ?member.path(), "moved this member's files to where this release keeps them");
+    }
+    Ok(())
+}
+
+/// Returns whether there were any.
+fn move_files(folder: &DataFolder, Places { member, wal }: &Places) -> Result<bool, Fault> {
+    let (root, has_files) = (&folder.root, is_in(&folder.root)?);
+    if has_files {
+        if folder.has_own_data()? {
+            etcd_files::set_aside(member, wal)?;
+        }
+        let is_incidental = |name: &String| {
+            name == "download"
+                || (name.starts_with("replaced-") && (name.ends_with(".db") || name.ends_with(".new")))
+                || name.strip_suffix(".new").is_some_and(|replaced| NAMES.contains(&replaced))
+                // A log's folder has one of its own.
+                || (name == ASIDE && !is_same(wal, root))
+        };
+        root.move_all_to(&Vec::from_iter(root.list()?.into_iter().filter(is_incidental)), member)?;
+        for name in NAMES {
+            if holds(root, name)? {
+                root.move_all_to(&[name], member)?;
+            }
+        }
+    }
+    let mut log = if folder.wal.is_none() { root.list_child(WAL)? } else { Vec::new() };
+    log.retain(|name| Wal::owns(name) || name == ASIDE);
+    if !log.is_empty() {
+        root.child(WAL)?.move_all_to(&log, wal)?;
+    }
+    // Release 0.1.0 makes these two even where it then exits.
+    for name in [STORE, WAL] {
+        if root.kind(name)? == Some(Kind::Folder) && root.list_child(name)?.is_empty() && !is_same(wal, &root.child(name)?) {
+            match root.remove_child(name) {
+                Err(fault) if fault.is_across_mounts() => {}
+                removed => removed?,
+            }
+        }
+    }
+    Ok(has_files || !log.is_empty())
+}
