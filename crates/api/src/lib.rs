@@ -20,7 +20,7 @@ pub use api::{Api, Options, Shared};
 pub use authenticator::Authenticator;
 pub use insight::Spans;
 pub use limits::{Claim, Limits};
-pub use pages::serve_peer_pages;
+pub use pages::{serve_peer_pages, serve_while_waiting};
 pub use transport::{Surface, serve, turn_away};
 #[cfg(feature = "fuzzing")]
 pub use v2::fuzz;

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use prost::Message;
 use quorate_disk::Fault;
-use quorate_machine::{Machine, Member, State, Tables as CopiedTables};
+use quorate_machine::{Machine, Member, Refusal, State, Tables as CopiedTables};
 use quorate_store::{Revision, RowKey, Rows};
 use ring::digest::{Context, SHA256};
 use serde_json::{Value, json};
@@ -76,6 +76,11 @@ impl Snapshot {
 
     pub fn revision(&self) -> Revision {
         self.state.keys.revision()
+    }
+
+    /// Refuses that of a standby which has no copy of its source yet.
+    pub fn check_is_whole(&self) -> Result<(), Refusal> {
+        self.state.lineage.check_readable(true)
     }
 
     /// A checksum of the history and the tables, equal on members that have applied the same.

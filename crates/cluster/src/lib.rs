@@ -33,7 +33,9 @@ mod sequencer;
 mod settings;
 mod small_file;
 mod start;
+mod stopped;
 mod vitals;
+mod waiting;
 
 pub use appends::{AppendStats, Flow, RoundTrips};
 pub use client::{Client, Queues, Unserved};
@@ -51,3 +53,5 @@ pub use peer::{Visitor, sound_peer};
 pub use restoration::Restoration;
 pub use seed::{Estate, Occupant, Seed};
 pub use settings::{AutoCompaction, InitialCluster, Settings};
+pub use stopped::Remains;
+pub use waiting::Waiting;

@@ -160,10 +160,8 @@ impl Node {
 
     /// The cluster id and the term.
     pub fn public_ids(&self) -> (u64, u64) {
-        let lineage = self.core.replica.lineage.borrow();
-        let cluster_id =
-            if lineage.cluster_id == 0 { self.core.identity.cluster_id } else { lineage.cluster_id };
-        (cluster_id, self.core.leadership.borrow().term + lineage.term_offset)
+        let term = self.core.leadership.borrow().term;
+        self.core.replica.lineage.borrow().public_ids(self.core.identity.cluster_id, term)
     }
 
     pub fn lineage(&self) -> &watch::Receiver<Arc<Lineage>> {

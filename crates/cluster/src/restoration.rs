@@ -44,8 +44,9 @@ impl Restoration {
     /// Takes a folder that is empty, or holds only an unfinished restore.
     pub fn begin(data_dir: &Path) -> Result<Self, Error> {
         let folder = DataFolder::lock(data_dir, None, Syncs::On)?;
-        let unfinished =
-            folder.holder_of(NAME)?.filter(|holder| matches!(Marker::load(holder), Ok(Some(Marker { digest: 0 }))));
+        let unfinished = folder
+            .holder_of(NAME)?
+            .filter(|holder| matches!(Marker::load(holder), Ok(Some(Marker { digest: 0 }))));
         let is_leftover = |path: &Path| {
             let path = path.strip_prefix(MEMBER).unwrap_or(path);
             let is_among = |names: &[&str]| names.iter().any(|name| path == Path::new(name));
@@ -89,6 +90,12 @@ impl Restoration {
         self.folder.root().remove_child(MEMBER)
     }
 
+    /// Whether the folder holds a whole restore that no member has started on.
+    pub(crate) fn is_finished(folder: &DataFolder) -> Result<bool, Fault> {
+        let marker = folder.holder_of(NAME)?.map(|dir| Marker::load(&dir)).transpose()?.flatten();
+        Ok(marker.is_some_and(|marker| marker.digest != 0))
+    }
+
     /// What to found a cluster on, if the data folder holds a restore that no member has started on.
     pub fn find_seed(settings: &Settings) -> Result<Option<Seed>, Error> {
         let dir = &settings.data_dir;
@@ -130,7 +137,11 @@ impl Restoration {
 }
 
 /// Searches the subfolder `below`, and gives the path from `dir` on. Empty folders do not count.
-fn first_file(dir: &Dir, below: &Path, is_skipped: &impl Fn(&Path) -> bool) -> Result<Option<PathBuf>, Fault> {
+fn first_file(
+    dir: &Dir,
+    below: &Path,
+    is_skipped: &impl Fn(&Path) -> bool,
+) -> Result<Option<PathBuf>, Fault> {
     for name in dir.list_child(&below.to_string_lossy())? {
         let path = below.join(name);
         let found = match is_skipped(&path) {

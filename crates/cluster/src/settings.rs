@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, time::Duration};
 use quorate_disk::Dir;
 use quorate_net::{Dialer, Endpoint};
 
-use crate::{Discovery, Seed};
+use crate::{Discovery, Seed, Waiting};
 
 pub struct Settings {
     pub name: String,
@@ -18,6 +18,7 @@ pub struct Settings {
     /// For a member with no data it takes the place of `initial_cluster`.
     pub discovery: Option<Discovery>,
     pub dialer: Dialer,
+    pub waiting: Waiting,
     pub heartbeat_interval: Duration,
     pub election_timeout: Duration,
     /// Checkpoint at least every this many commands.

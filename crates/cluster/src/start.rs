@@ -136,7 +136,7 @@ impl Node {
             RecoveryOrder::withdraw(&settings.data_dir)?;
         }
         let committed = hinted.and_then(|hinted| log.last_committed(hinted));
-        let replica = Replica::start(restored, hint, &settings, &halt, space.clone())?;
+        let replica = Replica::start(restored, hint, settings.snapshot_count, &halt, space.clone())?;
         let (logged_birth, has_lost_majority) = Default::default();
         let local = Arc::new(Local {
             settings,

@@ -54,7 +54,10 @@ impl Dir {
 
     /// This very folder, even once it has been moved. Another that is put at its path is never touched.
     pub fn pinned(&self) -> Result<Self, Fault> {
-        Ok(Self { backend: attempt("open", &self.path, self.backend.pin(&self.path))?, path: self.path.clone() })
+        Ok(Self {
+            backend: attempt("open", &self.path, self.backend.pin(&self.path))?,
+            path: self.path.clone(),
+        })
     }
 
     pub fn path(&self) -> &Path {

@@ -42,7 +42,8 @@ impl RealDisk {
 
     /// The arguments that the `*at` system calls take for a path.
     fn at<'a>(&'a self, path: &'a Path) -> (BorrowedFd<'a>, &'a Path) {
-        let below = |(root, folder): &'a (PathBuf, OwnedFd)| Some((folder.as_fd(), path.strip_prefix(root).ok()?));
+        let below =
+            |(root, folder): &'a (PathBuf, OwnedFd)| Some((folder.as_fd(), path.strip_prefix(root).ok()?));
         let (base, rest) = self.pinned.as_ref().and_then(below).unwrap_or((CWD, path));
         (base, if rest == Path::new("") { Path::new(".") } else { rest })
     }
@@ -84,7 +85,8 @@ impl Backend for RealDisk {
 
     fn kind(&self, path: &Path) -> io::Result<Kind> {
         let (base, rest) = self.at(path);
-        let is_folder = FileType::from_raw_mode(rustix::fs::statat(base, rest, AtFlags::empty())?.st_mode).is_dir();
+        let is_folder =
+            FileType::from_raw_mode(rustix::fs::statat(base, rest, AtFlags::empty())?.st_mode).is_dir();
         Ok(if is_folder { Kind::Folder } else { Kind::File })
     }
 

@@ -1,6 +1,12 @@
 //! One server: its flags, its folder and, once started, its process.
 
-use std::{collections::BTreeMap, fmt::Display, fs, path::PathBuf, process::Command};
+use std::{
+    collections::BTreeMap,
+    fmt::Display,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use quorate_proto::etcdserverpb::{StatusRequest, StatusResponse};
 
@@ -65,7 +71,7 @@ impl Member {
     }
 
     /// Of a file or folder that the member stores.
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.data_dir.join("member").join(name)
     }
 

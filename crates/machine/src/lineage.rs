@@ -105,6 +105,11 @@ pub struct Promoted {
 }
 
 impl Lineage {
+    /// The cluster id and the term that clients are shown, given the cluster's own.
+    pub fn public_ids(&self, cluster_id: u64, term: u64) -> (u64, u64) {
+        (if self.cluster_id == 0 { cluster_id } else { self.cluster_id }, term + self.term_offset)
+    }
+
     pub fn highest_epoch(&self) -> u64 {
         self.epoch.max(self.rival_epoch)
     }

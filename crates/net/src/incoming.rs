@@ -14,7 +14,7 @@ use crate::readiness::register;
 use crate::{Connection, Endpoint, Error, Role, Tls};
 
 /// The first byte of every TLS connection, and of no HTTP request.
-const TLS_HANDSHAKE_RECORD: u8 = 0x16;
+pub(crate) const TLS_HANDSHAKE_RECORD: u8 = 0x16;
 
 /// What callers of one address may speak.
 #[derive(Clone)]

@@ -9,6 +9,7 @@ mod dialer;
 mod endpoint;
 mod incoming;
 mod listener;
+mod opening;
 mod options;
 mod port;
 mod readiness;

@@ -1,5 +1,6 @@
 //! Listening sockets and the loop that accepts from them.
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -11,12 +12,16 @@ use tokio::io::unix::AsyncFd;
 
 use crate::bind::Address;
 use crate::incoming::{Incoming, Security};
+use crate::opening::Opening;
 use crate::readiness::register;
 use crate::{Endpoint, Error, SocketOptions, Tls};
 
 /// A shortage of descriptors or memory leaves the socket readable, so retrying at once would spin.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// Beyond these the oldest is closed, whose caller has most likely given up.
+const MOST_KEPT: usize = 256;
+const PEEK_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A bound socket. Dropping it frees the port or removes the socket file.
 pub struct Listener {
@@ -24,6 +29,8 @@ pub struct Listener {
     registration: Option<AsyncFd<Arc<Socket>>>,
     address: Address,
     security: Security,
+    /// Accepted in the search for a probe, and not read from.
+    kept: VecDeque<(Incoming, Opening)>,
 }
 
 impl Listener {
@@ -44,7 +51,13 @@ impl Listener {
         }
         let listen = |(address, endpoint, security): (Address, _, _)| {
             let (socket, address) = address.listen(endpoint, options)?;
-            Ok(Self { socket: Arc::new(socket), registration: None, address, security })
+            Ok(Self {
+                socket: Arc::new(socket),
+                registration: None,
+                address,
+                security,
+                kept: VecDeque::new(),
+            })
         };
         plans.into_iter().map(listen).collect()
     }
@@ -58,6 +71,37 @@ impl Listener {
     ///
     /// The first call ties the listener to the calling runtime.
     pub async fn accept(&mut self) -> Incoming {
+        match self.kept.pop_front() {
+            Some((incoming, _)) => incoming,
+            None => self.accept_new().await,
+        }
+    }
+
+    /// Waits for a caller that may be asking about health. All others are left to [`Listener::accept`].
+    pub async fn accept_probe(&mut self) -> Incoming {
+        loop {
+            for (incoming, opening) in
+                self.kept.iter_mut().filter(|(_, opening)| *opening == Opening::Unknown)
+            {
+                *opening = incoming.opening();
+            }
+            self.kept.retain(|(_, opening)| *opening != Opening::Closed);
+            let place_of = |wanted| self.kept.iter().position(|(_, opening)| *opening == wanted);
+            let (probe, unknown) = (place_of(Opening::Probe), place_of(Opening::Unknown));
+            if let Some((probe, _)) = probe.and_then(|place| self.kept.remove(place)) {
+                return probe;
+            }
+            let pause = if unknown.is_some() { PEEK_INTERVAL } else { Duration::MAX };
+            if let Ok(incoming) = tokio::time::timeout(pause, self.accept_new()).await {
+                if self.kept.len() == MOST_KEPT {
+                    self.kept.pop_front();
+                }
+                self.kept.push_back((incoming, Opening::Unknown));
+            }
+        }
+    }
+
+    async fn accept_new(&mut self) -> Incoming {
         let mut pause = FIRST_PAUSE;
         loop {
             match self.try_accept().await {

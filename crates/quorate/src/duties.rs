@@ -31,8 +31,7 @@ impl Duties {
             let node = node.clone();
             start_thread("backup", async move || backup.run(&node).await)?;
         }
-        let standby =
-            Standby { node: node.clone(), source: self.source.clone(), data_dir };
+        let standby = Standby { node: node.clone(), source: self.source.clone(), data_dir };
         standby.needed().await;
         start_thread("standby", async move || standby.run().await)?;
         std::future::pending().await

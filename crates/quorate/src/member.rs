@@ -16,7 +16,7 @@ use tracing::{info, warn};
 use crate::{
     Failure, auth,
     duties::Duties,
-    entry::{self, Forwarder, TunnelExit},
+    entry::{self, Forwarder, Lobby, TunnelExit},
     logging, open_files, signals, span_export, systemd,
     workers::Workers,
 };
@@ -64,7 +64,8 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let serving = settings.discovery.as_ref().map(|discovery| discovery.serving.subscribe());
     let all_ports = client_ports.iter().chain(&http_ports).chain(&probe_ports);
     let tunnel_exit = serving.is_some().then(|| TunnelExit::start(all_ports)).transpose()?;
-    let mut forwarder = Forwarder::new(serving, settings.dialer.clone());
+    let (waiting, hold) = (settings.waiting.clone(), (3 * config.election_timeout).min(LONGEST_HOLD));
+    let mut lobby = Lobby::new(Forwarder::new(serving, settings.dialer.clone()), waiting.clone(), hold);
     let start = async {
         let most_learners = config.max_learners as u64;
         let mut settings = match Restoration::find_seed(&settings)? {
@@ -81,7 +82,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     };
     let node = tokio::select! {
         started = start => started?,
-        never = forwarder.forward(client_ports.iter_mut().chain(&mut http_ports).chain(&mut probe_ports).collect()) => match never {},
+        never = lobby.attend(client_ports.iter_mut().chain(&mut http_ports).collect(), &mut probe_ports) => match never {},
         () = &mut terminated => return Ok(()),
     };
     if let V2::Forbidden(stage) = &config.v2
@@ -104,12 +105,14 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let mut workers = Workers::start(&shared)?;
     let serve = async {
         workers.accept_from(probe_ports, Surface::Probes);
+        waiting.set("waiting to catch up with a leader");
         tokio::select! {
+            biased;
             () = node.ready() => {}
-            () = sleep((3 * config.election_timeout).min(LONGEST_HOLD)), if node.has_served_before() => {}
-            never = forwarder.forward(client_ports.iter_mut().chain(&mut http_ports).collect()) => match never {},
+            () = sleep(hold), if node.has_served_before() => {}
+            never = lobby.attend(client_ports.iter_mut().chain(&mut http_ports).collect(), &mut []) => match never {},
         }
-        forwarder.close();
+        lobby.close();
         let addresses: Vec<String> = client_ports.iter().map(Listener::address).collect();
         workers.accept_from(
             client_ports,
@@ -162,6 +165,7 @@ fn cluster_settings(config: &Config, places: Places, dialer: Dialer) -> Settings
         seed: None,
         discovery: None,
         dialer,
+        waiting: Default::default(),
         heartbeat_interval: config.heartbeat_interval,
         election_timeout: config.election_timeout,
         snapshot_count: config.snapshot_count,

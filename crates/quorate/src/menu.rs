@@ -7,7 +7,7 @@ use crate::{
     commands::{
         backup, completions, dev, doctor, gateway, grpc_proxy,
         insight::{self, history, status, top, trace},
-        members, operator, promote, recover, restore,
+        members, operator, promote, recover, restore, snapshot,
     },
 };
 
@@ -73,6 +73,9 @@ pub enum Protect {
     /// List or verify what --backup-to has shipped
     #[command(subcommand)]
     Backup(backup::Command),
+    /// Save a snapshot of a running cluster or a stopped member
+    #[command(subcommand)]
+    Snapshot(snapshot::Command),
     /// Make a data folder from a backup or a snapshot file
     Restore(restore::Options),
     /// Make a standby take over from its source
@@ -100,6 +103,7 @@ impl Command {
             Self::Change(Change::Member(command)) => members::run(command).await,
             Self::Change(Change::Recover(options)) => recover::run(options).await,
             Self::Protect(Protect::Backup(command)) => backup::run(command).await,
+            Self::Protect(Protect::Snapshot(command)) => snapshot::run(command).await,
             Self::Protect(Protect::Restore(options)) => restore::run(options).await,
             Self::Protect(Protect::Promote(options)) => promote::run(*options).await,
             Self::SetUp(SetUp::Completions(options)) => completions::run(options, Self::command()),

@@ -123,6 +123,10 @@ pub(super) async fn health(api: &Api, query: &Query) -> Response {
         }
         None => Err("RAFT NO LEADER".into()),
     };
+    health_report(result)
+}
+
+pub(super) fn health_report(result: Result<(), String>) -> Response {
     let status = if result.is_ok() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     Body::json(
         status,

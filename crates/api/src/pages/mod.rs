@@ -3,10 +3,12 @@
 mod health;
 mod peer;
 mod variables;
+mod waiting;
 
 use http::{Method, StatusCode, request::Parts};
 pub use peer::serve_peer_pages;
 use serde_json::json;
+pub use waiting::serve_while_waiting;
 
 use crate::{
     Api, ETCD_VERSION, QUORATE_VERSION, metrics,

@@ -57,7 +57,7 @@ pub enum Surface {
 }
 
 #[derive(Clone)]
-struct Executor;
+pub(crate) struct Executor;
 
 impl<F: Future<Output: Send + 'static> + Send + 'static> hyper::rt::Executor<F> for Executor {
     fn execute(&self, task: F) {

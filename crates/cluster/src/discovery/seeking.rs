@@ -4,14 +4,14 @@
 //! seats for them, under the ids that they showed. A seeker draws a new id when it turns to another, and takes only the
 //! seat of its present one. So it sits in one founding at most, and one that its backers have left can elect nobody.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, slice};
 
 use prost::Message;
 use quorate_machine::{Machine, Member, Members};
 use quorate_planted::planted;
 use quorate_runtime::random_id;
 use tokio::time::{Instant, sleep};
-use tracing::{info, warn};
+use tracing::info;
 
 use super::{Discovery, survey::Survey};
 use crate::{
@@ -125,8 +125,10 @@ impl Discovery {
             let is_served = !self.serving.borrow().is_empty();
             if Instant::now() >= next_complaint && !is_served {
                 match &bar {
-                    Some(problem) => warn!(problem, "not founding a cluster"),
-                    None => self.complain(&me, &survey, all().any(|theirs| !is_newcomer(theirs))),
+                    Some(problem) => {
+                        settings.waiting.report("not founding a cluster", slice::from_ref(problem))
+                    }
+                    None => self.complain(settings, &me, &survey, all().any(|theirs| !is_newcomer(theirs))),
                 }
                 next_complaint = Instant::now() + COMPLAINT_INTERVAL;
             }
@@ -166,26 +168,23 @@ impl Discovery {
         (me.backs == me.rank && founders.len() == self.size).then_some(founders)
     }
 
-    fn complain(&self, me: &Seeker, Survey { answers, obstacles, .. }: &Survey, sees_cluster: bool) {
-        if me.has_seen_cluster || sees_cluster {
-            warn!(
-                ?obstacles,
-                "waiting for a place in the cluster; if it has lost a majority for good, run `quorate recover`"
-            );
+    fn complain(&self, settings: &Settings, me: &Seeker, survey: &Survey, sees_cluster: bool) {
+        let seekers = survey.answers.iter().filter_map(|(_, theirs)| theirs.seeker.as_ref()).chain([me]);
+        let found: BTreeSet<&str> = seekers.clone().map(|seeker| &seeker.name[..]).collect();
+        let reason = if me.has_seen_cluster || sees_cluster {
+            "waiting for a place in the cluster; if it has lost a majority for good, run `quorate recover`"
+                .into()
+        } else if found.len() >= self.size && survey.obstacles.is_empty() {
+            let hesitant =
+                Vec::from_iter(seekers.filter(|it| it.backs == 0).map(|it| &it.name[..])).join(", ");
+            format!("waiting for the replicas to agree; those that hesitate log why: {hesitant}")
         } else {
-            let seekers = answers.iter().filter_map(|(_, theirs)| theirs.seeker.as_ref()).chain([me]);
-            let found: BTreeSet<&str> = seekers.clone().map(|seeker| &seeker.name[..]).collect();
-            let hesitant = Vec::from_iter(seekers.filter(|it| it.backs == 0).map(|it| &it.name));
-            if found.len() >= self.size && obstacles.is_empty() {
-                return warn!(?hesitant, "waiting for the replicas to agree; those that hesitate log why");
-            }
-            warn!(
-                ?found,
-                wanted = self.size,
-                ?obstacles,
-                "waiting for more replicas, each with a name of its own"
-            );
-        }
+            let (size, found) = (self.size, Vec::from_iter(found).join(", "));
+            format!(
+                "waiting for more replicas, each with a name of its own; it wants {size} and has found {found}"
+            )
+        };
+        settings.waiting.report(&reason, &survey.obstacles);
     }
 }
 

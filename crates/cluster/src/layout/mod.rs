@@ -72,7 +72,7 @@ impl DataFolder {
         Ok(if member.as_ref().map_or(Ok(false), |member| holds(member, name))? { member } else { None })
     }
 
-    fn member(&self) -> Result<Option<Dir>, Fault> {
+    pub(crate) fn member(&self) -> Result<Option<Dir>, Fault> {
         self.root.kind(MEMBER)?.map(|_| self.root.child(MEMBER)).transpose()
     }
 
@@ -110,7 +110,9 @@ impl DataFolder {
                 Ok(Some(occupant))
             }
             // The member sees to its own damage, and must not fall back on these older files.
-            Ok(None) | Err(Fault::Damaged { .. }) if is_version_1 && !holds(&self.root, restoration::NAME)? => {
+            Ok(None) | Err(Fault::Damaged { .. })
+                if is_version_1 && !holds(&self.root, restoration::NAME)? =>
+            {
                 Ok(None)
             }
             Ok(_) | Err(Fault::Damaged { .. }) => Err(self.two_histories()),

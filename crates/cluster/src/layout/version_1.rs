@@ -77,7 +77,10 @@ fn move_files(folder: &DataFolder, Places { member, wal }: &Places) -> Result<bo
     }
     // Release 0.1.0 makes these two even where it then exits.
     for name in [STORE, WAL] {
-        if root.kind(name)? == Some(Kind::Folder) && root.list_child(name)?.is_empty() && !is_same(wal, &root.child(name)?) {
+        if root.kind(name)? == Some(Kind::Folder)
+            && root.list_child(name)?.is_empty()
+            && !is_same(wal, &root.child(name)?)
+        {
             match root.remove_child(name) {
                 Err(fault) if fault.is_across_mounts() => {}
                 removed => removed?,

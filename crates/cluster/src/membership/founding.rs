@@ -6,7 +6,7 @@ use quorate_machine::Member;
 use quorate_planted::planted;
 use quorate_runtime::random_id;
 use tokio::time::{Instant, sleep};
-use tracing::{info, warn};
+use tracing::info;
 
 use super::{Census, takeover::take_over};
 use crate::{
@@ -131,7 +131,7 @@ pub(crate) async fn found_or_join(settings: &Arc<Settings>, host: &Host) -> Resu
             obstacles.extend(unlike.map(|theirs| {
                 format!("{:?}: only one of it and this member starts on etcd's files", theirs.peer_urls)
             }));
-            warn!(?obstacles, "waiting for the other members of --initial-cluster");
+            settings.waiting.report("waiting for the other members of --initial-cluster", &obstacles);
             next_complaint += COMPLAINT_INTERVAL;
         }
         sleep(pause).await;

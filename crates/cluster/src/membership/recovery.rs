@@ -43,7 +43,8 @@ impl RecoveryOrder {
 
 /// For a member that is not running. Returns the file that holds the order.
 pub fn order_recovery(folder: &DataFolder) -> Result<PathBuf, Error> {
-    let no_member = || Error::new(format!("the folder {:?} holds no member; correct --data-dir", folder.path()));
+    let no_member =
+        || Error::new(format!("the folder {:?} holds no member; correct --data-dir", folder.path()));
     let dir = folder.holder_of(identity::NAME)?.ok_or_else(no_member)?;
     RecoveryOrder::give(&dir)?;
     Ok(dir.path().join(NAME))

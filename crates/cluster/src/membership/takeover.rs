@@ -12,7 +12,7 @@ use quorate_disk::{Dir, Fault, Format};
 use quorate_machine::{Member, MemberId};
 use quorate_runtime::{blocking, random_id};
 use tokio::time::{Instant, sleep};
-use tracing::{info, warn};
+use tracing::info;
 
 use super::{COMPLAINT_INTERVAL, Census};
 use crate::{
@@ -168,7 +168,10 @@ pub(super) async fn take_over(
         }
         if Instant::now() >= next_complaint {
             let favourite = MemberId(heir.backs.member_id);
-            warn!(?obstacles, %favourite, "waiting for a majority of etcd's members to start as quorate");
+            let reason = format!(
+                "waiting for a majority of etcd's members to start as quorate; its favourite is {favourite}"
+            );
+            settings.waiting.report(&reason, &obstacles);
             next_complaint = Instant::now() + COMPLAINT_INTERVAL;
         }
         sleep(settings.retry_interval().max(started.elapsed().min(COMPLAINT_INTERVAL) / 20)).await;

@@ -44,7 +44,7 @@ impl Notice {
     /// The folder's identity if it can be read, and the notice that stands against its data, if any.
     pub(crate) fn inspect(settings: &Settings) -> Result<(Option<Identity>, Option<Self>), Error> {
         let of = |problem: &dyn ToString| Self { problem: problem.to_string(), ..Self::default() };
-        let (notice, is_legible) = match Self::load(settings) {
+        let (notice, is_legible) = match Self::load(&settings.data_dir) {
             Err(fault @ Fault::Damaged { .. }) => (Some(of(&fault)), false),
             loaded => (loaded?, true),
         };
@@ -66,8 +66,8 @@ impl Notice {
         })
     }
 
-    fn load(settings: &Settings) -> Result<Option<Self>, Fault> {
-        small_file::load(&settings.data_dir, NAME, FORMAT)
+    pub(crate) fn load(dir: &Dir) -> Result<Option<Self>, Fault> {
+        small_file::load(dir, NAME, FORMAT)
     }
 
     pub(super) fn save(&self, settings: &Settings) -> Result<(), Fault> {

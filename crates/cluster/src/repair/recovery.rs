@@ -117,11 +117,10 @@ async fn await_cluster(settings: &Settings, host: &Host, notice: &Notice) -> Res
             return Err(notice.without_peers(settings));
         }
         if Instant::now() >= next_complaint {
-            warn!(
-                problem = notice.problem,
-                obstacles = ?census.obstacles,
+            settings.waiting.report(
                 "waiting for a majority of sound members to repair this one from; if there can be none, start a \
-                 sound one with --force-new-cluster, or restore a backup"
+                 sound one with --force-new-cluster, or restore a backup",
+                &[vec![notice.problem.clone()], census.obstacles].concat(),
             );
             next_complaint += COMPLAINT_INTERVAL;
         }

@@ -121,8 +121,7 @@ impl Applier {
                 }
             }
             self.state.applied = Some(position);
-            self.state.fingerprint =
-                self.state.fingerprint.map(|before| self.state.machine.extend_fingerprint(before));
+            self.state.fingerprint = self.state.machine.extend_fingerprint(self.state.fingerprint);
             self.record_fingerprint();
         }
         if let Some(applied) = self.state.applied {
@@ -185,8 +184,8 @@ impl Applier {
     }
 
     fn record_fingerprint(&self) {
-        if let (Some(applied), Some(fingerprint)) = (self.state.applied, self.state.fingerprint) {
-            self.outlets.fingerprints.record(applied, fingerprint);
+        if let Some(applied) = self.state.applied {
+            self.outlets.fingerprints.record(applied, self.state.fingerprint);
         }
     }
 

@@ -21,7 +21,7 @@ pub(crate) use sessions::{Fate, Sessions};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use crate::{
-    Feed, Settings,
+    Feed,
     error::Halt,
     fitness::Space,
     raft::{Entry, Position, Types},
@@ -77,7 +77,7 @@ impl Replica {
     pub(crate) fn start(
         mut restored: Restored,
         hint: CommitHint,
-        settings: &Settings,
+        snapshot_count: Option<u64>,
         halt: &Halt,
         space: Space,
     ) -> Result<Self, Fault> {
@@ -99,7 +99,7 @@ impl Replica {
             members_changed: Arc::default(),
         };
 
-        let upkeep = upkeep::Upkeep::start(durable_sender, settings.snapshot_count, halt, space);
+        let upkeep = upkeep::Upkeep::start(durable_sender, snapshot_count, halt, space);
         let outlets = applier::Outlets {
             hint,
             published: published_sender,

@@ -18,8 +18,8 @@ pub(crate) struct Restored {
     pub(super) membership: StoredMembership,
     /// Each session's highest batch number in the term of `applied`.
     pub(super) batch_numbers: BTreeMap<u64, u64>,
-    /// Of all that has been applied. `None` in a folder that was written without one, which is never compared.
-    pub(super) fingerprint: Option<u32>,
+    /// Of all that has been applied.
+    pub(super) fingerprint: u32,
 }
 
 /// The machine's checkpoint attachment.
@@ -33,8 +33,8 @@ struct Saved {
     seating: Seating,
     #[prost(btree_map = "fixed64, uint64", tag = 4)]
     batch_numbers: BTreeMap<u64, u64>,
-    #[prost(fixed32, optional, tag = 5)]
-    fingerprint: Option<u32>,
+    #[prost(fixed32, required, tag = 5)]
+    fingerprint: u32,
 }
 
 impl Restored {
@@ -52,25 +52,18 @@ impl Restored {
             }
             None => StoredMembership::default(),
         };
-        let fingerprint = saved.fingerprint.or(saved.applied.is_none().then_some(0));
         Ok(Self {
             machine,
             applied: saved.applied,
             membership,
             batch_numbers: saved.batch_numbers,
-            fingerprint,
+            fingerprint: saved.fingerprint,
         })
     }
 
     /// Makes `machine` the first checkpoint of a member whose log starts after `at`.
     pub(crate) fn persist_first(mut machine: Machine, at: Position, seating: Seating) -> Result<(), Fault> {
-        let saved = Saved {
-            applied: Some(at),
-            seated_at: Some(at),
-            seating,
-            fingerprint: Some(0),
-            ..Saved::default()
-        };
+        let saved = Saved { applied: Some(at), seated_at: Some(at), seating, ..Saved::default() };
         machine.checkpoint(saved.encode_to_vec().into())?.persist()
     }
 

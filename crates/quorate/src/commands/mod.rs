@@ -15,6 +15,7 @@ pub mod promote;
 pub mod recover;
 pub mod restore;
 mod seeds;
+pub mod snapshot;
 mod text;
 
 use crate::output::{Output, WriteOut};

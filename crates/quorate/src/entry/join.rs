@@ -19,7 +19,9 @@ pub(super) async fn join(
     access: &Access,
     settings: &Settings,
 ) -> Result<InitialCluster, Failure> {
-    let cluster = persist("join the cluster", urls, async |url| ask(url, access, settings).await).await?;
+    let cluster =
+        persist(&settings.waiting, "join the cluster", urls, async |url| ask(url, access, settings).await)
+            .await?;
     info!("joining the cluster");
     Ok(cluster)
 }

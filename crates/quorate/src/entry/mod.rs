@@ -2,12 +2,14 @@
 
 mod address;
 mod join;
+mod lobby;
 mod registry;
 mod replicas;
 mod retry;
 mod tunnel;
 
 pub use address::fill_in_address;
+pub use lobby::Lobby;
 use quorate_client::Access;
 use quorate_cluster::{InitialCluster, Occupant, Settings};
 use quorate_config::{Config, Entry};
@@ -23,8 +25,8 @@ use crate::{Failure, auth::login};
 /// that has data.
 pub async fn find_members(config: &Config, settings: &mut Settings, tls: Option<Tls>) -> Result<(), Failure> {
     // One that cannot read whose its data is needs to be told whom to take a new copy from.
-    let has_data =
-        settings.seed.is_some() || !matches!(Occupant::of(&settings.data_dir), Ok(None) | Err(Fault::Damaged { .. }));
+    let has_data = settings.seed.is_some()
+        || !matches!(Occupant::of(&settings.data_dir), Ok(None) | Err(Fault::Damaged { .. }));
     settings.initial_cluster = Ok(match &config.entry {
         Entry::Listed | Entry::Discover { .. } => return Ok(()),
         _ if has_data => {
@@ -43,8 +45,9 @@ pub async fn find_members(config: &Config, settings: &mut Settings, tls: Option<
                     .await
                     .map_err(|error| Obstacle::Passing(error.to_string()))
             };
-            let members =
-                config.name_founders(persist("discover the founders", &[domain], look_up).await?)?;
+            let members = config.name_founders(
+                persist(&settings.waiting, "discover the founders", &[domain], look_up).await?,
+            )?;
             InitialCluster {
                 members,
                 token: config.initial_cluster_token.clone(),

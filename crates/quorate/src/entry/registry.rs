@@ -16,9 +16,10 @@ pub(super) async fn register(registry: &Registry, settings: &Settings) -> Result
     let Registry { urls, token, tls, user, password } = registry.clone();
     let login = (!user.is_empty()).then_some(Login { user, password });
     let access = Access { dialer: Dialer::for_client(tls)?, login };
-    let (pairs, size) =
-        persist("discover the founders", &urls, async |url| ask(url, &access, &token, settings).await)
-            .await?;
+    let (pairs, size) = persist(&settings.waiting, "discover the founders", &urls, async |url| {
+        ask(url, &access, &token, settings).await
+    })
+    .await?;
     let members = parse_members(&pairs)
         .map_err(|error| format!("the discovery service holds a bad record: {error}"))?;
     // They would be taken for one member, and each would found a cluster as that one.

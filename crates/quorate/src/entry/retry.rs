@@ -3,8 +3,8 @@
 use std::{fmt::Display, time::Duration};
 
 use quorate_client::Error;
+use quorate_cluster::Waiting;
 use tokio::time::{Instant, sleep};
-use tracing::warn;
 
 use crate::Failure;
 
@@ -27,6 +27,7 @@ impl Obstacle {
 }
 
 pub(super) async fn persist<Server: Display, T>(
+    waiting: &Waiting,
     aim: &str,
     servers: &[Server],
     ask: impl AsyncFn(&Server) -> Result<T, Obstacle>,
@@ -44,7 +45,7 @@ pub(super) async fn persist<Server: Display, T>(
             }
         }
         if Instant::now() >= next_complaint {
-            warn!(?obstacles, "waiting to {aim}");
+            waiting.report(&format!("waiting to {aim}"), &obstacles);
             next_complaint = Instant::now() + COMPLAINT_INTERVAL;
         }
         sleep(RETRY_INTERVAL).await;

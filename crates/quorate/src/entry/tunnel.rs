@@ -3,7 +3,7 @@
 //! They go through that member's peer port, since its client ports may be on `localhost` alone. A tunnel begins with
 //! [`MAGIC`], a version, and the port's place among those that serve clients.
 
-use std::{convert::Infallible, io, net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, time::Duration};
 
 use futures_util::future::select_all;
 use quorate_cluster::Visitor;
@@ -43,13 +43,31 @@ impl Forwarder {
         Self { serving, dialer, tunnels: JoinSet::new() }
     }
 
-    /// While there is no member to go to, clients wait as they do for any starting member.
-    pub async fn forward(&mut self, mut ports: Vec<&mut Listener>) -> Infallible {
-        while let Some(serving) = &mut self.serving
-            && serving.wait_for(|urls| !urls.is_empty()).await.is_ok()
-            && !ports.is_empty()
-        {
-            let (incoming, place, _) = select_all(ports.iter_mut().map(|port| Box::pin(port.accept()))).await;
+    /// Returns once there is a member to forward to.
+    pub(super) async fn has_members(&mut self) {
+        let Some(serving) = &mut self.serving else { return std::future::pending().await };
+        if serving.wait_for(|urls| !urls.is_empty()).await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    /// Returns once there is none.
+    pub(super) async fn forward(&mut self, mut ports: Vec<&mut Listener>) {
+        if ports.is_empty() {
+            return std::future::pending().await;
+        }
+        while let Some(serving) = &mut self.serving {
+            let none_left = async {
+                // Once the search has ended, its last finding stands.
+                if serving.wait_for(Vec::is_empty).await.is_err() {
+                    std::future::pending().await
+                }
+            };
+            let (incoming, place) = tokio::select! {
+                biased;
+                () = none_left => break,
+                (incoming, place, _) = select_all(ports.iter_mut().map(|port| Box::pin(port.accept()))) => (incoming, place),
+            };
             while self.tunnels.try_join_next().is_some() {}
             if self.tunnels.len() < MOST_TUNNELS {
                 let (serving, dialer) = (serving.clone(), self.dialer.clone());
@@ -57,11 +75,10 @@ impl Forwarder {
                     .spawn(async move { note_end(dig(incoming, place as u8, serving, dialer).await) });
             }
         }
-        std::future::pending().await
     }
 
     /// Clients then connect again, to this member itself.
-    pub fn close(self) {
+    pub(super) fn close(self) {
         tokio::spawn(async move {
             sleep(GRACE).await;
             drop(self);

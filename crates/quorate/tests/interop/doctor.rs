@@ -1,7 +1,5 @@
 //! What `quorate doctor` says of faults that take another program to cause.
 
-use std::process::Command;
-
 use quorate_harness::{READY_LINE, eventually};
 
 use crate::programs::{self, plan};
@@ -14,17 +12,8 @@ async fn it_names_the_member_with_a_slow_disk_and_the_one_with_a_wrong_clock() {
         [("LD_PRELOAD", &library[..]), ("FAKETIME", "+90"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")];
     cluster[0].variables = variables.map(|(name, value)| (name.into(), value.into())).into();
     cluster.start(0..2).await;
-    let mut slowed = Command::new(tools.join("usr/bin/strace"));
-    slowed.env("LD_LIBRARY_PATH", tools.join("libraries"));
-    // Detached, so that the process which the test kills is the member.
-    slowed.args([
-        "-D",
-        "-f",
-        "-o/dev/null",
-        "--seccomp-bpf",
-        "--trace=fdatasync",
-        "--inject=fdatasync:delay_exit=150ms",
-    ]);
+    let mut slowed = programs::strace();
+    slowed.args(["-f", "--seccomp-bpf", "--trace=fdatasync", "--inject=fdatasync:delay_exit=150ms"]);
     slowed
         .arg(programs::quorate())
         .args(cluster[2].flags.iter().map(|(name, value)| format!("--{name}={value}")));

@@ -1,6 +1,6 @@
 //! Where the programs are. A missing one fails the test.
 
-use std::{env, path::PathBuf};
+use std::{env, path::PathBuf, process::Command};
 
 use quorate_harness::{Plan, Tool, server_or};
 
@@ -57,6 +57,13 @@ pub fn compose() -> PathBuf {
 /// Where `scripts/get-peers` has unpacked Debian packages.
 pub fn tree(name: &str) -> PathBuf {
     peer(name)
+}
+
+/// Detached, so that the process which the test waits for or kills is the one that is traced.
+pub fn strace() -> Command {
+    let mut strace = Command::new(peer("mischief/usr/bin/strace"));
+    strace.env("LD_LIBRARY_PATH", peer("mischief/libraries")).args(["-D", "-o/dev/null"]);
+    strace
 }
 
 pub fn coredns() -> PathBuf {

@@ -1,10 +1,10 @@
 //! What load balancers, kubelets and kube-apiserver ask to learn a member's state and version.
 
-use quorate_harness::{Code, Endpoint, Reply};
+use quorate_harness::{Authority, Code, Endpoint, Reply};
 use quorate_proto::health::{HealthCheckRequest, health_check_response::ServingStatus};
 use serde_json::json;
 
-use crate::support::single_member;
+use crate::support::{plan, single_member};
 
 #[tokio::test]
 async fn probes_answer_on_the_client_port_and_the_metrics_port() {
@@ -100,4 +100,28 @@ async fn debug_vars_name_the_command_line_and_the_leader() {
     let variables = cluster[0].endpoint.get("/debug/vars").await.json();
     assert!(variables["cmdline"].as_array().unwrap().contains(&"--name=test-0".into()), "{variables}");
     assert_eq!(variables["raft.status"]["lead"], format!("{:x}", cluster[0].status().await.leader));
+}
+
+#[tokio::test]
+async fn a_member_that_waits_for_the_others_tells_probes_why_and_keeps_its_clients() {
+    let authority = Authority::new("ca");
+    let mut secure = plan(3).https(&authority.issue("client")).lay_out();
+    secure.certify(&authority);
+    for mut cluster in [plan(3).lay_out(), secure] {
+        cluster[0].spawn().wait_for("waiting for the other members").await;
+        let client = cluster[0].client();
+        let early = tokio::spawn(async move { client.put("key", "sent early").await });
+        for port in [&cluster[0].probes, &cluster[0].endpoint] {
+            assert_eq!(port.get("/livez").await.status, 200);
+            let (ready, health) = (port.get("/readyz").await, port.get("/health").await);
+            assert_eq!((ready.status, health.status), (503, 503));
+            for reason in [&ready.body[..], health.json()["reason"].as_str().unwrap()] {
+                assert!(
+                    reason.contains("waiting for the other members") && reason.contains(&cluster[1].peer_url)
+                );
+            }
+        }
+        cluster.start(1..3).await;
+        assert_eq!(early.await.unwrap(), 2);
+    }
 }

@@ -126,9 +126,7 @@ async fn the_files_stay_until_a_majority_runs_without_them() {
     cluster[2].kill();
     flip_in_key(&cluster[2], SEGMENT);
     cluster[2].spawn().wait_for("waiting for a majority of sound members").await;
-    assert!(
-        cluster[2].path(SEGMENT).exists() && !cluster[2].process().stderr().contains(READY_LINE)
-    );
+    assert!(cluster[2].path(SEGMENT).exists() && !cluster[2].process().stderr().contains(READY_LINE));
     cluster[1].start().await;
     assert_repaired(&mut cluster, 2, id).await;
 }

@@ -139,7 +139,9 @@ async fn replaces_lost_volumes(cluster: &Resource<'_>) {
     kube.wipe_claim("default", &members[0]).await;
     kube.kill_container("default", &members[0], "etcd").await;
     let folder = kube.claim_folder("default", &members[0]).await.join("data");
-    cluster.until("new files", async || folder.join("identity").exists().then_some(()).ok_or(())).await;
+    cluster
+        .until("new files", async || folder.join("member/identity").exists().then_some(()).ok_or(()))
+        .await;
     kube.kubectl(&["wait", "--for=condition=Ready", "pod", &members[0], "--timeout=40s"]).await;
     assert_eq!(cluster.settle(3).await, members);
 

@@ -28,7 +28,7 @@ pub async fn save(member: &Member) -> PathBuf {
     file
 }
 
-async fn restore(file: &Path, member: &Member, options: &[&str]) {
+pub async fn restore(file: &Path, member: &Member, options: &[&str]) {
     let mut etcdutl = Command::new(programs::etcdutl());
     etcdutl.args(["snapshot", "restore"]).arg(file).args(options);
     for flag in ["name", "data-dir", "wal-dir", "initial-cluster", "initial-advertise-peer-urls"] {
@@ -47,7 +47,7 @@ pub async fn restored(server: PathBuf, size: u16, file: &Path, options: &[&str])
 }
 
 /// A snapshot in which `key` has `value`, and the cluster that keeps the file.
-async fn small_snapshot(value: &str) -> (PathBuf, Cluster) {
+pub async fn small_snapshot(value: &str) -> (PathBuf, Cluster) {
     let source = plan(programs::quorate(), 1).start().await;
     source[0].client().put("key", value).await;
     (save(&source[0]).await, source)

@@ -44,7 +44,7 @@ async fn cut_off_and_damaged_files() {
     }
     cluster[0].start().await;
     assert_eq!(cluster[0].client().value("key").await.as_deref(), Some("value"));
-    assert!(contents(&cluster[0].data_dir.join("member")) == files);
+    assert!(contents(&cluster[0].path("before-quorate")).into_values().eq(files.into_values()));
 }
 
 #[tokio::test]
@@ -52,16 +52,19 @@ async fn a_restore_put_beside_our_own_data() {
     let (file, mut cluster) = small_snapshot("value").await;
     cluster[0].kill();
     let other = restored(programs::quorate(), 1, &file, &[]).await;
-    fs::rename(other[0].data_dir.join("member"), cluster[0].data_dir.join("member")).unwrap();
-    let message = refusal(&mut cluster[0]).await;
-    assert!(message.contains("holds both"), "{message}");
+    for name in ["snap", "wal"] {
+        fs::remove_dir_all(cluster[0].path(name)).unwrap();
+        fs::rename(other[0].path(name), cluster[0].path(name)).unwrap();
+        let message = refusal(&mut cluster[0]).await;
+        assert!(message.contains("holds both"), "{message}");
+    }
 }
 
 #[tokio::test]
 async fn an_import_that_was_interrupted_is_done_again() {
     let (file, _source) = small_snapshot("value").await;
     let mut cluster = restored(programs::quorate(), 1, &file, &[]).await;
-    let dir = cluster[0].data_dir.clone();
+    let dir = cluster[0].path("");
     fs::create_dir(dir.join("store")).unwrap();
     fs::write(dir.join("unfinished"), "").unwrap();
     fs::write(dir.join("store/0000000000000000.seg"), "half a segment").unwrap();

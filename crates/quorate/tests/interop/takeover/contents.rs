@@ -51,7 +51,7 @@ async fn history_and_leases_of_a_killed_or_stopped_member() {
                 assert!(now.raft_term > status.raft_term && now.leader == status.leader);
                 cluster[0].kill();
             }
-            assert!(contents(&cluster[0].data_dir.join("member")) == files);
+            assert!(contents(&cluster[0].path("before-quorate")).into_values().eq(files.into_values()));
         }
     }
 }
@@ -102,8 +102,7 @@ async fn a_log_of_several_files_in_a_folder_of_its_own() {
     swap(&mut cluster, programs::quorate());
     cluster[0].start().await;
     assert!(holdings(&cluster[0].client()).await == before);
-    let now = contents(&wal_dir);
-    assert!(files.iter().all(|(path, start)| now[path] == *start));
+    assert!(contents(&wal_dir.join("before-quorate")).into_values().eq(files.into_values()));
 }
 
 #[tokio::test]

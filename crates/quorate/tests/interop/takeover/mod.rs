@@ -2,6 +2,7 @@
 
 mod clusters;
 mod contents;
+mod folders;
 mod refusals;
 
 use std::path::PathBuf;

@@ -71,25 +71,20 @@ async fn stale_files_are_taken_only_after_going_back_to_them() {
     cluster[0].client().put("key", "quorate's").await;
     cluster[0].kill();
 
-    // As a change of owner would, this makes etcd's files look newer.
-    let database = cluster[0].data_dir.join("member/snap/db");
-    fs::write(&database, fs::read(&database).unwrap()).unwrap();
-    cluster[0].start().await;
-    assert_eq!(cluster[0].client().value("key").await.as_deref(), Some("quorate's"));
-    cluster[0].kill();
     remove_quorates_data(&cluster[0]);
-    assert!(refusal(&mut cluster[0]).await.contains("has taken over from etcd's files before"));
+    assert!(refusal(&mut cluster[0]).await.contains("restore a backup"));
 
+    let old = cluster.folder().join("old");
     for round in ["first", "second"] {
+        fs::rename(cluster[0].path("before-quorate"), &old).unwrap();
+        fs::remove_dir_all(cluster[0].path("")).unwrap();
+        fs::rename(&old, cluster[0].path("")).unwrap();
         swap(&mut cluster, programs::etcd());
         cluster[0].start().await;
+        assert_ne!(cluster[0].client().value("key").await.unwrap(), "quorate's");
         cluster[0].client().put("key", round).await;
         cluster[0].kill();
         swap(&mut cluster, programs::quorate());
-        if round == "second" {
-            assert!(refusal(&mut cluster[0]).await.contains("since quorate took over"));
-            remove_quorates_data(&cluster[0]);
-        }
         cluster[0].start().await;
         assert_eq!(cluster[0].client().value("key").await.as_deref(), Some(round));
         cluster[0].kill();
