@@ -66,7 +66,7 @@ spec:
             - {name: client, containerPort: 2379}
             - {name: peer, containerPort: 2380}
             - {name: metrics, containerPort: 2381}
-          # No liveness probe: a pod answers nothing while it seeks its cluster, and a restart would not help it.
+          # No liveness probe: a restart would not help a pod that seeks its cluster.
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
