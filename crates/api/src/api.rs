@@ -8,7 +8,7 @@ use std::{
 use quorate_cluster::{Client, Node};
 use quorate_disk::Fault;
 use quorate_machine::Refusal;
-use quorate_net::Tls;
+use quorate_net::{BrowserPolicy, Tls};
 use quorate_proto::etcdserverpb::ResponseHeader;
 use quorate_store::Revision;
 use tokio::sync::{Semaphore, watch};
@@ -38,9 +38,7 @@ pub struct Options {
     pub progress_notify_interval: Duration,
     pub json_gateway: bool,
     pub v2: bool,
-    /// `*` allows all, here and below.
-    pub allowed_origins: Vec<String>,
-    pub allowed_hosts: Vec<String>,
+    pub browsers: BrowserPolicy,
     pub authenticator: Authenticator,
     /// To tell when they expire.
     pub certificates: Vec<Tls>,
@@ -155,16 +153,6 @@ impl Api {
     /// A member that was told to be a standby takes no writes while it waits to become one.
     pub(crate) fn check_wants_writes(&self) -> Result<(), Refusal> {
         if self.node.waits_to_follow() { Err(Refusal::Standby) } else { Ok(()) }
-    }
-
-    /// Until its first copy a standby has no users either, so a watch that it allowed would outlast their coming.
-    pub(crate) fn check_has_data(&self) -> Result<(), Refusal> {
-        let state = self.node.state();
-        if self.node.waits_to_follow() && state.is_unused() {
-            Err(Refusal::NoCopy)
-        } else {
-            state.lineage.check_readable(true)
-        }
     }
 
     pub(crate) fn has_leader(&self) -> bool {

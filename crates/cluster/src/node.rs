@@ -11,7 +11,7 @@ use std::{
 
 use futures_util::{FutureExt, future::BoxFuture};
 use quorate_disk::Fault;
-use quorate_machine::{Leases, Lineage, Machine, MemberId, Role, State};
+use quorate_machine::{Leases, Lineage, Machine, MemberId, Refusal, State};
 use quorate_planted::planted;
 use quorate_proto::quoratepb::Duties;
 use quorate_runtime::spawn;
@@ -118,8 +118,7 @@ impl Deref for Core {
 
 impl Core {
     pub(crate) fn waits_to_follow(&self) -> bool {
-        let is_on_its_own = |lineage: &Lineage| lineage.role() == Role::Primary && lineage.promoted.is_none();
-        self.settings.has_source && is_on_its_own(&self.replica.lineage.borrow())
+        self.settings.has_source && self.replica.lineage.borrow().is_on_its_own()
     }
 
     pub(crate) fn connection_ended(self: &Arc<Self>, caller: MemberId) {
@@ -171,6 +170,17 @@ impl Node {
     /// It was told to be a standby, and has not become one. Nothing may change its data meanwhile.
     pub fn waits_to_follow(&self) -> bool {
         self.core.waits_to_follow()
+    }
+
+    /// Refuses while this member, told to be a standby, has no copy of its source. Its empty store would be a wrong
+    /// answer, and has no users to keep anyone out. Once this has passed it always does.
+    pub fn check_has_data(&self) -> Result<(), Refusal> {
+        // All from one instant, since the role changes while the store is still empty.
+        let state = &self.core.replica.published().state;
+        if self.core.settings.has_source && state.lineage.is_on_its_own() && state.is_unused() {
+            return Err(Refusal::NoCopy);
+        }
+        state.lineage.check_readable(true)
     }
 
     pub fn member_id(&self) -> MemberId {

@@ -202,7 +202,7 @@ peer-transport-security:
     fn values_as_people_write_them() {
         let member = load(MEMBER).unwrap();
         assert_eq!(member.data_dir.to_str(), Some("007.quorate"));
-        assert_eq!(member.cors, ["*"]);
+        assert!(member.cors.is_empty());
         assert!(!member.strict_reconfig_check && member.socket.reuse_port);
         assert_eq!(member.max_txn_ops, 256);
         assert_eq!(member.quota_backend_bytes, Some(8_589_934_592));

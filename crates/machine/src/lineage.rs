@@ -110,6 +110,11 @@ impl Lineage {
         (if self.cluster_id == 0 { cluster_id } else { self.cluster_id }, term + self.term_offset)
     }
 
+    /// Whether it is a primary that has never followed another.
+    pub fn is_on_its_own(&self) -> bool {
+        self.role() == Role::Primary && self.promoted.is_none()
+    }
+
     pub fn highest_epoch(&self) -> u64 {
         self.epoch.max(self.rival_epoch)
     }

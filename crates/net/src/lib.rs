@@ -4,6 +4,7 @@
 //! [`Tls::load`] read. Nothing here knows what the connections carry.
 
 mod bind;
+mod browsers;
 mod connection;
 mod dialer;
 mod endpoint;
@@ -18,6 +19,7 @@ pub mod srv;
 mod tests;
 mod tls;
 
+pub use browsers::BrowserPolicy;
 pub use connection::Connection;
 pub use dialer::Dialer;
 pub use endpoint::{Endpoint, InvalidEndpoint};

@@ -8,7 +8,7 @@ use quorate_archive::{check_leftovers, find_seed};
 use quorate_cluster::{AutoCompaction, DataFolder, InitialCluster, Node, Places, Restoration, Settings};
 use quorate_config::{Config, V2};
 use quorate_disk::Syncs;
-use quorate_net::{Dialer, Endpoint, Listener, Role, Tls};
+use quorate_net::{BrowserPolicy, Dialer, Endpoint, Listener, Role, Tls};
 use quorate_runtime::blocking;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
@@ -190,6 +190,7 @@ fn api_options(
     spans: Option<Spans>,
 ) -> Options {
     let keepalive = (config.grpc_keepalive_interval, config.grpc_keepalive_timeout);
+    let own_urls = config.advertise_client_urls.iter().chain(&config.advertise_peer_urls);
     Options {
         max_request_bytes: config.max_request_bytes,
         max_txn_ops: config.max_txn_ops,
@@ -208,8 +209,11 @@ fn api_options(
         progress_notify_interval: config.watch_progress_notify_interval,
         json_gateway: config.enable_grpc_gateway,
         v2: config.v2 == V2::Served,
-        allowed_origins: config.cors.clone(),
-        allowed_hosts: config.host_whitelist.clone(),
+        browsers: BrowserPolicy {
+            origins: config.cors.clone(),
+            hosts: config.host_whitelist.clone(),
+            own_hosts: own_urls.map(|url| url.host().to_owned()).collect(),
+        },
         authenticator,
         certificates,
         spans,

@@ -147,8 +147,7 @@ fn api_options() -> Options {
         progress_notify_interval: Duration::from_millis(700),
         json_gateway: false,
         v2: false,
-        allowed_origins: Vec::new(),
-        allowed_hosts: Vec::new(),
+        browsers: Default::default(),
         authenticator: Authenticator::new(
             Tokens::Simple(SimpleTokens::new(Duration::from_secs(300))),
             CHEAPEST_BCRYPT,

@@ -51,6 +51,15 @@ pub enum KeyRange {
 }
 
 impl KeyRange {
+    /// The `key` and `range_end` of a request for it.
+    pub fn to_wire(&self) -> (&[u8], &[u8]) {
+        match self {
+            Self::One(key) => (key, &[]),
+            Self::Between(start, end) => (start, end),
+            Self::From(start) => (start, &[0]),
+        }
+    }
+
     /// Reads the `key` and `range_end` of a request.
     pub fn from_wire(key: &Bytes, range_end: &Bytes) -> Self {
         match &range_end[..] {

@@ -58,6 +58,7 @@ impl Check {
                     .map_err(reason)
             }
             Self::LinearizableRead => {
+                api.node.check_has_data().map_err(reason)?;
                 api.client
                     .linearize()
                     .await

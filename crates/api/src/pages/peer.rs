@@ -6,14 +6,18 @@ use http::StatusCode;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use quorate_cluster::{Node, Visitor};
+use quorate_net::BrowserPolicy;
 use serde_json::json;
 
 use super::{only_get, versions};
-use crate::transport::{Body, Response, not_found};
+use crate::transport::{Body, Response, not_found, text};
 
 /// Returns when the connection has closed.
 pub async fn serve_peer_pages(node: Node, visitor: Visitor) {
     let service = service_fn(async |request: http::Request<Incoming>| {
+        if let Err((status, refusal)) = BrowserPolicy::default().check(&request, true) {
+            return Ok(text(status, refusal));
+        }
         let request = request.into_parts().0;
         Ok::<_, Infallible>(match request.uri.path() {
             "/version" => only_get(&request, async { versions() }).await,

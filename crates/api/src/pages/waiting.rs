@@ -6,7 +6,7 @@ use http::StatusCode;
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{rt::TokioIo, server::conn::auto::Builder};
 use quorate_cluster::Waiting;
-use quorate_net::Connection;
+use quorate_net::{BrowserPolicy, Connection};
 use tokio::sync::Notify;
 
 use super::health::health_report;
@@ -17,7 +17,10 @@ pub async fn serve_while_waiting(waiting: Waiting, connection: Connection) {
     let (asked, builder) = (Notify::new(), Builder::new(Executor));
     let service = service_fn(|request: http::Request<Incoming>| {
         asked.notify_one();
-        std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), waiting.reason())))
+        std::future::ready(Ok::<_, Infallible>(match BrowserPolicy::default().check(&request, true) {
+            Ok(()) => answer(request.uri().path(), waiting.reason()),
+            Err((status, refusal)) => text(status, refusal),
+        }))
     });
     let mut serving = std::pin::pin!(builder.serve_connection(TokioIo::new(connection), service));
     tokio::select! {

@@ -17,7 +17,6 @@ use crate::{
 
 pub(super) async fn snapshot(call: Call, _: SnapshotRequest) -> Result<Responses, Status> {
     let (claim, api) = (call.api.budgets.snapshots.claim(1)?, call.api);
-    api.node.lineage().borrow().check_readable(true)?;
     let snapshot = api.node.inspect(Snapshot::of).await?;
     let (ids, applied) = (api.node.public_ids(), api.node.progress().applied);
     // The work goes on if the client hangs up, so it is the work that holds the claim.

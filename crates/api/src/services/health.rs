@@ -19,6 +19,7 @@ fn response(status: ServingStatus) -> Message {
 async fn serving_status(api: &Api) -> ServingStatus {
     let read = timeout(3 * api.node.election_timeout(), api.client.linearize());
     match !api.node.is_stalled()
+        && api.node.check_has_data().is_ok()
         && matches!(read.await, Ok(Ok(state)) if state.lineage.check_readable(false).is_ok())
     {
         true => ServingStatus::Serving,

@@ -59,7 +59,6 @@ async fn renew(call: Call, request: Result<LeaseKeepAliveRequest, Status>) -> Re
 
 /// An unknown lease is no error: it gets a TTL of -1.
 pub(super) async fn time_to_live(call: &Call, request: LeaseTimeToLiveRequest) -> Result<Message, Status> {
-    call.api.check_has_data()?;
     let state = call.state(false).await?;
     let (header, (auth, caller)) = (Some(call.api.header(state.keys.revision())), call.caller_in(&state)?);
     let unknown =
@@ -81,7 +80,6 @@ pub(super) async fn time_to_live(call: &Call, request: LeaseTimeToLiveRequest) -
 }
 
 pub(super) async fn list(call: &Call, _: LeaseLeasesRequest) -> Result<Message, Status> {
-    call.api.check_has_data()?;
     let state = call.state(false).await?;
     let (header, (auth, caller)) = (Some(call.api.header(state.keys.revision())), call.caller_in(&state)?);
     let leases = call.api.node.inspect_leases(move |leases, _| {

@@ -10,6 +10,7 @@ mod insight;
 mod kv;
 mod lease;
 mod maintenance;
+mod pass;
 mod roster;
 mod succession;
 mod txn_weight;
@@ -82,6 +83,26 @@ impl Method {
     /// A stream of requests is none itself, and looking must not fill the view.
     pub(crate) fn is_traced(&self) -> bool {
         self.takes_one_request() && self.service != INSIGHT
+    }
+
+    /// Only what concerns the cluster itself is answered by a standby that has no copy of its source yet. A new method
+    /// needs the data unless it is named here.
+    pub(crate) fn needs_data(&self) -> bool {
+        let services = ["etcdserverpb.Cluster", "quoratepb.Roster", "grpc.health.v1.Health"];
+        !services.contains(&self.service)
+            && !matches!(
+                self.name,
+                "Status"
+                    | "Alarm"
+                    | "MoveLeader"
+                    | "Defragment"
+                    | "Authenticate"
+                    | "Overview"
+                    | "Trace"
+                    | "Standing"
+                    | "Report"
+                    | "Promote"
+            )
     }
 
     /// A learner serves ranges only if they are serializable.

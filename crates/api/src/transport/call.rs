@@ -115,6 +115,9 @@ async fn dispatch(
     if api.node.is_learner() && !method.is_served_by_learners() {
         return Err(Status::NOT_FOR_LEARNER);
     }
+    if method.needs_data() {
+        api.node.check_has_data()?;
+    }
     // After the message, which a client could hold back until long after it has lost its rights.
     let mut admitted_request = async || {
         let request = requests

@@ -1,6 +1,5 @@
 //! One connection: HTTP/1.1 or HTTP/2, carrying gRPC, JSON and plain pages side by side.
 
-mod access;
 mod body;
 mod call;
 mod gather;
@@ -199,6 +198,11 @@ impl Caller {
     }
 
     async fn route(&self, ticket: &Ticket, request: Request) -> Response {
+        // As in etcd, `--host-whitelist` binds programs neither under TLS nor at the metrics port.
+        let is_open_to_programs = self.is_tls || self.surface == Surface::Probes;
+        if let Err((status, refusal)) = self.api.options.browsers.check(&request, is_open_to_programs) {
+            return text(status, refusal);
+        }
         match self.surface {
             Surface::Grpc => text(StatusCode::UNSUPPORTED_MEDIA_TYPE, "this port serves only gRPC\n"),
             Surface::Probes => pages::probe(&self.api, &request.into_parts().0).await,
@@ -208,13 +212,10 @@ impl Caller {
 
     async fn route_http(&self, ticket: &Ticket, mut request: Request) -> Response {
         let api = self.api.clone();
-        if let Some(refusal) = (!self.is_tls).then(|| access::check_host(&api.options, &request)).flatten() {
-            return refusal;
-        }
         if status_page::is_its_path(request.uri().path()) {
             return status_page::respond(api, ticket, request, self.common_name.clone()).await;
         }
-        let cors = access::cors_headers(&api.options, &request);
+        let cors = api.options.browsers.cors_headers(&request);
         let mut response = if request.method() == http::Method::OPTIONS {
             text(StatusCode::OK, "")
         } else if api.options.json_gateway && json::is_gateway_path(request.uri().path()) {

@@ -49,6 +49,27 @@ pub(super) async fn may_use_key(api: &Api, head: &Parts, access: &Access<'_>) ->
     is_allowed(api, head, |auth, user| auth.allows(user, access)).await
 }
 
+/// The right of a wait to go on reading. It is judged again whenever users or roles change.
+pub(super) struct Pass {
+    head: Parts,
+    path: Vec<u8>,
+    recursive: bool,
+    judged_by: Arc<Auth>,
+}
+
+impl Pass {
+    /// `judged_by` must be no newer than what has allowed the request.
+    pub(super) fn new(head: &Parts, access: &Access<'_>, judged_by: Arc<Auth>) -> Self {
+        Self { head: head.clone(), path: access.path.into(), recursive: access.recursive, judged_by }
+    }
+
+    pub(super) async fn holds(&mut self, api: &Api, auth: &Arc<Auth>) -> bool {
+        let access = Access { path: &self.path, writes: false, recursive: self.recursive };
+        Arc::ptr_eq(&std::mem::replace(&mut self.judged_by, auth.clone()), auth)
+            || passes(api, &self.head, auth, &|auth, user| auth.allows(user, &access)).await
+    }
+}
+
 pub(super) async fn require_root(api: &Api, head: &Parts) -> Result<(), Error> {
     match is_allowed(api, head, |_, user| user.is_some_and(User::is_root)).await {
         true => Ok(()),

@@ -30,12 +30,13 @@ pub(super) async fn respond(
     let (Form { recursive, intent }, counted_body) = read_form(head, body).await?;
     let key = clean(path)?;
     if !matches!(intent, Intent::Write { .. }) {
-        api.check_has_data().map_err(unserved)?;
+        api.node.check_has_data().map_err(unserved)?;
     }
     // As in etcd, the pattern `/a/*` covers a request for `/a/`, though not one for `/a`.
     let slash: &[u8] = if key.is_empty() || path.ends_with(b"/") { b"/" } else { b"" };
     let access =
         Access { path: &[&key, slash].concat(), writes: matches!(intent, Intent::Write { .. }), recursive };
+    let known_auth = api.node.state().v2.auth().clone();
     if !access::may_use_key(api, head, &access).await {
         return Err(Code::UNAUTHORIZED.because("Insufficient credentials"));
     }
@@ -43,7 +44,8 @@ pub(super) async fn respond(
     let (mut response, index) = match intent {
         Intent::Get { quorum } => get(api, ticket, key.into(), recursive, quorum).await?,
         Intent::Wait { index, stream } => {
-            wait::begin(api, ticket, Interest { key: key.into(), recursive }, index, stream)?
+            let pass = access::Pass::new(head, &access, known_auth);
+            wait::begin(api, ticket, pass, Interest { key: key.into(), recursive }, index, stream)?
         }
         Intent::Write { write, hide_nodes } => {
             change(api, ticket, Write { key, ..write }, hide_nodes).await?

@@ -10,7 +10,7 @@ use quorate_machine::v2::Interest;
 use quorate_runtime::spawn;
 use tokio::sync::watch;
 
-use super::{error::Error, render, rendered, stats::Waiting};
+use super::{access::Pass, error::Error, render, rendered, stats::Waiting};
 use crate::{
     Api,
     limits::{Ticket, Watcher},
@@ -38,6 +38,7 @@ impl Changes {
 
 struct Cursor {
     api: Arc<Api>,
+    pass: Pass,
     interest: Interest,
     next_index: u64,
     store_index: watch::Receiver<u64>,
@@ -49,6 +50,7 @@ struct Cursor {
 pub(super) fn begin(
     api: &Arc<Api>,
     ticket: &Ticket,
+    pass: Pass,
     interest: Interest,
     index: u64,
     stream: bool,
@@ -58,8 +60,15 @@ pub(super) fn begin(
     store.first_event(&interest, next_index)?;
     let store_index = api.v2.changes.follow(&api.node);
     let _waiting = (api.v2.counts.waiting(), api.budgets.watcher(interest.key.len())?);
-    let cursor =
-        Cursor { api: api.clone(), interest, next_index, store_index, ticket: ticket.clone(), _waiting };
+    let cursor = Cursor {
+        api: api.clone(),
+        pass,
+        interest,
+        next_index,
+        store_index,
+        ticket: ticket.clone(),
+        _waiting,
+    };
     let lines = stream::unfold(Some(cursor), move |cursor| async move {
         let mut cursor = cursor?;
         Some((cursor.next().await?, stream.then_some(cursor)))
@@ -68,8 +77,8 @@ pub(super) fn begin(
 }
 
 impl Cursor {
-    /// `None` if the member stops or the window has moved past the cursor. Clients take an empty reply as a
-    /// reason to ask again, and are then told that their index is cleared.
+    /// `None` if the member stops, the permission is gone, or the window has moved past the cursor. Clients take an
+    /// empty reply as a reason to ask again, and are then told why.
     async fn next(&mut self) -> Option<Bytes> {
         loop {
             tokio::select! {
@@ -83,7 +92,11 @@ impl Cursor {
                 continue;
             };
             self.next_index = event.index() + 1;
+            let auth = store.auth().clone();
             drop(store);
+            if !self.pass.holds(&self.api, &auth).await {
+                return None;
+            }
             return Some(rendered(&self.ticket, event.bytes(), move || render::event(&event, false)).await);
         }
     }

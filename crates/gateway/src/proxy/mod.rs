@@ -13,7 +13,7 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::conn::auto,
 };
-use quorate_net::{Dialer, Endpoint, Incoming, Listener};
+use quorate_net::{BrowserPolicy, Dialer, Endpoint, Incoming, Listener};
 use quorate_proto::etcdserverpb::Member;
 use tokio::sync::watch;
 use tracing::debug;
@@ -88,7 +88,10 @@ impl Session {
     async fn answer(self: Arc<Self>, request: Request<body::Incoming>) -> Result<Response<Body>, Infallible> {
         Ok(match &self.calls {
             Some(calls) if is_grpc(&request) => calls.answer(request).await,
-            _ => pages::answer(&self.chooser, request.uri().path()).await,
+            _ => match BrowserPolicy::default().check(&request, true) {
+                Ok(()) => pages::answer(&self.chooser, request.uri().path()).await,
+                Err((status, refusal)) => pages::page(status, pages::TEXT, refusal),
+            },
         })
     }
 }

@@ -13,7 +13,7 @@ use super::Body;
 use crate::chooser::Chooser;
 
 const JSON: &str = "application/json";
-const TEXT: &str = "text/plain; charset=utf-8";
+pub(super) const TEXT: &str = "text/plain; charset=utf-8";
 
 pub(super) async fn answer(chooser: &Chooser, path: &str) -> Response<Body> {
     match path {
@@ -46,8 +46,8 @@ async fn members_metrics(chooser: &Chooser) -> Option<Response<Body>> {
     }
 }
 
-fn page(status: StatusCode, content_type: &'static str, text: &'static str) -> Response<Body> {
-    let mut response = Response::new(Full::from(text).map_err(|never| match never {}).boxed_unsync());
+pub(super) fn page(status: StatusCode, content_type: &'static str, text: impl Into<Bytes>) -> Response<Body> {
+    let mut response = Response::new(Full::new(text.into()).map_err(|never| match never {}).boxed_unsync());
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response

@@ -54,3 +54,24 @@ async fn revocation_takes_effect_and_outlasts_broken_files() {
         assert_fails(meet(&server, &client).await, &["revoked"]);
     }
 }
+
+#[tokio::test]
+async fn revocation_ends_an_idle_connection_whichever_side_opened_it() {
+    let ca = Party::ca();
+    let (member, other) = (ca.member(), ca.member());
+    let careful = load(&TlsOptions { crl_file: ca.revoke(&[]), ..member.trusting(&ca) }, Role::Peer);
+    let revoked = load(&other.trusting(&ca), Role::Peer);
+    let connect = async |server: &Tls, client: &Tls| {
+        let mut listener = bind(&["https://127.0.0.1:0"], Some(server)).unwrap().remove(0);
+        let (url, dialer) =
+            (endpoint(&format!("https://{}", listener.address())), Dialer::new(Some(client.clone())));
+        tokio::try_join!(async { listener.accept().await.establish().await }, dialer.connect(&url)).unwrap()
+    };
+    let ((accepted, _caller), (_callee, dialed)) =
+        (connect(&careful, &revoked).await, connect(&revoked, &careful).await);
+    ca.revoke(&[&other]);
+    for mut connection in [accepted, dialed] {
+        assert_fails(connection.read_u8().await, &["revoked"]);
+        assert_fails(connection.write_u8(0).await, &["revoked"]);
+    }
+}

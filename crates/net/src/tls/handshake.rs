@@ -12,6 +12,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use super::authorities::Authorities;
 use super::certificate::Certificate;
+use super::revocable::serials_of;
 use super::verifier::{Trust, Verifier};
 use super::watched::Watched;
 use super::{ClientTls, Settings, Tls, source_address};
@@ -33,7 +34,8 @@ impl Tls {
             source_address::check(leaf, source.ip()).await?;
         }
         let common_name = leaf.and_then(|leaf| leaf.common_name);
-        Ok(Connection { stream: Box::new(stream), common_name, is_tls: true, ..plain })
+        let serials = serials_of(stream.get_ref().1.peer_certificates());
+        Ok(Connection { stream: self.until_revoked(stream, serials), common_name, is_tls: true, ..plain })
     }
 }
 
@@ -63,7 +65,14 @@ pub async fn connect(
         .connect(name, plain.stream)
         .await
         .map_err(|error| explain(error, Some(&verifier)))?;
-    Ok(Connection { stream: Box::new(stream), is_tls: true, ..plain })
+    let stream = match tls {
+        Dialing::AsMember(tls) => {
+            let serials = serials_of(stream.get_ref().1.peer_certificates());
+            tls.until_revoked(stream, serials)
+        }
+        Dialing::AsClient(_) => Box::new(stream),
+    };
+    Ok(Connection { stream, is_tls: true, ..plain })
 }
 
 impl Settings {

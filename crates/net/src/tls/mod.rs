@@ -9,6 +9,7 @@ mod client;
 mod handshake;
 mod identity;
 pub(crate) mod protocol;
+mod revocable;
 mod revocations;
 mod self_signed;
 mod source_address;

@@ -6,7 +6,6 @@ use rustls::pki_types::CertificateRevocationListDer;
 use rustls::pki_types::pem::PemObject;
 use x509_parser::prelude::{CertificateRevocationList, FromDer};
 
-use super::certificate::Certificate;
 use super::watched::Contents;
 use crate::Error;
 
@@ -35,7 +34,8 @@ impl Revocations {
         Ok(Self { serials })
     }
 
-    pub fn contains(&self, certificate: &Certificate) -> bool {
-        self.serials.contains(&certificate.serial)
+    pub fn reason_to_refuse(&self, serial: &[u8]) -> Option<String> {
+        let in_hex = || serial.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+        self.serials.contains(serial).then(|| format!("certificate serial {} revoked", in_hex()))
     }
 }

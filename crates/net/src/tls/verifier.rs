@@ -87,10 +87,9 @@ impl Verifier {
         };
         authorities.verify(leaf, intermediates, usage, now)?;
         let intermediates: Vec<_> = intermediates.iter().map(parse).collect::<Verdict<_>>()?;
-        if let Some(revoked) = intermediates.iter().chain([leaf]).find(|link| self.revocations.contains(link))
-        {
-            let serial: String = revoked.serial.iter().map(|byte| format!("{byte:02x}")).collect();
-            return Err(refusal(format!("certificate serial {serial} revoked")));
+        let mut chain = intermediates.iter().chain([leaf]);
+        if let Some(reason) = chain.find_map(|link| self.revocations.reason_to_refuse(&link.serial)) {
+            return Err(refusal(reason));
         }
         self.allowed.check(leaf, usage)
     }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -52,6 +53,7 @@ pub struct Watched<T> {
 struct State<T> {
     /// Good or bad, so that each change is parsed and reported once.
     latest: Reading,
+    read_at: Instant,
     value: Arc<T>,
 }
 
@@ -65,20 +67,34 @@ impl<T: 'static> Watched<T> {
         });
         let bytes = read(&files)?;
         let value = Arc::new(parse(&files, &bytes)?);
-        Ok(Self { files: files.into(), parse, state: Mutex::new(State { latest: Ok(bytes), value }) })
+        Ok(Self {
+            files: files.into(),
+            parse,
+            state: Mutex::new(State { latest: Ok(bytes), read_at: Instant::now(), value }),
+        })
     }
 
     /// For what was never in a file.
     pub fn fixed(value: T) -> Self {
-        let state = Mutex::new(State { latest: Ok(Vec::new()), value: Arc::new(value) });
+        let state =
+            Mutex::new(State { latest: Ok(Vec::new()), read_at: Instant::now(), value: Arc::new(value) });
         Self { files: Vec::new(), parse: Box::new(|_, _| Err(Error("it has no files".into()))), state }
     }
 
     /// Compares contents, as timestamps are too coarse to tell quick rewrites apart. Reading a few cached
     /// kilobytes is cheap beside a handshake.
     pub fn current(&self) -> Arc<T> {
+        self.no_older_than(Duration::ZERO)
+    }
+
+    /// For a question that many connections ask.
+    pub fn no_older_than(&self, age: Duration) -> Arc<T> {
         // Reading under the lock keeps an older reading from replacing a newer one.
         let mut state = self.state.lock();
+        if state.read_at.elapsed() < age {
+            return state.value.clone();
+        }
+        state.read_at = Instant::now();
         let reading = read(&self.files);
         if reading != state.latest {
             match reading.as_ref().map_err(Error::clone).and_then(|bytes| (self.parse)(&self.files, bytes)) {

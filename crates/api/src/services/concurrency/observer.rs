@@ -3,11 +3,12 @@
 use std::ops::ControlFlow;
 
 use quorate_cluster::{Subscription, Woken};
+use quorate_machine::Auth;
 use quorate_proto::v3electionpb::LeaderResponse;
 use quorate_store::{Revision, View};
 
 use super::{Call, queue::Queue};
-use crate::{limits::Watcher, status::Status};
+use crate::{limits::Watcher, services::pass::Pass, status::Status};
 
 /// How much history one turn reads in search of a change.
 const SCAN_BYTES: usize = 16 << 20;
@@ -15,6 +16,7 @@ const SCAN_BYTES: usize = 16 << 20;
 /// A cursor over history, like a watcher, so a client that does not read costs no memory.
 pub(super) struct Observer {
     call: Call,
+    pass: Pass,
     queue: Queue,
     subscription: Subscription,
     /// A revision at which the leader may have changed.
@@ -29,10 +31,11 @@ pub(super) struct Observer {
 impl Observer {
     pub(super) async fn start(call: Call, queue: Queue) -> Result<Self, Status> {
         queue.read(&call, false).await?;
+        let pass = Pass::new(call.permit(Auth::check_user).await?);
         let _watcher = call.api.budgets.watcher(queue.key_bytes())?;
         let mut subscription = call.subscribe();
         let due = Some(subscription.add(0, queue.keys()).revision());
-        Ok(Self { call, queue, subscription, due, unread_from: None, reported: None, _watcher })
+        Ok(Self { call, pass, queue, subscription, due, unread_from: None, reported: None, _watcher })
     }
 
     pub(super) async fn next(&mut self) -> Result<LeaderResponse, Status> {
@@ -41,6 +44,9 @@ impl Observer {
                 self.subscription.arrival().await;
             }
             let Woken { view, unread_from } = self.subscription.take();
+            if let Some(auth) = self.pass.changed_auth(&self.call.api) {
+                self.pass.check(&auth, &self.queue.keys())??;
+            }
             self.unread_from = self.unread_from.or(unread_from.first().map(|(_, from)| *from));
             if self.due.or(self.unread_from).is_some_and(|oldest| oldest < view.released()) {
                 // What was compacted cannot be told, but who leads now can.

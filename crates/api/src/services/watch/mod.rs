@@ -28,7 +28,7 @@ use quorate_store::{KeyRange, Revision, View};
 pub(crate) use recent::Recent;
 use tokio::time::{Instant, Interval, MissedTickBehavior, sleep_until};
 
-use super::{Call, Responses};
+use super::{Call, Responses, pass::Pass};
 use crate::{
     insight::Trail,
     limits::{FREE_BYTES, Hold, Source, Ticket, Watcher},
@@ -59,6 +59,7 @@ struct Watch {
 
 struct WatchStream {
     call: Call,
+    pass: Pass,
     /// Ends when the client half-closes, which does not end the watches.
     requests: stream::Fuse<BoxStream<'static, Result<WatchRequest, Status>>>,
     subscription: Subscription,
@@ -86,6 +87,7 @@ pub(super) fn watch(call: Call, requests: BoxStream<'static, Result<WatchRequest
     let watches = Box::new(WatchStream {
         subscription: call.subscribe(),
         call,
+        pass: Pass::default(),
         requests: requests.fuse(),
         watches: BTreeMap::new(),
         behind: BTreeMap::new(),
@@ -129,7 +131,7 @@ impl WatchStream {
                     ..self.call.clone()
                 };
                 call.note(|trail| trail.touches(&create.key, &create.range_end));
-                let created = permission::check(&call, &create).await?.and_then(|()| self.create(create));
+                let created = self.admit(&call, &create).await?.and_then(|()| self.create(create));
                 call.note(|trail| trail.ends(created.as_ref().map(|()| 0).map_err(String::as_str)));
                 if let Err(cancel_reason) = created {
                     let refusal =
@@ -137,7 +139,7 @@ impl WatchStream {
                     self.say(NO_WATCH, self.call.api.node.state().keys.revision(), refusal);
                 }
             }
-            Some(RequestUnion::CancelRequest(cancel)) => self.cancel(cancel.watch_id),
+            Some(RequestUnion::CancelRequest(cancel)) => self.cancel(cancel.watch_id, String::new()),
             Some(RequestUnion::ProgressRequest(_)) => self.progress_requests += 1,
             None => {}
         }
@@ -212,7 +214,7 @@ impl WatchStream {
     }
 
     /// An unknown id gets no answer.
-    fn cancel(&mut self, id: i64) {
+    fn cancel(&mut self, id: i64, cancel_reason: String) {
         if self.watches.remove(&id).is_some() {
             self.subscription.remove(id);
             self.behind.remove(&id);
@@ -221,7 +223,7 @@ impl WatchStream {
             self.say(
                 id,
                 self.call.api.node.state().keys.revision(),
-                WatchResponse { canceled: true, ..Default::default() },
+                WatchResponse { canceled: true, cancel_reason, ..Default::default() },
             );
         }
     }
@@ -236,6 +238,7 @@ impl WatchStream {
     /// Only a large response that is under way holds the view for longer, so an idle stream pins no files.
     async fn advance(&mut self) -> Result<(), Status> {
         let Woken { view, unread_from } = self.subscription.take();
+        self.cancel_forbidden()?;
         for (id, from) in unread_from {
             let from = self.watches.get(&id).map(|watch| {
                 if planted!("future-watch-gets-old-events") { from } else { from.max(watch.start) }

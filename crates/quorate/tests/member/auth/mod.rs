@@ -1,6 +1,7 @@
 //! Users, permissions and tokens.
 
 mod permissions;
+mod revocation;
 mod tokens;
 mod transports;
 

@@ -1,5 +1,6 @@
 use std::{fs, time::Duration};
 
+use futures_util::future::join_all;
 use quorate_harness::{Authority, Code, auth::password_of, patiently};
 use quorate_proto::{
     authpb::permission::Type,
@@ -109,6 +110,27 @@ async fn it_is_neither_read_nor_promoted_before_it_has_a_copy() {
     assert_eq!(lease.unwrap_err().code(), Code::Unavailable);
     assert_eq!(standby[0].probes.get("/readyz").await.status, 503);
     tool.fail(&["promote", "--force"], "has no copy of its source yet").await;
+}
+
+#[tokio::test]
+async fn it_answers_nothing_from_its_empty_store_even_in_its_first_moments() {
+    let source = plan(1).lay_out();
+    let start = async || {
+        let mut standby = standby_of(&source, 1).lay_out();
+        standby[0].spawn();
+        eventually("its port", async || {
+            std::net::TcpStream::connect(("127.0.0.1", standby[0].endpoint.port))
+        })
+        .await;
+        // These wait at the port, and are the first that it answers.
+        let routes =
+            ["kv/range", "kv/txn", "lease/leases", "maintenance/hashkv", "auth/user/list", "auth/status"];
+        let ask = async |route| standby[0].endpoint.post(&format!("/v3/{route}"), r#"{"key": "YQ=="}"#).await;
+        let (answers, ready) = tokio::join!(join_all(routes.map(ask)), standby[0].endpoint.get("/readyz"));
+        assert!(answers.iter().all(|answer| answer.body.contains("has no copy")), "{answers:?}");
+        assert_eq!(ready.status, 503);
+    };
+    join_all([start(), start(), start()]).await;
 }
 
 #[tokio::test]
