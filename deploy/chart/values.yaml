@@ -28,6 +28,8 @@ backup:
   credentialsSecret: ""
   # A Secret whose `key` encrypts the backup.
   keySecret: ""
+  # Empty pods found no cluster while the backup holds data. To begin empty all the same, give the value that they log.
+  freshStart: ""
 
 # Such as --enable-v2 or --auto-compaction-retention=1h.
 extraArgs: []

@@ -6,6 +6,7 @@
 mod catalog;
 mod envelope;
 mod error;
+mod guard;
 mod location;
 mod meter;
 mod object;

@@ -39,6 +39,8 @@ pub struct Restored {
     pub revision: i64,
     pub new_revision: i64,
     pub keys: u64,
+    /// Of the history, before the revision has jumped.
+    pub checksum: u32,
     /// The time of the last thing that was restored, where that is known.
     pub unix_ms: Option<u64>,
 }
@@ -71,7 +73,7 @@ pub fn restore_file(
     if through < newest {
         meter.note(tables_note("the snapshot's own revision"));
     }
-    Ok(conclude(import(&snapshot, through, into, meter)?, snapshot.ancestor, newest, None, options))
+    conclude(import(&snapshot, through, into, meter)?, snapshot.ancestor, newest, None, options)
 }
 
 pub async fn restore_backup(
@@ -127,7 +129,7 @@ pub async fn restore_backup(
         {
             ancestor = Ancestor { term: last.ancestor.term.max(ancestor.term), ..last.ancestor };
         }
-        return Ok(conclude(machine, ancestor, highest, Some(unix_ms), options));
+        return conclude(machine, ancestor, highest, Some(unix_ms), options);
     }
     Err(failure.unwrap_or_else(|| {
         Error::Other("the backup does not reach back that far; see `quorate backup list`".into())
@@ -320,7 +322,8 @@ fn conclude(
     highest: Revision,
     unix_ms: Option<u64>,
     options: &Options,
-) -> (Machine, Restored) {
+) -> Result<(Machine, Restored), Error> {
+    let checksum = machine.state().keys.hash_of_remains(machine.state().keys.revision())?.hash;
     let (revision, term) = (machine.state().keys.revision().0, ancestor.term.saturating_add(UNSEEN_TERMS));
     machine.adopt_orphans();
     if options.keeps_revision {
@@ -331,5 +334,8 @@ fn conclude(
         machine.jump_to(revision_after_loss(highest, quorate_runtime::unix_ms()));
     }
     let keys = machine.state().keys;
-    (machine, Restored { revision, new_revision: keys.revision().0, keys: keys.live_keys(), unix_ms })
+    Ok((
+        machine,
+        Restored { revision, new_revision: keys.revision().0, keys: keys.live_keys(), checksum, unix_ms },
+    ))
 }

@@ -23,7 +23,7 @@ pub(crate) enum Kind {
     Difference,
     /// It founded a cluster by itself, and the one that it belongs to has now called.
     Twin(Box<Hello>),
-    /// Its cluster has been recovered from another member, which has greeted so.
+    /// Its cluster has been recovered or restored at another member, which has greeted so.
     Outlived(Box<Hello>),
     /// It is of a founding that has come to nothing.
     Stillborn,

@@ -52,6 +52,6 @@ pub use node::{Node, Progress};
 pub use peer::{Visitor, sound_peer};
 pub use restoration::Restoration;
 pub use seed::{Estate, Occupant, Seed};
-pub use settings::{AutoCompaction, InitialCluster, Settings};
+pub use settings::{AutoCompaction, BackupCheck, InitialCluster, Settings};
 pub use stopped::Remains;
 pub use waiting::Waiting;

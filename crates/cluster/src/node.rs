@@ -49,6 +49,7 @@ pub(crate) struct Local {
     /// Raft has it lead, and no majority answers.
     pub(crate) has_lost_majority: AtomicBool,
     pub(crate) syncs: Arc<Syncs>,
+    pub(crate) started: tokio::time::Instant,
 }
 
 impl Local {

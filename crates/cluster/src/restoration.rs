@@ -13,7 +13,7 @@ use crate::{
     DataFolder, Error, Seed, Settings,
     identity::{Identity, STORE},
     layout::{MEMBER, etcd_files},
-    membership::founder_by_flags,
+    membership::{digest, founder_by_flags},
     small_file,
 };
 
@@ -23,7 +23,7 @@ const DOWNLOAD: &str = "download";
 
 #[derive(Clone, Copy, PartialEq, Message)]
 struct Marker {
-    /// 0 until the store is whole. Then random, so that members which were each restored refuse each other.
+    /// 0 until the store is whole.
     #[prost(fixed64, tag = 1)]
     digest: u64,
 }
@@ -75,10 +75,11 @@ impl Restoration {
         Machine::empty(&Folder::new(self.dir.child(STORE)?)?)
     }
 
-    pub fn finish(self, mut machine: Machine) -> Result<(), Fault> {
+    /// `checksum` is equal for restores of the same data.
+    pub fn finish(self, mut machine: Machine, checksum: u32) -> Result<(), Fault> {
         self.dir.remove(DOWNLOAD)?;
         machine.checkpoint(Bytes::new())?.persist()?;
-        self.dir.save(NAME, FORMAT, &Marker { digest: random_id() }.encode_to_vec())
+        self.dir.save(NAME, FORMAT, &Marker { digest: digest(checksum, random_id()) }.encode_to_vec())
     }
 
     /// Leaves the folder empty.

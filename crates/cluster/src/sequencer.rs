@@ -4,14 +4,19 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
-use openraft::impls::OneshotResponder;
+use openraft::{EntryPayload, impls::OneshotResponder};
 use prost::Message;
+use quorate_machine::{Command, Operation};
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep},
 };
 
-use crate::{node::Core, peer::wire::Proposal, raft::Payload};
+use crate::{
+    node::Core,
+    peer::wire::Proposal,
+    raft::{Payload, from_stored},
+};
 
 /// While these await their majority, the next entry fills up. So the busier, the cheaper each write.
 const ENTRIES_IN_FLIGHT: usize = quorate_machine::STEPS_IN_FLIGHT;
@@ -40,6 +45,22 @@ pub(crate) struct Round {
     /// How long an entry that was committed since the last was logged took, if that was slow.
     #[prost(uint64, tag = 5)]
     pub(crate) slow_commit_ms: u64,
+}
+
+impl Round {
+    /// `None` for an entry of Raft's own.
+    pub(crate) fn of_entry(entry: quorate_wal::Entry) -> Option<Self> {
+        let EntryPayload::Normal(payload) = from_stored(entry)?.payload else { return None };
+        Self::decode(payload.body()).ok()
+    }
+
+    /// For a look at the log. It leaves out what it cannot read, which applying must not.
+    pub(crate) fn operations(self) -> impl Iterator<Item = Operation> {
+        let batches = self.batches.into_iter().filter_map(|batch| Batch::decode(batch).ok());
+        batches
+            .flat_map(|batch| batch.commands)
+            .filter_map(|command| Command::decode(command).ok()?.operation)
+    }
 }
 
 /// Commands from one [`Client`](crate::Client).

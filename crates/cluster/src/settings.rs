@@ -1,9 +1,13 @@
 use std::{collections::BTreeMap, time::Duration};
 
+use futures_util::future::BoxFuture;
 use quorate_disk::Dir;
 use quorate_net::{Dialer, Endpoint};
 
 use crate::{Discovery, Seed, Waiting};
+
+/// Gives the reason, if there is one, why an empty member must found no cluster beside its backup.
+pub type BackupCheck = Box<dyn Fn() -> BoxFuture<'static, Option<String>> + Send + Sync>;
 
 pub struct Settings {
     pub name: String,
@@ -17,6 +21,7 @@ pub struct Settings {
     pub seed: Option<Seed>,
     /// For a member with no data it takes the place of `initial_cluster`.
     pub discovery: Option<Discovery>,
+    pub backup_check: Option<BackupCheck>,
     pub dialer: Dialer,
     pub waiting: Waiting,
     pub heartbeat_interval: Duration,

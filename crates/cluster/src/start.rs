@@ -1,6 +1,9 @@
 //! From a folder, in whatever state, to a running member.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    convert::Infallible,
+    sync::{Arc, LazyLock},
+};
 
 use openraft::StorageHelper;
 use quorate_disk::Fault;
@@ -14,7 +17,7 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 
 use crate::{
-    Client, Error, Estate, Leadership, Node, Restoration, Settings,
+    BackupCheck, Client, Error, Estate, Leadership, Node, Restoration, Seed, Settings,
     audit::{self, Evidence},
     auto_compaction, discovery,
     error::Halt,
@@ -41,14 +44,24 @@ impl Node {
     pub async fn start(settings: Settings, ports: Vec<impl Port>) -> Result<Self, Error> {
         LazyLock::force(&METRICS);
         let settings = Arc::new(settings);
-        let (stored, notice) = Notice::inspect(&settings)?;
+        let (stored, mut notice) = Notice::inspect(&settings)?;
         let host = Arc::new(Host::new(match notice.as_ref().map(|notice| &notice.identity) {
             None => membership::hello_while_starting(&settings, stored.as_ref()),
             Some(Some(identity)) => membership::hello_while_starting(&settings, Some(identity)),
             Some(None) => Hello { founded: true, ..Hello::default() },
         }));
+        let is_new = stored.is_none() && notice.is_none();
+        let backup = settings.backup_check.as_ref().filter(|_| is_new && settings.seed.is_none());
+        host.object(backup.map(|_| "this member is empty, and has yet to hear from its backup".into()));
         for port in ports {
             spawn(peer::serve(port, host.clone()));
+        }
+        if let Some(discovery) = settings.discovery.as_ref().filter(|_| is_new)
+            && settings.seed.as_ref().is_some_and(|seed| seed.is_sole)
+            && discovery.finds_an_earlier_restore(&settings, &host).await
+        {
+            let problem = "the same data has been restored on another replica too".into();
+            notice.insert(Notice { problem, is_outlived: true, ..Notice::default() }).save(&settings)?;
         }
 
         let is_recovery = RecoveryOrder::stands(&settings.data_dir)?;
@@ -67,9 +80,10 @@ impl Node {
                     warn!("ignoring --force-new-cluster, since the data folder is empty");
                     force = false;
                 }
-                let (identity, seed) = match settings.discovery.as_ref().filter(|_| settings.seed.is_none()) {
-                    Some(discovery) => discovery.seek(&settings, &host, false).await?,
-                    None => (membership::found_or_join(&settings, &host).await?, None),
+                let (identity, seed) = tokio::select! {
+                    biased;
+                    never = heed_backup(backup, &settings, &host) => match never {},
+                    place = find_first_place(&settings, &host) => place?,
                 };
                 let settings = settings.clone();
                 blocking(move || {
@@ -148,6 +162,7 @@ impl Node {
             logged_birth,
             has_lost_majority,
             syncs: Arc::default(),
+            started: tokio::time::Instant::now(),
         });
         let links = Arc::new(Links::new(local.clone()));
         let log = Log::start(wal, committed, &local.halt, local.space.clone(), local.syncs.clone());
@@ -207,6 +222,22 @@ impl Node {
         };
         spawn(fitness::watch_for_stalls(core.clone(), log));
         Ok(start_duties(core))
+    }
+}
+
+async fn find_first_place(settings: &Arc<Settings>, host: &Host) -> Result<(Identity, Option<Seed>), Error> {
+    match settings.discovery.as_ref().filter(|_| settings.seed.is_none()) {
+        Some(discovery) => discovery.seek(settings, host, false).await,
+        None => Ok((membership::found_or_join(settings, host).await?, None)),
+    }
+}
+
+/// Beside the search for a cluster, so that a backup which is slow to answer keeps nobody from joining one.
+async fn heed_backup(check: Option<&BackupCheck>, settings: &Settings, host: &Host) -> Infallible {
+    let Some(check) = check else { return std::future::pending().await };
+    loop {
+        host.object(check().await);
+        tokio::time::sleep(2 * settings.listening_time()).await;
     }
 }
 

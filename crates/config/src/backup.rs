@@ -14,6 +14,7 @@ pub struct Backup {
     /// `None` keeps everything.
     pub retention: Option<Duration>,
     pub snapshot_interval: Duration,
+    pub fresh_start: Option<String>,
 }
 
 impl Backup {
@@ -27,6 +28,7 @@ impl Backup {
             key_file: settings.path("backup-key-file"),
             retention: Some(settings.interval("backup-retention")).filter(|time| !time.is_zero()),
             snapshot_interval,
+            fresh_start: Some(settings.text("fresh-start")).filter(|token| !token.is_empty()),
         })
     }
 }

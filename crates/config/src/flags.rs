@@ -171,6 +171,7 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
     ("Back up, with flags that etcd lacks", &[
         honoured("backup-to", Text, "", "Ship snapshots and every change to this file://, s3://, gs:// or az:// URL"),
         honoured("backup-key-file", Text, "", "Encrypt the backup with the secret in this file"),
+        honoured("fresh-start", Text, "", "Found an empty cluster although the backup holds data; a waiting member gives the value"),
         honoured("backup-retention", Interval, "72h", "How far back a restore can reach; 0s keeps everything"),
         honoured("backup-snapshot-interval", Interval, "1h", "Longest time between snapshots while anything changes; at least 1s"),
     ]),

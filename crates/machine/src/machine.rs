@@ -43,7 +43,7 @@ pub struct State {
     pub lineage: Arc<Lineage>,
     /// How far the lease clock has to move before a lease or a v2 key ends.
     pub next_expiry: Option<Duration>,
-    /// The leader's time for the last command that was to change data, or 0.
+    /// The leader's time for the last command that was to change data, or 0. Release 0.1 goes by it after a recovery.
     pub written_unix_ms: u64,
 }
 

@@ -4,7 +4,7 @@ use std::{convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration};
 
 use quorate_backup::{Backup, Key, Policy, Vault};
 use quorate_client::Access;
-use quorate_cluster::Node;
+use quorate_cluster::{BackupCheck, Node};
 use quorate_config::Config;
 use quorate_net::Dialer;
 use quorate_standby::{Source, Standby};
@@ -45,10 +45,27 @@ impl Duties {
     }
 }
 
-fn backup(flags: &quorate_config::Backup) -> Result<Option<Backup>, Failure> {
+/// A standby answers nothing while it is empty, and has to be founded before it can copy its source.
+pub fn backup_check(config: &Config) -> Result<Option<BackupCheck>, Failure> {
+    // Not the backup's own, whose connections would then be run by Raft's thread.
+    let vault = vault(&config.backup)?.filter(|_| config.standby.source_urls.is_empty());
+    let fresh_start = config.backup.fresh_start.clone();
+    Ok(vault.map(|vault| -> BackupCheck {
+        Box::new(move || {
+            let (vault, fresh_start) = (vault.clone(), fresh_start.clone());
+            Box::pin(async move { vault.objection_to_founding(fresh_start.as_deref()).await })
+        })
+    }))
+}
+
+fn vault(flags: &quorate_config::Backup) -> Result<Option<Vault>, Failure> {
     let Some(url) = &flags.url else { return Ok(None) };
     let key = flags.key_file.as_deref().map(Key::read).transpose()?;
-    let vault = Vault::open(url, key).map_err(|error| format!("cannot use --backup-to: {error}"))?;
+    Ok(Some(Vault::open(url, key).map_err(|error| format!("cannot use --backup-to: {error}"))?))
+}
+
+fn backup(flags: &quorate_config::Backup) -> Result<Option<Backup>, Failure> {
+    let Some(vault) = vault(flags)? else { return Ok(None) };
     Ok(Some(Backup::new(
         vault,
         Policy { retention: flags.retention, snapshot_interval: flags.snapshot_interval },

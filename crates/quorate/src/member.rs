@@ -15,7 +15,7 @@ use tracing::{info, warn};
 
 use crate::{
     Failure, auth,
-    duties::Duties,
+    duties::{Duties, backup_check},
     entry::{self, Forwarder, Lobby, TunnelExit},
     logging, open_files, signals, span_export, systemd,
     workers::Workers,
@@ -60,7 +60,8 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let mut probe_ports = bind(&config.listen_metrics_urls, &client_tls)?;
 
     let settings = cluster_settings(&config, places, Dialer::new(peer_tls.clone()));
-    let settings = Settings { discovery: entry::discovery(&config).await?, ..settings };
+    let (discovery, backup_check) = (entry::discovery(&config).await?, backup_check(&config)?);
+    let settings = Settings { discovery, backup_check, ..settings };
     let serving = settings.discovery.as_ref().map(|discovery| discovery.serving.subscribe());
     let all_ports = client_ports.iter().chain(&http_ports).chain(&probe_ports);
     let tunnel_exit = serving.is_some().then(|| TunnelExit::start(all_ports)).transpose()?;
@@ -164,6 +165,7 @@ fn cluster_settings(config: &Config, places: Places, dialer: Dialer) -> Settings
         initial_cluster: members.map(|members| InitialCluster { members, token, existing }),
         seed: None,
         discovery: None,
+        backup_check: None,
         dialer,
         waiting: Default::default(),
         heartbeat_interval: config.heartbeat_interval,

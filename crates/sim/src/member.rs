@@ -84,6 +84,7 @@ impl Member {
             .collect();
         Settings {
             name: format!("m{}", self.host),
+            backup_check: None,
             waiting: Default::default(),
             data_dir: self.data_dir.clone(),
             wal_dir: self.data_dir.child("wal").expect("simulated folders always exist"),

@@ -49,6 +49,9 @@ spec:
             {{- end }}
             {{- with .Values.backup.url }}
             - {{ print "--backup-to=" . | quote }}
+            {{- with $.Values.backup.freshStart }}
+            - {{ print "--fresh-start=" . | quote }}
+            {{- end }}
             {{- if $.Values.backup.keySecret }}
             - --backup-key-file=/etc/quorate/backup/key
             {{- end }}

@@ -102,6 +102,7 @@ impl Discovery {
                 }
                 _ => None,
             };
+            let bar = host.objection().filter(|_| seems_free).or(bar);
             let is_free = seems_free && bar.is_none();
             let ranks = all().filter_map(|theirs| theirs.seeker.as_ref()).map(|seeker| seeker.rank);
             me.backs = if is_free { ranks.fold(me.rank, u64::min) } else { 0 };
@@ -133,6 +134,29 @@ impl Discovery {
                 next_complaint = Instant::now() + COMPLAINT_INTERVAL;
             }
             sleep(settings.election_timeout / if is_served || bar.is_some() { 2 } else { 10 }).await;
+        }
+    }
+
+    /// For a restored replica: whether another has been restored from the same data, and founds in its place.
+    pub(crate) async fn finds_an_earlier_restore(&self, settings: &Settings, host: &Host) -> bool {
+        let (ours, started) = (host.hello_while_starting(), Instant::now());
+        loop {
+            let survey = self.survey(settings, &ours, BTreeSet::new()).await;
+            // One that has founded is about to serve, since it needs no other's vote.
+            let as_serving =
+                |theirs: Hello| Hello { is_serving: theirs.founded || theirs.member_id != 0, ..theirs };
+            if survey.answers.into_iter().any(|(_, theirs)| ours.comes_after(&as_serving(theirs))) {
+                return true;
+            }
+            let patience = if survey.obstacles.is_empty() {
+                settings.listening_time()
+            } else {
+                settings.request_timeout()
+            };
+            if started.elapsed() > patience {
+                return false;
+            }
+            sleep(settings.election_timeout / 10).await;
         }
     }
 

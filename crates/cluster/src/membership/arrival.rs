@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout_at},
 };
 
-use super::{census::greet_all, founding::of_another_cluster, yield_to_recovered};
+use super::{census::greet_all, founding::of_another_cluster, yield_to_recovered, yield_to_restored};
 use crate::{
     Client, Error,
     discovery::await_recognition,
@@ -111,10 +111,21 @@ async fn ask_for_seat(core: &Core) {
 async fn halt_among_strangers(core: &Core) {
     let started = Instant::now();
     loop {
-        sleep(started.elapsed().clamp(core.settings.retry_interval(), core.settings.request_timeout())).await;
+        sleep((started.elapsed() / 2).clamp(core.settings.retry_interval(), core.settings.request_timeout()))
+            .await;
         let (ours, others) = (core.hello(), others(core));
         let answers = greet_all(&core.settings, &ours, others.iter()).await;
-        answers.iter().flatten().for_each(|theirs| yield_to_recovered(core, theirs));
+        for theirs in answers.iter().flatten() {
+            yield_to_recovered(core, theirs);
+            yield_to_restored(core, theirs);
+        }
+        // They have only just been told of this restore, and may give way.
+        if ours.restored_from != 0
+            && !core.identity.has_served
+            && started.elapsed() < core.settings.request_timeout()
+        {
+            continue;
+        }
         let strangers: Vec<Mismatch> = answers
             .iter()
             .flatten()

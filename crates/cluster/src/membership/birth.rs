@@ -5,17 +5,11 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
-use openraft::EntryPayload;
-use prost::Message;
-use quorate_machine::{Command, Operation};
+use quorate_machine::Operation;
 use quorate_runtime::blocking;
 use tokio::time::sleep;
 
-use crate::{
-    node::Core,
-    raft::from_stored,
-    sequencer::{Batch, Round},
-};
+use crate::{node::Core, sequencer::Round};
 
 /// No client is served before the birth, so it comes early in the log.
 const SEARCHED_BYTES: usize = 1 << 20;
@@ -36,13 +30,8 @@ pub(crate) async fn track_logged_birth(core: Arc<Core>) {
 }
 
 fn birth_in(entry: quorate_wal::Entry) -> Option<u64> {
-    let EntryPayload::Normal(payload) = from_stored(entry)?.payload else { return None };
-    let batches =
-        Round::decode(payload.body()).ok()?.batches.into_iter().filter_map(|batch| Batch::decode(batch).ok());
-    batches.flat_map(|batch| batch.commands).find_map(|command| {
-        match Command::decode(command).ok()?.operation? {
-            Operation::Found(found) => Some(found.birth),
-            _ => None,
-        }
+    Round::of_entry(entry)?.operations().find_map(|operation| match operation {
+        Operation::Found(found) => Some(found.birth),
+        _ => None,
     })
 }

@@ -45,8 +45,8 @@ pub(crate) struct Census {
     pub(crate) answers: Vec<Hello>,
     /// Other members of the cluster, who have called lately.
     callers: Vec<Hello>,
-    /// The peer URLs of those that answered as members of another cluster.
-    pub(crate) strangers: Vec<String>,
+    /// Those that answered as members of another cluster.
+    pub(crate) strangers: Vec<Hello>,
     pub(crate) obstacles: Vec<String>,
     /// A process that is there but says nothing may be a survivor that is paused or overloaded.
     pub(crate) any_silent: bool,
@@ -61,7 +61,7 @@ impl Census {
                 Ok((None, theirs)) => census.answers.push(theirs),
                 Ok((Some(mismatch), theirs)) => {
                     census.obstacles.push(format!("{:?}: {mismatch}", theirs.peer_urls));
-                    census.strangers.extend(theirs.peer_urls);
+                    census.strangers.push(theirs);
                 }
                 Err(failure) => {
                     census.any_silent |= failure.kind() == SILENT;

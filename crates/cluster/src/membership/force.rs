@@ -47,7 +47,8 @@ pub(crate) fn force_new_cluster(
             replaces: 0,
             ..other.clone()
         }));
-        identity.recoveries.push(Recovery { former_birth: identity.birth, unix_ms });
+        let kept = wal.reader().last().map(Into::into);
+        identity.recoveries.push(Recovery { former_birth: identity.birth, unix_ms, kept });
     } else {
         warn!("--force-new-cluster: dropping all other members; take the flag off before adding new ones");
     }

@@ -121,7 +121,14 @@ pub(crate) async fn found_or_join(settings: &Arc<Settings>, host: &Host) -> Resu
         let has_listened = started.elapsed() >= settings.listening_time()
             || settings.seed.is_some()
             || census.answers.iter().any(|theirs| theirs.member_id != 0);
-        if ours.cluster_id != 0 && willing > founders.len() / 2 && has_listened && !may_exist {
+        let objectors = census.answers.iter().filter(|theirs| theirs.objects && settings.seed.is_none());
+        let objection = host.objection().or_else(|| {
+            let urls = Vec::from_iter(objectors.flat_map(|theirs| theirs.peer_urls.clone())).join(", ");
+            (!urls.is_empty())
+                .then(|| format!("the backup of the member at {urls} may hold data; its log says what to do"))
+        });
+        let may_found = ours.cluster_id != 0 && has_listened && !may_exist;
+        if may_found && willing > founders.len() / 2 && objection.is_none() {
             info!(members = founders.len(), "founding a new cluster");
             return Ok(as_founder);
         }
@@ -131,7 +138,12 @@ pub(crate) async fn found_or_join(settings: &Arc<Settings>, host: &Host) -> Resu
             obstacles.extend(unlike.map(|theirs| {
                 format!("{:?}: only one of it and this member starts on etcd's files", theirs.peer_urls)
             }));
-            settings.waiting.report("waiting for the other members of --initial-cluster", &obstacles);
+            match objection.filter(|_| may_found) {
+                Some(objection) => settings.waiting.report("not founding a cluster", &[objection]),
+                None => {
+                    settings.waiting.report("waiting for the other members of --initial-cluster", &obstacles)
+                }
+            }
             next_complaint += COMPLAINT_INTERVAL;
         }
         sleep(pause).await;

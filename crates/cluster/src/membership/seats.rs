@@ -46,7 +46,7 @@ pub(super) fn is_caught_up(core: &Core, metrics: &Metrics, raft_id: u64, seat: &
 
 pub(crate) async fn manage_seats(core: Arc<Core>) {
     loop {
-        let applicants = std::mem::take(&mut *core.applicants.raft_ids.lock());
+        let mut applicants = std::mem::take(&mut *core.applicants.raft_ids.lock());
         let (metrics, published) = (raft::metrics(&core.raft), core.replica.published());
         let seats = metrics.membership_config.membership();
         let members = &published.state.members;
@@ -56,7 +56,13 @@ pub(crate) async fn manage_seats(core: Arc<Core>) {
             && members.birth != 0;
         let is_ready = |raft_id: u64, seat: &Seat| is_caught_up(&core, &metrics, raft_id, seat);
         let is_live = |raft_id: u64| raft::is_live(&metrics, raft_id, core.settings.election_timeout);
-        let change = in_charge.then(|| next_change(seats, members, &applicants, is_ready, is_live)).flatten();
+        let answers = |raft_id: u64| raft::has_answered(&metrics, raft_id, core.settings.election_timeout);
+        applicants.retain(|member, raft_id| !has_a_running_rival(seats, *member, *raft_id, answers));
+        let change = || {
+            impostors_seat(seats, answers)
+                .or_else(|| next_change(seats, members, &applicants, is_ready, is_live))
+        };
+        let change = in_charge.then(change).flatten();
         // Finishing an earlier leader's change can take away its own vote. It must then make no other.
         let is_leaving = match &change {
             Some(ChangeMembers::RemoveVoters(leaving)) if leaving.contains(&metrics.id) => true,
@@ -85,6 +91,28 @@ pub(crate) async fn manage_seats(core: Arc<Core>) {
             () = sleep(pause) => {}
         }
     }
+}
+
+/// Whether another disk answers for this member. Then `raft_id` is no successor, but a process that has been started
+/// with a live member's flags. Its seat could never be filled, and the log would be kept for it.
+fn has_a_running_rival(
+    seats: &Membership,
+    member: MemberId,
+    raft_id: u64,
+    answers: impl Fn(u64) -> bool,
+) -> bool {
+    seats.nodes().any(|(other, seat)| seat.member() == member && *other != raft_id && answers(*other))
+}
+
+/// Removes one that was given while the member itself was silent.
+fn impostors_seat(seats: &Membership, answers: impl Fn(u64) -> bool) -> Option<ChangeMembers<u64, Seat>> {
+    let is_impostor = |raft_id: &u64| {
+        let member = seats.get_node(raft_id).map(Seat::member);
+        !answers(*raft_id)
+            && member.is_some_and(|member| has_a_running_rival(seats, member, *raft_id, &answers))
+    };
+    let found = seats.learner_ids().find(is_impostor).filter(|_| seats.get_joint_config().len() == 1)?;
+    Some(ChangeMembers::RemoveNodes([found].into()))
 }
 
 fn next_change(

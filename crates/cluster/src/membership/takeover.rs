@@ -211,8 +211,10 @@ fn reports(census: &Census, others: &[Member]) -> BTreeMap<u64, Option<Heir>> {
 async fn running_etcd(settings: &Settings, others: &[Member], census: &Census) -> Option<String> {
     let ask = async |url: &String| answers_http(&settings.dialer, url).await.then(|| url.clone());
     // A running quorate answers HTTP there too.
-    let urls =
-        others.iter().flat_map(|member| &member.peer_urls).filter(|url| !census.strangers.contains(url));
+    let urls = others
+        .iter()
+        .flat_map(|member| &member.peer_urls)
+        .filter(|url| census.strangers.iter().all(|theirs| !theirs.peer_urls.contains(url)));
     let asked: Vec<_> = urls.map(ask).collect();
     join_all(asked).await.into_iter().flatten().next()
 }

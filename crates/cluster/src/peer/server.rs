@@ -45,6 +45,8 @@ pub type Visitor = BufReader<Connection>;
 /// A member answers greetings before it is running, since that is how founders find each other.
 pub(crate) struct Host {
     hello_while_starting: Mutex<Hello>,
+    /// Why no empty cluster may be founded.
+    objection: Mutex<Option<String>>,
     pub(crate) core: OnceLock<Arc<Core>>,
     /// The running members, seekers and heirs to etcd that have called before then.
     pub(crate) callers: Callers,
@@ -75,6 +77,7 @@ impl Host {
     pub(crate) fn new(hello_while_starting: Hello) -> Self {
         Self {
             hello_while_starting: hello_while_starting.into(),
+            objection: Mutex::default(),
             core: OnceLock::new(),
             callers: Callers::default(),
         }
@@ -82,6 +85,15 @@ impl Host {
 
     pub(crate) fn hello_while_starting(&self) -> Hello {
         self.hello_while_starting.lock().clone()
+    }
+
+    pub(crate) fn objection(&self) -> Option<String> {
+        self.objection.lock().clone()
+    }
+
+    pub(crate) fn object(&self, objection: Option<String>) {
+        self.hello_while_starting.lock().objects = objection.is_some();
+        *self.objection.lock() = objection;
     }
 
     pub(crate) fn announce(&self, heir: Option<Heir>) {
@@ -143,6 +155,7 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
         warn!(?address, peer_urls = ?theirs.peer_urls, reason = %mismatch, "refused a peer");
         if let (Mismatch::Birth | Mismatch::Seed, Some(core)) = (mismatch, core) {
             membership::yield_to_recovered(core, &theirs);
+            membership::yield_to_restored(core, &theirs);
             repair::halt_if_twin(core, theirs);
         }
         return Ok(());

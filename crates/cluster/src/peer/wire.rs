@@ -140,6 +140,9 @@ pub(crate) struct Hello {
     /// From a replica that has no data, and looks for a cluster or for others to found one with.
     #[prost(message, optional, tag = 11)]
     pub(crate) seeker: Option<Seeker>,
+    /// It is empty and its backup may not be, so no empty cluster is to be founded. Each member may have its own backup.
+    #[prost(bool, tag = 20)]
+    pub(crate) objects: bool,
     /// In an answer: it votes, and has a leader.
     #[prost(bool, tag = 12)]
     pub(crate) is_serving: bool,

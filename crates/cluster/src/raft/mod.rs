@@ -84,10 +84,13 @@ pub(crate) fn is_live(metrics: &Metrics, raft_id: u64, within: Duration) -> bool
     let is_superseded = seats
         .learner_ids()
         .any(|other| other != raft_id && seats.get_node(&other).map(Seat::member) == member);
+    raft_id == metrics.id || (!is_superseded && has_answered(metrics, raft_id, within))
+}
+
+/// Only a leader knows.
+pub(crate) fn has_answered(metrics: &Metrics, raft_id: u64, within: Duration) -> bool {
     let answered = metrics.heartbeat.as_ref().and_then(|all| *all.get(&raft_id)?);
-    raft_id == metrics.id
-        || (!is_superseded
-            && answered.is_some_and(|at| openraft::Instant::elapsed(&at.into_inner()) < within))
+    answered.is_some_and(|at| openraft::Instant::elapsed(&at.into_inner()) < within)
 }
 
 pub(crate) fn config(settings: &Settings) -> Result<Arc<openraft::Config>, Error> {

@@ -43,7 +43,7 @@ pub(crate) async fn conclude(
             notice.needs_operator = state.is_some_and(|state| state.has_taken_writes());
         }
         Kind::Outlived(heir) => {
-            identity.birth = heir.birth;
+            (identity.birth, identity.restored_from) = (heir.birth, heir.restored_from);
             if !heir.members.is_empty() {
                 identity.latest_members = heir.members;
             }

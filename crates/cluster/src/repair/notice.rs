@@ -70,7 +70,7 @@ impl Notice {
         small_file::load(dir, NAME, FORMAT)
     }
 
-    pub(super) fn save(&self, settings: &Settings) -> Result<(), Fault> {
+    pub(crate) fn save(&self, settings: &Settings) -> Result<(), Fault> {
         settings.data_dir.save(NAME, FORMAT, &self.encode_to_vec())
     }
 

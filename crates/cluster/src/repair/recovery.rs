@@ -12,6 +12,7 @@ use tracing::warn;
 use super::{Notice, conclude};
 use crate::{
     Error, Seed, Settings,
+    error::Kind,
     identity::{Identity, store_folder},
     membership::{COMPLAINT_INTERVAL, Census, founder},
     peer::{Host, wire::Hello},
@@ -64,7 +65,7 @@ pub(crate) async fn recover(
 }
 
 async fn find_place(
-    settings: &Settings,
+    settings: &Arc<Settings>,
     host: &Host,
     notice: &Notice,
 ) -> Result<(Identity, Option<Seed>), Error> {
@@ -88,7 +89,7 @@ async fn check_again(settings: &Arc<Settings>, identity: &Identity) -> Result<()
 }
 
 /// The files stay where they are until a majority runs without them: they may yet be the best that is left.
-async fn await_cluster(settings: &Settings, host: &Host, notice: &Notice) -> Result<Identity, Error> {
+async fn await_cluster(settings: &Arc<Settings>, host: &Host, notice: &Notice) -> Result<Identity, Error> {
     let old = match &notice.identity {
         Some(identity) => identity.clone(),
         None => founder(settings).map(|(by_the_flags, _)| by_the_flags).unwrap_or_default(),
@@ -104,9 +105,18 @@ async fn await_cluster(settings: &Settings, host: &Host, notice: &Notice) -> Res
     let mut next_complaint = started + settings.election_timeout.min(COMPLAINT_INTERVAL);
     loop {
         let census = Census::take(settings, host, old.cluster_id, &others).await;
+        let ours = host.hello_while_starting();
+        let is_successor = |theirs: &&Hello| ours.comes_after(theirs) && theirs.awaits(old.member_id);
+        if let Some(theirs) = census.strangers.iter().find(is_successor).filter(|_| notice.is_outlived) {
+            let problem = "the restore that this member was to join has given way to another".into();
+            let error = Error::of_kind(Kind::Outlived(Box::new(theirs.clone())), problem);
+            return Err(conclude(settings, old, None, error).await);
+        }
         if let Some(theirs) = census.newest() {
             others = others_of(&theirs.members);
             match theirs.members.iter().find(|member| is_me(member)) {
+                // A restored member that has no leader yet needs this one's vote.
+                Some(me) if notice.is_outlived && !theirs.founded => return Ok(theirs.seat(me, &old)),
                 Some(me) if has_majority(&census, theirs) => return Ok(theirs.admit(me.id, &old)),
                 None if has_majority(&census, theirs) && started.elapsed() > settings.request_timeout() => {
                     return Err(Error::removed());

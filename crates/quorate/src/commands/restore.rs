@@ -59,20 +59,23 @@ pub async fn run(options: Options) -> Result<(), Failure> {
                 .await
         }
     };
-    let (machine, Restored { revision, new_revision, keys, unix_ms }) = match restored {
+    let (machine, Restored { revision, new_revision, keys, checksum, unix_ms }) = match restored {
         Ok(restored) => restored,
         Err(error) => {
             restoration.give_up().ok();
             return Err(error.into());
         }
     };
-    restoration.finish(machine)?;
+    restoration.finish(machine, checksum)?;
     drop(bar);
     let mut text = format!("Restored {keys} keys, as of revision {revision}, into {:?}.\n", options.data_dir);
     text.extend(unix_ms.map(|time| format!("The last of it is from {}.\n", format_time(time))));
     if new_revision != revision {
         text += &format!("The revision has jumped to {new_revision}, so clients will list again.\n");
     }
-    print(&(text + "Start one member on that folder, and then the others on empty ones.\n"))?;
+    print(
+        &(text
+            + "Start a member on that folder, and the others on empty ones or on restores of the same data.\n"),
+    )?;
     Ok(())
 }

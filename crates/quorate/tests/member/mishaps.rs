@@ -81,3 +81,21 @@ async fn a_forgotten_force_flag_does_not_split_off_a_wiped_member() {
     cluster[0].start().await;
     assert_eq!(cluster[0].client().value("key").await.as_deref(), Some("value"));
 }
+
+#[tokio::test]
+async fn a_process_with_a_live_members_flags_leaves_no_seat_behind() {
+    let mut cluster = plan(3).start().await;
+    let [leader, follower, _] = cluster.roles().await;
+    let mut other = plan(1).lay_out();
+    for flag in ["name", "initial-cluster", "initial-advertise-peer-urls"] {
+        other[0].set_flag(flag, &cluster[follower].flags[flag]);
+    }
+    other[0].spawn().wait_for("opened the data folder").await;
+    // It is given one only while the member itself is silent.
+    cluster[follower].process().pause();
+    cluster[leader].process().wait_for("AddNodes").await;
+    other[0].kill();
+    cluster[follower].process().resume();
+    cluster[leader].process().wait_for("RemoveNodes").await;
+    cluster[follower].client().put("it still", "takes part").await;
+}

@@ -3,7 +3,7 @@
 use quorate_harness::{Cluster, Member, Passage, READY_LINE, eventually, request::watch_prefix_from};
 use quorate_proto::quoratepb::{RecoverRequest, SurveyRequest};
 
-use crate::support::{plan, quorate, wait_for_voters};
+use crate::support::{plan, quorate, start_failure, wait_for_voters};
 
 /// Returns its birth.
 async fn wait_until_leaderless(member: &Member) -> u64 {
@@ -149,7 +149,7 @@ async fn members_are_changed_through_an_endpoint_that_has_a_leader() {
 }
 
 #[tokio::test]
-async fn members_that_have_taken_writes_since_never_give_them_up() {
+async fn members_that_have_taken_writes_since_neither_give_them_up_nor_start_beside_the_recovery() {
     let mut cluster = plan(3).flag("snapshot-count", 1).peer_proxies().start().await;
     partition(&cluster);
     recover_from_the_first(&cluster).await;
@@ -162,8 +162,12 @@ async fn members_that_have_taken_writes_since_never_give_them_up() {
     cluster[2].client().revision().await;
     cluster.kill(1..3);
     heal(&cluster);
-    cluster[1].spawn().wait_for("refused a peer").await;
-    cluster[2].start().await;
+    for index in 1..3 {
+        let message = start_failure(&mut cluster[index]).await;
+        assert!(message.contains("acknowledged writes that the recovery lacks"), "{message}");
+    }
+    cluster[0].kill();
+    cluster.start(1..3).await;
     assert_eq!(cluster[2].client().value("acknowledged").await.as_deref(), Some("since"));
 }
 

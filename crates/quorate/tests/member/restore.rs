@@ -2,13 +2,13 @@
 
 use std::{fs, path::Path, process::Command, time::Duration};
 
-use quorate_harness::{Cluster, Process, eventually, request::*};
+use quorate_harness::{Cluster, Member, Process, eventually, request::*};
 use quorate_proto::etcdserverpb::{LeaseRevokeRequest, RangeRequest, SnapshotRequest};
 use tokio::time::sleep;
 
 use crate::{
     backup::{Shelf, put_backed_up},
-    support::{keys, plan, quorate, start_failure},
+    support::{keys, plan, quorate, start_failure, wait_for_voters},
 };
 
 fn into(folder: &Path) -> String {
@@ -30,6 +30,29 @@ pub async fn restored(arguments: &[&str]) -> Cluster {
 async fn restored_keys(arguments: &[&str]) -> Vec<String> {
     let held = restored(arguments).await[0].client().holdings().await;
     keys(&held.keys).into_iter().map(String::from).collect()
+}
+
+/// Waits until the member is live, and is unready since it will not found a cluster. Returns the reason.
+async fn objection(member: &Member) -> String {
+    let ask = async || member.probes.request("GET", "/readyz", "").await.map_err(|error| error.to_string());
+    let reply = eventually("an objection", async || {
+        ask()
+            .await
+            .and_then(|reply| if reply.body.contains("not founding") { Ok(reply) } else { Err(reply.body) })
+    })
+    .await;
+    assert_eq!((reply.status, member.probes.get("/livez").await.status), (503, 200));
+    reply.body
+}
+
+/// Starts a lone member that is empty, with the flag that it asks for.
+async fn start_fresh(cluster: &mut Cluster) {
+    cluster[0].spawn();
+    let reason = objection(&cluster[0]).await;
+    cluster[0].kill();
+    cluster[0]
+        .set_flag("fresh-start", reason.split("--fresh-start=").nth(1).unwrap().split(')').next().unwrap());
+    cluster[0].start().await;
 }
 
 fn flip_a_byte(path: &Path) {
@@ -156,7 +179,7 @@ async fn a_cluster_that_comes_back_empty_does_not_hide_its_backup() {
     put_backed_up(&cluster, "precious").await;
     cluster[0].kill();
     cluster[0].wipe();
-    cluster[0].start().await;
+    start_fresh(&mut cluster).await;
     quorate().on(&cluster).wait_for_copy("backup", 1).await;
     assert_eq!(restored_keys(&[&shelf.url]).await, ["precious"]);
     let listed = quorate().json(&["backup", "list", &shelf.url]).await;
@@ -179,7 +202,9 @@ async fn it_asks_which_history_is_meant_where_a_shorter_one_is_newer() {
         name[2] = "1";
         fs::rename(&path, path.with_file_name(name.join("-"))).unwrap();
     }
-    put_backed_up(&shelf.plan(1).start().await, "one").await;
+    let mut new = shelf.plan(1).lay_out();
+    start_fresh(&mut new).await;
+    put_backed_up(&new, "one").await;
     quorate().fail(&["restore", &shelf.url, &into(&shelf.path("restored"))], "choose with --history").await;
 }
 
@@ -234,11 +259,115 @@ async fn a_snapshot_file_restores_and_no_folder_with_data_is_touched() {
 }
 
 #[tokio::test]
-async fn a_restored_member_does_not_join_an_empty_cluster() {
+async fn empty_members_found_nothing_beside_a_backup_that_holds_data_or_cannot_be_read() {
     let shelf = Shelf::new();
-    put_backed_up(&shelf.plan(1).start().await, "precious").await;
-    let mut cluster = plan(3).lay_out();
+    let mut cluster = shelf.plan(3).start().await;
+    put_backed_up(&cluster, "precious").await;
+    cluster.kill_all();
+    cluster.members.iter_mut().for_each(Member::wipe);
+    // Folders of each machine's own: only one has the data, and another is not there.
+    fs::write(shelf.path("file"), "").unwrap();
+    cluster[1].set_flag("backup-to", format!("file://{}", shelf.path("file/below").display()));
+    cluster[2].set_flag("backup-to", format!("file://{}", shelf.path("empty").display()));
+    cluster.members.iter_mut().for_each(|member| _ = member.spawn());
+    for (member, cause) in
+        cluster.members.iter().zip(["`quorate restore`", "may hold data: ", "its log says"])
+    {
+        let reason = objection(member).await;
+        assert!(reason.contains(cause), "{reason}");
+    }
+
+    cluster[0].kill();
     restore(&cluster, &[&shelf.url]).await;
-    cluster.start(1..3).await;
-    assert!(start_failure(&mut cluster[0]).await.contains("may hold the only copy"));
+    cluster[0].start().await;
+    assert_whole_with(&cluster, "precious").await;
+}
+
+#[tokio::test]
+async fn a_fresh_start_is_allowed_once() {
+    let shelf = Shelf::new();
+    put_backed_up(&shelf.plan(1).start().await, "given up").await;
+    let mut cluster = shelf.plan(1).lay_out();
+    start_fresh(&mut cluster).await;
+    put_backed_up(&cluster, "precious").await;
+    cluster[0].kill();
+    cluster[0].wipe();
+    cluster[0].spawn();
+    assert!(objection(&cluster[0]).await.contains("holds data"));
+}
+
+/// Waits until every member votes, and has this key and no other.
+async fn assert_whole_with(cluster: &Cluster, key: &str) {
+    for member in &cluster.members {
+        eventually("the restored data", async || {
+            let is_ready =
+                member.probes.request("GET", "/readyz", "").await.is_ok_and(|reply| reply.status == 200);
+            let all = member.client().try_call(RangeRequest { range_end: "\0".into(), ..get("\0") }).await;
+            if is_ready && all.as_ref().is_ok_and(|all| keys(&all.kvs) == [key]) { Ok(()) } else { Err(all) }
+        })
+        .await;
+    }
+    let names = Vec::from_iter(cluster.members.iter().map(|member| &member.name[..]));
+    wait_for_voters(&cluster[0].client(), &names).await;
+    cluster[0].client().put("one", "cluster").await;
+    for member in &cluster.members {
+        assert!(member.client().value("one").await.is_some());
+    }
+}
+
+/// Not started. The members in `restored` each hold a restore of one snapshot, which has this key.
+async fn with_restores(key: &str, cluster: Cluster, restored: std::ops::Range<usize>) -> Cluster {
+    let (source, file) =
+        (plan(1).start().await, cluster.folder().join(format!("{key}.db")).display().to_string());
+    source[0].client().put(key, "").await;
+    quorate().on(&source).succeed(&["snapshot", "save", &file]).await;
+    for index in restored {
+        quorate().succeed(&["restore", &file, &into(&cluster[index].data_dir)]).await;
+    }
+    cluster
+}
+
+#[tokio::test]
+async fn a_cluster_that_began_empty_gives_way_to_a_restored_member_that_starts_last() {
+    for has_taken_a_write in [false, true] {
+        let mut cluster = with_restores("precious", plan(3).lay_out(), 0..1).await;
+        cluster.start(1..3).await;
+        if has_taken_a_write {
+            cluster[1].client().put("by a client that found it empty", "").await;
+        }
+        cluster[0].start().await;
+        assert_whole_with(&cluster, "precious").await;
+        assert!(cluster[1].path("damaged/identity").exists());
+    }
+}
+
+#[tokio::test]
+async fn members_that_were_each_restored_make_one_cluster() {
+    for (restored, first) in [(0..3, 0..3), (0..3, 0..2), (1..3, 0..3)] {
+        let mut cluster = with_restores("precious", plan(3).lay_out(), restored).await;
+        cluster.start(first.clone()).await;
+        cluster.start(first.end..3).await;
+        assert_whole_with(&cluster, "precious").await;
+    }
+}
+
+#[tokio::test]
+async fn a_restore_replaces_no_cluster_that_is_in_use_and_joins_none_with_other_data() {
+    let used = async |is_restored: bool| {
+        let mut cluster = with_restores("same", plan(3).lay_out(), 0..is_restored.into()).await;
+        cluster.start_all().await;
+        cluster[0].client().put("later", "write").await;
+        cluster[0].kill();
+        cluster[0].wipe();
+        let mut cluster = with_restores("same", cluster, 0..1).await;
+        assert!(start_failure(&mut cluster[0]).await.contains("may hold the only copy"));
+        assert!(cluster[1].client().value("later").await.is_some());
+    };
+    let other = async {
+        let cluster = with_restores("one", plan(3).lay_out(), 0..2).await;
+        let mut cluster = with_restores("two", cluster, 2..3).await;
+        cluster.start(0..2).await;
+        assert!(start_failure(&mut cluster[2]).await.contains("may hold the only copy"));
+    };
+    tokio::join!(used(false), used(true), other);
 }
