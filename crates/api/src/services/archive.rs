@@ -11,6 +11,7 @@ use quorate_store::Revision;
 
 use super::{Call, Responses};
 use crate::{
+    ETCD_VERSION,
     message::{CHUNK_BYTES, Message},
     status::Status,
 };
@@ -34,7 +35,12 @@ pub(super) async fn snapshot(call: Call, _: SnapshotRequest) -> Result<Responses
 }
 
 fn response(Blob { bytes, remaining_bytes }: Blob) -> Message {
-    Message::of(&SnapshotResponse { remaining_bytes, blob: bytes, ..SnapshotResponse::default() })
+    Message::of(&SnapshotResponse {
+        header: None,
+        remaining_bytes,
+        blob: bytes,
+        version: ETCD_VERSION.into(),
+    })
 }
 
 pub(super) async fn hash(call: &Call, _: HashRequest) -> Result<Message, Status> {

@@ -39,8 +39,9 @@ pub(super) async fn disable(call: &Call, _: AuthDisableRequest) -> Answer {
     change(call, AuthChange::Disable(())).await.inspect(|_| info!("disabled authentication"))
 }
 
+/// As in etcd 3.7, a client may ask whether it has to log in. A token that it does send must be valid.
 pub(super) async fn status(call: &Call, _: AuthStatusRequest) -> Answer {
-    let state = call.read(false, Auth::check_root).await?;
+    let state = call.read(false, |_, _| Ok(())).await?;
     Ok(Message::of(&AuthStatusResponse {
         header: header(call, &state),
         enabled: state.auth.is_enabled(),

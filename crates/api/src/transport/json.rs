@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{StatusCode, request::Parts};
 use http_body_util::BodyExt;
 use prost_reflect::{DescriptorPool, MessageDescriptor};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Body, Intake, Request, Response,
@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Api,
     limits::{Piece, Ticket},
-    services::{METHODS, Method, Requests},
+    services::{Handler, METHODS, Method, Requests},
     status::{Code, Status},
 };
 
@@ -80,7 +80,19 @@ async fn try_respond(
     if head.method != http::Method::POST {
         return Err(Status::fixed(Code::Unimplemented, "Method Not Allowed"));
     }
-    call(api, ticket, method, Metadata::read(&head.headers, "grpc-metadata-", None), body).await
+    let answer = call(api, ticket, method, Metadata::read(&head.headers, "grpc-metadata-", None), body).await;
+    match method.handler {
+        Handler::Unary(_) => answer,
+        Handler::ServerStream(_) | Handler::BothStreams(_) => Ok(answer.unwrap_or_else(refuse_stream)),
+    }
+}
+
+/// A stream's error is an object, even as its first line. etcd reports bad JSON there as for any other call, so
+/// `code` and `message` stand beside that object too.
+fn refuse_stream(status: Status) -> Response {
+    let line =
+        json!({ "error": stream_error(&status), "code": status.code as u8, "message": status.message });
+    Body::json(status.code.http_status(), format!("{line}\n"))
 }
 
 pub(super) async fn call(
@@ -118,17 +130,20 @@ pub(super) async fn call(
     Ok(body.respond(StatusCode::OK, "application/json"))
 }
 
-fn error_line(Status { code, message }: Status) -> Bytes {
-    let (number, http) = (code as u8, code.http_status());
+fn error_line(status: Status) -> Bytes {
+    format!("{}\n", json!({ "error": stream_error(&status) })).into()
+}
+
+fn stream_error(Status { code, message }: &Status) -> Value {
+    let (number, http) = (*code as u8, code.http_status());
     // All but `code` and `message` are for clients of the older gateway.
-    let error = json!({
+    json!({
         "code": number,
         "message": message,
         "grpc_code": number,
         "http_code": http.as_u16(),
         "http_status": http.canonical_reason(),
-    });
-    format!("{}\n", json!({ "error": error })).into()
+    })
 }
 
 #[cfg(test)]
