@@ -33,8 +33,8 @@ pub enum Error {
     )]
     Corrupt(PathBuf),
     #[error(
-        "etcd's v2 store may hold {0}, which cannot be carried over; start etcd again and delete the keys with \
-         `etcdctl rm --recursive`, or leave all v2 data behind by restoring a snapshot"
+        "etcd's v2 store may hold {0}, which cannot be carried over; start etcd again and delete them with \
+         `etcdctl rm --recursive`, `user remove` and `role remove`, or leave all v2 data behind by restoring a snapshot"
     )]
     V2Content(String),
     #[error(

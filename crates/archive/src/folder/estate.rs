@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use bytes::Bytes;
 use quorate_cluster::{Estate, Seed};
 use quorate_machine::Machine;
 use quorate_proto::etcdserverpb::{AlarmMember, AlarmType};
@@ -14,14 +15,16 @@ use quorate_wal::Position;
 use super::{
     EtcdFolder,
     journal::{Journal, Reading},
-    log::{self, Entry, LogFile},
+    log::{self, Entry, LogFile, SnapshotMark},
     replay::replay,
+    roster::Roster,
     v2::{self, V2Store},
 };
 use crate::{
     Error,
     database::Database,
     error::{Problem, damage},
+    tables::read_bucket,
     term::term_by_the_clock,
 };
 
@@ -37,8 +40,9 @@ struct Opened {
 impl EtcdFolder {
     pub(super) fn inherited_seed(&self) -> Result<Seed, Error> {
         let Opened { journal, database, path } = self.open()?;
-        database.digest().map_err(|problem| problem.in_file(path))?;
-        let (store, owner, log_end) = (self.v2_store(&journal)?, journal.owner, journal.end());
+        database.digest().map_err(|problem| problem.in_file(&path))?;
+        let (store, owner, log_end) =
+            (self.v2_store(&journal, &database, &path)?, journal.owner, journal.end());
         if let Some(content) = store.content() {
             return Err(Error::V2Content(content));
         }
@@ -113,24 +117,46 @@ impl EtcdFolder {
         reading.finish().map_err(|problem| problem.in_file(files[0].parent().unwrap_or(&files[0])))
     }
 
-    fn v2_store(&self, Journal { snapshot, entries, .. }: &Journal) -> Result<V2Store, Error> {
-        let mut store = V2Store::default();
-        if snapshot.index != 0 {
-            let path =
-                self.member().join(format!("snap/{:016x}-{:016x}.snap", snapshot.term, snapshot.index));
-            let parse = |json: Vec<u8>| {
-                V2Store::of_snapshot(&json).ok_or_else(|| damage("its members are not valid"))
-            };
-            store =
-                log::read_snapshot_file(&path).and_then(parse).map_err(|problem| problem.in_file(path))?;
-        }
-        for entry in entries.iter().filter(|entry| v2::concerns(entry)) {
+    fn v2_store(&self, journal: &Journal, database: &Database<File>, path: &Path) -> Result<V2Store, Error> {
+        let (mut store, applied) = match self.saved_v2_store(journal.snapshot) {
+            // etcd 3.7 never reads its Raft snapshots, so it runs on without them.
+            Err(damaged @ Error::Damaged { .. }) => {
+                let roster = trusted_roster(database).map_err(|problem| problem.in_file(path))?;
+                (V2Store::of_roster(roster.ok_or(damaged)?), database.applied)
+            }
+            saved => (saved?, journal.snapshot.index),
+        };
+        for entry in journal.entries.iter().filter(|entry| entry.index > applied && v2::concerns(entry)) {
             let invalid =
                 || damage(format!("entry {} of its log is not valid", entry.index)).in_file(self.member());
             store.apply(entry, self.most_learners).ok_or_else(invalid)?;
         }
         Ok(store)
     }
+
+    fn saved_v2_store(&self, snapshot: SnapshotMark) -> Result<V2Store, Error> {
+        if snapshot.index == 0 {
+            return Ok(V2Store::default());
+        }
+        let path = self.member().join(format!("snap/{:016x}-{:016x}.snap", snapshot.term, snapshot.index));
+        let parse = |json: Vec<u8>| V2Store::of_snapshot(&json).ok_or_else(invalid_members);
+        log::read_snapshot_file(&path).and_then(parse).map_err(|problem| problem.in_file(path))
+    }
+}
+
+/// The database's members, if the cluster has reached 3.6. From then on etcd goes by them, and has no v2 data.
+fn trusted_roster(database: &Database<File>) -> Result<Option<Roster>, Problem> {
+    let minor = |version: &Bytes| str::from_utf8(version).ok()?.split('.').nth(1)?.parse::<u32>().ok();
+    if read_bucket(&database.file, "cluster")?.get(&b"clusterVersion"[..]).and_then(minor) < Some(6) {
+        return Ok(None);
+    }
+    let (members, removed) =
+        (read_bucket(&database.file, "members")?, read_bucket(&database.file, "members_removed")?);
+    Roster::of_buckets(&members, &removed).map(Some).ok_or_else(invalid_members)
+}
+
+fn invalid_members() -> Problem {
+    damage("its members are not valid")
 }
 
 /// Under bbolt's own lock, which keeps etcd out while the file is read.

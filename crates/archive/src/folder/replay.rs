@@ -124,6 +124,8 @@ pub(super) fn replay(machine: &mut Machine, entry: &Entry, shortest_lease_second
 fn doubt_about(operation: &Operation) -> fn(&Result<Reply, Refusal>) -> bool {
     let puts = |step: &RequestOp| matches!(step.request, Some(Step::RequestPut(_)));
     match operation {
+        // etcd refuses most negative revisions in a txn as compacted, and then makes none of its writes.
+        Operation::Txn(txn) if reads_a_negative_revision(txn) => Result::is_ok,
         // Older ones do not look into nested txns for what takes space.
         Operation::Txn(txn) if !txn.success.iter().chain(&txn.failure).any(puts) => {
             |result| matches!(result, Err(Refusal::NoSpace))
@@ -136,6 +138,14 @@ fn doubt_about(operation: &Operation) -> fn(&Result<Reply, Refusal>) -> bool {
         Operation::DisarmAlarm(_) => |result| !matches!(result, Ok(Reply::Disarmed)),
         _ => |_| false,
     }
+}
+
+fn reads_a_negative_revision(txn: &TxnRequest) -> bool {
+    txn.success.iter().chain(&txn.failure).any(|step| match &step.request {
+        Some(Step::RequestRange(range)) => range.revision < 0,
+        Some(Step::RequestTxn(nested)) => reads_a_negative_revision(nested),
+        _ => false,
+    })
 }
 
 impl Sender {

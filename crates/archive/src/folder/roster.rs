@@ -1,12 +1,14 @@
-//! etcd's members, as its v2 store lists them and its log changes them.
+//! etcd's members, as its v2 store or its database lists them and its log changes them.
 //!
-//! The database has a list too, but before 3.6 etcd does not go by it, and it can hold members that are long gone.
+//! Before 3.6 etcd does not go by the database's list, which can then hold members that are long gone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
 use quorate_machine::Member;
 use serde_json::Value;
+
+use crate::tables::Bucket;
 
 /// The kind of an entry.
 pub(super) const MEMBERSHIP_CHANGE: i32 = 1;
@@ -54,6 +56,17 @@ impl Roster {
             }
         }
         roster.removed = children(&lists["removed_members"]).map(|(id, _)| hex(id)).collect::<Option<_>>()?;
+        Some(roster)
+    }
+
+    pub(super) fn of_buckets(members: &Bucket, removed: &Bucket) -> Option<Self> {
+        let id = |key: &[u8]| hex(str::from_utf8(key).ok()?);
+        let mut roster = Self::default();
+        for (key, json) in members {
+            let member = member_of(id(key)?, &serde_json::from_slice(json).ok()?)?;
+            roster.members.insert(member.id, member);
+        }
+        roster.removed = removed.keys().map(|key| id(key)).collect::<Option<_>>()?;
         Some(roster)
     }
 

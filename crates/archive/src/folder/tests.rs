@@ -109,7 +109,11 @@ fn a_v2_key_counts_until_it_is_surely_gone() {
         (request("PUT", "/1/dir/file"), Some(r#""/dir""#)),
         (request("DELETE", "/1/dir"), Some(r#""/dir""#)),
         (v2::Request { recursive: true, ..request("DELETE", "/1/dir") }, None),
-        (request("PUT", "/2/users/ann"), Some("v2 users or roles")),
+        (v2::Request { directory: true, ..request("PUT", "/2/users/") }, None),
+        (request("PUT", "/2/enabled"), None),
+        (request("PUT", "/2/users/ann"), Some(r#"the user "ann""#)),
+        (request("DELETE", "/2/roles/ann"), Some(r#"the user "ann""#)),
+        (request("DELETE", "/2/users/ann"), None),
     ] {
         store.apply(&Entry { data: request.encode_to_vec().into(), ..Entry::default() }, 1).unwrap();
         assert_eq!(store.content().as_deref(), expected, "{request:?}");
@@ -152,6 +156,9 @@ fn requests_are_judged_as_etcd_did_or_not_at_all() {
     let nested = txn(Step::RequestTxn(txn(Step::RequestPut(put("his")))));
     assert_eq!(send("ann", 7, Some(Request::Txn(nested))), Err(true));
     assert_eq!(send("root", 7, None), Err(true));
+    let negative = RangeRequest { key: "hers".into(), revision: -2, ..RangeRequest::default() };
+    let nested = txn(Step::RequestTxn(txn(Step::RequestRange(negative))));
+    assert_eq!(send("root", 7, Some(Request::Txn(nested))), Err(true));
 
     let perm = Some(Permission { key: "z".into(), range_end: "a".into(), ..Permission::default() });
     let backwards = Request::GrantPermission(AuthRoleGrantPermissionRequest { name: "ann".into(), perm });

@@ -1,7 +1,7 @@
 //! What etcd keeps outside its database: the members, and v2 data. Both come from the last Raft snapshot and the
 //! entries since, whatever the database has applied.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use prost::Message;
@@ -20,7 +20,9 @@ pub(super) struct V2Store {
     /// The names in the root that may exist, and whether each may be a directory. Conditions and TTLs are not
     /// followed, so this errs towards too many.
     keys: BTreeMap<String, bool>,
-    has_auth: bool,
+    /// The users and roles that may exist, each after the name of its directory. etcd keeps those directories, and
+    /// the switch beside them, when all of their content has been removed.
+    accounts: BTreeSet<(String, String)>,
 }
 
 /// The fields of an entry that concern this store.
@@ -74,8 +76,15 @@ impl V2Store {
             keys: children(&areas["1"])
                 .map(|(name, node)| (name.clone(), node["Children"].is_object()))
                 .collect(),
-            has_auth: children(&areas["2"]).next().is_some(),
+            accounts: children(&areas["2"])
+                .flat_map(|(kind, list)| children(list).map(|(name, _)| (kind.clone(), name.clone())))
+                .collect(),
         })
+    }
+
+    /// The store of an etcd that has no v2 API.
+    pub(super) fn of_roster(roster: Roster) -> Self {
+        Self { roster, ..Self::default() }
     }
 
     pub(super) fn apply(&mut self, entry: &Entry, most_learners: u64) -> Option<()> {
@@ -110,7 +119,12 @@ impl V2Store {
             {
                 self.keys.remove(*name);
             }
-            ("PUT" | "POST", ["2", ..]) => self.has_auth = true,
+            ("PUT" | "POST", ["2", kind, name, ..]) => {
+                self.accounts.insert((kind.to_string(), name.to_string()));
+            }
+            ("DELETE", ["2", kind, name]) => {
+                self.accounts.remove(&(kind.to_string(), name.to_string()));
+            }
             _ => {}
         }
         Some(())
@@ -118,11 +132,12 @@ impl V2Store {
 
     /// Names the users' data, if there may be any.
     pub(super) fn content(&self) -> Option<String> {
-        let shown = self.keys.keys().take(MOST_NAMES_SHOWN).map(|name| format!("{:?}", format!("/{name}")));
-        let mut parts: Vec<String> = shown.collect();
-        let more = self.keys.len() - parts.len();
-        parts.extend((more > 0).then(|| format!("{more} more keys")));
-        parts.extend(self.has_auth.then(|| "v2 users or roles".into()));
+        let keys = self.keys.keys().map(|name| format!("{:?}", format!("/{name}")));
+        let accounts =
+            self.accounts.iter().map(|(kind, name)| format!("the {} {name:?}", kind.trim_end_matches('s')));
+        let mut parts: Vec<String> = keys.chain(accounts).take(MOST_NAMES_SHOWN).collect();
+        let more = self.keys.len() + self.accounts.len() - parts.len();
+        parts.extend((more > 0).then(|| format!("{more} more")));
         (!parts.is_empty()).then(|| parts.join(", "))
     }
 }
