@@ -2,7 +2,8 @@
 
 use std::{env, path::PathBuf, process::Command};
 
-use quorate_harness::{Plan, Tool, server_or};
+use futures_util::future::join_all;
+use quorate_harness::{Cluster, Plan, Tool, server_or};
 
 pub fn quorate() -> PathBuf {
     server_or(env!("CARGO_BIN_EXE_quorate"))
@@ -22,20 +23,58 @@ pub fn plan(server: PathBuf, size: u16) -> Plan {
     Plan::new(server, size).flag("heartbeat-interval", 50).flag("election-timeout", 500)
 }
 
-pub fn etcd() -> PathBuf {
-    peer("etcd-3.5/etcd")
+/// A minor release of etcd.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Release {
+    V3_4,
+    V3_5,
+    V3_6,
+    V3_7,
 }
 
-pub fn old_etcd() -> PathBuf {
-    peer("etcd-3.4/etcd")
+impl Release {
+    pub const ALL: [Self; 4] = [Self::V3_4, Self::V3_5, Self::V3_6, Self::V3_7];
+    /// Those that have etcdutl, and whose answers quorate's are compared with.
+    pub const SINCE_3_5: [Self; 3] = [Self::V3_5, Self::V3_6, Self::V3_7];
+
+    pub fn number(self) -> &'static str {
+        match self {
+            Self::V3_4 => "3.4",
+            Self::V3_5 => "3.5",
+            Self::V3_6 => "3.6",
+            Self::V3_7 => "3.7",
+        }
+    }
+
+    pub fn etcd(self) -> PathBuf {
+        self.program("etcd")
+    }
+
+    pub fn etcdctl(self) -> PathBuf {
+        self.program("etcdctl")
+    }
+
+    pub fn etcdutl(self) -> PathBuf {
+        self.program("etcdutl")
+    }
+
+    fn program(self, name: &str) -> PathBuf {
+        peer(&format!("etcd-{}/{name}", self.number()))
+    }
+}
+
+/// One member of each release, as `plan` lays it out, started side by side.
+pub async fn references(releases: &[Release], plan: impl Fn(PathBuf) -> Plan) -> Vec<(Release, Cluster)> {
+    join_all(releases.iter().map(async |release| (*release, plan(release.etcd()).start().await))).await
+}
+
+/// For tests that need just one release. It is the last that has the v2 API.
+pub fn etcd() -> PathBuf {
+    Release::V3_5.etcd()
 }
 
 pub fn etcdctl() -> PathBuf {
-    peer("etcd-3.5/etcdctl")
-}
-
-pub fn etcdutl() -> PathBuf {
-    peer("etcd-3.5/etcdutl")
+    Release::V3_5.etcdctl()
 }
 
 pub fn kubernetes(program: &str) -> PathBuf {

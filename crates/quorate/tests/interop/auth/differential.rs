@@ -1,4 +1,5 @@
-//! Sends one seeded sequence of requests, by changing users, to quorate and to etcd, and compares the answers.
+//! Sends one seeded sequence of requests, by changing users, to quorate and to etcd 3.5, 3.6 and 3.7, and compares
+//! the answers.
 //!
 //! It stays clear of the differences that docs/auth.md lists.
 
@@ -10,6 +11,7 @@ use std::{
 
 use bytes::Bytes;
 use fastrand::Rng;
+use futures_util::future::join_all;
 use quorate_harness::{
     Client, Plan, Rpc, Status,
     request::{self, Operation},
@@ -19,7 +21,7 @@ use quorate_proto::{
     etcdserverpb::*,
 };
 
-use crate::programs;
+use crate::programs::{self, Release};
 
 const STEPS: usize = 2000;
 const USERS: [&str; 9] = ["root", "root", "ann", "ann", "ann", "bob", "bob", "eve", ""];
@@ -63,41 +65,43 @@ async fn auth_with_jwts_answers_as_etcd_does() {
 async fn run(size: u16, usual_seed: u64, tokens: &str) -> BTreeSet<String> {
     let seed = env::var("QUORATE_TEST_SEED").map_or(usual_seed, |seed| seed.parse().unwrap());
     println!("QUORATE_TEST_SEED={seed}");
-    let start = |server, size| {
+    let plan = |server, size| {
         let plan = Plan::new(server, size).flag("unsafe-no-fsync", true).flag("bcrypt-cost", 4);
-        plan.flag("auth-token", tokens).flag("auth-token-ttl", 3600).start()
+        plan.flag("auth-token", tokens).flag("auth-token-ttl", 3600)
     };
-    let (etcd, quorate) = tokio::join!(start(programs::etcd(), 1), start(programs::quorate(), size));
-    let mut pair = Pair {
-        etcd: etcd[0].client(),
+    let references = programs::references(&Release::SINCE_3_5, |etcd| plan(etcd, 1));
+    let (etcds, quorate) = tokio::join!(references, plan(programs::quorate(), size).start());
+    let mut servers = Servers {
+        etcds: etcds.iter().map(|(_, etcd)| etcd[0].client()).collect(),
         quorate: quorate.clients(),
         rng: Rng::with_seed(seed),
         is_jwt: tokens != "simple",
-        sessions: BTreeMap::from([("invented", ["invented".into(), "invented".into()])]),
+        sessions: BTreeMap::from([("invented", vec!["invented".into(); 1 + etcds.len()])]),
         caller: "",
         seen: BTreeSet::new(),
     };
-    pair.compare(AuthEnableRequest {}).await;
+    servers.compare(AuthEnableRequest {}).await;
     for _ in 0..STEPS {
-        match pair.rng.u8(..10) {
-            0 => pair.log_in().await,
-            1..4 => pair.administer().await,
-            _ => pair.use_keys().await,
+        match servers.rng.u8(..10) {
+            0 => servers.log_in().await,
+            1..4 => servers.administer().await,
+            _ => servers.use_keys().await,
         }
     }
     for refusal in REFUSALS {
-        assert!(pair.seen.iter().any(|seen| seen.ends_with(refusal)), "no request met {refusal:?}");
+        assert!(servers.seen.iter().any(|seen| seen.ends_with(refusal)), "no request met {refusal:?}");
     }
-    pair.seen
+    servers.seen
 }
 
-struct Pair {
-    etcd: Client,
+struct Servers {
+    /// In the order of [`Release::SINCE_3_5`].
+    etcds: Vec<Client>,
     quorate: Vec<Client>,
     rng: Rng,
     is_jwt: bool,
-    /// Each user's last token from etcd and from quorate, dead or alive.
-    sessions: BTreeMap<&'static str, [String; 2]>,
+    /// Each user's last token from quorate and from each etcd, dead or alive.
+    sessions: BTreeMap<&'static str, Vec<String>>,
     /// Whose token the next request carries, if there is one.
     caller: &'static str,
     seen: BTreeSet<String>,
@@ -117,33 +121,45 @@ fn describe<T: Debug>(answer: &Result<T, Status>) -> String {
     text
 }
 
-impl Pair {
+impl Servers {
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())]
     }
 
-    fn clients(&mut self) -> [Client; 2] {
-        let clients = [self.etcd.clone(), self.rng.choice(&self.quorate).unwrap().clone()];
+    /// One of quorate's, and then each etcd's.
+    fn clients(&mut self) -> Vec<Client> {
+        let clients = self.rng.choice(&self.quorate).into_iter().chain(&self.etcds);
         match self.sessions.get(self.caller) {
-            Some(tokens) => [0, 1].map(|side| clients[side].with_token(&tokens[side])),
-            None => clients,
+            Some(tokens) => clients.zip(tokens).map(|(client, token)| client.with_token(token)).collect(),
+            None => clients.cloned().collect(),
         }
     }
 
-    /// Returns both responses, if the request succeeded.
+    /// Returns all responses, if the request succeeded.
     async fn compare<R: Rpc<Response: Debug> + Clone + Debug>(
         &mut self,
         request: R,
-    ) -> Option<[R::Response; 2]> {
-        let [etcd, quorate] = self.clients();
+    ) -> Option<Vec<R::Response>> {
+        self.compare_with(&Release::SINCE_3_5, request).await
+    }
+
+    async fn compare_with<R: Rpc<Response: Debug> + Clone + Debug>(
+        &mut self,
+        releases: &[Release],
+        request: R,
+    ) -> Option<Vec<R::Response>> {
+        let clients = self.clients();
         // Which refusal comes first may rightly depend on how far a member has applied the log.
-        quorate.try_call(request::get("any key")).await.ok();
-        let (expected, actual) =
-            tokio::join!(etcd.try_call(request.clone()), quorate.try_call(request.clone()));
-        println!("{:?}: {request:?} -> {}", self.caller, describe(&expected));
-        assert_eq!(describe(&actual), describe(&expected), "{:?} sent {request:?}", self.caller);
-        self.seen.extend(expected.as_ref().err().map(|status| status.message().into()));
-        Some([expected.ok()?, actual.ok()?])
+        clients[0].try_call(request::get("any key")).await.ok();
+        let answers = join_all(clients.iter().map(|client| client.try_call(request.clone()))).await;
+        let actual = describe(&answers[0]);
+        println!("{:?}: {request:?} -> {actual}", self.caller);
+        let theirs = Release::SINCE_3_5.into_iter().zip(&answers[1..]);
+        for (release, expected) in theirs.filter(|(release, _)| releases.contains(release)) {
+            assert_eq!(actual, describe(expected), "{release:?}: {:?} sent {request:?}", self.caller);
+        }
+        self.seen.extend(answers[0].as_ref().err().map(|status| status.message().into()));
+        answers.into_iter().map(Result::ok).collect()
     }
 
     async fn log_in(&mut self) {
@@ -155,7 +171,7 @@ impl Pair {
     async fn log_in_as(&mut self, user: &'static str, password: &str) {
         let login = AuthenticateRequest { name: user.into(), password: password.into() };
         if let Some(responses) = self.compare(login).await {
-            self.sessions.insert(user, responses.map(|response| response.token));
+            self.sessions.insert(user, responses.into_iter().map(|response| response.token).collect());
         }
     }
 
@@ -177,7 +193,8 @@ impl Pair {
                     self.sessions.retain(|user, _| *user == "invented");
                 }
             }
-            3..5 => drop(self.compare(AuthStatusRequest {}).await),
+            // Older releases tell only root.
+            3..5 => drop(self.compare_with(&[Release::V3_7], AuthStatusRequest {}).await),
             5..10 => {
                 let options = (user == "eve").then_some(UserAddOptions { no_password: true });
                 self.compare(AuthUserAddRequest { name, password, options, ..Default::default() }).await;
@@ -203,6 +220,10 @@ impl Pair {
             32..34 => drop(self.compare(AuthRoleRevokePermissionRequest { role, key, range_end }).await),
             34 => drop(self.compare(AuthUserListRequest {}).await),
             35 => drop(self.compare(AuthRoleListRequest {}).await),
+            // Newer releases show a permission on all keys in place of those that this role was granted.
+            36 | 37 if role == "root" => {
+                drop(self.compare_with(&[Release::V3_5], AuthRoleGetRequest { role }).await)
+            }
             36 | 37 => drop(self.compare(AuthRoleGetRequest { role }).await),
             _ if user.is_empty() => {}
             _ => drop(self.compare(AuthUserGetRequest { name }).await),
@@ -298,6 +319,8 @@ impl Pair {
             let mut stream = client.open(request::create_watch(create.clone())).await.unwrap();
             answers.push(describe(&Ok(stream.next().await)));
         }
-        assert_eq!(answers[1], answers[0], "{:?} watched {create:?}", self.caller);
+        for (release, expected) in Release::SINCE_3_5.iter().zip(&answers[1..]) {
+            assert_eq!(&answers[0], expected, "{release:?}: {:?} watched {create:?}", self.caller);
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use quorate_harness::{Code, Status};
 use quorate_proto::{etcdserverpb::*, mvccpb::Event};
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     Refused(Code, String),
     Range(RangeResponse),

@@ -1,20 +1,25 @@
-//! Posts one seeded sequence of JSON requests to quorate and to real etcd 3.5, and compares statuses and parsed bodies.
+//! Posts one seeded sequence of JSON requests to quorate and to real etcd 3.5, 3.6 and 3.7, and compares statuses
+//! and parsed bodies.
 
 mod requests;
 mod spelling;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use fastrand::Rng;
-use quorate_harness::{Endpoint, Plan, setting};
+use futures_util::future::join_all;
+use quorate_harness::{Cluster, Endpoint, Plan, setting};
 use serde_json::{Value, json};
 
 use self::{
     requests::Requests,
     spelling::{print, spell, spoil},
 };
-use crate::programs;
+use crate::{
+    differential::names_another_fault,
+    programs::{self, Release},
+};
 
 const DEFAULT_STEPS: u64 = 1500;
 /// Every route that is drawn, the three old ones included.
@@ -22,14 +27,18 @@ const ROUTES: usize = 19;
 /// Errors that do not begin so are a JSON parser's own words.
 const SERVER_ERRORS: [&str; 4] = ["etcdserver: ", "election: ", "\"leader\" field", "Not Found"];
 
+fn plan(server: PathBuf) -> Plan {
+    Plan::new(server, 1).flag("unsafe-no-fsync", true).flag("bcrypt-cost", 4)
+}
+
 #[tokio::test]
 async fn json_is_answered_as_etcd_answers_it() {
     let seed = setting("QUORATE_TEST_SEED").unwrap_or(1);
     let steps = setting("QUORATE_TEST_STEPS").unwrap_or(DEFAULT_STEPS);
     println!("QUORATE_TEST_SEED={seed} QUORATE_TEST_STEPS={steps}");
-    let start = |server| Plan::new(server, 1).flag("unsafe-no-fsync", true).start();
-    let (etcd, quorate) = tokio::join!(start(programs::etcd()), start(programs::quorate()));
-    let (etcd, quorate) = (&etcd[0].endpoint, &quorate[0].endpoint);
+    let (etcds, quorate) =
+        tokio::join!(programs::references(&Release::SINCE_3_5, plan), plan(programs::quorate()).start());
+    let (etcds, quorate) = (|| etcds.iter().map(|(_, etcd)| &etcd[0].endpoint), &quorate[0].endpoint);
     let mut requests = Requests { rng: Rng::with_seed(seed), revision: 1, leader: (b"none".into(), 1, 1) };
     let (mut rng, mut served, mut statuses) = (Rng::with_seed(!seed), BTreeSet::new(), BTreeSet::new());
 
@@ -40,9 +49,11 @@ async fn json_is_answered_as_etcd_answers_it() {
         if step % 50 == 49 {
             let (create, put) = requests.watch();
             let [create, put] = [create, put].map(|request| print(&spell(&request, &mut rng), &mut rng));
-            let (expected, actual) =
-                tokio::join!(watch(etcd, etcd_prefix, &create, &put), watch(quorate, prefix, &create, &put));
-            assert_eq!(actual, expected, "step {step}: {create} and {put}");
+            let theirs = join_all(etcds().map(|etcd| watch(etcd, etcd_prefix, &create, &put)));
+            let (theirs, actual) = tokio::join!(theirs, watch(quorate, prefix, &create, &put));
+            for (release, expected) in Release::SINCE_3_5.into_iter().zip(theirs) {
+                assert_eq!(actual, expected, "{release:?}, step {step}: {create} and {put}");
+            }
             requests.revision += 1;
             continue;
         }
@@ -52,10 +63,20 @@ async fn json_is_answered_as_etcd_answers_it() {
             0 if route != "lease/keepalive" => spoil(&request, &mut rng),
             _ => print(&spell(&request, &mut rng), &mut rng),
         };
-        let (expected, actual) =
-            tokio::join!(post(etcd, etcd_prefix, route, &body), post(quorate, prefix, route, &body));
-        assert_eq!(actual, expected, "step {step}: {prefix}{route} {body}");
-        let (status, answer) = expected;
+        let theirs = join_all(etcds().map(|etcd| post(etcd, etcd_prefix, route, &body)));
+        let (theirs, (status, answer)) = tokio::join!(theirs, post(quorate, prefix, route, &body));
+        for (release, mut expected) in Release::SINCE_3_5.into_iter().zip(theirs) {
+            let [ours, theirs] =
+                [&answer, &expected.1].map(|body| body["message"].as_str().unwrap_or_default());
+            if route == "kv/txn" && names_another_fault(release, ours, theirs) {
+                continue;
+            }
+            let mut actual = (status, answer.clone());
+            if release >= Release::V3_7 {
+                [&mut actual.1, &mut expected.1].into_iter().for_each(hide_leases_of_bare_keys);
+            }
+            assert_eq!(actual, expected, "{release:?}, step {step}: {prefix}{route} {body}");
+        }
         learn(&mut requests, &answer);
         served.extend((status == 200).then_some(route));
         statuses.insert(status);
@@ -63,6 +84,30 @@ async fn json_is_answered_as_etcd_answers_it() {
     if steps >= DEFAULT_STEPS {
         assert_eq!(served.len(), ROUTES, "{served:?}");
         assert_eq!(statuses, [200, 400, 404, 500].into());
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_fails_at_once_has_an_object_for_its_error() {
+    let (etcds, quorate) =
+        tokio::join!(programs::references(&Release::SINCE_3_5, plan), plan(programs::quorate()).start());
+    let refusal = async |cluster: &Cluster, route: &str| {
+        let reply = cluster[0].endpoint.with_authorization("invented").post(route, "{}").await;
+        let error = &reply.json()["error"];
+        (reply.status, error["code"].clone(), error["message"].clone())
+    };
+    let expected = (401, json!(16), json!("etcdserver: invalid auth token"));
+    quorate[0].client().enable_auth().await;
+    for route in ["/v3/lease/keepalive", "/v3/maintenance/snapshot"] {
+        assert_eq!(refusal(&quorate, route).await, expected, "{route}");
+    }
+    for (release, etcd) in &etcds {
+        etcd[0].client().enable_auth().await;
+        assert_eq!(refusal(etcd, "/v3/lease/keepalive").await, expected, "{release:?}");
+        // etcd 3.5 has another code and text for a snapshot that it refuses.
+        if *release > Release::V3_5 {
+            assert_eq!(refusal(etcd, "/v3/maintenance/snapshot").await, expected, "{release:?}");
+        }
     }
 }
 
@@ -98,6 +143,20 @@ async fn watch(endpoint: &Endpoint, prefix: &str, create: &str, put: &str) -> [V
     let created = lines.next().await.unwrap();
     assert_eq!(post(endpoint, prefix, "kv/put", put).await.0, 200);
     [created, lines.next().await.unwrap()].map(normalised)
+}
+
+/// etcd 3.7 mostly leaves them out of an answer to `keys_only`. The differential test has the exact rule.
+fn hide_leases_of_bare_keys(answer: &mut Value) {
+    match answer {
+        Value::Array(items) => items.iter_mut().for_each(hide_leases_of_bare_keys),
+        Value::Object(fields) => {
+            if fields.contains_key("mod_revision") && !fields.contains_key("value") {
+                fields.remove("lease");
+            }
+            fields.values_mut().for_each(hide_leases_of_bare_keys);
+        }
+        _ => {}
+    }
 }
 
 /// Without what belongs to one cluster, to the clock or to a parser, and what has no order.

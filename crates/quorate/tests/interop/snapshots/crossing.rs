@@ -1,5 +1,6 @@
 //! From each product to the other.
 
+use quorate_harness::eventually;
 use quorate_proto::etcdserverpb::{LeaseRevokeRequest, RangeRequest, SnapshotRequest};
 use serde_json::Value;
 
@@ -33,20 +34,21 @@ async fn assert_same(copy: &Client, original: &Client) {
     assert!(sides[0] == sides[1]);
 }
 
-async fn cross(from: PathBuf, to: PathBuf) {
+async fn cross(tools: Release, from: PathBuf, to: PathBuf) {
+    println!("{tools:?}");
     let source = plan(from, 1).start().await;
     let original = source[0].client();
     make_history(&original, 1, 80).await;
     original.call(put_leased("k-leased", LEASE)).await;
     original.put("k-large", vec![7; 1 << 20]).await;
     compact_fully(&original, COMPACTED).await;
-    let file = save(&source[0]).await;
+    let file = save_with(tools, &source[0]).await;
     let status =
-        Process::output(Command::new(programs::etcdutl()).args(["snapshot", "status", "-wjson"]).arg(&file))
+        Process::output(Command::new(tools.etcdutl()).args(["snapshot", "status", "-wjson"]).arg(&file))
             .await;
     assert_eq!(serde_json::from_str::<Value>(&status).unwrap()["revision"], original.revision().await);
 
-    let mut target = restored(to, 1, &file, &[]).await;
+    let mut target = restored_with(tools, to, 1, &file, &[]).await;
     target.start_all().await;
     let copy = target[0].client();
     assert_same(&copy, &original).await;
@@ -63,12 +65,50 @@ async fn cross(from: PathBuf, to: PathBuf) {
 
 #[tokio::test]
 async fn from_quorate_to_etcd() {
-    cross(programs::quorate(), programs::etcd()).await;
+    for release in Release::SINCE_3_5 {
+        cross(release, programs::quorate(), release.etcd()).await;
+    }
 }
 
 #[tokio::test]
 async fn from_etcd_to_quorate() {
-    cross(programs::etcd(), programs::quorate()).await;
+    for release in Release::SINCE_3_5 {
+        cross(release, release.etcd(), programs::quorate()).await;
+    }
+}
+
+/// From 3.6 on, etcd marks its database as its own release's some time after it has started.
+async fn wait_for_storage_version(member: &Member, release: Release) {
+    eventually("the storage version", async || {
+        let version = member.status().await.storage_version;
+        version.starts_with(release.number()).then_some(()).ok_or(version)
+    })
+    .await;
+}
+
+/// The way back under Kubernetes. quorate's snapshots have 3.5's layout, which a newer etcd must make its own.
+#[tokio::test]
+async fn a_newer_etcd_makes_a_whole_cluster_of_our_snapshot() {
+    for release in [Release::V3_6, Release::V3_7] {
+        println!("{release:?}");
+        let (file, _source) = small_snapshot("value").await;
+        let options = ["--bump-revision=1000", "--mark-compacted"];
+        let mut cluster = restored_with(release, release.etcd(), 3, &file, &options).await;
+        cluster.start_all().await;
+        for member in &cluster.members {
+            wait_for_storage_version(member, release).await;
+        }
+        assert_eq!(cluster[0].client().put("later", "value").await, 1003);
+        cluster.kill_all();
+        cluster.start_all().await;
+        let held = cluster[1].client().holdings().await;
+        assert_eq!(held.keys.len(), 2);
+
+        cluster.kill_all();
+        cluster.members.iter_mut().for_each(|member| member.server = programs::quorate());
+        cluster.start_all().await;
+        assert_eq!(cluster[2].client().holdings().await, held);
+    }
 }
 
 #[tokio::test]
@@ -78,8 +118,9 @@ async fn an_alarm_survives_both_ways() {
     let raise = r#"{"action": "ACTIVATE", "memberID": "5", "alarm": "NOSPACE"}"#;
     let raised = source[0].endpoint.post("/v3/maintenance/alarm", raise).await.json();
     let mut last = source;
-    for server in [programs::quorate(), programs::etcd()] {
-        last = restored(server, 1, &save(&last[0]).await, &[]).await;
+    let there_and_back = |release: Release| [(release, programs::quorate()), (release, release.etcd())];
+    for (tools, server) in Release::SINCE_3_5.into_iter().flat_map(there_and_back) {
+        last = restored_with(tools, server, 1, &save(&last[0]).await, &[]).await;
         last.start_all().await;
         assert_eq!(
             last[0].endpoint.post("/v3/maintenance/alarm", "{}").await.json()["alarms"],
@@ -109,10 +150,10 @@ async fn etcd_can_compact_a_deep_tree_of_ours() {
 async fn a_bump_acts_as_in_etcd_and_survives_the_next_snapshot() {
     let (mut file, _source) = small_snapshot("value").await;
     let mut earlier = Vec::new();
-    for bumped in [1_000_002, 2_000_002] {
+    for (release, bumped) in Release::SINCE_3_5.into_iter().zip([1_000_002, 2_000_002, 3_000_002]) {
         let options = ["--bump-revision=1000000", "--mark-compacted"];
-        let mut ours = restored(programs::quorate(), 1, &file, &options).await;
-        let mut theirs = restored(programs::etcd(), 1, &file, &options).await;
+        let mut ours = restored_with(release, programs::quorate(), 1, &file, &options).await;
+        let mut theirs = restored_with(release, release.etcd(), 1, &file, &options).await;
         tokio::join!(ours.start_all(), theirs.start_all());
         file = save(&ours[0]).await;
         let (client, etcd) = (ours[0].client(), theirs[0].client());
@@ -132,6 +173,7 @@ async fn a_bump_acts_as_in_etcd_and_survives_the_next_snapshot() {
 async fn the_gateway_streams_as_much_as_grpc() {
     let (_, source) = small_snapshot("value").await;
     let first = source[0].client().open(SnapshotRequest {}).await.unwrap().next().await;
+    assert_eq!(first.version, source[0].status().await.storage_version);
     let mut lines = source[0].endpoint.stream("POST", "/v3/maintenance/snapshot", "{}").await.unwrap();
     let mut bytes = 0;
     while let Some(line) = lines.next().await {

@@ -4,9 +4,9 @@ use super::*;
 
 #[tokio::test]
 async fn hash_kv_is_etcds_at_every_revision_around_compactions() {
-    for seed in 0..2 {
+    for (seed, release) in (0..).zip(Release::SINCE_3_5) {
         let (ours, theirs) =
-            tokio::join!(plan(programs::quorate(), 1).start(), plan(programs::etcd(), 1).start());
+            tokio::join!(plan(programs::quorate(), 1).start(), plan(release.etcd(), 1).start());
         let (ours, theirs) = (ours[0].client(), theirs[0].client());
         let (mut random, mut compacted) = (fastrand::Rng::with_seed(seed), 0);
         // More compactions than are remembered.
@@ -21,7 +21,11 @@ async fn hash_kv_is_etcds_at_every_revision_around_compactions() {
             let revision = theirs.revision().await;
             for is_before in [true, false] {
                 for at in -1..=revision + 1 {
-                    assert_eq!(hash(&ours, at).await, hash(&theirs, at).await, "history {history}, at {at}");
+                    assert_eq!(
+                        hash(&ours, at).await,
+                        hash(&theirs, at).await,
+                        "{release:?}, history {history}, at {at}"
+                    );
                 }
                 if is_before {
                     compacted = if random.bool() { revision } else { random.i64(compacted + 1..=revision) };

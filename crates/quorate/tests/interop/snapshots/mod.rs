@@ -15,21 +15,29 @@ use quorate_harness::{Client, Cluster, Member, Process, request::*};
 use quorate_proto::etcdserverpb::{CompactionRequest, HashKvRequest, LeaseGrantRequest};
 
 pub use self::refusals::{contents, refusal};
-use crate::programs::{self, plan};
+use crate::programs::{self, Release, plan};
 
 const LEASE: i64 = 77;
 
 /// Returns the file, which lasts as long as the member's cluster.
 pub async fn save(member: &Member) -> PathBuf {
+    save_with(Release::V3_5, member).await
+}
+
+async fn save_with(tools: Release, member: &Member) -> PathBuf {
     let file = member.data_dir.with_extension(format!("{}.db", member.client().revision().await));
-    let mut etcdctl = Command::new(programs::etcdctl());
+    let mut etcdctl = Command::new(tools.etcdctl());
     etcdctl.args(["--endpoints", &member.endpoint.url(), "--dial-timeout=30s", "snapshot", "save"]);
     Process::output(etcdctl.arg(&file)).await;
     file
 }
 
 pub async fn restore(file: &Path, member: &Member, options: &[&str]) {
-    let mut etcdutl = Command::new(programs::etcdutl());
+    restore_with(Release::V3_5, file, member, options).await;
+}
+
+async fn restore_with(tools: Release, file: &Path, member: &Member, options: &[&str]) {
+    let mut etcdutl = Command::new(tools.etcdutl());
     etcdutl.args(["snapshot", "restore"]).arg(file).args(options);
     for flag in ["name", "data-dir", "wal-dir", "initial-cluster", "initial-advertise-peer-urls"] {
         etcdutl.args(member.flags.get(flag).map(|value| format!("--{flag}={value}")));
@@ -39,9 +47,13 @@ pub async fn restore(file: &Path, member: &Member, options: &[&str]) {
 
 /// Not started.
 pub async fn restored(server: PathBuf, size: u16, file: &Path, options: &[&str]) -> Cluster {
+    restored_with(Release::V3_5, server, size, file, options).await
+}
+
+async fn restored_with(tools: Release, server: PathBuf, size: u16, file: &Path, options: &[&str]) -> Cluster {
     let cluster = plan(server, size).lay_out();
     for member in &cluster.members {
-        restore(file, member, options).await;
+        restore_with(tools, file, member, options).await;
     }
     cluster
 }

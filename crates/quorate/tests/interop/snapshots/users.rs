@@ -4,11 +4,11 @@ use std::process::Command;
 
 use quorate_harness::{Finished, Member, Process};
 
-use super::{plan, restored};
-use crate::programs;
+use super::{plan, restored_with};
+use crate::programs::{self, Release};
 
-async fn etcdctl(member: &Member, arguments: &str) -> Finished {
-    let mut command = Command::new(programs::etcdctl());
+async fn etcdctl(release: Release, member: &Member, arguments: &str) -> Finished {
+    let mut command = Command::new(release.etcdctl());
     command.args(["--endpoints", &member.endpoint.url(), "--dial-timeout=30s", "--command-timeout=30s"]);
     Process::spawn(command.args(arguments.split(' ')), &member.data_dir.with_extension("etcdctl"))
         .finish()
@@ -17,7 +17,11 @@ async fn etcdctl(member: &Member, arguments: &str) -> Finished {
 
 #[tokio::test]
 async fn permissions_hold_after_a_restore_in_either_direction() {
-    for (from, to) in [(programs::quorate(), programs::etcd()), (programs::etcd(), programs::quorate())] {
+    let directions = |release: Release| {
+        [(release, programs::quorate(), release.etcd()), (release, release.etcd(), programs::quorate())]
+    };
+    for (release, from, to) in Release::SINCE_3_5.into_iter().flat_map(directions) {
+        println!("from {from:?} to {to:?}");
         let source = plan(from, 1).flag("bcrypt-cost", 4).start().await;
         let file = source[0].data_dir.with_extension("db");
         for step in [
@@ -31,19 +35,22 @@ async fn permissions_hold_after_a_restore_in_either_direction() {
             "auth enable",
             &format!("--user=root:secret snapshot save {}", file.display()),
         ] {
-            let finished = etcdctl(&source[0], step).await;
+            let finished = etcdctl(release, &source[0], step).await;
             assert!(finished.status.success(), "{step}: {finished:?}");
         }
 
-        let mut target = restored(to, 1, &file, &[]).await;
+        let mut target = restored_with(release, to, 1, &file, &[]).await;
         target.start_all().await;
-        assert_eq!(etcdctl(&target[0], "--user=ann:hers get /app/key").await.stdout, "/app/key\nvalue\n");
+        assert_eq!(
+            etcdctl(release, &target[0], "--user=ann:hers get /app/key").await.stdout,
+            "/app/key\nvalue\n"
+        );
         for (refused, reason) in [
             ("--user=ann:hers put /app/key other", "permission denied"),
             ("--user=ann:wrong get /app/key", "authentication failed"),
             ("get /app/key", "user name is empty"),
         ] {
-            assert!(etcdctl(&target[0], refused).await.stderr.contains(reason), "{refused}");
+            assert!(etcdctl(release, &target[0], refused).await.stderr.contains(reason), "{refused}");
         }
     }
 }

@@ -7,6 +7,7 @@ use quorate_harness::{Client, Hold, Tollgate, eventually, request::*};
 use tokio::time::{sleep, timeout};
 
 use super::*;
+use crate::programs::Release;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Victim {
@@ -51,7 +52,7 @@ async fn write_to_both(source: &Client, standby: &Client, is_over: &Cell<bool>, 
 }
 
 async fn interrupt(server: PathBuf, victim: Victim, (step, calls, hold): (&str, Vec<&'static str>, Hold)) {
-    let name = &format!("{victim:?} killed at {step:?}");
+    let name = &format!("{victim:?} killed at {step:?}, with {server:?}");
     let mut source = plan(server, 1).start().await;
     let tollgate = Tollgate::start(&source[0].endpoint).await;
     let size = if victim == Victim::StandbysLeader { 3 } else { 1 };
@@ -112,18 +113,21 @@ async fn interrupt(server: PathBuf, victim: Victim, (step, calls, hold): (&str, 
     );
 }
 
-async fn interrupt_everywhere(server: PathBuf) {
-    for victim in [Victim::Promote, Victim::Source, Victim::StandbysLeader, Victim::WholeStandby] {
-        join_all(steps(server == programs::etcd()).map(|step| interrupt(server.clone(), victim, step))).await;
+/// The servers take turns as the source, so that each of up to four meets every victim and every step.
+async fn interrupt_everywhere(servers: &[PathBuf]) {
+    let victims = [Victim::Promote, Victim::Source, Victim::StandbysLeader, Victim::WholeStandby];
+    for (round, victim) in victims.into_iter().enumerate() {
+        let turns = servers.iter().cycle().skip(round).zip(steps(servers != [programs::quorate()]));
+        join_all(turns.map(|(server, step)| interrupt(server.clone(), victim, step))).await;
     }
 }
 
 #[tokio::test]
 async fn from_etcd_at_most_one_side_takes_writes_and_running_it_again_finishes() {
-    interrupt_everywhere(programs::etcd()).await;
+    interrupt_everywhere(&Release::SINCE_3_5.map(Release::etcd)).await;
 }
 
 #[tokio::test]
 async fn from_quorate_at_most_one_side_takes_writes_and_running_it_again_finishes() {
-    interrupt_everywhere(programs::quorate()).await;
+    interrupt_everywhere(&[programs::quorate()]).await;
 }

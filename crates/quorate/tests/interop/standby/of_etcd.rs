@@ -7,12 +7,13 @@ use quorate_proto::etcdserverpb::{
 };
 
 use super::*;
-use crate::snapshots::make_history;
+use crate::{programs::Release, snapshots::make_history};
 
 #[tokio::test]
 async fn it_has_etcds_history_and_takes_over_with_its_ids() {
-    for server in [programs::old_etcd(), programs::etcd()] {
-        let mut etcd = plan(server.clone(), 3).start().await;
+    for release in Release::ALL {
+        println!("{release:?}");
+        let mut etcd = plan(release.etcd(), 3).start().await;
         let [leader, follower, _] = etcd.roles().await;
         let client = etcd[follower].client();
         make_history(&client, 1, 100).await;
@@ -33,7 +34,7 @@ async fn it_has_etcds_history_and_takes_over_with_its_ids() {
         let held = copy.wait_to_hold_as(&client).await;
         let too_old = RangeRequest { revision: compacted - 1, ..get("k") };
         eventually("the compaction", async || copy.try_call(too_old.clone()).await.err().ok_or(())).await;
-        if server == programs::etcd() {
+        if release >= Release::V3_5 {
             let hashes =
                 [copy.call(HashKvRequest::default()).await, client.call(HashKvRequest::default()).await];
             assert_eq!((hashes[0].hash, hashes[0].compact_revision), (hashes[1].hash, compacted));
@@ -52,8 +53,9 @@ async fn it_has_etcds_history_and_takes_over_with_its_ids() {
 
 #[tokio::test]
 async fn it_has_etcds_users_with_their_latest_passwords() {
-    for server in [programs::old_etcd(), programs::etcd()] {
-        let etcd = plan(server, 1).flag("bcrypt-cost", 4).start().await;
+    for release in Release::ALL {
+        println!("{release:?}");
+        let etcd = plan(release.etcd(), 1).flag("bcrypt-cost", 4).start().await;
         let password = etcd.folder().join("password");
         fs::write(&password, password_of("root")).unwrap();
         let standby = standby_of(&etcd, 1).flag("standby-password-file", password.display()).start().await;

@@ -19,7 +19,7 @@ async fn write_until_it_fails(client: Client, writer: usize) -> Vec<(String, i64
 
 #[tokio::test]
 async fn all_killed_under_load() {
-    for (etcd, size) in both_versions().into_iter().zip([3, 5]) {
+    for (etcd, size) in every_etcd().zip([3, 5, 3, 3]) {
         let mut cluster = lazy(etcd, size).flag("snapshot-count", 150).start().await;
         let (clients, before) = (cluster.clients(), holdings(&cluster[0].client()).await);
         let writers = clients.iter().cycle().take(12).enumerate();
@@ -73,7 +73,13 @@ async fn a_member_that_was_behind_waits_for_one_that_was_not() {
 
 #[tokio::test]
 async fn swapped_one_by_one_it_starts_when_the_last_etcd_has_stopped() {
-    let mut cluster = lazy(programs::etcd(), 3).start().await;
+    for etcd in every_etcd() {
+        swap_one_by_one(etcd).await;
+    }
+}
+
+async fn swap_one_by_one(etcd: PathBuf) {
+    let mut cluster = lazy(etcd, 3).start().await;
     let [leader, second, first] = cluster.roles().await;
     swap(&mut cluster, programs::quorate());
     cluster[first].kill();
@@ -119,9 +125,7 @@ async fn a_lone_survivor_can_be_forced() {
 
 #[tokio::test]
 async fn changes_of_members_from_before_and_after_a_raft_snapshot() {
-    for (etcd, snapshot_count) in
-        both_versions().into_iter().flat_map(|etcd| [(etcd.clone(), 5), (etcd, 1000)])
-    {
+    for (etcd, snapshot_count) in every_etcd().flat_map(|etcd| [(etcd.clone(), 5), (etcd, 1000)]) {
         let plan = lazy(etcd, 3).flag("snapshot-count", snapshot_count).flag("strict-reconfig-check", false);
         let mut cluster = plan.start().await;
         let [leader, follower, removed] = cluster.roles().await;

@@ -9,7 +9,7 @@ use crate::snapshots::{contents, make_history, restored, save};
 
 #[tokio::test]
 async fn history_and_leases_of_a_killed_or_stopped_member() {
-    for etcd in both_versions() {
+    for etcd in every_etcd() {
         for is_killed in [true, false] {
             let mut cluster = lazy(etcd.clone(), 1).start().await;
             let client = cluster[0].client();
@@ -58,7 +58,7 @@ async fn history_and_leases_of_a_killed_or_stopped_member() {
 
 #[tokio::test]
 async fn users_and_what_they_were_denied() {
-    for etcd in both_versions() {
+    for etcd in every_etcd() {
         let mut cluster = lazy(etcd, 1).flag("bcrypt-cost", 4).start().await;
         let nobody = cluster[0].client();
         nobody.add_user("ann").await;

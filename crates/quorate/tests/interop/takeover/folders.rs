@@ -166,7 +166,7 @@ async fn every_etcd_exits_on_a_folder_that_quorate_has_run_on() {
         put_with(programs::quorate(), &mut cluster[0], "current").await;
         for is_forced in [true, false] {
             cluster[0].set_flag("force-new-cluster", is_forced);
-            for etcd in both_versions() {
+            for etcd in every_etcd() {
                 assert_eq!(served_by(etcd, &mut cluster[0]).await, None);
             }
         }

@@ -4,16 +4,18 @@ mod clusters;
 mod contents;
 mod folders;
 mod refusals;
+mod releases;
 
 use std::path::PathBuf;
 
 use quorate_harness::{Client, Cluster, Holdings, Plan, request::*};
 use quorate_proto::etcdserverpb::{Member as Listed, MemberListRequest};
 
-use crate::programs;
+use crate::programs::{self, Release};
 
-fn both_versions() -> [PathBuf; 2] {
-    [programs::old_etcd(), programs::etcd()]
+/// Prints each as its turn comes, so that a failure names it.
+fn every_etcd() -> impl Iterator<Item = PathBuf> {
+    Release::ALL.into_iter().inspect(|release| println!("{release:?}")).map(Release::etcd)
 }
 
 /// Its database is hardly ever written, so that a kill leaves most changes only in the log.
