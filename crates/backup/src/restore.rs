@@ -3,7 +3,7 @@
 use std::{fs::File, io::Write, ops::ControlFlow, path::Path};
 
 use futures_util::{StreamExt, stream};
-use quorate_archive::SnapshotFile;
+use quorate_archive::{Snapshot, SnapshotFile};
 use quorate_cluster::Restoration;
 use quorate_machine::{Ancestor, Machine, Tables, revision_after_loss};
 use quorate_store::Revision;
@@ -39,7 +39,7 @@ pub struct Restored {
     pub revision: i64,
     pub new_revision: i64,
     pub keys: u64,
-    /// Of the history, before the revision has jumped.
+    /// Of all of the data, before the revision has jumped.
     pub checksum: u32,
     /// The time of the last thing that was restored, where that is known.
     pub unix_ms: Option<u64>,
@@ -323,7 +323,8 @@ fn conclude(
     unix_ms: Option<u64>,
     options: &Options,
 ) -> Result<(Machine, Restored), Error> {
-    let checksum = machine.state().keys.hash_of_remains(machine.state().keys.revision())?.hash;
+    let checksum =
+        Snapshot::of(&machine).checksum()? ^ crc32c::crc32c(&machine.state().v2.index().to_le_bytes());
     let (revision, term) = (machine.state().keys.revision().0, ancestor.term.saturating_add(UNSEEN_TERMS));
     machine.adopt_orphans();
     if options.keeps_revision {

@@ -38,12 +38,14 @@ impl Marker {
 pub struct Restoration {
     dir: Dir,
     folder: DataFolder,
+    /// One that was there may be a mount or a link.
+    has_made_member: bool,
 }
 
 impl Restoration {
     /// Takes a folder that is empty, or holds only an unfinished restore.
     pub fn begin(data_dir: &Path) -> Result<Self, Error> {
-        let folder = DataFolder::lock(data_dir, None, Syncs::On)?;
+        let mut folder = DataFolder::lock(data_dir, None, Syncs::On)?;
         let unfinished = folder
             .holder_of(NAME)?
             .filter(|holder| matches!(Marker::load(holder), Ok(Some(Marker { digest: 0 }))));
@@ -59,9 +61,9 @@ impl Restoration {
                 "the folder {data_dir:?} is not empty: it holds {file:?}; move its contents aside, or choose another --data-dir"
             )));
         }
-        let dir = folder.prepare()?.member;
+        let (has_made_member, dir) = (folder.member()?.is_none(), folder.prepare()?.member);
         dir.save(NAME, FORMAT, &Marker::default().encode_to_vec())?;
-        Ok(Self { dir, folder })
+        Ok(Self { dir, folder, has_made_member })
     }
 
     /// For a file that is removed at the end.
@@ -76,19 +78,25 @@ impl Restoration {
     }
 
     /// `checksum` is equal for restores of the same data.
-    pub fn finish(self, mut machine: Machine, checksum: u32) -> Result<(), Fault> {
+    pub fn finish(self, machine: Machine, checksum: u32) -> Result<(), Fault> {
         self.dir.remove(DOWNLOAD)?;
-        machine.checkpoint(Bytes::new())?.persist()?;
-        self.dir.save(NAME, FORMAT, &Marker { digest: digest(checksum, random_id()) }.encode_to_vec())
+        Self::seal(&self.dir, machine, checksum)
     }
 
-    /// Leaves the folder empty.
+    /// Makes a machine whose store is in the member folder `dir` a finished restore.
+    pub fn seal(dir: &Dir, mut machine: Machine, checksum: u32) -> Result<(), Fault> {
+        machine.checkpoint(Bytes::new())?.persist()?;
+        dir.save(NAME, FORMAT, &Marker { digest: digest(checksum, random_id()) }.encode_to_vec())
+    }
+
+    /// Leaves no data in the folder.
     pub fn give_up(self) -> Result<(), Fault> {
         // The marker goes last, so that a crash leaves nothing that could pass for data.
         self.dir.remove(DOWNLOAD)?;
         self.dir.remove_child(STORE)?;
         self.dir.sync()?;
-        self.folder.root().remove_child(MEMBER)
+        self.dir.remove(NAME)?;
+        if self.has_made_member { self.folder.root().remove_child(MEMBER) } else { Ok(()) }
     }
 
     /// Whether the folder holds a whole restore that no member has started on.
@@ -135,6 +143,20 @@ impl Restoration {
         }
         Ok(())
     }
+}
+
+/// Refuses a restore that has been copied over a member's files. The old log would be replayed onto the restored store.
+pub(crate) fn check_not_merged(member: &Dir) -> Result<(), Error> {
+    // A member removes its own marker before it serves.
+    let has_served = || Identity::read(member).ok().flatten().is_some_and(|identity| identity.has_served);
+    if member.kind(NAME)?.is_some() && has_served() {
+        return Err(Error::new(format!(
+            "a restore has been copied over a member's files in {:?}; remove that whole folder, and then put the \
+             restored one in its place",
+            member.path()
+        )));
+    }
+    Ok(())
 }
 
 /// Searches the subfolder `below`, and gives the path from `dir` on. Empty folders do not count.

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 
 use http::header::{self, HeaderMap, HeaderValue};
 use http::uri::Authority;
-use http::{Request, StatusCode, Uri};
+use http::{Method, Request, StatusCode, Uri};
 
 /// Nobody can register a name below these.
 const PRIVATE_DOMAINS: [&str; 7] =
@@ -41,14 +41,16 @@ impl BrowserPolicy {
                 format!("the host {host:?} is not in --host-whitelist; add it there, or connect with TLS\n");
             return Err((StatusCode::MISDIRECTED_REQUEST, refusal));
         }
+        // Browsers send `Sec-Fetch-*` only to localhost or over HTTPS, where no name can be rebound. A page can neither
+        // forge that, nor remove `Accept-Language`.
+        let is_mozilla =
+            text("user-agent").is_some_and(|it| it.starts_with("Mozilla/") && !it.contains("PowerShell"));
+        let may_be_rebound =
+            (is_mozilla || text("accept-language").is_some()) && text("sec-fetch-mode").is_none();
         let Some(origin) = text("origin") else {
-            // Browsers leave the origin out of a plain GET. They send `Sec-Fetch-*` only to localhost or over HTTPS,
-            // where no name can be rebound, and a page can neither forge that nor remove `Accept-Language`.
-            let is_mozilla =
-                text("user-agent").is_some_and(|it| it.starts_with("Mozilla/") && !it.contains("PowerShell"));
-            let may_be_rebound =
-                (is_mozilla || text("accept-language").is_some()) && text("sec-fetch-mode").is_none();
-            let is_harmless = HARMLESS_PATHS.contains(&request.uri().path());
+            // Browsers leave the origin out of a plain GET, and of nothing else.
+            let is_harmless =
+                request.method() != Method::GET || HARMLESS_PATHS.contains(&request.uri().path());
             return if may_be_rebound && !is_harmless { self.check_name(host) } else { Ok(()) };
         };
         if lists(&self.origins, origin) {
@@ -60,6 +62,8 @@ impl BrowserPolicy {
             |it: &&Authority| Some(*it) == target.as_ref() || text("sec-fetch-site") == Some("same-origin");
         match page.authority().filter(is_own) {
             Some(_) if page.scheme_str() == Some("https") => Ok(()),
+            // WebSocket libraries give the server itself as their origin.
+            Some(_) if text("sec-websocket-key").is_some() && !may_be_rebound => Ok(()),
             Some(own) => self.check_name(host_of(own)),
             None => {
                 let refusal = format!(
@@ -138,6 +142,7 @@ mod tests {
             // Node's fetch, and PowerShell.
             ("any.example.net:2379", &[language, fetch], 200),
             ("any.example.net", &[("user-agent", "Mozilla/5.0 (Linux) PowerShell/7.4")], 200),
+            ("store.default", &[("origin", "http://store.default"), ("sec-websocket-key", "")], 200),
             // The status page.
             ("127.0.0.1:2379", &[("origin", "http://127.0.0.1:2379")], 200),
             ("[::1]:2379", &[("origin", "http://[::1]:2379")], 200),

@@ -43,7 +43,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let (authenticator, duties) = (auth::authenticator(&config)?, Duties::prepare(&config)?);
 
     let syncs = if config.unsafe_no_fsync { Syncs::Off } else { Syncs::On };
-    let folder = DataFolder::lock(&config.data_dir, config.wal_dir.as_deref(), syncs)?;
+    let mut folder = DataFolder::lock(&config.data_dir, config.wal_dir.as_deref(), syncs)?;
     check_leftovers(&folder)?;
     let places = folder.prepare()?;
     let member_dir = places.member.path().to_owned();

@@ -37,6 +37,10 @@ pub fn has_etcd_files(member: &Dir) -> Result<bool, Fault> {
         || member.list_child(WAL)?.iter().any(|name| is_etcd_log(name)))
 }
 
+pub(super) fn is_kept_out(dir: &Dir) -> Result<bool, Fault> {
+    Ok(dir.kind(DATABASE)? == Some(Kind::Folder))
+}
+
 fn has_database(dir: &Dir) -> Result<bool, Fault> {
     Ok(dir.kind(DATABASE)? == Some(Kind::File))
 }

@@ -7,7 +7,10 @@
 pub(crate) mod etcd_files;
 mod version_1;
 
-use std::path::Path;
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    path::{Path, PathBuf},
+};
 
 use quorate_disk::{Dir, Fault, Kind, Lock, Syncs};
 use quorate_wal::Wal;
@@ -22,7 +25,8 @@ pub struct DataFolder {
     root: Dir,
     /// That of `--wal-dir`.
     wal: Option<Dir>,
-    _locks: Vec<Lock>,
+    /// By folder, since two paths can lead to one.
+    locks: BTreeMap<PathBuf, Lock>,
 }
 
 /// The folders that hold a member's files.
@@ -33,12 +37,29 @@ pub struct Places {
 
 impl DataFolder {
     /// Creates the two folders where they are missing, and changes nothing in them.
-    pub fn lock(data_dir: &Path, wal_dir: Option<&Path>, syncs: Syncs) -> Result<Self, Fault> {
+    pub fn lock(data_dir: &Path, wal_dir: Option<&Path>, syncs: Syncs) -> Result<Self, Error> {
         let root = Dir::real(data_dir, syncs)?;
-        let mut _locks = vec![root.lock()?];
+        // Its files would pass for those of version 1.
+        if etcd_files::is_kept_out(&root)? {
+            let problem = format!(
+                "{data_dir:?} is the \"member\" folder of a data folder; give its parent as --data-dir"
+            );
+            return Err(Error::new(problem));
+        }
         let wal = wal_dir.map(|path| Dir::real(path, syncs)).transpose()?;
-        _locks.extend(wal.iter().find(|wal| !is_same(wal, &root)).map(Dir::lock).transpose()?);
-        Ok(Self { root, wal, _locks })
+        let mut folder = Self { root: root.clone(), wal: wal.clone(), locks: BTreeMap::new() };
+        // `member` may be a mount or a link, which another data folder has too.
+        for dir in [Some(root), wal, folder.member()?].iter().flatten() {
+            folder.hold(dir)?;
+        }
+        Ok(folder)
+    }
+
+    fn hold(&mut self, dir: &Dir) -> Result<(), Fault> {
+        if let Entry::Vacant(vacant) = self.locks.entry(real_path(dir)) {
+            vacant.insert(dir.lock()?);
+        }
+        Ok(())
     }
 
     /// For a command that works on a stopped member, and has no use for a folder that is not there.
@@ -48,7 +69,7 @@ impl DataFolder {
                 return Err(Error::new(format!("there is no folder {path:?}; correct {flag}")));
             }
         }
-        Ok(Self::lock(data_dir, wal_dir, Syncs::On)?)
+        Self::lock(data_dir, wal_dir, Syncs::On)
     }
 
     pub fn path(&self) -> &Path {
@@ -100,6 +121,8 @@ impl DataFolder {
     pub fn occupant_beside_etcd(&self) -> Result<Option<Occupant>, Error> {
         let Some(member) = self.member()? else { return Ok(None) };
         etcd_files::check_for_strays(&member)?;
+        version_1::check_for_two_members(&self.root, &member)?;
+        restoration::check_not_merged(&member)?;
         if !etcd_files::await_a_decision(&member)? || !self.has_own_data()? {
             return Ok(None);
         }
@@ -133,9 +156,10 @@ impl DataFolder {
     }
 
     /// Brings the folder into today's layout. A crash may cut it short anywhere, and the next start goes on.
-    pub fn prepare(&self) -> Result<Places, Error> {
+    pub fn prepare(&mut self) -> Result<Places, Error> {
         // A runbook may move `member` aside, and put another in its place, before it stops this process.
         let member = self.root.child(MEMBER)?.pinned()?;
+        self.hold(&member)?;
         let own_wal = member.child(WAL)?;
         let places = Places { wal: self.wal.clone().unwrap_or(own_wal), member };
         version_1::migrate(self, &places)?;
@@ -155,6 +179,6 @@ fn holds(dir: &Dir, name: &str) -> Result<bool, Fault> {
     Ok(dir.list_child(name)?.iter().any(|name| is_own(name)))
 }
 
-fn is_same(one: &Dir, other: &Dir) -> bool {
-    one.path().canonicalize().is_ok_and(|path| other.path().canonicalize().is_ok_and(|other| other == path))
+fn real_path(dir: &Dir) -> PathBuf {
+    dir.path().canonicalize().unwrap_or_else(|_| dir.path().into())
 }

@@ -4,11 +4,17 @@
 //! 0.1.0 from serving old or empty data at any step. That release takes a folder with `member` and without `identity`
 //! or `restored` for etcd's, and exits where etcd's files are not there. So those go first, then these two, then the rest.
 
+use std::{
+    fmt::Display,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
 use quorate_disk::{Dir, Fault, Kind};
 use quorate_wal::Wal;
 use tracing::info;
 
-use super::{DataFolder, Places, WAL, etcd_files, holds, is_same};
+use super::{DataFolder, Places, WAL, etcd_files, holds, real_path};
 use crate::{
     Error,
     identity::{self, STORE},
@@ -23,8 +29,7 @@ pub(super) fn is_in(root: &Dir) -> Result<bool, Fault> {
     NAMES.iter().try_fold(false, |found, name| Ok(found || holds(root, name)?))
 }
 
-pub(super) fn migrate(folder: &DataFolder, places: &Places) -> Result<(), Error> {
-    let (root, member) = (&folder.root, &places.member);
+pub(super) fn check_for_two_members(root: &Dir, member: &Dir) -> Result<(), Error> {
     for name in [identity::NAME, STORE] {
         if holds(root, name)? && holds(member, name)? {
             return Err(Error::new(format!(
@@ -34,19 +39,41 @@ pub(super) fn migrate(folder: &DataFolder, places: &Places) -> Result<(), Error>
             )));
         }
     }
-    let moved = move_files(folder, places).map_err(|fault| match fault.is_across_mounts() {
-        true => Error::new(format!(
-            "{fault}; this release keeps all of a member's files in {:?}, so move it there yourself, or, for a log \
-             that has a disk of its own, pass --wal-dir={:?}",
+    Ok(())
+}
+
+pub(super) fn migrate(folder: &DataFolder, places: &Places) -> Result<(), Error> {
+    let (root, member) = (&folder.root, &places.member);
+    let refuse = |problem: &dyn Display| {
+        Error::new(format!(
+            "{problem}; this release keeps all of a member's files in {:?}, so mount or link that in there, or, for a \
+             log that has a disk of its own, pass --wal-dir={:?}",
             member.path(),
             root.path().join(WAL)
-        )),
-        false => fault.into(),
-    })?;
+        ))
+    };
+    // Before anything is moved, so that release 0.1.0 can still be put back.
+    if let Some(path) = immovable(folder, member)? {
+        return Err(refuse(&format!("{path:?} is a link or is on another file system")));
+    }
+    let moved = move_files(folder, places)
+        .map_err(|fault| if fault.is_across_mounts() { refuse(&fault) } else { fault.into() })?;
     if moved {
         info!(folder = ?member.path(), "moved this member's files to where this release keeps them");
     }
     Ok(())
+}
+
+/// A relative link would dangle once it is moved, and nothing can be renamed into another file system.
+fn immovable(folder: &DataFolder, member: &Dir) -> Result<Option<PathBuf>, Fault> {
+    let device = |path: &Path| path.metadata().map(|found| found.dev()).ok();
+    for name in [Some(STORE), folder.wal.is_none().then_some(WAL)].into_iter().flatten() {
+        let path = folder.path().join(name);
+        if holds(&folder.root, name)? && (path.is_symlink() || device(&path) != device(member.path())) {
+            return Ok(Some(path));
+        }
+    }
+    Ok(None)
 }
 
 /// Returns whether there were any.
@@ -61,7 +88,7 @@ fn move_files(folder: &DataFolder, Places { member, wal }: &Places) -> Result<bo
                 || (name.starts_with("replaced-") && (name.ends_with(".db") || name.ends_with(".new")))
                 || name.strip_suffix(".new").is_some_and(|replaced| NAMES.contains(&replaced))
                 // A log's folder has one of its own.
-                || (name == ASIDE && !is_same(wal, root))
+                || (name == ASIDE && real_path(wal) != real_path(root))
         };
         root.move_all_to(&Vec::from_iter(root.list()?.into_iter().filter(is_incidental)), member)?;
         for name in NAMES {
@@ -79,7 +106,7 @@ fn move_files(folder: &DataFolder, Places { member, wal }: &Places) -> Result<bo
     for name in [STORE, WAL] {
         if root.kind(name)? == Some(Kind::Folder)
             && root.list_child(name)?.is_empty()
-            && !is_same(wal, &root.child(name)?)
+            && real_path(wal) != real_path(&root.child(name)?)
         {
             match root.remove_child(name) {
                 Err(fault) if fault.is_across_mounts() => {}

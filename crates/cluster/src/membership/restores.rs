@@ -60,7 +60,10 @@ pub(crate) fn yield_to_restored(core: &Core, theirs: &Hello) {
 /// Whether this empty cluster exists only because the restored member started late.
 fn is_accident(core: &Core, ours: &Hello, theirs: &Hello) -> bool {
     let is_young = !core.identity.has_served && core.identity.is_founder() && core.started.elapsed() < YOUTH;
-    !core.replica.published().state.has_taken_writes() || (is_young && ours.awaits(theirs.member_id))
+    // One that has been led and has no majority is no restore, but a survivor of a cluster that began with one.
+    let can_go_on = !theirs.founded || theirs.is_serving;
+    can_go_on
+        && (!core.replica.published().state.has_taken_writes() || (is_young && ours.awaits(theirs.member_id)))
 }
 
 /// A founding that has had a leader may have acknowledged writes, unless the other has got a majority all the same.

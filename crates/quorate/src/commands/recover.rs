@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use futures_util::StreamExt;
 use quorate_client::{Hindrance, Member, most_advanced};
-use quorate_cluster::{DataFolder, order_recovery};
+use quorate_cluster::order_recovery;
 use quorate_proto::quoratepb::{RecoverRequest, SurveyRequest, SurveyResponse};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     Output, WriteOut,
     connection::{Cluster, Connection, explain},
+    stopped_member,
 };
 use crate::{Failure, print};
 
@@ -35,7 +36,7 @@ type Survivor = (Member, SurveyResponse);
 
 pub async fn run(options: Options) -> Result<(), Failure> {
     if let Some(path) = &options.data_dir {
-        let order = order_recovery(&DataFolder::lock_existing(path, None)?)?;
+        let order = order_recovery(&stopped_member(path, None)?)?;
         print(&match options.form.output {
             Output::Simple => format!(
                 "This member goes on alone at its next start. Writes that only the others had may be lost.\n\

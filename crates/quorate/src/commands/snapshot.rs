@@ -21,6 +21,7 @@ use super::{
     Output, WriteOut,
     connection::{Cluster, Connection, explain},
     meter::Bar,
+    stopped_member,
 };
 use crate::{Failure, print};
 
@@ -60,7 +61,7 @@ pub async fn run(Command::Save(options): Command) -> Result<(), Failure> {
     let (mut draft, bar) = (Draft::begin(&options.file)?, Bar::new());
     let source = match &options.data_dir {
         Some(data_dir) => {
-            let folder = DataFolder::lock_existing(data_dir, options.wal_dir.as_deref())?;
+            let folder = stopped_member(data_dir, options.wal_dir.as_deref())?;
             from_folder(&folder, &mut draft, &bar).await?
         }
         None => from_cluster(&options.connection.prepare().await?, &mut draft, &bar).await?,

@@ -49,6 +49,7 @@ async fn no_page_of_another_site_reaches_any_route() {
             }
             let mut request = format!("ws://{host}/v3/kv/range").into_client_request().unwrap();
             request.headers_mut().insert("origin", origin.parse().unwrap());
+            request.headers_mut().insert("user-agent", "Mozilla/5.0".parse().unwrap());
             let refusal =
                 client_async(request, TcpStream::connect(("127.0.0.1", client)).await.unwrap()).await;
             assert!(matches!(refusal, Err(Error::Http(response)) if response.status() == status));

@@ -1,8 +1,8 @@
 //! `member` is the data, as the runbooks and jobs around etcd assume.
 
-use std::{fs, path::PathBuf};
+use std::{fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
-use quorate_harness::{Cluster, request::put};
+use quorate_harness::{Cluster, Process, request::put};
 
 use crate::support::{MIB, noise, plan, quorate, start_failure};
 
@@ -108,4 +108,38 @@ async fn a_folder_in_which_a_member_has_only_waited_can_be_restored_into() {
     quorate().succeed(&["restore", file.to_str().unwrap(), "--data-dir", folder.to_str().unwrap()]).await;
     cluster.start_all().await;
     assert_eq!(cluster[1].client().value("key").await.as_deref(), Some("saved"));
+}
+
+#[tokio::test]
+async fn a_restore_that_is_copied_over_a_members_files_is_refused() {
+    let (mut cluster, restored) = with_a_restore().await;
+    Process::output(Command::new("cp").arg("-a").arg(restored).arg(&cluster[0].data_dir)).await;
+    assert!(start_failure(&mut cluster[0]).await.contains("has been copied over"));
+    let (file, folder) = (cluster.folder().join("mixed.db"), cluster[0].data_dir.to_str().unwrap());
+    quorate()
+        .fail(&["snapshot", "save", file.to_str().unwrap(), "--data-dir", folder], "has been copied over")
+        .await;
+}
+
+#[tokio::test]
+async fn a_member_folder_has_one_user_by_whatever_path() {
+    let (mut running, mut other) = (plan(1).start().await, plan(1).lay_out());
+    fs::create_dir(&other[0].data_dir).unwrap();
+    symlink(running[0].path(""), other[0].data_dir.join("member")).unwrap();
+    assert!(start_failure(&mut other[0]).await.contains("is locked"));
+    running[0].kill();
+    other[0].set_flag("data-dir", running[0].path("").display());
+    assert!(start_failure(&mut other[0]).await.contains("give its parent"));
+}
+
+#[tokio::test]
+async fn a_failed_restore_keeps_a_link_to_the_data_disk() {
+    let cluster = plan(1).lay_out();
+    let (disk, link) = (cluster.folder().join("disk"), cluster[0].data_dir.join("member"));
+    [&disk, &cluster[0].data_dir].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
+    symlink(disk, &link).unwrap();
+    quorate()
+        .fail(&["restore", "missing.db", "--data-dir", cluster[0].data_dir.to_str().unwrap()], "cannot read")
+        .await;
+    assert!(link.is_symlink() && !link.join("restored").exists());
 }

@@ -107,6 +107,20 @@ async fn a_log_that_a_flag_keeps_at_its_old_place_stays_there() {
 }
 
 #[tokio::test]
+async fn a_linked_store_is_refused_before_anything_is_moved() {
+    let mut cluster = unpacked("founded").await;
+    let (store, disk) = (cluster[0].data_dir.join("store"), cluster.folder().join("disk"));
+    fs::rename(&store, &disk).unwrap();
+    std::os::unix::fs::symlink("../disk", &store).unwrap();
+    assert!(start_failure(&mut cluster[0]).await.contains("is a link"));
+    assert!(cluster[0].data_dir.join("identity").exists());
+    fs::remove_file(store).unwrap();
+    std::os::unix::fs::symlink(disk, cluster[0].path("store")).unwrap();
+    cluster[0].start().await;
+    assert_whole(&cluster[0]).await;
+}
+
+#[tokio::test]
 async fn a_member_folder_put_beside_old_data_is_refused() {
     let (mut cluster, mut other) = (unpacked("founded").await, plan(1).start().await);
     let by_etcdutl = unpacked("restored-by-etcdutl").await;
@@ -115,6 +129,8 @@ async fn a_member_folder_put_beside_old_data_is_refused() {
         fs::rename(donor.path(""), cluster[0].path("")).unwrap();
         let message = start_failure(&mut cluster[0]).await;
         assert!(message.contains(complaint), "{message}");
+        let (file, folder) = (cluster.folder().join("one.db"), cluster[0].data_dir.to_str().unwrap());
+        quorate().fail(&["snapshot", "save", file.to_str().unwrap(), "--data-dir", folder], complaint).await;
         fs::remove_dir_all(cluster[0].path("")).unwrap();
     }
     cluster[0].start().await;

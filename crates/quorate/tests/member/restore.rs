@@ -371,3 +371,28 @@ async fn a_restore_replaces_no_cluster_that_is_in_use_and_joins_none_with_other_
     };
     tokio::join!(used(false), used(true), other);
 }
+
+#[tokio::test]
+async fn the_survivor_of_a_cluster_that_began_with_a_restore_is_not_taken_for_one() {
+    let mut cluster = with_restores("precious", plan(3).lay_out(), 0..1).await;
+    cluster.start_all().await;
+    cluster.kill_all();
+    (1..3).for_each(|index| cluster[index].wipe());
+    cluster.start(1..3).await;
+    assert!(start_failure(&mut cluster[0]).await.contains("may hold the only copy"));
+}
+
+#[tokio::test]
+async fn restores_that_differ_only_in_their_users_refuse_each_other() {
+    let (source, mut cluster) = (plan(1).flag("bcrypt-cost", 4).start().await, plan(3).lay_out());
+    let file = cluster.folder().join("saved.db").display().to_string();
+    for (user, members) in [("ann", 0..1), ("bob", 1..3)] {
+        source[0].client().add_user(user).await;
+        quorate().on(&source).succeed(&["snapshot", "save", &file]).await;
+        for index in members {
+            quorate().succeed(&["restore", &file, &into(&cluster[index].data_dir)]).await;
+        }
+    }
+    cluster.start(1..3).await;
+    assert!(start_failure(&mut cluster[0]).await.contains("may hold the only copy"));
+}
