@@ -27,6 +27,9 @@ methods! {
         "Watch" WatchRequest => WatchResponse,
     }
     "etcdserverpb.Lease" {
+        "LeaseGrant" LeaseGrantRequest => LeaseGrantResponse,
+        "LeaseRevoke" LeaseRevokeRequest => LeaseRevokeResponse,
+        "LeaseKeepAlive" LeaseKeepAliveRequest => LeaseKeepAliveResponse,
         "LeaseTimeToLive" LeaseTimeToLiveRequest => LeaseTimeToLiveResponse,
         "LeaseLeases" LeaseLeasesRequest => LeaseLeasesResponse,
     }

@@ -153,7 +153,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     Ok(())
 }
 
-fn cluster_settings(config: &Config, places: Places, dialer: Dialer) -> Settings {
+pub fn cluster_settings(config: &Config, places: Places, dialer: Dialer) -> Settings {
     let (token, existing) = (config.initial_cluster_token.clone(), config.join_existing);
     let members = config.initial_cluster().map_err(|error| error.to_string());
     Settings {

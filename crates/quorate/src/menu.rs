@@ -7,7 +7,7 @@ use crate::{
     commands::{
         backup, completions, dev, doctor, gateway, grpc_proxy,
         insight::{self, history, status, top, trace},
-        members, operator, promote, recover, restore, snapshot,
+        kubeadm, members, operator, promote, recover, restore, snapshot,
     },
 };
 
@@ -39,6 +39,9 @@ pub enum Run {
     Dev(dev::Options),
     /// Run clusters in Kubernetes, from EtcdCluster, EtcdBackup and EtcdRestore resources
     Operator(operator::Options),
+    /// Put quorate in the place of a kubeadm cluster's etcd, or etcd back
+    #[command(subcommand)]
+    Kubeadm(kubeadm::Command),
     /// Be one local address for a cluster whose members come and go
     Gateway(gateway::Options),
     /// Be a gateway that ends its clients' TLS, with the flags of etcd's gRPC proxy
@@ -93,6 +96,7 @@ impl Command {
         match self {
             Self::Run(Run::Dev(options)) => dev::run(options).await,
             Self::Run(Run::Operator(options)) => operator::run(options).await,
+            Self::Run(Run::Kubeadm(command)) => kubeadm::run(command).await,
             Self::Run(Run::Gateway(options)) => gateway::run(options).await,
             Self::Run(Run::GrpcProxy(options)) => grpc_proxy::run(*options).await,
             Self::Inspect(Inspect::Status(options)) => status::run(options).await,

@@ -8,6 +8,7 @@ pub mod doctor;
 pub mod gateway;
 pub mod grpc_proxy;
 pub mod insight;
+pub mod kubeadm;
 pub mod members;
 mod meter;
 pub mod operator;

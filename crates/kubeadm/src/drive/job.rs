@@ -1,0 +1,112 @@
+//! A plan with all that its steps act on, and the moves on static pods that those share.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{
+    api::Api,
+    data::Data,
+    files,
+    manifests::Manifests,
+    progress::{SOON, require, until},
+    store::Store,
+};
+use crate::{
+    error::{Error, Result, refuse},
+    plan::{
+        Manifest, Plan,
+        mirror::{Condition, condition},
+        pods,
+        yaml::text,
+    },
+    task,
+};
+
+/// The kubelet's default.
+pub(super) const POD_LOGS: &str = "/var/log/pods";
+
+pub(super) struct Job<'a> {
+    pub(super) plan: Plan,
+    pub(super) new: Manifest,
+    pub(super) manifests: &'a Manifests,
+    pub(super) api: &'a Api,
+    pub(super) store: Store,
+    pub(super) data: Data,
+}
+
+impl<'a> Job<'a> {
+    pub(super) fn new(plan: Plan, manifests: &'a Manifests, api: &'a Api) -> Result<Self> {
+        let new = Manifest::parse(&plan.new_manifest)?;
+        Ok(Self { store: Store::new(&new)?, data: Data::of(&new)?, plan, new, manifests, api })
+    }
+
+    pub(super) fn own_url(&self) -> &str {
+        &self.plan.own.member.client_url
+    }
+
+    pub(super) fn has_old_manifest(&self) -> Result<bool> {
+        Ok(self.manifests.read(pods::ETCD)?.as_ref() == Some(&self.plan.old_manifest))
+    }
+
+    /// One for each start of the store's container in the pod etcd, as far as the kubelet has kept them.
+    pub(super) fn store_logs(&self) -> Vec<PathBuf> {
+        let prefix = format!("{POD_LOGS}/kube-system_{}-{}_", pods::ETCD, self.plan.own.node);
+        let mut folders = files::list(Path::new(POD_LOGS)).unwrap_or_default();
+        folders.retain(|folder| folder.to_string_lossy().starts_with(&prefix));
+        let container = text(&self.new.container()["name"]);
+        folders.iter().flat_map(|folder| files::list(&folder.join(container)).unwrap_or_default()).collect()
+    }
+
+    pub(super) async fn mirror(&self, pod: &str) -> Result<Value> {
+        let mirror = self.api.mirror(pod, &self.plan.own.node).await?;
+        mirror.ok_or_else(|| Error(format!("the kubelet has not registered the pod {pod}")))
+    }
+
+    /// Ends once the kubelet has stopped the pod and deleted its mirror.
+    pub(super) async fn retire(&self, pod: &str) -> Result<()> {
+        self.manifests.remove(pod)?;
+        let is_gone =
+            async || require(self.api.mirror(pod, &self.plan.own.node).await?.is_none(), "it is there");
+        until(&format!("the kubelet to remove the pod {pod}"), SOON, is_gone).await
+    }
+
+    pub(super) fn park(&self, pod: &str) -> Result<()> {
+        self.manifests.write(pod, &self.parked(pod))
+    }
+
+    pub(super) fn is_parked(&self, pod: &str) -> Result<bool> {
+        Ok(self.manifests.read(pod)? == Some(self.parked(pod)))
+    }
+
+    fn parked(&self, pod: &str) -> String {
+        pods::parked(pod, &self.plan.quorate_image()).to_string()
+    }
+
+    pub(super) fn write_stand_in(&self) -> Result<()> {
+        let pod = pods::stand_in(&self.new, &self.plan.quorate_image(), &self.manifests.shared())?;
+        self.manifests.write(pods::STAND_IN, &pod.to_string())
+    }
+
+    pub(super) async fn await_running(&self, pod: &str) -> Result<()> {
+        let runs = async || match condition(&self.mirror(pod).await?) {
+            Condition::Running => Ok(()),
+            Condition::Starting(reason) | Condition::Failed(reason) => refuse(reason),
+            Condition::Succeeded => refuse("it has ended"),
+        };
+        until(&format!("the pod {pod} to run"), SOON, runs).await
+    }
+
+    pub(super) async fn await_stop(&self) -> Result<()> {
+        let address = self.new.peer_address()?;
+        let is_free =
+            async || require(!task::is_in_use(&address), "its peer port is open; does the kubelet run?");
+        until("the member to stop", SOON, is_free).await
+    }
+
+    /// Leaves nothing of this command's on the master but snapshots.
+    pub(super) fn clear(&self) -> Result<()> {
+        files::remove(&self.data.scratch)?;
+        self.manifests.clear()
+    }
+}

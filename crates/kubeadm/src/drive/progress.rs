@@ -1,0 +1,51 @@
+//! Telling the operator what happens, and waiting for what takes time.
+
+use std::{
+    io::{Write, stdout},
+    time::Duration,
+};
+
+use tokio::time::{Instant, sleep};
+
+use crate::error::{Result, refuse};
+
+/// For what only takes a kubelet or an API server that works.
+pub(super) const SOON: Option<Duration> = Some(Duration::from_secs(5 * 60));
+/// For what takes as long as the data is large, or waits for a person.
+pub(super) const WHENEVER: Option<Duration> = None;
+
+pub(super) const POLL: Duration = Duration::from_millis(100);
+const REMINDER: Duration = Duration::from_secs(15);
+
+/// A terminal that has gone is no reason to stop halfway.
+pub(super) fn say(text: impl AsRef<str>) {
+    writeln!(stdout(), "{}", text.as_ref().trim_end()).ok();
+}
+
+/// Tries until it works, and says now and then why it does not.
+pub(super) async fn until<T>(
+    what: &str,
+    limit: Option<Duration>,
+    mut attempt: impl AsyncFnMut() -> Result<T>,
+) -> Result<T> {
+    let (began, mut reminder) = (Instant::now(), REMINDER);
+    loop {
+        let reason = match attempt().await {
+            Ok(value) => return Ok(value),
+            Err(reason) => reason,
+        };
+        let waited = began.elapsed();
+        if limit.is_some_and(|limit| waited > limit) {
+            return refuse(format!("gave up waiting for {what}: {reason}"));
+        }
+        if waited > reminder {
+            say(format!("  still waiting for {what}, after {} s: {reason}", waited.as_secs()));
+            reminder = waited + REMINDER;
+        }
+        sleep(POLL).await;
+    }
+}
+
+pub(super) fn require(condition: bool, otherwise: &str) -> Result<()> {
+    if condition { Ok(()) } else { refuse(otherwise) }
+}

@@ -1,0 +1,43 @@
+//! A member's start as far as it can go beside one that runs: it opens no port, calls nobody, and changes only a copy.
+
+use std::path::PathBuf;
+
+use quorate_archive::find_seed;
+use quorate_cluster::DataFolder;
+use quorate_config::Invocation;
+use quorate_disk::Syncs;
+use quorate_net::{Dialer, Role, Tls};
+use quorate_store::Folder;
+
+use crate::{Failure, auth, duties::Duties, member::cluster_settings};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A copy of etcd's data folder, to take over
+    #[arg(long)]
+    copy: Option<PathBuf>,
+    #[arg(last = true)]
+    flags: Vec<String>,
+}
+
+pub fn run(Options { copy, flags }: Options) -> Result<(), Failure> {
+    let Invocation::Serve(config) = quorate_config::parse(&flags, &crate::variables())? else {
+        return Err("these flags start no member".into());
+    };
+    if let Err(error) = std::fs::read_dir(&config.data_dir) {
+        let remedy = "use the image that runs as root, which is the Dockerfile's target etcd";
+        return Err(format!("cannot read {:?}: {error}; {remedy}", config.data_dir).into());
+    }
+    auth::authenticator(&config)?;
+    Duties::prepare(&config)?;
+    let certificates = copy.as_ref().unwrap_or(&config.data_dir).join("fixtures");
+    Tls::load(&config.client_tls, Role::Client, &certificates, &config.listen_client_urls)?;
+    let peer_tls = Tls::load(&config.peer_tls, Role::Peer, &certificates, &config.listen_peer_urls)?;
+
+    let Some(copy) = copy else { return Ok(()) };
+    let folder = DataFolder::lock(&copy, None, Syncs::Off)?;
+    let settings = cluster_settings(&config, folder.prepare()?, Dialer::new(peer_tls));
+    let seed = find_seed(&settings, config.max_learners as u64)?.ok_or("the copy holds no data of etcd's")?;
+    (seed.import)(&Folder::new(settings.data_dir.child("proof")?)?)?;
+    Ok(())
+}
