@@ -1,6 +1,7 @@
 //! What is in `deploy`, as it is written there.
 
 mod compose;
+mod images;
 mod kubernetes;
 mod layouts;
 mod monitoring;
@@ -15,7 +16,8 @@ fn the_files_name_the_present_versions() {
     let (version, rust) = (env!("CARGO_PKG_VERSION"), env!("CARGO_PKG_RUST_VERSION"));
     let image = format!("image: quorate:{version}\n");
     for (file, text) in [
-        ("../Dockerfile", &format!("FROM rust:{rust}-")),
+        ("../Dockerfile", &format!("RUST_IMAGE=rust:{rust}-")),
+        ("../docs/kubeadm.md", &format!("/etcd:3.7.0-{version} ")),
         ("chart/Chart.yaml", &format!("appVersion: {version}\n")),
         ("examples/compose.yaml", &image),
         ("examples/kubernetes-discovery.yaml", &image),
