@@ -35,7 +35,7 @@ pub fn run(Options { copy, flags }: Options) -> Result<(), Failure> {
     let peer_tls = Tls::load(&config.peer_tls, Role::Peer, &certificates, &config.listen_peer_urls)?;
 
     let Some(copy) = copy else { return Ok(()) };
-    let folder = DataFolder::lock(&copy, None, Syncs::Off)?;
+    let mut folder = DataFolder::lock(&copy, None, Syncs::Off)?;
     let settings = cluster_settings(&config, folder.prepare()?, Dialer::new(peer_tls));
     let seed = find_seed(&settings, config.max_learners as u64)?.ok_or("the copy holds no data of etcd's")?;
     (seed.import)(&Folder::new(settings.data_dir.child("proof")?)?)?;
