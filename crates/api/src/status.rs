@@ -90,7 +90,9 @@ impl From<Refusal> for Status {
             LeaseExists | MemberExists | PeerUrlExists | NotEnoughStarted | NotLearner | TooManyLearners => {
                 Code::FailedPrecondition
             }
-            PlaceTaken | ListTooLong | Standby | Rival | OutOfTurn | BadCopy => Code::FailedPrecondition,
+            PlaceTaken | ListTooLong | Standby | Rival | OutOfTurn | BadCopy | LevelTooLow => {
+                Code::FailedPrecondition
+            }
             // So that a client which knows other endpoints tries them.
             NoCopy | Fenced | Superseded => Code::Unavailable,
             NoSpace => Code::ResourceExhausted,

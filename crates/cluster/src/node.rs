@@ -84,6 +84,8 @@ impl Local {
             applied: published.applied.map_or(0, |applied| applied.index),
             flock: self.settings.flock(),
             recoveries: self.identity.recoveries.clone(),
+            highest_level: self.settings.highest_level.to_field(),
+            level: published.state.level.to_field(),
             ..Hello::default()
         }
     }

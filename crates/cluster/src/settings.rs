@@ -2,6 +2,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use futures_util::future::BoxFuture;
 use quorate_disk::Dir;
+use quorate_machine::Level;
 use quorate_net::{Dialer, Endpoint};
 
 use crate::{Discovery, Seed, Waiting};
@@ -43,6 +44,8 @@ pub struct Settings {
     pub auto_compaction: Option<AutoCompaction>,
     /// This member was told to be a standby.
     pub has_source: bool,
+    /// [`Level::HIGHEST`], except where the simulation has this member stand for another release.
+    pub highest_level: Level,
 }
 
 pub struct InitialCluster {

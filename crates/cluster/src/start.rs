@@ -25,7 +25,7 @@ use crate::{
     hashing,
     identity::{Identity, store_folder},
     layout::etcd_files,
-    leadership,
+    leadership, level,
     membership::{self, Heir, RecoveryOrder},
     metrics::METRICS,
     node::{Core, Local},
@@ -150,7 +150,14 @@ impl Node {
             RecoveryOrder::withdraw(&settings.data_dir)?;
         }
         let committed = hinted.and_then(|hinted| log.last_committed(hinted));
-        let replica = Replica::start(restored, hint, settings.snapshot_count, &halt, space.clone())?;
+        let replica = Replica::start(
+            restored,
+            hint,
+            settings.snapshot_count,
+            settings.highest_level,
+            &halt,
+            space.clone(),
+        )?;
         let (logged_birth, has_lost_majority) = Default::default();
         let local = Arc::new(Local {
             settings,
@@ -273,6 +280,7 @@ fn start_duties(core: Arc<Core>) -> Node {
     spawn(hashing::hash_compactions(core.clone()));
     spawn(membership::track_logged_birth(core.clone()));
     spawn(membership::manage_seats(core.clone()));
+    spawn(level::raise_level(core.clone()));
     spawn(membership::promote_enlisted(core.clone(), client.clone()));
     spawn(membership::call_enlisted(core.clone()));
     spawn(discovery::keep_up(core.clone(), client.clone()));

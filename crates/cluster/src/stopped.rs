@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use quorate_disk::{Dir, Fault, Syncs};
-use quorate_machine::Machine;
+use quorate_machine::{Level, Machine};
 use quorate_store::{Folder, Store, Verify};
 use quorate_wal::{CommitHint, Position, Reader, Wal};
 
@@ -110,7 +110,7 @@ async fn replay<T: Send + 'static>(
     }
 
     let halt = Halt::default();
-    let replica = Replica::start(restored, hint, None, &halt, Space::default())?;
+    let replica = Replica::start(restored, hint, None, Level::HIGHEST, &halt, Space::default())?;
     let (mut next, end) = (index_after(checkpointed), index_after(log_end));
     while next < end {
         let stored = log.read(next..end, BATCH_BYTES)?;

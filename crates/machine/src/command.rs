@@ -12,7 +12,7 @@ pub struct Command {
     /// `None` where a newer release wrote an operation that this one does not know.
     #[prost(
         oneof = "Operation",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 20, 21, 22, 23"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 20, 21, 22, 23, 24"
     )]
     pub operation: Option<Operation>,
     /// `None` for what a member does of its own accord, which needs no permission.
@@ -76,6 +76,9 @@ pub enum Operation {
     Succession(Box<Step>),
     #[prost(message, tag = 23)]
     Enlist(Enlistment),
+    /// To the [`Level`](crate::Level) of this number. Only the leader logs it, once every member knows that level.
+    #[prost(uint32, tag = 24)]
+    RaiseLevel(u32),
 }
 
 #[derive(Clone, PartialEq, Message)]

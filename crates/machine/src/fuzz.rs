@@ -14,7 +14,7 @@ use quorate_proto::{
 use quorate_store::{Folder, Store};
 
 use crate::{
-    Admission, AuthChange, Caller, Command, DiskReport, Enlistment, Found, Grant, Machine, Member,
+    Admission, AuthChange, Caller, Command, DiskReport, Enlistment, Found, Grant, Level, Machine, Member,
     MemberChange, NewUser, Operation, Publish, v2,
 };
 
@@ -108,6 +108,7 @@ pub fn commands() -> Vec<Command> {
         AuthChange::Enable(()).into(),
         Operation::RaiseAlarm(AlarmMember { member_id: 1, alarm: AlarmType::Nospace.into() }),
         Operation::ReportDisk(DiskReport { member: 3, is_full: true }),
+        Operation::RaiseLevel(Level::HIGHEST.number()),
     ];
     let root = Caller { user: "root".into(), token_revision: None, is_jwt: false };
     let command = |operation: Operation| Command {
@@ -135,6 +136,7 @@ pub fn apply(
     machine: &mut Machine,
     Command { operation, caller, .. }: Command,
 ) -> Result<Option<bool>, Fault> {
-    let Some(operation) = operation.filter(|operation| operation.check(128).is_ok()) else { return Ok(None) };
+    let is_loggable = |it: &Operation| it.check(128).is_ok() && it.level() <= Level::HIGHEST;
+    let Some(operation) = operation.filter(is_loggable) else { return Ok(None) };
     Ok(Some(machine.apply_for(caller.as_ref(), operation)?.result.is_ok()))
 }

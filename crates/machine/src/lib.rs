@@ -11,6 +11,7 @@ mod effects;
 pub mod fuzz;
 mod kv;
 mod leases;
+mod level;
 mod lineage;
 mod machine;
 mod members;
@@ -33,6 +34,7 @@ pub use kv::{
     OpReply, Read, Selection, check_delete, check_put, check_range, check_txn, is_read_only, read_txn,
 };
 pub use leases::{LONGEST_TTL_SECONDS, LeaseInfo, Leases, STEPS_IN_FLIGHT};
+pub use level::Level;
 pub use lineage::{Abandoned, Attempt, Lineage, Promoted, Role, revision_after_loss};
 pub use machine::{Machine, State};
 pub use members::{Member, MemberId, Members};

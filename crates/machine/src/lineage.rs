@@ -160,9 +160,8 @@ impl Operation {
             | V2(_) => true,
             Auth(command) => !matches!(command.change, Some(AuthChange::OfferTokenKey(_))),
             Found(_) | Publish(_) | AddMember(_) | RemoveMember(_) | MoveMember(_) | PromoteMember(_)
-            | Refound(_) | RaiseAlarm(_) | DisarmAlarm(_) | ReportDisk(_) | Succession(_) | Enlist(_) => {
-                false
-            }
+            | Refound(_) | RaiseAlarm(_) | DisarmAlarm(_) | ReportDisk(_) | Succession(_) | Enlist(_)
+            | RaiseLevel(_) => false,
         }
     }
 }

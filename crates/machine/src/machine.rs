@@ -9,8 +9,8 @@ use quorate_proto::etcdserverpb::AlarmType;
 use quorate_store::{Checkpoint, Folder, LeaseId, Revision, Store, View};
 
 use crate::{
-    Alarms, Auth, Caller, Leases, Lineage, Members, Operation, Origin, Outcome, Refusal, Reply, Role,
-    auth::SavedAuth, kv::Writer, leases::SavedLeases, v2,
+    Alarms, Auth, Caller, Leases, Level, Lineage, Members, Operation, Origin, Outcome, Refusal, Reply, Role,
+    auth::SavedAuth, kv::Writer, leases::SavedLeases, refusal::require, v2,
 };
 
 /// Spreads a mass expiry over many entries, with other writes between them.
@@ -30,6 +30,8 @@ pub struct Machine {
     /// The leader's time for the commands being applied.
     pub(crate) unix_ms: u64,
     written_unix_ms: u64,
+    /// A rule for applying commands that has changed since the first level must look at this.
+    pub(crate) level: Level,
 }
 
 /// What readers see of a machine at one instant. Cheap to clone.
@@ -45,6 +47,7 @@ pub struct State {
     pub next_expiry: Option<Duration>,
     /// The leader's time for the last command that was to change data, or 0. Release 0.1 goes by it after a recovery.
     pub written_unix_ms: u64,
+    pub level: Level,
 }
 
 /// The store's checkpoint attachment.
@@ -66,6 +69,15 @@ struct Saved {
     lineage: Lineage,
     #[prost(uint64, tag = 8)]
     written_unix_ms: u64,
+    #[prost(uint32, tag = 9)]
+    level: u32,
+}
+
+/// The part of [`Saved`] that says whether this release can read the rest.
+#[derive(Clone, Copy, PartialEq, Message)]
+struct SavedLevel {
+    #[prost(uint32, tag = 9)]
+    level: u32,
 }
 
 impl State {
@@ -92,7 +104,12 @@ impl Machine {
     /// Takes a store with its checkpoint's attachment, which is empty for a new store. Returns the machine
     /// and what was passed to [`Machine::checkpoint`].
     pub fn restore((store, saved): (Store, Bytes)) -> Result<(Self, Bytes), Fault> {
-        let saved = Saved::decode(saved).map_err(|error| store.folder().damaged(error))?;
+        let (folder, supported) = (store.folder(), Level::HIGHEST.number());
+        let found = SavedLevel::decode(saved.clone()).map_err(|error| folder.damaged(error))?.level;
+        if found > supported {
+            return Err(Fault::TooNew { path: folder.path().into(), found, supported });
+        }
+        let saved = Saved::decode(saved).map_err(|error| folder.damaged(error))?;
         let mut leases = Leases::restore(saved.leases);
         // Even with no leases: a key from etcd may name one that is gone, and all members must attach alike.
         store.view().for_each_leased(|key, version| leases.move_key(key, None, version.lease));
@@ -110,6 +127,7 @@ impl Machine {
                 has_new_history: false,
                 unix_ms: 0,
                 written_unix_ms: saved.written_unix_ms,
+                level: Level::from_number(saved.level),
             },
             saved.attachment,
         ))
@@ -131,6 +149,7 @@ impl Machine {
             v2: self.v2.save(),
             lineage: Lineage::clone(&self.lineage),
             written_unix_ms: self.written_unix_ms,
+            level: self.level.to_field(),
         };
         self.store.checkpoint(saved.encode_to_vec().into())
     }
@@ -144,6 +163,7 @@ impl Machine {
             v2: self.v2.clone(),
             lineage: self.lineage.clone(),
             written_unix_ms: self.written_unix_ms,
+            level: self.level,
             next_expiry: self
                 .next_expiry()
                 .map(|(_, wait)| wait)
@@ -175,7 +195,7 @@ impl Machine {
     }
 
     /// Folds into `fingerprint` every record written since the last call, and an outline of all else. It takes
-    /// constant time. Members compare the result, so changing how it is made changes the peer protocol.
+    /// constant time. Members compare the result, so how it is made may change only with the level.
     pub fn extend_fingerprint(&mut self, fingerprint: u32) -> u32 {
         let (changes, keys) = (self.store.take_changes_checksum(), self.store.view());
         let numbers = [
@@ -190,7 +210,8 @@ impl Machine {
             self.auth.revision(),
             self.v2.index(),
         ];
-        let numbers = numbers.into_iter().chain(self.leases.outline());
+        let level = (self.level > Level::ONE).then_some(self.level.number().into());
+        let numbers = numbers.into_iter().chain(self.leases.outline()).chain(level);
         numbers.fold(fingerprint, |sum, number| crc32c::crc32c_append(sum, &number.to_le_bytes()))
     }
 
@@ -245,7 +266,7 @@ impl Machine {
 
     pub fn apply(&mut self, operation: Operation) -> Result<Outcome, Fault> {
         let done = |()| Reply::Done;
-        if let Err(refusal) = self.lineage.admit(&operation).and_then(|()| self.alarms.admit(&operation)) {
+        if let Err(refusal) = self.admit(&operation) {
             return Ok(Outcome { revision: self.store.view().revision(), result: Err(refusal) });
         }
         if operation.changes_data() {
@@ -298,9 +319,23 @@ impl Machine {
                 Ok(Reply::V2(Box::new(Arc::make_mut(&mut self.v2).apply(change, self.unix_ms))))
             }
             Operation::Succession(step) => self.take_step(*step)?.map(done),
+            Operation::RaiseLevel(number) => {
+                self.level = self.level.max(Level::from_number(number));
+                Ok(Reply::Done)
+            }
         };
         self.store.close_revision();
         Ok(Outcome { revision: self.store.view().revision(), result })
+    }
+
+    fn admit(&self, operation: &Operation) -> Result<(), Refusal> {
+        // A rise has no conditions. Refused, it would stay in the log of a cluster whose older members stop at it.
+        if matches!(operation, Operation::RaiseLevel(_)) {
+            return Ok(());
+        }
+        require(operation.level() <= self.level, Refusal::LevelTooLow)?;
+        self.lineage.admit(operation)?;
+        self.alarms.admit(operation)
     }
 
     fn is_primary(&self) -> bool {

@@ -71,6 +71,8 @@ pub enum Refusal {
     OutOfTurn,
     #[error("quorate: the copied changes are not valid, or do not follow those before")]
     BadCopy,
+    #[error("quorate: this needs all members on the newer release; `quorate status` says which to upgrade")]
+    LevelTooLow,
 }
 
 pub(crate) fn require<R>(condition: bool, otherwise: R) -> Result<(), R> {

@@ -15,7 +15,7 @@ use quorate_proto::{
 };
 use quorate_store::{Folder, Revision, Store, Verify};
 
-use crate::{Command, Grant, Machine, Operation, Origin, Read, Refusal, check_txn};
+use crate::{Command, Grant, Level, Machine, Operation, Origin, Read, Refusal, check_txn};
 
 fn machine() -> Machine {
     Machine::empty(&Folder::new(SimulatedDisk::new(0).dir()).unwrap()).unwrap()
@@ -196,4 +196,16 @@ fn leases_with_one_deadline_keep_their_order_across_a_checkpoint() {
             [9, 3, 7]
         );
     }
+}
+
+#[test]
+fn the_level_never_falls_and_is_saved_and_compared() {
+    let (mut risen, mut other) = (machine(), machine());
+    for number in [2, 1, 0] {
+        assert_eq!(refusal(&mut risen, Operation::RaiseLevel(number)), None);
+    }
+    assert_ne!(risen.extend_fingerprint(0), other.extend_fingerprint(0));
+    risen.checkpoint(Bytes::new()).unwrap().persist().unwrap();
+    let opened = Store::open(risen.store().folder(), Verify::Everything).unwrap();
+    assert_eq!(Machine::restore(opened).unwrap().0.state().level, Level::TWO);
 }

@@ -177,6 +177,7 @@ pub fn cluster_settings(config: &Config, places: Places, dialer: Dialer) -> Sett
         compaction_check_interval: config.compact_hash_check_time.filter(|_| config.compact_hash_check),
         scrub_interval: SCRUB_INTERVAL,
         force_new_cluster: config.force_new_cluster,
+        highest_level: quorate_cluster::Level::HIGHEST,
         has_source: !config.standby.source_urls.is_empty(),
         auto_compaction: config.auto_compaction.map(|policy| match policy {
             quorate_config::AutoCompaction::Periodic(retention) => AutoCompaction::Periodic(retention),

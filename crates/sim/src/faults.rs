@@ -50,12 +50,14 @@ faults! {
     Rot,
     /// The end of the log's last frame reads as zeroes, though it was synced.
     LostWrite,
+    /// A member runs the last release for a while, on an emptied disk, whether or not the level has risen.
+    RollBack,
 }
 
 impl Fault {
     /// No cluster survives these on a majority, so they strike only the fragile hosts.
     fn destroys_data(self) -> bool {
-        matches!(self, Self::Wipe | Self::Rot | Self::LostWrite)
+        matches!(self, Self::Wipe | Self::Rot | Self::LostWrite | Self::RollBack)
     }
 }
 
@@ -106,6 +108,8 @@ impl Nemesis {
             {
                 suffered(Fault::Rot) && suffered(Fault::FullDisk)
             }
+            // It has gone back between its answer to the leader and the rise.
+            _ if is_stop_at_a_rise(exit) => suffered(Fault::RollBack),
             Exit::FailedStart(text) if text.contains("the disk is full") => suffered(Fault::FullDisk),
             Exit::FailedStart(text) if text.contains("has no member with the peer URLs") => is_retired,
             Exit::FailedStart(text) | Exit::Failure(text) => {
@@ -185,6 +189,7 @@ impl Nemesis {
                 host.stop(Death::PowerCut);
                 host.disk().lose_end_of_last_write(is_log);
             }
+            Fault::RollBack => host.roll_back(),
         }
         sleep(span).await;
         match fault {
@@ -196,9 +201,14 @@ impl Nemesis {
                     sleep(span.mul_f64(fastrand::f64() / 2.0)).await;
                 }
             }
+            Fault::RollBack => host.upgrade(),
             _ => host.heal(),
         }
     }
+}
+
+pub fn is_stop_at_a_rise(exit: &Exit) -> bool {
+    matches!(exit, Exit::FailedStart(text) | Exit::Failure(text) if text.contains("a rise of the cluster level"))
 }
 
 fn is_set_aside(path: &Path) -> bool {

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use quorate_cluster::Node;
 use quorate_disk::SimulatedDisk;
+use quorate_machine::Level;
 use quorate_runtime::Process;
 use tokio::{sync::watch, time::sleep};
 use tracing::info;
@@ -34,6 +35,8 @@ pub struct Host {
 
 struct State {
     disk: SimulatedDisk,
+    /// The highest level that the installed release knows.
+    release: Level,
     process: Option<Process>,
     node: Option<Node>,
     /// Why its processes have ended by themselves.
@@ -54,6 +57,7 @@ impl Host {
     pub fn new(address: Address, flags: Flags, tuning: Tuning, network: &Network) -> Arc<Self> {
         let state = State {
             disk: SimulatedDisk::new(fastrand::u64(..)),
+            release: Level::HIGHEST,
             process: None,
             node: None,
             exits: Vec::new(),
@@ -110,6 +114,15 @@ impl Host {
         self.state.lock().disk.clone()
     }
 
+    pub fn release(&self) -> Level {
+        self.state.lock().release
+    }
+
+    /// For its next start.
+    pub fn set_release(&self, release: Level) {
+        self.state.lock().release = release;
+    }
+
     pub fn process(&self) -> Option<Process> {
         self.state.lock().process.clone()
     }
@@ -144,8 +157,8 @@ impl Host {
             self.state.lock().process = Some(process.clone());
             let (network, flags, data_dir) =
                 (self.network.clone(), self.flags.clone(), self.disk().dir_of_process());
-            let (member, host) =
-                (Member { host: self.address, flags, tuning: self.tuning, network, data_dir }, self.clone());
+            let (tuning, release, host) = (self.tuning, self.release(), self.clone());
+            let member = Member { host: self.address, flags, tuning, network, data_dir, release };
             let ended = process.spawn(member.run(move |node| host.state.lock().node = Some(node))).await;
             let exit = ended.ok().filter(|_| !process.is_dead()).map(|error| match error.to_string() {
                 _ if error.is_removal() => Exit::Removal,

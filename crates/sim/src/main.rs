@@ -13,6 +13,7 @@ mod restoring;
 mod run;
 #[cfg(test)]
 mod tests;
+mod upgrading;
 mod world;
 
 use std::{

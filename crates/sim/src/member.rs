@@ -6,6 +6,7 @@ use quorate_api::{Api, Authenticator, Limits, Options, Shared, Surface};
 use quorate_cluster::{Discovery, Error, FoundingRecord, InitialCluster, Node, Settings};
 use quorate_credentials::{SimpleTokens, Tokens};
 use quorate_disk::Dir;
+use quorate_machine::Level;
 use quorate_net::{Endpoint, Port};
 use quorate_runtime::spawn;
 use tokio::time::sleep;
@@ -45,6 +46,7 @@ pub struct Member {
     pub tuning: Tuning,
     pub network: Network,
     pub data_dir: Dir,
+    pub release: Level,
 }
 
 impl Member {
@@ -122,6 +124,7 @@ impl Member {
             force_new_cluster: false,
             auto_compaction: None,
             has_source: false,
+            highest_level: self.release,
         }
     }
 }

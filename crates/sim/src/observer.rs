@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use quorate_machine::{MemberId, State};
+use quorate_machine::{Level, MemberId, State};
 use quorate_store::KeyRange;
 use tokio::time::sleep;
 
 use crate::{
     host::{Exit, Host},
-    network::Address,
+    network::{Address, PEER_PORT, url},
     world::World,
 };
 
@@ -22,6 +22,8 @@ pub struct Observer {
     /// By term.
     leaders: BTreeMap<u64, MemberId>,
     birth: u64,
+    /// The newest that each host has had, by its peer URL.
+    releases: BTreeMap<String, Level>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -33,6 +35,7 @@ struct Outline {
     alarms: usize,
     auth_revision: u64,
     next_expiry: Option<Duration>,
+    level: Level,
 }
 
 impl Outline {
@@ -52,6 +55,7 @@ impl Outline {
             alarms: state.alarms.raised.len(),
             auth_revision: state.auth.revision(),
             next_expiry: state.next_expiry,
+            level: state.level,
         }
     }
 }
@@ -69,6 +73,10 @@ impl Observer {
                 done = &mut work => Some(done),
                 () = sleep(INTERVAL) => None,
             };
+            for host in world.all_hosts() {
+                let newest = observer.releases.entry(url(host.address, PEER_PORT)).or_insert(Level::ONE);
+                *newest = host.release().max(*newest);
+            }
             for host in world.all_hosts() {
                 observer.look_at(&host);
                 assert!(
@@ -93,6 +101,16 @@ impl Observer {
             return;
         }
         let (state, index, leadership) = (node.state(), node.progress().applied, *node.leadership().borrow());
+        assert!(
+            state.level <= host.release(),
+            "TooOld: m{} holds a state of level {}",
+            host.address,
+            state.level
+        );
+        let mut urls = state.members.list.iter().flat_map(|member| &member.peer_urls);
+        if let Some(url) = urls.find(|url| self.releases.get(*url).is_some_and(|it| *it < state.level)) {
+            panic!("RoseEarly: {url} has never known level {}", state.level);
+        }
         if let Some(leader) = leadership.leader {
             let first = *self.leaders.entry(leadership.term).or_insert(leader);
             assert!(leader == first, "TwoLeaders: {first} and {leader} in term {}", leadership.term);

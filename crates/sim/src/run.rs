@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use quorate_history::{Options, Summary, Workload};
+use quorate_machine::Level;
 use tokio::time::{sleep, timeout};
 use tracing::info;
 
@@ -20,6 +21,8 @@ pub struct Plan {
     pub founders: usize,
     /// Members to add, and then to remove.
     pub reshaping: (usize, usize),
+    /// The founders start on the last release, and are upgraded during the faults.
+    pub is_upgrade: bool,
     pub tuning: Tuning,
     pub workload: Options,
     pub repertoire: Vec<Fault>,
@@ -33,6 +36,7 @@ pub struct Report {
     pub faults: BTreeMap<Fault, u64>,
     pub repairs: u64,
     pub membership_changes: u64,
+    pub upgrades: u64,
     /// Of all that the clients saw, and when.
     pub digest: u64,
 }
@@ -43,6 +47,7 @@ impl std::ops::AddAssign for Report {
         other.faults.into_iter().for_each(|(fault, count)| *self.faults.entry(fault).or_default() += count);
         self.repairs += other.repairs;
         self.membership_changes += other.membership_changes;
+        self.upgrades += other.upgrades;
         self.digest ^= other.digest;
     }
 }
@@ -72,6 +77,7 @@ impl Plan {
         Self {
             founders,
             reshaping,
+            is_upgrade: pick([false, false, true]),
             tuning: Tuning {
                 election_timeout: ms(pick([500, 1000])),
                 snapshot_count: pick([3, 20, 100, 10_000]),
@@ -96,6 +102,9 @@ impl Plan {
     pub async fn run(self) -> Report {
         info!(plan = ?self);
         let world = World::new(self.founders, self.tuning);
+        if self.is_upgrade {
+            world.hosts().iter().for_each(|host| host.install(Level::ONE));
+        }
         let nemesis = Nemesis::new(&world);
         Observer::watch(&world, |host, exit| nemesis.accounts_for(host, exit), self.play(&world, &nemesis))
             .await
@@ -110,12 +119,14 @@ impl Plan {
         let workload = Workload::start(self.workload, connect);
         let mut operator =
             tokio::spawn(operate(world.clone(), nemesis.clone(), self.reshaping, self.faulty_time));
-        timeout(self.faulty_time, nemesis.run(&self.repertoire, self.mean_fault_interval)).await.ok();
+        let faults = timeout(self.faulty_time, nemesis.run(&self.repertoire, self.mean_fault_interval));
+        let _ = tokio::join!(faults, world.roll_out(self.faulty_time));
 
         info!("healing");
         // Once more after the crashes that were already under way.
         for _ in 0..2 {
             world.heal();
+            world.all_hosts().iter().for_each(|host| host.upgrade());
             sleep(Duration::from_millis(1)).await;
         }
         assert!(
@@ -123,6 +134,7 @@ impl Plan {
             "Stuck: the members never all came to vote"
         );
         world.all_ready().await;
+        world.all_at(Level::HIGHEST).await;
         for host in world.hosts() {
             if let Some(node) = host.node()
                 && let Err(fault) = check_restore(&node).await
@@ -138,6 +150,7 @@ impl Plan {
             faults: nemesis.counts(),
             repairs: exits.filter(|exit| matches!(exit, Exit::Repair(_))).count() as u64,
             membership_changes: (self.reshaping.0 + self.reshaping.1) as u64,
+            upgrades: self.is_upgrade.into(),
             digest: history.digest(),
         }
     }

@@ -1,8 +1,11 @@
 //! The store's folder: which files it has, and what they are called.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use quorate_disk::{Dir, Fault};
@@ -37,6 +40,10 @@ impl Folder {
     pub fn new(dir: Dir) -> Result<Self, Fault> {
         let highest = dir.list()?.iter().filter_map(|name| FileNumber::of(name)).max();
         Ok(Self { dir, next_number: Arc::new(AtomicU64::new(highest.map_or(0, |highest| highest.0 + 1))) })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.dir.path()
     }
 
     /// For a fault that concerns the store as a whole.

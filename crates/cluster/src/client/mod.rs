@@ -7,7 +7,8 @@ mod writes;
 use std::{sync::Arc, time::Duration};
 
 use prost::Message;
-use quorate_machine::{Command, Outcome, State};
+use quorate_machine::{Command, Outcome, Refusal, State};
+use quorate_planted::planted;
 use quorate_runtime::spawn;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
@@ -15,6 +16,7 @@ use crate::{
     error::Halt,
     metrics::{Counted, METRICS},
     node::Core,
+    replica::Replica,
 };
 
 /// For a client that is given no queues to share.
@@ -74,6 +76,7 @@ pub struct Client {
     queues: Queues,
     timeout: Duration,
     halt: Halt,
+    replica: Replica,
 }
 
 impl Client {
@@ -88,6 +91,7 @@ impl Client {
             queues: Queues::new(QUEUED_BYTES),
             timeout: core.settings.request_timeout(),
             halt: core.halt.clone(),
+            replica: core.replica.clone(),
         }
     }
 
@@ -97,12 +101,22 @@ impl Client {
     }
 
     /// Returns once a majority has synced the command and this member has applied it. It takes effect at
-    /// most once, through any change of leader.
+    /// most once, through any change of leader. One that is above the cluster level is refused, and never logged.
     pub async fn write(&self, command: impl Into<Command>) -> Result<Outcome, Unserved> {
-        let command = bytes::Bytes::from(command.into().encode_to_vec());
-        let room = self.queues.enter(&self.queues.writes, command.len())?;
+        let command: Command = command.into();
+        if command.level() > self.replica.level() && !planted!("ungated-command") {
+            // A member that has yet to apply the rise must not refuse what the others already take.
+            let state = self.linearize().await?;
+            if command.level() > state.level {
+                return Ok(Outcome { revision: state.keys.revision(), result: Err(Refusal::LevelTooLow) });
+            }
+        }
+        let encoded = bytes::Bytes::from(command.encode_to_vec());
+        // Before the wait, since only the encoded one counts against the queue.
+        drop(command);
+        let room = self.queues.enter(&self.queues.writes, encoded.len())?;
         let (answer, answered) = oneshot::channel();
-        self.writes.send(writes::Write { command, answer, _room: room }).ok();
+        self.writes.send(writes::Write { command: encoded, answer, _room: room }).ok();
         let _pending = Counted::on(&METRICS.proposals_pending);
         self.await_answer(answered).await.flatten().inspect_err(|_| METRICS.proposals_failed.inc())
     }

@@ -77,6 +77,7 @@ impl Discovery {
             let is_other =
                 |theirs: &Hello| theirs.seeker.as_ref().is_none_or(|seeker| seeker.rank != me.rank);
             survey.answers.retain(|(_, theirs)| is_other(theirs));
+            survey.answers.iter().try_for_each(|(_, theirs)| ours.check_own_release(theirs))?;
             let mut callers = host.callers.within(2 * settings.election_timeout);
             callers.retain(|theirs| theirs.flock == ours.flock && is_other(theirs));
             let all = || survey.answers.iter().map(|(_, theirs)| theirs).chain(&callers);

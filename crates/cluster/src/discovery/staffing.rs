@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use quorate_machine::{Enlistment, Member, MemberChange, MemberId, Members, Operation};
+use quorate_machine::{Enlistment, Level, Member, MemberChange, MemberId, Members, Operation};
 use tokio::time::{Instant, sleep};
 use tracing::info;
 
 use super::Discovery;
-use crate::{Client, Node, node::Core, peer::wire::Hello, raft};
+use crate::{Client, Node, level::TooOld, node::Core, peer::wire::Hello, raft};
 
 // How long a member must have been silent, in election timeouts.
 /// To give its place to a replica of the same name.
@@ -52,8 +52,28 @@ pub(crate) fn note_seeker(core: &Core, theirs: Hello) {
     }
 }
 
+/// Those whose release lets them have a place.
 fn seekers(core: &Core) -> Vec<Hello> {
-    core.surroundings.seekers.within(2 * core.settings.election_timeout)
+    let mut seekers = core.seekers_of_any_release();
+    seekers.retain(|theirs| TooOld::check(theirs.highest_level(), core.level()).is_ok());
+    seekers
+}
+
+impl Core {
+    fn seekers_of_any_release(&self) -> Vec<Hello> {
+        self.surroundings.seekers.within(2 * self.settings.election_timeout)
+    }
+
+    /// The name and the highest level of each seeker that is not listed.
+    pub(crate) fn spares(&self) -> Vec<(String, Level)> {
+        let members = self.replica.published().state.members.clone();
+        let describe = |theirs: Hello| {
+            let seeker =
+                theirs.seeker.as_ref().filter(|it| !members.list.iter().any(|member| it.is(member)))?;
+            Some((seeker.name.clone(), theirs.highest_level()))
+        };
+        self.seekers_of_any_release().into_iter().filter_map(describe).collect()
+    }
 }
 
 fn next_change(

@@ -43,6 +43,7 @@ pub(crate) fn hello_while_starting(settings: &Settings, stored: Option<&Identity
         restored_from: settings.seed_digest(),
         peer_urls: to_strings(&settings.peer_urls),
         flock: settings.flock(),
+        highest_level: settings.highest_level.to_field(),
         ..Hello::default()
     }
 }

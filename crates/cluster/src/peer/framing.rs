@@ -5,12 +5,12 @@ use std::io;
 use bytes::{Buf, BufMut, BytesMut};
 use prometheus::IntCounter;
 use prost::Message;
-use quorate_machine::MemberId;
+use quorate_machine::{Level, MemberId};
 use quorate_net::Connection;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, ReadHalf, WriteHalf};
 
 use super::wire::{Body, Frame};
-use crate::metrics::METRICS;
+use crate::{level::TooOld, metrics::METRICS};
 
 const HEADER_BYTES: usize = 8;
 const BUFFER_BYTES: usize = 128 << 10;
@@ -27,7 +27,9 @@ pub(crate) struct Channel {
 impl Channel {
     pub(super) fn new(connection: BufReader<Connection>) -> Self {
         let (read, write) = tokio::io::split(connection);
-        Self { reader: Reader::new(read), writer: Writer { half: write, buffer: Vec::new(), bytes: None } }
+        let (level, peers_highest_level) = (Level::ONE, Level::ONE);
+        let writer = Writer { half: write, buffer: Vec::new(), bytes: None, level, peers_highest_level };
+        Self { reader: Reader::new(read), writer }
     }
 
     pub(super) fn count_bytes_of(&mut self, peer: MemberId) {
@@ -101,11 +103,23 @@ pub(super) struct Writer {
     half: WriteHalf<BufReader<Connection>>,
     pub(super) buffer: Vec<u8>,
     bytes: Option<IntCounter>,
+    /// The highest that the cluster is known to have reached, by either side's greeting or this side's log.
+    pub(super) level: Level,
+    pub(super) peers_highest_level: Level,
 }
 
 impl Writer {
+    /// Takes note that the cluster has reached `level`, and fails if that shuts the peer out.
+    pub(super) fn rise_to(&mut self, level: Level) -> Result<(), TooOld> {
+        self.level = self.level.max(level);
+        TooOld::check(self.peers_highest_level, self.level)
+    }
+
     /// Frames wait for [`Writer::flush`], so that those ready together share one write.
-    pub(super) fn push(&mut self, frame: &Frame) {
+    ///
+    /// A message above the connection's level goes out empty, so its caller sees a refusal.
+    pub(super) fn push(&mut self, mut frame: Frame) {
+        frame.body.take_if(|body| body.level() > self.level.min(self.peers_highest_level));
         put_frame(&mut self.buffer, |out| frame.encode_raw(out));
     }
 
@@ -118,7 +132,7 @@ impl Writer {
     }
 
     pub(super) async fn send(&mut self, birth: u64, body: Body) -> io::Result<()> {
-        self.push(&Frame { call: 0, birth, body: Some(body) });
+        self.push(Frame { call: 0, birth, body: Some(body) });
         self.flush().await
     }
 }

@@ -12,7 +12,7 @@ use super::{
 };
 
 pub(super) const MAGIC: [u8; 8] = *b"QRT-PEER";
-/// Both sides go on in the lower of their versions, so a newer release must keep speaking this one.
+/// Of the framing and the greeting. What may follow those depends on the cluster level.
 const VERSION: u32 = 1;
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// The error of a peer that took the connection and then did not greet.
@@ -56,7 +56,13 @@ impl Hello {
 pub(crate) async fn greet(dialer: &Dialer, url: &str, ours: Hello) -> io::Result<(Channel, Hello)> {
     let endpoint: Endpoint = url.parse().map_err(io::Error::other)?;
     let connection = tokio::time::timeout(TIME_LIMIT, dialer.connect(&endpoint)).await??;
-    exchange(BufReader::with_capacity(1, connection), ours).await
+    let mut channel = Channel::new(BufReader::with_capacity(1, connection));
+    let theirs = in_time(async {
+        send_greeting(&mut channel, ours).await?;
+        receive_greeting(&mut channel).await
+    })
+    .await?;
+    Ok((channel, theirs))
 }
 
 /// Greets as nobody, which changes nothing there. Returns the id of the cluster that it has or would found.
@@ -77,22 +83,43 @@ pub(crate) async fn answers_http(dialer: &Dialer, url: &str) -> bool {
     matches!(tokio::time::timeout(TIME_LIMIT, ask).await, Ok(Ok(true)))
 }
 
-pub(super) async fn exchange(connection: BufReader<Connection>, ours: Hello) -> io::Result<(Channel, Hello)> {
+/// The callee's side. It listens first, since its greeting depends on the caller's. Returns its own, then the caller's.
+pub(super) async fn greet_back(
+    connection: BufReader<Connection>,
+    reply: impl FnOnce(&Hello) -> Hello,
+) -> io::Result<(Channel, Hello, Hello)> {
     let mut channel = Channel::new(connection);
-    let theirs = tokio::time::timeout(TIME_LIMIT, async {
-        channel.writer.buffer.extend(MAGIC.into_iter().chain(VERSION.to_le_bytes()));
-        channel.writer.send(ours.birth, Body::Hello(Box::new(ours))).await?;
-        if channel.reader.bytes().await? != MAGIC {
-            return Err(invalid("it is not quorate; etcd and quorate members cannot share a cluster"));
-        }
-        let their_version = u32::from_le_bytes(channel.reader.bytes().await?);
-        match channel.reader.next().await? {
-            Frame { body: Some(Body::Hello(theirs)), .. } if their_version >= VERSION => Ok(*theirs),
-            _ => Err(invalid("its greeting is not valid")),
-        }
-    });
-    let theirs =
-        theirs.await.map_err(|_| io::Error::new(SILENT, "it took the connection but does not answer"))??;
+    let (ours, theirs) = in_time(async {
+        let theirs = receive_greeting(&mut channel).await?;
+        let ours = reply(&theirs);
+        send_greeting(&mut channel, ours.clone()).await.map(|()| (ours, theirs))
+    })
+    .await?;
+    Ok((channel, ours, theirs))
+}
+
+async fn in_time<T>(exchange: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let ended = tokio::time::timeout(TIME_LIMIT, exchange).await;
+    ended.map_err(|_| io::Error::new(SILENT, "it took the connection but does not answer"))?
+}
+
+async fn send_greeting(channel: &mut Channel, ours: Hello) -> io::Result<()> {
+    channel.writer.level = channel.writer.level.max(ours.level());
+    channel.writer.buffer.extend(MAGIC.into_iter().chain(VERSION.to_le_bytes()));
+    channel.writer.send(ours.birth, Body::Hello(Box::new(ours))).await
+}
+
+async fn receive_greeting(channel: &mut Channel) -> io::Result<Hello> {
+    if channel.reader.bytes().await? != MAGIC {
+        return Err(invalid("it is not quorate; etcd and quorate members cannot share a cluster"));
+    }
+    let their_version = u32::from_le_bytes(channel.reader.bytes().await?);
+    let theirs = match channel.reader.next().await? {
+        Frame { body: Some(Body::Hello(theirs)), .. } if their_version >= VERSION => *theirs,
+        _ => return Err(invalid("its greeting is not valid")),
+    };
     channel.reader.longest_frame = LONGEST_FRAME_BYTES;
-    Ok((channel, theirs))
+    channel.writer.level = channel.writer.level.max(theirs.level());
+    channel.writer.peers_highest_level = theirs.highest_level();
+    Ok(theirs)
 }

@@ -30,7 +30,7 @@ impl HashQuery {
     /// On a connection of its own, since the answer can take longer than a link may stay silent.
     pub(crate) async fn ask(self, link: &Link, patience: Duration) -> Option<Hashed> {
         let mut channel = timeout(link.local.settings.election_timeout, link.connect()).await.ok()?.ok()?;
-        channel.writer.push(&Frame { call: 1, birth: link.local.birth(), body: Some(Body::HashQuery(self)) });
+        channel.writer.push(Frame { call: 1, birth: link.local.birth(), body: Some(Body::HashQuery(self)) });
         channel.writer.flush().await.ok()?;
         match timeout(patience, channel.reader.next()).await.ok()?.ok()?.body? {
             Body::Hashed(hashed) => Some(hashed),

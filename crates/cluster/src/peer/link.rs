@@ -12,7 +12,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use quorate_machine::MemberId;
+use quorate_machine::{Level, MemberId};
 use quorate_proto::quoratepb::PeerTime;
 use quorate_runtime::Spawner;
 use tokio::{
@@ -26,7 +26,7 @@ use super::{
     greet,
     wire::{Body, Frame},
 };
-use crate::{appends::Appends, metrics::METRICS, node::Local};
+use crate::{appends::Appends, level::TooOld, metrics::METRICS, node::Local};
 
 /// A connection that owes answers and stays silent this long is given up, as TCP would take minutes.
 const SILENCE_LIMIT: Duration = Duration::from_secs(5);
@@ -35,6 +35,7 @@ const LONG_PAUSE: Duration = Duration::from_millis(500);
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a member is taken to have clients after it has called for one.
 const HURRY: Duration = Duration::from_secs(1);
+const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(60);
 const QUEUE_LENGTH: usize = 1024;
 const WRITE_BYTES: usize = 256 << 10;
 
@@ -56,6 +57,10 @@ pub(crate) struct Link {
     round_trip_us: AtomicU64,
     /// The last since it had a connection.
     failure: Mutex<Option<(String, Instant)>>,
+    /// By its answer to the last try to connect.
+    highest_level: Mutex<Option<Level>>,
+    /// When this member last logged that it refuses the other's calls.
+    refusal_logged_at: Mutex<Option<Instant>>,
     /// When the member last showed that it has clients waiting.
     hurried_at: Mutex<Option<Instant>>,
     hurried: Notify,
@@ -95,6 +100,8 @@ impl Links {
                 connected: false.into(),
                 round_trip_us: 0.into(),
                 failure: Mutex::default(),
+                highest_level: Mutex::default(),
+                refusal_logged_at: Mutex::default(),
                 hurried_at: Mutex::default(),
                 hurried: Notify::new(),
             });
@@ -125,6 +132,10 @@ impl Links {
             Some(PeerTime { problem, ..time })
         };
         self.links.lock().values().filter_map(describe).collect()
+    }
+
+    pub(crate) fn highest_level_of(&self, member: MemberId) -> Option<Level> {
+        *self.links.lock().get(&member)?.highest_level.lock()
     }
 
     pub(crate) fn is_connected(&self, member: MemberId) -> bool {
@@ -161,6 +172,15 @@ impl Link {
         tokio::task::yield_now().await;
     }
 
+    /// A refused member calls again several times a second.
+    pub(super) fn note_refusal(&self, reason: TooOld) {
+        let mut logged_at = self.refusal_logged_at.lock();
+        if logged_at.is_none_or(|at| at.elapsed() > REFUSAL_LOG_INTERVAL) {
+            *logged_at = Some(Instant::now());
+            warn!(member = %self.member, %reason, "refused a peer");
+        }
+    }
+
     /// A new connection to the member, at the first of its URLs where it answers.
     pub(crate) async fn connect(&self) -> io::Result<Channel> {
         if self.member == self.local.identity.member() {
@@ -180,6 +200,14 @@ impl Link {
                 Ok((mut channel, theirs)) => match ours.mismatch(&theirs) {
                     Some(mismatch) => invalid(mismatch.to_string()),
                     None if theirs.member_id == self.member.0 => {
+                        *self.highest_level.lock() = Some(theirs.highest_level());
+                        if let Err(error) = ours.check_own_release(&theirs) {
+                            self.local.halt.report(error.clone());
+                            return Err(io::Error::other(error));
+                        }
+                        // Not as invalid data, which is tried again only after a long pause: should the member be
+                        // wiped, it has to be called before it founds a cluster of its own.
+                        channel.writer.rise_to(self.local.level()).map_err(io::Error::other)?;
                         channel.count_bytes_of(self.member);
                         return Ok(channel);
                     }
@@ -191,6 +219,10 @@ impl Link {
                 Err(error) => error,
             };
             failure = io::Error::new(error.kind(), format!("{url}: {error}"));
+        }
+        // Where a second connection fails, the first one's greeting still holds.
+        if !self.connected.load(Ordering::Relaxed) {
+            *self.highest_level.lock() = None;
         }
         Err(failure)
     }
@@ -260,6 +292,7 @@ async fn converse(
     let write = async {
         let (mut next, mut calls) = (Some(first), 0);
         while let Some(Outgoing { body, answer }) = next {
+            channel.writer.rise_to(local.level()).map_err(io::Error::other)?;
             let call = answer.map_or(0, |answer| {
                 let mut owed = owed.lock();
                 if owed.answers.is_empty() {
@@ -269,7 +302,7 @@ async fn converse(
                 owed.answers.insert(calls, answer);
                 calls
             });
-            channel.writer.push(&Frame { call, birth: local.claimed_birth(), body: Some(body) });
+            channel.writer.push(Frame { call, birth: local.claimed_birth(), body: Some(body) });
             if queue.is_empty() || channel.writer.buffer.len() >= WRITE_BYTES {
                 channel.writer.flush().await?;
             }

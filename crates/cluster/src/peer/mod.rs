@@ -9,6 +9,7 @@ mod framing;
 pub(crate) mod fuzz;
 mod handshake;
 mod hashes;
+mod level;
 mod link;
 mod server;
 mod snapshot;

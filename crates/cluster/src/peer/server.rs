@@ -22,12 +22,13 @@ use tracing::{debug, warn};
 use super::{
     answer::answer,
     framing::Channel,
-    handshake::{MAGIC, Mismatch, TIME_LIMIT, exchange},
+    handshake::{MAGIC, Mismatch, TIME_LIMIT, greet_back},
     snapshot::receive_snapshot,
     wire::{Body, Frame, Hello},
 };
 use crate::{
     discovery::{self, Seeker},
+    level::TooOld,
     membership::{self, Heir},
     node::Core,
     repair,
@@ -103,7 +104,8 @@ impl Host {
     /// From then on it greets as one that has no data, whatever its folder holds.
     pub(crate) fn seek_as(&self, seeker: Seeker, settings: &crate::Settings) -> Hello {
         let (flock, peer_urls) = (settings.flock(), to_strings(&settings.peer_urls));
-        let hello = Hello { flock, peer_urls, seeker: Some(seeker), ..Hello::default() };
+        let highest_level = settings.highest_level.to_field();
+        let hello = Hello { flock, peer_urls, seeker: Some(seeker), highest_level, ..Hello::default() };
         self.hello_while_starting.lock().clone_from(&hello);
         hello
     }
@@ -143,14 +145,12 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
         }
         return Ok(());
     }
-    let ours = core.map_or_else(
-        || host.hello_while_starting(),
-        |core| Hello {
-            is_serving: core.leadership.borrow().leader.is_some() && core.has_vote(),
-            ..core.hello()
-        },
-    );
-    let (mut channel, theirs) = exchange(connection, ours.clone()).await?;
+    // A caller that is too old gets a true greeting all the same, or it might found a second cluster.
+    let reply = |theirs: &Hello| match core {
+        Some(core) => Hello { is_serving: would_serve(core, theirs), ..core.hello() },
+        None => host.hello_while_starting(),
+    };
+    let (mut channel, ours, theirs) = greet_back(connection, reply).await?;
     if let Some(mismatch) = ours.mismatch(&theirs) {
         warn!(?address, peer_urls = ?theirs.peer_urls, reason = %mismatch, "refused a peer");
         if let (Mismatch::Birth | Mismatch::Seed, Some(core)) = (mismatch, core) {
@@ -200,6 +200,14 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
     Ok(())
 }
 
+/// A replica that is too old for a place must not pass for a spare. It would look ready, and a rollout of its release
+/// would go on to stop the members.
+fn would_serve(core: &Core, caller: &Hello) -> bool {
+    core.leadership.borrow().leader.is_some()
+        && core.has_vote()
+        && TooOld::check(caller.highest_level(), core.level()).is_ok()
+}
+
 async fn answer_calls(mut channel: Channel, core: &Arc<Core>, caller: MemberId) -> io::Result<()> {
     // Polled first in the order they are pushed, which keeps pipelined appends in order.
     let (mut answers, link) = (FuturesUnordered::new(), core.links.to(caller));
@@ -210,7 +218,7 @@ async fn answer_calls(mut channel: Channel, core: &Arc<Core>, caller: MemberId) 
                 let mut ready: Option<Frame> = Some(first);
                 while let Some(frame) = ready {
                     if frame.call != 0 {
-                        channel.writer.push(&frame);
+                        channel.writer.push(frame);
                     }
                     ready = answers.next().now_or_never().flatten();
                 }
@@ -219,9 +227,16 @@ async fn answer_calls(mut channel: Channel, core: &Arc<Core>, caller: MemberId) 
             }
             frame = channel.reader.next(), if answers.len() < MOST_CALLS_AT_ONCE => frame?,
         };
+        // One that has been removed may still ask, and is told so.
+        if let Err(too_old) = channel.writer.rise_to(core.level())
+            && !core.has_dismissed(caller)
+        {
+            link.note_refusal(too_old);
+            return Ok(());
+        }
         match frame {
             frame if is_foreign(&frame, core.birth()) => {
-                channel.writer.push(&Frame { body: None, ..frame });
+                channel.writer.push(Frame { body: None, ..frame });
                 channel.writer.flush().await?;
             }
             Frame { body: Some(Body::Snapshot(offer)), .. } => {

@@ -143,12 +143,18 @@ pub(crate) struct Hello {
     /// It is empty and its backup may not be, so no empty cluster is to be founded. Each member may have its own backup.
     #[prost(bool, tag = 20)]
     pub(crate) objects: bool,
-    /// In an answer: it votes, and has a leader.
+    /// In an answer: it votes and has a leader, and the caller's release is not too old for the cluster.
     #[prost(bool, tag = 12)]
     pub(crate) is_serving: bool,
     /// Those that its cluster has been through.
     #[prost(message, repeated, tag = 13)]
     pub(crate) recoveries: Vec<Recovery>,
+    /// The highest cluster level that its release knows. 0 means the first, here and in the next.
+    #[prost(uint32, tag = 14)]
+    pub(crate) highest_level: u32,
+    /// The cluster level, as far as it has applied the log.
+    #[prost(uint32, tag = 15)]
+    pub(crate) level: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]

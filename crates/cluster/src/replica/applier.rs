@@ -6,7 +6,7 @@ use bytes::Bytes;
 use openraft::EntryPayload;
 use prost::Message;
 use quorate_disk::Fault;
-use quorate_machine::{Command, Lineage, Operation, Origin, Outcome};
+use quorate_machine::{Command, Level, Lineage, Operation, Origin, Outcome};
 use quorate_planted::planted;
 use quorate_wal::CommitHint;
 use tokio::{
@@ -41,6 +41,7 @@ struct Applier {
     upkeep: Upkeep,
     outlets: Outlets,
     lease_clock_moved: Instant,
+    highest_level: Level,
 }
 
 /// What sessions are told, once readers can see it.
@@ -54,8 +55,9 @@ pub(super) async fn run(
     mut tasks: mpsc::Receiver<Task>,
     upkeep: Upkeep,
     outlets: Outlets,
+    highest_level: Level,
 ) -> Result<(), Fault> {
-    let mut applier = Applier { state, upkeep, outlets, lease_clock_moved: Instant::now() };
+    let mut applier = Applier { state, upkeep, outlets, lease_clock_moved: Instant::now(), highest_level };
     applier.record_fingerprint();
     loop {
         if applier.upkeep.step(&mut applier.state)? {
@@ -163,7 +165,7 @@ impl Applier {
             // The client that the machine's origin names. Neighbours in a batch are often of the same one.
             let mut named: Option<Bytes> = None;
             for encoded in encoded {
-                let Command { operation, caller, client } = decode(encoded)?;
+                let Command { operation, caller, client } = self.understand(encoded)?;
                 if named.as_ref() != Some(&client) {
                     let origin = Origin { member, client, ..origin };
                     self.state.machine.set_origin(&origin);
@@ -183,6 +185,15 @@ impl Applier {
         self.state.machine.expire_leases(origin)
     }
 
+    fn understand(&self, encoded: Bytes) -> Result<Command, Fault> {
+        let command: Command = decode(encoded)?;
+        match command.operation {
+            _ if command.level() <= self.highest_level => Ok(command),
+            Some(Operation::RaiseLevel(_)) => Err(Fault::Unknown("a rise of the cluster level")),
+            _ => Err(UNKNOWN),
+        }
+    }
+
     fn record_fingerprint(&self) {
         if let Some(applied) = self.state.applied {
             self.outlets.fingerprints.record(applied, self.state.fingerprint);
@@ -199,6 +210,9 @@ impl Applier {
         // First, so that no revision is shown under the cluster id or the term of an earlier state.
         if !Arc::ptr_eq(&lineage.borrow(), &published.state.lineage) {
             lineage.send_replace(published.state.lineage.clone());
+        }
+        if published.state.level > readers.borrow().state.level {
+            info!(level = published.state.level.number(), "the cluster level has risen");
         }
         let same_members = Arc::ptr_eq(&readers.borrow().state.members, &published.state.members);
         // Together, so that no client sees a revision through one and an older one through the other.

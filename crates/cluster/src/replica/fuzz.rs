@@ -57,7 +57,7 @@ fn run(input: &[u8]) -> Outcome {
     choices.edits(|choices| damage_message(&mut forged, choices));
     let mut restored = match restore(forged.into()) {
         Ok(restored) => restored,
-        Err(Fault::Damaged { .. }) => return Outcome::Refused,
+        Err(Fault::Damaged { .. } | Fault::TooNew { .. }) => return Outcome::Refused,
         Err(other) => panic!("{other}"),
     };
     let saved = save_and_check(&mut restored);

@@ -13,7 +13,7 @@ use std::{sync::Arc, time::Duration};
 use fingerprints::Fingerprints;
 use openraft::type_config::alias::SnapshotMetaOf;
 use quorate_disk::Fault;
-use quorate_machine::{Lineage, Machine, State};
+use quorate_machine::{Level, Lineage, Machine, State};
 use quorate_store::Checkpoint;
 use quorate_wal::CommitHint;
 pub(crate) use restored::Restored;
@@ -78,6 +78,7 @@ impl Replica {
         mut restored: Restored,
         hint: CommitHint,
         snapshot_count: Option<u64>,
+        highest_level: Level,
         halt: &Halt,
         space: Space,
     ) -> Result<Self, Fault> {
@@ -109,7 +110,7 @@ impl Replica {
             fingerprints: replica.fingerprints.clone(),
             members_changed: replica.members_changed.clone(),
         };
-        halt.supervise("apply", applier::run(restored, queue, upkeep, outlets));
+        halt.supervise("apply", applier::run(restored, queue, upkeep, outlets, highest_level));
         Ok(replica)
     }
 
@@ -119,6 +120,10 @@ impl Replica {
 
     pub(crate) fn applied(&self) -> Option<Position> {
         self.published.borrow().applied
+    }
+
+    pub(crate) fn level(&self) -> Level {
+        self.published.borrow().state.level
     }
 
     /// Waits for a published state that `suffices`.

@@ -31,4 +31,5 @@ mod srv_records;
 mod standby;
 mod status_page;
 mod takeover;
+mod upgrading;
 mod v2;

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
+use quorate_machine::Level;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{SECOND, TUNING, log_if_asked, seeds};
@@ -36,6 +37,10 @@ struct Replicas {
 
 impl Replicas {
     fn add(&self) -> Address {
+        self.add_of(Level::HIGHEST)
+    }
+
+    fn add_of(&self, release: Level) -> Address {
         let (zone, asker) = (self.zone.clone(), self.world.next_address());
         let dns = move || {
             let (zone, now) = (zone.lock(), Instant::now());
@@ -50,7 +55,9 @@ impl Replicas {
         };
         self.zone.lock().records.insert(asker, (Instant::now(), None));
         let (discovery, founding_record) = (Some((Arc::new(dns) as _, self.size)), self.founding_record());
-        self.world.add_host(Flags { discovery, founding_record, ..Flags::default() }).start();
+        let host = self.world.add_host(Flags { discovery, founding_record, ..Flags::default() });
+        host.set_release(release);
+        host.start();
         asker
     }
 
@@ -281,4 +288,32 @@ fn a_spare_that_has_served_and_retired_is_not_taken_for_a_spare_again() {
         })
         .unwrap();
     }
+}
+
+#[test]
+fn an_old_spare_holds_the_level_back_and_gets_no_place_once_it_has_risen() {
+    with_replicas(3, 0, None, async |replicas| {
+        let world = &replicas.world;
+        let members = [(); 3].map(|()| replicas.add_of(Level::ONE));
+        replicas.settle().await;
+        let spare = replicas.add_of(Level::ONE);
+        for member in members {
+            sleep(2 * SECOND).await;
+            world.host(member).upgrade();
+            replicas.settle().await;
+        }
+        let state = || world.host(world.leader().unwrap()).node().unwrap().state();
+        sleep(5 * SECOND).await;
+        assert_eq!(state().level, Level::ONE);
+        replicas.destroy(spare);
+        world.all_at(Level::TWO).await;
+
+        let latecomer = replicas.add_of(Level::ONE);
+        replicas.destroy(replicas.settle().await[0]);
+        sleep(10 * SECOND).await;
+        assert!(state().members.list.iter().all(|member| member.name != format!("m{latecomer}")));
+        world.host(latecomer).upgrade();
+        assert!(replicas.settle().await.contains(&latecomer));
+    })
+    .unwrap();
 }

@@ -7,6 +7,7 @@ mod etcd_reads;
 mod etcd_watches;
 mod founding;
 mod joining;
+mod levels;
 mod lost_copies;
 mod moves;
 mod partitions;

@@ -4,6 +4,9 @@ use super::{
     bad_disks::a_deletion_is_dropped_before_its_value,
     discovery::{blind_to_each_other, split_in_two_from_the_start},
     founding::interrupt_the_founding,
+    levels::{
+        a_new_command_is_written_too_early, a_new_member_leads_an_old_one, members_go_back_after_the_rise,
+    },
     lost_copies::{LONG_LOG, a_holder_is_wiped, a_majority_is_wiped, a_synced_frame_looks_torn},
     partitions::{SLOW_NETWORK, a_deposed_leader_is_read, the_leader_dies_and_all_stand_at_once},
     try_seed,
@@ -100,6 +103,24 @@ fn serve_unrecorded() {
 fn found_despite_silence() {
     let violation = split_in_two_from_the_start(Some("found-despite-silence")).unwrap_err();
     assert!(violation.starts_with("Two"), "{violation}");
+}
+
+#[test]
+fn ungated_command() {
+    let violation = a_new_command_is_written_too_early(Some("ungated-command")).unwrap_err();
+    assert!(violation.starts_with("Exit") && violation.contains("only a newer quorate"), "{violation}");
+}
+
+#[test]
+fn rise_without_asking() {
+    let violation = a_new_member_leads_an_old_one(Some("rise-without-asking")).unwrap_err();
+    assert!(violation.starts_with("RoseEarly"), "{violation}");
+}
+
+#[test]
+fn admit_below_the_level() {
+    let violation = members_go_back_after_the_rise(Some("admit-below-the-level")).unwrap_err();
+    assert!(violation.starts_with("TooOld"), "{violation}");
 }
 
 #[test]

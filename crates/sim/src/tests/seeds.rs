@@ -24,6 +24,7 @@ fn the_first_seeds_break_no_invariant_and_reach_every_fault() {
         seen.expiries,
         total.repairs,
         total.membership_changes,
+        total.upgrades,
     ];
     assert!(!counts.contains(&0), "{counts:?}");
 }

@@ -1,11 +1,12 @@
 //! The whole cluster, from any one member.
 
 use futures_util::future::join_all;
-use quorate_machine::{Member, MemberId};
+use quorate_machine::{Level, Member, MemberId};
 use quorate_proto::{
     etcdserverpb::AlarmMember,
     quoratepb::{
-        CertificateExpiry, MemberOverview, OverviewRequest, OverviewResponse, Vitals, question::Subject,
+        CertificateExpiry, MemberOverview, OverviewRequest, OverviewResponse, Spare, Vitals,
+        question::Subject,
     },
 };
 use quorate_runtime::unix_time;
@@ -38,6 +39,7 @@ pub(in crate::services) async fn overview(call: &Call, _: OverviewRequest) -> Re
     let describe = |alarm: &AlarmMember| {
         format!("{} on {}", alarm.alarm().as_str_name(), state.members.name_of(MemberId(alarm.member_id)))
     };
+    let spare = |(name, highest): (String, Level)| Spare { name, highest_level: highest.number() };
     Ok(Message::of(&OverviewResponse {
         report: Some(report),
         asked: state.members.name_of(node.member_id()),
@@ -46,6 +48,8 @@ pub(in crate::services) async fn overview(call: &Call, _: OverviewRequest) -> Re
         keys: state.keys.live_keys(),
         tolerated_failures: sound.count() as i32 - (voters.count() as i32 / 2 + 1),
         members,
+        level: state.level.number(),
+        spares: node.spares().into_iter().map(spare).collect(),
     }))
 }
 
@@ -56,6 +60,8 @@ async fn look_at(call: &Call, member: &Member) -> MemberOverview {
         ask(call, member, Subject::Vitals(OverviewRequest {})).await.and_then(|answer| answer.vitals);
     // It has read its clock at some time between the question and the answer.
     let skew = |theirs: i64| theirs.saturating_sub(theirs.min(now_ms()).max(asked_ms));
+    let highest_level = call.api.node.highest_level_of(MemberId(member.id));
+    let is_refused = highest_level.is_some_and(|highest| highest < call.api.node.state().level);
     MemberOverview {
         id: member.id,
         name: call.api.node.state().members.name_of(MemberId(member.id)),
@@ -63,7 +69,8 @@ async fn look_at(call: &Call, member: &Member) -> MemberOverview {
         peer_urls: member.peer_urls.clone(),
         client_urls: member.client_urls.clone(),
         skew_ms: vitals.as_ref().map_or(0, |vitals| skew(vitals.unix_ms as i64)),
-        role: role(member, vitals.as_ref()).into(),
+        role: if is_refused { "refused" } else { role(member, vitals.as_ref()) }.into(),
+        highest_level: highest_level.filter(|_| is_refused || vitals.is_some()).map_or(0, Level::number),
         vitals,
     }
 }

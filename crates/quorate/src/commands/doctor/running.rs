@@ -6,7 +6,7 @@ use quorate_proto::quoratepb::{Duties, MemberOverview, OverviewResponse, Progres
 
 use super::{Finding, explain_expiry, symptoms::explain_silence};
 use crate::commands::{
-    insight::{lag, revisions_behind},
+    insight::{Upgrade, lag, revisions_behind},
     text::{bytes, millis},
 };
 
@@ -23,9 +23,15 @@ const MOST_ELECTIONS_AN_HOUR: usize = 5;
 
 pub(super) fn examine(overview: &OverviewResponse, now: Duration) -> Vec<Finding> {
     let mut findings = Vec::from_iter(check_quorum(overview));
+    let upgrade = Upgrade::of(overview);
+    findings.extend(upgrade.refused.iter().map(|name| {
+        let cause = format!("{name} is refused: its release is too old for cluster level {}", upgrade.level);
+        Finding::problem("too-old", cause, "run the other members' release on it; the level never falls")
+    }));
     for member in &overview.members {
         match &member.vitals {
             Some(vitals) => findings.extend(check_member(overview, member, vitals, now)),
+            None if upgrade.refused.contains(&&member.name[..]) => {}
             None => findings.push(explain_silence(&member.name, failure_to_reach(overview, member))),
         }
     }
@@ -37,7 +43,7 @@ pub(super) fn examine(overview: &OverviewResponse, now: Duration) -> Vec<Finding
         Finding::problem("alarm", format!("the alarm {alarm} stops writes"), remedy)
     }));
     findings.extend(
-        [check_compaction(overview), check_elections(overview, now), check_versions(overview)]
+        [check_compaction(overview), check_elections(overview, now), check_versions(overview, &upgrade)]
             .into_iter()
             .flatten(),
     );
@@ -162,7 +168,11 @@ fn check_elections(overview: &OverviewResponse, now: Duration) -> Option<Finding
     })
 }
 
-fn check_versions(overview: &OverviewResponse) -> Option<Finding> {
+fn check_versions(overview: &OverviewResponse, upgrade: &Upgrade) -> Option<Finding> {
+    if let Some(remedy) = upgrade.remedy() {
+        let cause = format!("the cluster stays at level {} until all members know the next", upgrade.level);
+        return Some(Finding::advice("level", cause, remedy));
+    }
     let versions =
         Vec::from_iter(BTreeSet::from_iter(all_vitals(overview).map(|vitals| &vitals.version[..])));
     (versions.len() > 1).then(|| {

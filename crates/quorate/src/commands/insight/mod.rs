@@ -5,13 +5,14 @@ pub mod history;
 pub mod status;
 pub mod top;
 pub mod trace;
+mod upgrade;
 
 use quorate_client::{Member, Rpc};
 use quorate_proto::quoratepb::{KeySpan, OverviewResponse, Requester, Vitals};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-pub(super) use self::copies::lag;
+pub(super) use self::{copies::lag, upgrade::Upgrade};
 use super::{
     WriteOut,
     connection::{Cluster, Connection, birth_of, explain},

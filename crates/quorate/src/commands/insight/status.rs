@@ -6,7 +6,7 @@ use quorate_proto::quoratepb::{
 };
 use serde_json::{Value, json};
 
-use super::{Common, Informant, copies, describe_client, or_null, revisions_behind};
+use super::{Common, Informant, Upgrade, copies, describe_client, or_null, revisions_behind};
 use crate::{
     Failure,
     commands::{
@@ -56,7 +56,10 @@ impl Status {
                 "connections": it.connections, "calls_per_second": it.calls_per_second,
             })
         };
+        let upgrade = Upgrade::of(overview);
         json!({
+            "level": upgrade.level, "level_held_back_by": Vec::from_iter(upgrade.holdouts.iter().map(|it| it.name)),
+            "refused": upgrade.refused,
             "role": standing.role().as_str_name().to_lowercase(), "cluster_id": format!("{:x}", standing.cluster_id),
             "epoch": standing.epoch, "revision": self.report.revision, "compacted_revision": overview.compacted_revision,
             "keys": overview.keys, "leader": self.leader(), "asked": overview.asked, "alarms": overview.alarms,
@@ -100,6 +103,13 @@ impl Status {
         let mut text = format!("cluster  {id:x}: {role}, epoch {epoch}, revision {}\n", self.report.revision);
         text += &format!("leader   {}\n", printable(self.leader().unwrap_or("none")));
         text += &format!("margin   {margin}\nkeys     {}\n", overview.keys);
+        let upgrade = Upgrade::of(overview);
+        let remedy = upgrade.remedy().map(|remedy| format!("; to finish the upgrade, {}", printable(remedy)));
+        text += &format!("level    {}{}\n", upgrade.level, remedy.unwrap_or_default());
+        let refuse = |name| {
+            format!("refused  {}: its release is too old for that level; upgrade it\n", printable(name))
+        };
+        text.extend(upgrade.refused.iter().map(refuse));
         text.extend(overview.alarms.iter().map(|alarm| format!("alarm    {}\n", printable(alarm))));
         let Duties { standby, backup } = self.report.duties.clone().unwrap_or_default();
         text.extend(standby.map(|progress| copies::describe("source", &progress)));
