@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use quorate_api::{Api, Authenticator, Limits, Options, Shared, Surface};
-use quorate_cluster::{Discovery, Error, FoundingRecord, InitialCluster, Node, Settings};
+use quorate_cluster::{Discovery, Error, FoundingRecord, InitialCluster, Node, Restoration, Settings};
 use quorate_credentials::{SimpleTokens, Tokens};
 use quorate_disk::Dir;
 use quorate_machine::Level;
@@ -54,7 +54,11 @@ impl Member {
     pub async fn run(self, started: impl FnOnce(Node)) -> Error {
         let (peers, mut clients) =
             (self.network.listen(self.host, PEER_PORT), self.network.listen(self.host, CLIENT_PORT));
-        let node = match Node::start(self.settings(), vec![peers]).await {
+        let start = async {
+            let settings = self.settings();
+            Node::start(Settings { seed: Restoration::find_seed(&settings)?, ..settings }, vec![peers]).await
+        };
+        let node = match start.await {
             Ok(node) => node,
             Err(error) => return error,
         };

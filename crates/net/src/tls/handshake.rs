@@ -57,7 +57,9 @@ pub async fn connect(
         Dialing::AsClient(tls) => tls.config()?,
     };
     config.resumption = Resumption::disabled();
+    // One protocol only, by which a member that does not serve yet tells a gRPC client from a probe.
     config.alpn_protocols.retain(|protocol| offers_http2 || protocol != b"h2");
+    config.alpn_protocols.truncate(1);
     let without_zone = host.split_once('%').map_or(host, |(address, _)| address);
     let name = ServerName::try_from(without_zone.to_owned())
         .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;

@@ -12,6 +12,7 @@ mod lost_copies;
 mod moves;
 mod partitions;
 mod planted;
+mod restores;
 mod seeds;
 
 use std::time::Duration;

@@ -9,6 +9,7 @@ use super::{
     },
     lost_copies::{LONG_LOG, a_holder_is_wiped, a_majority_is_wiped, a_synced_frame_looks_torn},
     partitions::{SLOW_NETWORK, a_deposed_leader_is_read, the_leader_dies_and_all_stand_at_once},
+    restores::{recover_among_skewed_clocks, restore_in_any_order},
     try_seed,
 };
 use crate::{member::Tuning, run::run_seed, world::World};
@@ -141,4 +142,20 @@ fn claim_no_birth() {
             .is_err_and(|violation| violation.starts_with("Stuck"))
     };
     assert!((0..40).any(is_caught));
+}
+
+#[test]
+fn ignore_a_restore() {
+    let is_caught =
+        |seed| restore_in_any_order(seed, Some("ignore-a-restore")).is_err_and(|it| it.starts_with("Stuck"));
+    assert!((0..20).any(is_caught));
+}
+
+#[test]
+fn trust_the_survivors_clock() {
+    let is_caught = |seed| {
+        recover_among_skewed_clocks(seed, Some("trust-the-survivors-clock"))
+            .is_err_and(|it| it.starts_with("Stuck"))
+    };
+    assert!((0..20).any(is_caught));
 }
