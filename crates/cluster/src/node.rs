@@ -263,6 +263,11 @@ impl Node {
         self.core.replica.inspect(|machine, age| look(machine.leases(), age)).await.ok_or(Unserved::Stopped)
     }
 
+    /// Returns once the applier has shown that it is not stuck.
+    pub async fn makes_progress(&self) -> Result<(), Unserved> {
+        self.core.replica.makes_progress().await.ok_or(Unserved::Stopped)
+    }
+
     /// Returns once the space of compacted history has been given back: if `thorough`, all of it.
     pub async fn reclaim_space(&self, thorough: bool) -> Result<(), Unserved> {
         self.core.replica.reclaim(thorough).await.ok_or(Unserved::Stopped)

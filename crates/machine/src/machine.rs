@@ -256,6 +256,7 @@ impl Machine {
 
     /// Applies a client's operation, if the client may still do it.
     pub fn apply_for(&mut self, caller: Option<&Caller>, operation: Operation) -> Result<Outcome, Fault> {
+        self.store.folder().pulse().beat();
         match caller.map(|caller| self.auth.check_operation(caller, &operation, Some(&self.leases))) {
             Some(Err(refusal)) => {
                 Ok(Outcome { revision: self.store.view().revision(), result: Err(refusal.into()) })

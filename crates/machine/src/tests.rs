@@ -17,11 +17,11 @@ use quorate_store::{Folder, Revision, Store, Verify};
 
 use crate::{Command, Grant, Level, Machine, Operation, Origin, Read, Refusal, check_txn};
 
-fn machine() -> Machine {
+pub(crate) fn machine() -> Machine {
     Machine::empty(&Folder::new(SimulatedDisk::new(0).dir()).unwrap()).unwrap()
 }
 
-fn put(key: &str, value: &str) -> PutRequest {
+pub(crate) fn put(key: &str, value: &str) -> PutRequest {
     PutRequest { key: key.to_owned().into(), value: value.to_owned().into(), ..Default::default() }
 }
 

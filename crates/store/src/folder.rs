@@ -10,7 +10,7 @@ use std::{
 
 use quorate_disk::{Dir, Fault};
 
-use crate::segment::FULL_BYTES;
+use crate::{Pulse, segment::FULL_BYTES};
 
 /// Names a segment file and its hint. Numbers mean nothing outside their folder and say nothing of order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,12 +34,19 @@ impl FileNumber {
 pub struct Folder {
     pub(crate) dir: Dir,
     next_number: Arc<AtomicU64>,
+    pulse: Arc<Pulse>,
 }
 
 impl Folder {
     pub fn new(dir: Dir) -> Result<Self, Fault> {
         let highest = dir.list()?.iter().filter_map(|name| FileNumber::of(name)).max();
-        Ok(Self { dir, next_number: Arc::new(AtomicU64::new(highest.map_or(0, |highest| highest.0 + 1))) })
+        let next_number = Arc::new(AtomicU64::new(highest.map_or(0, |highest| highest.0 + 1)));
+        Ok(Self { dir, next_number, pulse: Arc::default() })
+    }
+
+    /// Shared by all stores in this folder, so it goes on when a snapshot or a seed replaces one.
+    pub fn pulse(&self) -> &Arc<Pulse> {
+        &self.pulse
     }
 
     pub fn path(&self) -> &Path {

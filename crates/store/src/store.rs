@@ -130,6 +130,7 @@ impl Store {
         self.view.size.stored_bytes += u64::from(bytes);
         self.view.next_id = record.next();
         self.changes_in_revision += 1;
+        self.folder.pulse().beat();
         self.touched.push(Touched { key: key_value.key, revision, deleted: key_value.version == 0 });
         Ok(())
     }

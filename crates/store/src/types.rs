@@ -79,7 +79,7 @@ impl KeyRange {
         }
     }
 
-    pub(crate) fn ends_before(&self, key: &[u8]) -> bool {
+    pub fn ends_before(&self, key: &[u8]) -> bool {
         match self {
             Self::One(only) => key > only,
             Self::Between(_, end) => key >= end,

@@ -144,10 +144,11 @@ impl View {
         revision: Revision,
         mut visit: impl FnMut(&[u8], Version) -> ControlFlow<B>,
     ) -> Option<B> {
-        let visited = self.index.scan(range, &mut |key, head| match self.version_at(head, revision) {
-            Some(version) => visit(key, version),
-            None => ControlFlow::Continue(()),
-        });
+        let visited =
+            self.index.scan_at(range, revision, &mut |key, head| match self.version_at(head, revision) {
+                Some(version) => visit(key, version),
+                None => ControlFlow::Continue(()),
+            });
         visited.break_value()
     }
 

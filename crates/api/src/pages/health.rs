@@ -49,13 +49,10 @@ impl Check {
             Self::DataCorruption => {
                 fail_if(api.node.state().alarms.has(AlarmType::Corrupt), "alarm activated: CORRUPT")
             }
-            // Goes through the applier, so that a stuck one is noticed.
+            // Notices an applier that is stuck, and does not wait for one that is busy.
             Self::SerializableRead => {
                 let patience = if api.node.is_stalled() { PATIENCE_WHEN_STALLED } else { Duration::MAX };
-                timeout(patience, api.node.inspect_leases(|_, _| ()))
-                    .await
-                    .map_err(|_| STALLED)?
-                    .map_err(reason)
+                timeout(patience, api.node.makes_progress()).await.map_err(|_| STALLED)?.map_err(reason)
             }
             Self::LinearizableRead => {
                 api.node.check_has_data().map_err(reason)?;

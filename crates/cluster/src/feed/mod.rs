@@ -90,14 +90,19 @@ impl Feed {
     }
 
     /// Moves on to `view`, running `meanwhile` at the same instant. Without `touched`, any key may have changed.
-    pub(crate) fn advance<T>(&self, view: View, touched: Option<&[Touched]>, meanwhile: impl FnOnce() -> T) {
+    pub(crate) fn advance<'a, T>(
+        &self,
+        view: View,
+        touched: Option<impl Iterator<Item = &'a Touched>>,
+        meanwhile: impl FnOnce() -> T,
+    ) {
         let mut shared = self.0.lock();
         let result = meanwhile();
         let through = view.revision();
         let old = std::mem::replace(&mut shared.view, view);
         let Shared { groups, mailboxes, .. } = &mut *shared;
         match touched {
-            Some(touched) => touched.iter().for_each(|Touched { key, revision, .. }| {
+            Some(touched) => touched.for_each(|Touched { key, revision, .. }| {
                 groups.containing(key, |group| group.wake(*revision, through, mailboxes));
             }),
             None => groups.all().for_each(|group| group.wake(old.revision().next(), through, mailboxes)),

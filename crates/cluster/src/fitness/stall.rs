@@ -1,4 +1,7 @@
 //! Noticing that the disk has stopped answering, while the network still does.
+//!
+//! An applier that makes progress is not stalled, however long one command takes it. All members apply the same
+//! command, so they would all give up at once.
 
 use std::sync::Arc;
 
@@ -15,7 +18,7 @@ pub(crate) async fn watch_for_stalls(core: Arc<Core>, log: Log) {
     let limit = LIMIT * core.settings.election_timeout;
     loop {
         sleep(core.settings.election_timeout / 2).await;
-        let mut drained = std::pin::pin!(join(log.drained(), core.replica.inspect(|_, _| ())));
+        let mut drained = std::pin::pin!(join(log.drained(), core.replica.makes_progress()));
         // In two halves, since a process that was paused finds the first over before its threads have run.
         while timeout(limit / 2, &mut drained).await.is_err()
             && timeout(limit / 2, &mut drained).await.is_err()

@@ -112,6 +112,8 @@ pub(crate) fn config(settings: &Settings) -> Result<Arc<openraft::Config>, Error
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,
         max_payload_entries: 1024,
+        // Raft answers no heartbeat while this is full, so it must outlast a long apply. It holds only positions.
+        state_machine_channel_size: Some(1 << 16),
         backoff: format!("{0}ms {0}ms {0}ms", settings.retry_interval().as_millis().max(1)),
         ..Default::default()
     };

@@ -215,8 +215,10 @@ impl Applier {
             info!(level = published.state.level.number(), "the cluster level has risen");
         }
         let same_members = Arc::ptr_eq(&readers.borrow().state.members, &published.state.members);
+        let pulse = self.state.machine.store().folder().pulse();
+        let touched = touched.iter().inspect(|_| pulse.beat());
         // Together, so that no client sees a revision through one and an older one through the other.
-        feed.advance(published.state.keys.clone(), (!replaced).then_some(&touched), || {
+        feed.advance(published.state.keys.clone(), (!replaced).then_some(touched), || {
             readers.send_replace(published)
         });
         if !same_members {

@@ -14,7 +14,7 @@ use fingerprints::Fingerprints;
 use openraft::type_config::alias::SnapshotMetaOf;
 use quorate_disk::Fault;
 use quorate_machine::{Level, Lineage, Machine, State};
-use quorate_store::Checkpoint;
+use quorate_store::{Checkpoint, Pulse};
 use quorate_wal::CommitHint;
 pub(crate) use restored::Restored;
 pub(crate) use sessions::{Fate, Sessions};
@@ -29,6 +29,7 @@ use crate::{
 
 /// In batches of entries. When it is full, Raft waits.
 const QUEUE_LENGTH: usize = 32;
+const PULSE_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The state after a whole number of entries.
 pub(crate) struct Published {
@@ -64,6 +65,7 @@ pub(crate) struct Replica {
     tasks: mpsc::Sender<Task>,
     published: watch::Receiver<Arc<Published>>,
     durable: watch::Receiver<Durable>,
+    pulse: Arc<Pulse>,
     /// The published one, for those who would not be woken by every write.
     pub(crate) lineage: watch::Receiver<Arc<Lineage>>,
     pub(crate) feed: Arc<Feed>,
@@ -93,6 +95,7 @@ impl Replica {
             tasks,
             published,
             durable,
+            pulse: restored.machine.store().folder().pulse().clone(),
             lineage,
             feed,
             sessions: Arc::default(),
@@ -155,6 +158,21 @@ impl Replica {
     ) -> Option<T> {
         self.ask(|seen| Task::Inspect(Box::new(move |machine, age| drop(seen.send(look(machine, age))))))
             .await
+    }
+
+    /// Returns once the applier has either done all that is queued, or got further with a long task.
+    pub(crate) async fn makes_progress(&self) -> Option<()> {
+        let before = self.pulse.beats();
+        let has_beaten = async {
+            while self.pulse.beats() == before {
+                tokio::time::sleep(PULSE_INTERVAL).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            reached = self.inspect(|_, _| ()) => reached,
+            () = has_beaten => Some(()),
+        }
     }
 
     /// Returns once the space of compacted history has been given back.

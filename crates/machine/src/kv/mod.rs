@@ -2,6 +2,7 @@
 
 mod branch;
 mod check;
+mod compare;
 mod range;
 mod sort;
 mod write;

@@ -26,7 +26,7 @@ impl Writer<'_> {
     }
 
     pub(crate) fn txn(&mut self, txn: TxnRequest) -> Result<Result<OpReply, Refusal>, Fault> {
-        let branch = Branch::choose(self.store.view(), txn)?;
+        let branch = Branch::choose(self.store.view(), txn, self.store.folder().pulse())?;
         match self.check_branch(&branch) {
             Ok(()) => self.run_branch(branch).map(Ok),
             Err(refusal) => Ok(Err(refusal)),
@@ -37,6 +37,7 @@ impl Writer<'_> {
         let DeleteRangeRequest { key, range_end, prev_kv } = delete;
         let (view, mut doomed) = (self.store.view(), Vec::new());
         view.for_each(&KeyRange::from_wire(&key, &range_end), view.revision(), |key, version| {
+            self.store.folder().pulse().beat();
             doomed.push((Bytes::copy_from_slice(key), version.lease));
         });
         let previous = prev_kv.then(|| self.read(RangeRequest { key, range_end, ..RangeRequest::default() }));
@@ -84,11 +85,14 @@ impl Writer<'_> {
     }
 
     fn run_branch(&mut self, branch: Branch) -> Result<OpReply, Fault> {
-        let replies = branch.steps.into_iter().map(|step| match step {
-            Step::Range(range) => Ok(OpReply::Range(self.read(range))),
-            Step::Put(put) => self.run_put(put),
-            Step::Delete(delete) => self.delete(delete),
-            Step::Txn(nested) => self.run_branch(nested),
+        let replies = branch.steps.into_iter().map(|step| {
+            self.store.folder().pulse().beat();
+            match step {
+                Step::Range(range) => Ok(OpReply::Range(self.read(range))),
+                Step::Put(put) => self.run_put(put),
+                Step::Delete(delete) => self.delete(delete),
+                Step::Txn(nested) => self.run_branch(nested),
+            }
         });
         Ok(OpReply::Txn { succeeded: branch.succeeded, replies: replies.collect::<Result<_, _>>()? })
     }

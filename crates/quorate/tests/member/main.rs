@@ -26,6 +26,7 @@ mod limits;
 mod load;
 mod local_gateway;
 mod locks;
+mod long_requests;
 mod maintenance;
 mod membership;
 mod mishaps;

@@ -98,7 +98,18 @@ impl Index {
         range: &KeyRange,
         visit: &mut impl FnMut(&[u8], Head) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
-        self.root.node.scan(range, visit)
+        self.root.scan(range, &|_| true, visit)
+    }
+
+    /// Like [`Index::scan`], but passes over whole subtrees that had no live key at `revision`. So a range that has been
+    /// deleted costs little, even before it is compacted.
+    pub(crate) fn scan_at<B>(
+        &self,
+        range: &KeyRange,
+        revision: Revision,
+        visit: &mut impl FnMut(&[u8], Head) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        self.root.scan(range, &|subtree| subtree.live > 0 || subtree.newest > revision, visit)
     }
 
     pub(crate) fn changed_since(&self, range: &KeyRange, revision: Revision) -> bool {
@@ -189,6 +200,23 @@ impl Subtree {
         self.live = self.live + u64::from(head.live) - u64::from(replaced.is_some_and(|old| old.live));
         self.newest = self.newest.max(head.revision);
         replaced
+    }
+
+    fn scan<B>(
+        &self,
+        range: &KeyRange,
+        enters: &impl Fn(&Self) -> bool,
+        visit: &mut impl FnMut(&[u8], Head) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        match &*self.node {
+            _ if !enters(self) => ControlFlow::Continue(()),
+            Node::Leaf(heads) => {
+                heads_in(heads, range).try_for_each(|at| visit(heads.key(at), *heads.value(at)))
+            }
+            Node::Inner(children) => {
+                children_in(children, range).try_for_each(|at| children.value(at).scan(range, enters, visit))
+            }
+        }
     }
 
     fn changed_since(&self, range: &KeyRange, revision: Revision) -> bool {
@@ -300,21 +328,6 @@ impl Node {
         match self {
             Self::Leaf(heads) => heads.key_bytes(),
             Self::Inner(_) => 0,
-        }
-    }
-
-    fn scan<B>(
-        &self,
-        range: &KeyRange,
-        visit: &mut impl FnMut(&[u8], Head) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
-        match self {
-            Self::Leaf(heads) => {
-                heads_in(heads, range).try_for_each(|at| visit(heads.key(at), *heads.value(at)))
-            }
-            Self::Inner(children) => {
-                children_in(children, range).try_for_each(|at| children.value(at).node.scan(range, visit))
-            }
         }
     }
 }
