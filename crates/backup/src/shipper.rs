@@ -257,11 +257,9 @@ async fn read_changes(turn: &Turn<'_>, shipped: Revision, state: &State) -> Resu
     let leads_on =
         |effects: &Effects| effects.changes.first().is_some_and(|first| first.revision() == shipped.next());
     let Some(mut effects) = read.filter(leads_on) else { return Ok(None) };
-    let named = effects.named_leases();
-    let grants = turn.node.inspect_leases(move |leases, _| {
-        let ttl = |id: LeaseId| leases.info(id).map_or(0, |lease| lease.ttl_seconds);
-        named.into_iter().map(|id| Grant { id: LeaseId::to_wire(id), ttl_seconds: ttl(id) }).collect()
-    });
-    effects.leases = grants.await?;
+    let (named, (leases, _)) = (effects.named_leases(), turn.node.leases());
+    let ttl = |id: LeaseId| leases.info(id).map_or(0, |lease| lease.ttl_seconds);
+    effects.leases =
+        named.into_iter().map(|id| Grant { id: LeaseId::to_wire(id), ttl_seconds: ttl(id) }).collect();
     Ok(Some(effects))
 }

@@ -30,7 +30,7 @@ use crate::{
     raft::{self, Raft},
     repair,
     replica::Replica,
-    sequencer::Sequencer,
+    sequencer::{LONGEST_LEASE_STEP, Sequencer},
     settings::to_strings,
     vitals::{Elections, Respondent, Syncs},
 };
@@ -252,15 +252,13 @@ impl Node {
         &self,
         look: impl FnOnce(&Machine) -> T + Send + 'static,
     ) -> Result<T, Unserved> {
-        self.core.replica.inspect(|machine, _| look(machine)).await.ok_or(Unserved::Stopped)
+        self.core.replica.inspect(look).await.ok_or(Unserved::Stopped)
     }
 
-    /// Looks at the leases. `look` is also told the age of the lease clock.
-    pub async fn inspect_leases<T: Send + 'static>(
-        &self,
-        look: impl FnOnce(&Leases, Duration) -> T + Send + 'static,
-    ) -> Result<T, Unserved> {
-        self.core.replica.inspect(|machine, age| look(machine.leases(), age)).await.ok_or(Unserved::Stopped)
+    /// The leases that this member has applied, and the time since their clock last moved.
+    pub fn leases(&self) -> (Leases, Duration) {
+        let published = self.core.replica.published();
+        (published.leases.clone(), published.lease_clock_moved.elapsed().min(LONGEST_LEASE_STEP))
     }
 
     /// Returns once the applier has shown that it is not stuck.

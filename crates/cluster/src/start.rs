@@ -267,7 +267,7 @@ async fn replay(local: &Local, links: &Arc<Links>, log: Log) -> Result<(Raft, St
         Err(_) if local.halt.is_reported() => return Err(local.halt.reported().await),
         Err(fatal) => return Err(Error::new(format!("cannot start Raft: {fatal}"))),
     };
-    match local.replica.inspect(|machine, _| machine.state()).await {
+    match local.replica.inspect(|machine| machine.state()).await {
         Some(state) => Ok((raft, state)),
         None => Err(local.halt.reported().await),
     }

@@ -123,7 +123,7 @@ async fn replay<T: Send + 'static>(
             break;
         }
     }
-    let Some((seen, state)) = replica.inspect(|machine, _| (look(machine), machine.state())).await else {
+    let Some((seen, state)) = replica.inspect(|machine| (look(machine), machine.state())).await else {
         return Err(halt.reported().await);
     };
     let term = log.vote().map_or(0, |vote| vote.term);

@@ -3,12 +3,10 @@
 //! The clock moves only by steps that a leader logs. So it stands still while there is no leader, a deposed
 //! leader can neither renew nor revoke, and an election restarts nobody's time.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use imbl::{OrdMap, OrdSet};
 use prost::Message;
 use quorate_planted::planted;
 use quorate_store::LeaseId;
@@ -25,14 +23,15 @@ const UNKNOWN_TTL_SECONDS: i64 = 60;
 /// How many steps a leader may log before the first of them is committed.
 pub const STEPS_IN_FLIGHT: usize = 2;
 
-#[derive(Default)]
+/// Clones share their nodes, so readers take one and never wait for the applier, nor it for them.
+#[derive(Clone, Default)]
 pub struct Leases {
     clock_ms: u64,
-    terms: BTreeMap<LeaseId, Term>,
+    terms: OrdMap<LeaseId, Term>,
     /// By deadline and serial number.
-    by_deadline: BTreeMap<(u64, u64), LeaseId>,
+    by_deadline: OrdMap<(u64, u64), LeaseId>,
     last_serial: u64,
-    keys: BTreeSet<(LeaseId, Box<[u8]>)>,
+    keys: OrdSet<(LeaseId, Arc<[u8]>)>,
     /// Changes with the set of leases and their TTLs, and not with renewals.
     digest: u64,
     /// The leases whose time started in each of the last steps, newest first.
@@ -107,22 +106,24 @@ impl Leases {
 
     /// In key order.
     pub fn keys(&self, id: LeaseId) -> Vec<Bytes> {
-        let from_first = self.keys.range((id, Box::default())..);
-        from_first
-            .take_while(|(holder, _)| *holder == id)
-            .map(|(_, key)| Bytes::copy_from_slice(key))
-            .collect()
+        self.keys_from(id, &[]).map(Bytes::copy_from_slice).collect()
+    }
+
+    /// Those that are not below `start`, in key order.
+    pub(crate) fn keys_from(&self, id: LeaseId, start: &[u8]) -> impl Iterator<Item = &[u8]> + use<'_> {
+        let start: (LeaseId, Arc<[u8]>) = (id, start.into());
+        self.keys.range(start..).take_while(move |(holder, _)| *holder == id).map(|(_, key)| &**key)
     }
 
     /// The lease that ends next, and how far the clock has to move until then.
     pub(crate) fn next_expiry(&self) -> Option<(LeaseId, Duration)> {
-        let ((deadline_ms, _), id) = self.by_deadline.first_key_value()?;
+        let ((deadline_ms, _), id) = self.by_deadline.get_min()?;
         Some((*id, Duration::from_millis((deadline_ms + GRACE_MS).saturating_sub(self.clock_ms))))
     }
 
     /// Numbers that differ sooner or later where any lease does.
     pub(crate) fn outline(&self) -> [u64; 4] {
-        let soonest = self.by_deadline.first_key_value().map_or(0, |((deadline_ms, _), _)| *deadline_ms);
+        let soonest = self.by_deadline.get_min().map_or(0, |((deadline_ms, _), _)| *deadline_ms);
         [self.clock_ms, self.terms.len() as u64, self.keys.len() as u64, soonest]
     }
 
@@ -178,7 +179,7 @@ impl Leases {
 
     /// One that still has keys stays, since their deletions are yet to be copied and may never be.
     pub(crate) fn copy_end(&mut self, id: LeaseId) {
-        if self.keys.range((id, Box::default())..).next().is_none_or(|(holder, _)| *holder != id) {
+        if self.keys_from(id, &[]).next().is_none() {
             self.remove(id);
         }
     }
@@ -213,7 +214,7 @@ impl Leases {
             return;
         }
         if let Some(from) = from {
-            self.keys.remove(&(from, key.into()));
+            self.keys.remove(&(from, Arc::from(key)));
         }
         if let Some(to) = to {
             self.keys.insert((to, key.into()));

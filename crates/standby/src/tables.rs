@@ -79,15 +79,15 @@ impl Leader<'_> {
         if named.is_empty() {
             return Ok(Vec::new());
         }
-        let new = self.node.inspect_leases(move |leases, _| {
-            named.into_iter().filter(|id| leases.info(*id).is_none()).map(LeaseId::to_wire).collect()
-        });
-        Ok(look_up(link, new.await?).await?)
+        let (leases, _) = self.node.leases();
+        let new =
+            named.into_iter().filter(move |id| leases.info(*id).is_none()).map(LeaseId::to_wire).collect();
+        Ok(look_up(link, new).await?)
     }
 
     async fn copy_leases(&self, link: &Link, care: Care) -> Result<Duration, Problem> {
         // Ours first, so that one which is granted meanwhile is not taken for one that has ended.
-        let ours = self.node.inspect_leases(|leases, _| leases.grants()).await?;
+        let ours = self.node.leases().0.grants();
         let ours: BTreeMap<i64, i64> = ours.into_iter().map(|grant| (grant.id, grant.ttl_seconds)).collect();
         let began = Instant::now();
         let listed = link.member.call(LeaseLeasesRequest {}).await?.leases;

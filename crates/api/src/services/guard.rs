@@ -79,7 +79,7 @@ impl Call {
         Ok(state.keys)
     }
 
-    /// For a check that only the applier can finish.
+    /// For a check that needs more than the request, such as the keys of a lease.
     pub(super) fn caller_in(&self, state: &State) -> Result<(Arc<Auth>, Caller), Status> {
         Ok((state.auth.clone(), self.judge(&state.auth, &Auth::check_user)?))
     }

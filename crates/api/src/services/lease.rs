@@ -1,7 +1,7 @@
 //! The Lease service.
 
 use futures_util::{FutureExt, StreamExt, stream::BoxStream};
-use quorate_machine::{AuthRefusal, Grant, Operation, Refusal, Reply};
+use quorate_machine::{Grant, Operation, Refusal, Reply};
 use quorate_proto::etcdserverpb::{
     LeaseGrantRequest, LeaseGrantResponse, LeaseKeepAliveRequest, LeaseKeepAliveResponse, LeaseLeasesRequest,
     LeaseLeasesResponse, LeaseRevokeRequest, LeaseRevokeResponse, LeaseStatus, LeaseTimeToLiveRequest,
@@ -10,7 +10,7 @@ use quorate_proto::etcdserverpb::{
 use quorate_store::LeaseId;
 
 use super::{Call, Responses};
-use crate::{message::Message, status::Status};
+use crate::{limits::Source, message::Message, status::Status};
 
 /// Renewals on one stream that share a trip through the log.
 const RENEWALS_AT_ONCE: usize = 1024;
@@ -63,28 +63,43 @@ pub(super) async fn time_to_live(call: &Call, request: LeaseTimeToLiveRequest) -
     let (header, (auth, caller)) = (Some(call.api.header(state.keys.revision())), call.caller_in(&state)?);
     let unknown =
         LeaseTimeToLiveResponse { header, id: request.id, ttl: -1, ..LeaseTimeToLiveResponse::default() };
-    let response = call.api.node.inspect_leases(move |leases, clock_age| {
-        let Some((id, lease)) = LeaseId::from_wire(request.id).and_then(|id| Some((id, leases.info(id)?)))
-        else {
-            return Ok(unknown);
-        };
-        auth.check_lease_reads(&caller, leases, request.keys.then_some(id))?;
-        Ok::<_, AuthRefusal>(LeaseTimeToLiveResponse {
-            ttl: lease.remaining.saturating_sub(clock_age).as_secs() as i64,
-            granted_ttl: lease.ttl_seconds,
-            keys: if request.keys { leases.keys(id) } else { Vec::new() },
-            ..unknown
-        })
-    });
-    call.ticket.afford(Message::of(&response.await??))
+    let (leases, clock_age) = call.api.node.leases();
+    let Some((id, lease)) = LeaseId::from_wire(request.id).and_then(|id| Some((id, leases.info(id)?))) else {
+        return Ok(Message::of(&unknown));
+    };
+    auth.check_lease_reads(&caller, &leases, request.keys.then_some(id))?;
+    let ttl = lease.remaining.saturating_sub(clock_age).as_secs() as i64;
+    let bare = LeaseTimeToLiveResponse { ttl, granted_ttl: lease.ttl_seconds, ..unknown };
+    if !request.keys {
+        return Ok(Message::of(&bare));
+    }
+    answer_at_length(call, move || {
+        Ok(Message::of(&LeaseTimeToLiveResponse { keys: leases.keys(id), ..bare }))
+    })
+    .await
 }
 
 pub(super) async fn list(call: &Call, _: LeaseLeasesRequest) -> Result<Message, Status> {
     let state = call.state(false).await?;
     let (header, (auth, caller)) = (Some(call.api.header(state.keys.revision())), call.caller_in(&state)?);
-    let leases = call.api.node.inspect_leases(move |leases, _| {
-        let allowed = auth.check_lease_reads(&caller, leases, leases.ids());
-        allowed.map(|()| leases.ids().map(|id| LeaseStatus { id: LeaseId::to_wire(id) }).collect())
+    let (leases, _) = call.api.node.leases();
+    answer_at_length(call, move || {
+        auth.check_lease_reads(&caller, &leases, leases.ids())?;
+        let leases = leases.ids().map(|id| LeaseStatus { id: LeaseId::to_wire(id) }).collect();
+        Ok(Message::of(&LeaseLeasesResponse { header, leases }))
+    })
+    .await
+}
+
+/// Makes an answer that grows with the leases off the connection's thread.
+async fn answer_at_length(
+    call: &Call,
+    make: impl FnOnce() -> Result<Message, Status> + Send + 'static,
+) -> Result<Message, Status> {
+    let prepared = call.ticket.prepare(|ticket| {
+        let answer = make().and_then(|answer| ticket.afford(answer));
+        let bytes = answer.as_ref().map_or(0, Message::kept_bytes);
+        (answer, bytes)
     });
-    call.ticket.afford(Message::of(&LeaseLeasesResponse { header, leases: leases.await?? }))
+    prepared.await
 }

@@ -20,7 +20,7 @@ use crate::{
     Feed,
     metrics::METRICS,
     raft::{Entry, Position, StoredMembership},
-    sequencer::{Batch, LONGEST_LEASE_STEP, Round},
+    sequencer::{Batch, Round},
 };
 
 const UNKNOWN: Fault = Fault::Unknown("a command");
@@ -95,9 +95,7 @@ impl Applier {
                 self.outlets.sessions.tell_all(skipped);
                 info!(revision = self.state.machine.store().view().revision().0, "installed a snapshot");
             }
-            Task::Inspect(look) => {
-                look(&self.state.machine, self.lease_clock_moved.elapsed().min(LONGEST_LEASE_STEP))
-            }
+            Task::Inspect(look) => look(&self.state.machine),
             Task::Reclaim { thorough, done } => self.upkeep.report_when_reclaimed(thorough, done),
         }
         Ok(())
@@ -201,7 +199,7 @@ impl Applier {
     }
 
     fn publish(&mut self, replaced: bool) {
-        let published = Arc::new(self.state.published());
+        let published = Arc::new(self.state.published(self.lease_clock_moved));
         let touched = self.state.machine.store().take_touched();
         let deletes = touched.iter().filter(|touched| touched.deleted).count();
         METRICS.deletes.inc_by(deletes as u64);

@@ -62,7 +62,7 @@ fn run(input: &[u8]) -> Outcome {
     };
     let saved = save_and_check(&mut restored);
 
-    restored.published();
+    restored.published(tokio::time::Instant::now());
     restored.machine.advance_lease_clock(100_000, 200);
     restored.machine.expire_leases(Origin::default()).unwrap();
     samples::apply(&mut restored.machine, choices.pick(&samples::commands()).clone()).unwrap();

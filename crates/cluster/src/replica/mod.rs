@@ -13,12 +13,15 @@ use std::{sync::Arc, time::Duration};
 use fingerprints::Fingerprints;
 use openraft::type_config::alias::SnapshotMetaOf;
 use quorate_disk::Fault;
-use quorate_machine::{Level, Lineage, Machine, State};
+use quorate_machine::{Leases, Level, Lineage, Machine, State};
 use quorate_store::{Checkpoint, Pulse};
 use quorate_wal::CommitHint;
 pub(crate) use restored::Restored;
 pub(crate) use sessions::{Fate, Sessions};
-use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::{
+    sync::{Notify, mpsc, oneshot, watch},
+    time::Instant,
+};
 
 use crate::{
     Feed,
@@ -35,6 +38,8 @@ const PULSE_INTERVAL: Duration = Duration::from_millis(50);
 pub(crate) struct Published {
     pub(crate) state: State,
     pub(crate) applied: Option<Position>,
+    pub(crate) leases: Leases,
+    pub(crate) lease_clock_moved: Instant,
 }
 
 impl Published {
@@ -50,7 +55,7 @@ pub(crate) struct Durable {
     pub(crate) meta: SnapshotMetaOf<Types>,
 }
 
-type Inspection = Box<dyn FnOnce(&Machine, Duration) + Send>;
+type Inspection = Box<dyn FnOnce(&Machine) + Send>;
 
 enum Task {
     Apply(Vec<Entry>),
@@ -86,7 +91,7 @@ impl Replica {
     ) -> Result<Self, Fault> {
         // It equals the checkpoint that was just opened, and so needs no persisting.
         let (durable_sender, durable) = watch::channel(restored.checkpoint()?);
-        let first = restored.published();
+        let first = restored.published(Instant::now());
         let feed = Arc::new(Feed::new(first.state.keys.clone()));
         let (lineage_sender, lineage) = watch::channel(first.state.lineage.clone());
         let (published_sender, published) = watch::channel(Arc::new(first));
@@ -151,13 +156,12 @@ impl Replica {
         self.ask(|done| Task::Install(restored, done)).await
     }
 
-    /// Looks at the machine after all that is queued. `look` is also told the age of the lease clock.
+    /// Looks at the machine after all that is queued.
     pub(crate) async fn inspect<T: Send + 'static>(
         &self,
-        look: impl FnOnce(&Machine, Duration) -> T + Send + 'static,
+        look: impl FnOnce(&Machine) -> T + Send + 'static,
     ) -> Option<T> {
-        self.ask(|seen| Task::Inspect(Box::new(move |machine, age| drop(seen.send(look(machine, age))))))
-            .await
+        self.ask(|seen| Task::Inspect(Box::new(move |machine| drop(seen.send(look(machine)))))).await
     }
 
     /// Returns once the applier has either done all that is queued, or got further with a long task.
@@ -170,7 +174,7 @@ impl Replica {
         };
         tokio::select! {
             biased;
-            reached = self.inspect(|_, _| ()) => reached,
+            reached = self.inspect(|_| ()) => reached,
             () = has_beaten => Some(()),
         }
     }

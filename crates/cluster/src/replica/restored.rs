@@ -8,6 +8,7 @@ use prost::Message;
 use quorate_disk::Fault;
 use quorate_machine::Machine;
 use quorate_store::Store;
+use tokio::time::Instant;
 
 use super::{Durable, Published};
 use crate::raft::{Position, Seating, StoredMembership, Types};
@@ -79,8 +80,9 @@ impl Restored {
         self.applied.map_or(0, |applied| applied.term)
     }
 
-    pub(super) fn published(&self) -> Published {
-        Published { state: self.machine.state(), applied: self.applied }
+    pub(super) fn published(&self, lease_clock_moved: Instant) -> Published {
+        let (state, leases) = (self.machine.state(), self.machine.leases().clone());
+        Published { state, applied: self.applied, leases, lease_clock_moved }
     }
 
     /// Durable once its checkpoint has been persisted.

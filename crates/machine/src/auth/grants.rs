@@ -2,6 +2,9 @@
 
 use bytes::Bytes;
 use quorate_proto::authpb::{Permission, permission::Type};
+use quorate_store::LeaseId;
+
+use crate::Leases;
 
 pub(super) struct Grants {
     pub(super) read: KeySet,
@@ -48,10 +51,27 @@ impl KeySet {
 
     /// Takes the `key` and `range_end` of a request. An empty range needs its first key.
     pub(super) fn covers(&self, key: &[u8], range_end: &[u8]) -> bool {
-        match self.0[..self.0.partition_point(|(start, _)| **start <= *key)].last() {
+        match self.end_of_last_span_up_to(key) {
             None => false,
-            Some((_, End::Never)) => true,
-            Some((_, End::Before(end))) => *key < **end && range_end != [0] && *range_end <= **end,
+            Some(End::Never) => true,
+            Some(End::Before(end)) => *key < **end && range_end != [0] && *range_end <= **end,
         }
+    }
+
+    /// Looks at one key of the lease in each span, so its cost does not grow with the lease.
+    pub(super) fn covers_lease(&self, leases: &Leases, id: LeaseId) -> bool {
+        let mut covered_until: &[u8] = &[];
+        while let Some(key) = leases.keys_from(id, covered_until).next() {
+            match self.end_of_last_span_up_to(key) {
+                Some(End::Never) => break,
+                Some(End::Before(end)) if *key < **end => covered_until = end,
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    fn end_of_last_span_up_to(&self, key: &[u8]) -> Option<&End> {
+        self.0[..self.0.partition_point(|(start, _)| **start <= *key)].last().map(|(_, end)| end)
     }
 }

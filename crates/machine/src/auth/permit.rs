@@ -1,10 +1,16 @@
 //! Whether a caller may do something. While auth is off, every check passes.
 
+use std::collections::BTreeSet;
+
 use prost::Message;
 use quorate_proto::etcdserverpb::{DeleteRangeRequest, PutRequest, TxnRequest, request_op::Request};
 use quorate_store::LeaseId;
 
-use super::{Auth, AuthRefusal, AuthRefusal::*, grants::Grants};
+use super::{
+    Auth, AuthRefusal,
+    AuthRefusal::*,
+    grants::{Grants, KeySet},
+};
 use crate::{Leases, Operation, refusal::require};
 
 type Verdict = Result<(), AuthRefusal>;
@@ -61,9 +67,9 @@ impl Auth {
 
     /// Checks every branch, since which one runs would itself tell something.
     ///
-    /// Without `leases`, here and below, it leaves out the keys of leases, which only the applier knows.
+    /// Without `leases`, here and below, it leaves out the keys of leases, for a check that the applier repeats.
     pub fn check_txn(&self, caller: &Caller, txn: &TxnRequest, leases: Option<&Leases>) -> Verdict {
-        self.check_grants(caller, |grants| Scope { grants, leases }.allows_txn(txn))
+        self.check_grants(caller, |grants| Scope::new(grants, leases).allows_txn(txn))
     }
 
     /// An operation that is not named here is for root alone.
@@ -75,18 +81,16 @@ impl Auth {
     ) -> Verdict {
         match operation {
             Operation::Put(put) => {
-                self.check_grants(caller, |grants| Scope { grants, leases }.allows_put(put))
+                self.check_grants(caller, |grants| Scope::new(grants, leases).allows_put(put))
             }
             Operation::Delete(delete) => {
-                self.check_grants(caller, |grants| Scope { grants, leases }.allows_delete(delete))
+                self.check_grants(caller, |grants| Scope::new(grants, leases).allows_delete(delete))
             }
             Operation::Txn(txn) => self.check_txn(caller, txn, leases),
             Operation::GrantLease(_) => self.check_user(caller),
             Operation::RevokeLease(id) | Operation::RenewLease(id) => {
                 match leases.zip(LeaseId::from_wire(*id)) {
-                    Some((leases, id)) => {
-                        self.check_leases(caller, leases, [id], |grants, key| grants.write.covers(key, &[]))
-                    }
+                    Some((leases, id)) => self.check_leases(caller, leases, [id], |grants| &grants.write),
                     None => self.check_user(caller),
                 }
             }
@@ -101,7 +105,7 @@ impl Auth {
         leases: &Leases,
         ids: impl IntoIterator<Item = LeaseId>,
     ) -> Verdict {
-        self.check_leases(caller, leases, ids, |grants, key| grants.read.covers(key, &[]))
+        self.check_leases(caller, leases, ids, |grants| &grants.read)
     }
 
     fn check_leases(
@@ -109,15 +113,17 @@ impl Auth {
         caller: &Caller,
         leases: &Leases,
         ids: impl IntoIterator<Item = LeaseId>,
-        allows: impl Fn(&Grants, &[u8]) -> bool,
+        needed: impl Fn(&Grants) -> &KeySet,
     ) -> Verdict {
         if self.check_root(caller).is_ok() {
             return Ok(());
         }
-        let mut keys = ids.into_iter().flat_map(|id| leases.keys(id)).peekable();
-        match keys.peek() {
+        let mut with_keys =
+            ids.into_iter().filter(|id| leases.keys_from(*id, &[]).next().is_some()).peekable();
+        match with_keys.peek() {
             None => self.check_user(caller),
-            Some(_) => self.check_grants(caller, |grants| keys.all(|key| allows(grants, &key))),
+            Some(_) => self
+                .check_grants(caller, |grants| with_keys.all(|id| needed(grants).covers_lease(leases, id))),
         }
     }
 
@@ -135,23 +141,29 @@ impl Auth {
 struct Scope<'a> {
     grants: &'a Grants,
     leases: Option<&'a Leases>,
+    /// A txn may name one lease in thousands of puts.
+    checked: BTreeSet<LeaseId>,
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    fn new(grants: &'a Grants, leases: Option<&'a Leases>) -> Self {
+        Self { grants, leases, checked: BTreeSet::new() }
+    }
+
     /// Adding a key to a lease takes the right to revoke it, or the key could keep its owner from doing so.
-    fn allows_put(&self, put: &PutRequest) -> bool {
+    fn allows_put(&mut self, put: &PutRequest) -> bool {
         let Grants { read, write } = self.grants;
         let lease = self.leases.zip(LeaseId::from_wire(put.lease));
         write.covers(&put.key, &[])
             && (!put.prev_kv || read.covers(&put.key, &[]))
-            && lease.is_none_or(|(leases, id)| leases.keys(id).iter().all(|key| write.covers(key, &[])))
+            && lease.is_none_or(|(leases, id)| !self.checked.insert(id) || write.covers_lease(leases, id))
     }
 
     fn allows_delete(&self, DeleteRangeRequest { key, range_end, prev_kv }: &DeleteRangeRequest) -> bool {
         self.grants.write.covers(key, range_end) && (!prev_kv || self.grants.read.covers(key, range_end))
     }
 
-    fn allows_txn(&self, txn: &TxnRequest) -> bool {
+    fn allows_txn(&mut self, txn: &TxnRequest) -> bool {
         let read = &self.grants.read;
         txn.compare.iter().all(|compare| read.covers(&compare.key, &compare.range_end))
             && txn.success.iter().chain(&txn.failure).all(|operation| match &operation.request {

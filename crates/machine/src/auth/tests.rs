@@ -71,3 +71,19 @@ fn an_export_holds_everything_but_the_token_key() {
     let error = Auth::import((true, 3, damaged, Vec::new())).err().unwrap();
     assert!(error.to_string().starts_with("cannot read the user \"ann\": "), "{error}");
 }
+
+#[test]
+fn a_lease_is_readable_only_if_each_of_its_keys_is() {
+    let auth = reading(&[("b", "d"), ("e", ""), ("f", "g"), ("x", "\0")]);
+    let keys = ["a", "b", "c", "d", "e", "e\0", "f", "g", "y"];
+    let [before, id, after] = [1, 2, 3].map(|id| quorate_store::LeaseId::from_wire(id).unwrap());
+    for subset in 0..1 << keys.len() {
+        let (mut leases, mut is_readable) = (crate::Leases::default(), true);
+        [before, after].into_iter().for_each(|other| leases.move_key(b"h", None, Some(other)));
+        for (_, key) in keys.iter().enumerate().filter(|(at, _)| subset >> at & 1 == 1) {
+            leases.move_key(key.as_bytes(), None, Some(id));
+            is_readable &= auth.check_read(&ann(&auth), key.as_bytes(), &[]).is_ok();
+        }
+        assert_eq!(auth.check_lease_reads(&ann(&auth), &leases, [id]).is_ok(), is_readable, "{subset:b}");
+    }
+}

@@ -1,14 +1,18 @@
 //! Requests over many keys cost the applier no more than they must, and never cost the cluster its leader.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, time::Duration};
 
+use futures_util::future::join_all;
 use quorate_harness::{
-    Client, Member,
+    Client, Member, eventually,
     request::{self, Operation, get_prefix, put, txn},
 };
-use quorate_proto::etcdserverpb::{
-    Compare, PutRequest, RangeRequest, TxnRequest,
-    compare::{CompareResult, CompareTarget, TargetUnion},
+use quorate_proto::{
+    authpb::permission::Type,
+    etcdserverpb::{
+        Compare, LeaseLeasesRequest, PutRequest, RangeRequest, TxnRequest,
+        compare::{CompareResult, CompareTarget, TargetUnion},
+    },
 };
 
 use crate::support::{KIB, plan, single_member};
@@ -31,6 +35,10 @@ fn compare_values(variant: usize) -> Compare {
         result: CompareResult::NotEqual.into(),
         target_union: Some(TargetUnion::Value(variant.to_string().into())),
     }
+}
+
+fn compare_versions() -> Compare {
+    Compare { target: CompareTarget::Version.into(), ..compare_values(0) }
 }
 
 /// The folder in which the kernel counts the applier's work.
@@ -59,39 +67,69 @@ async fn a_value_is_read_once_for_all_comparisons() {
     assert!((KEYS / 4..=KEYS).contains(&made), "{made} reads");
 }
 
-/// The members' timers are the usual ones, so the txn must take seconds. It grows until it outlasts enough probes.
+/// The txn grows until it outlasts enough probes, whatever the machine's speed.
 #[tokio::test]
 async fn a_long_apply_is_no_stall() {
-    // Four election timeouts, where a stall takes two and may be noticed half of one late.
-    const PROBES: usize = 20;
-    let mut cluster = plan(1).start().await;
+    // Three election timeouts, where a stall takes two and may be noticed half of one late.
+    const PROBES: usize = 15;
+    // Without syncs, since a busy machine's disk may really stall.
+    let mut cluster = plan(1).flag("unsafe-no-fsync", true).start().await;
     let client = cluster[0].client();
     fill(&client, 2048, put("", "")).await;
     let mut watch = client.requiring_leader().watch(request::watch_prefix("done")).await;
-    // Each nested txn takes a scan of its own.
-    let scan = TxnRequest { compare: vec![compare_values(0)], ..txn([]) };
-    let long = txn([txn(vec![scan.op(); 100]).op(), put("done", "").op()]);
-    let mut at_once = 1;
-    loop {
-        let mut probes = 0;
+    let (mut groups, mut probes) = (1, 0);
+    while probes < PROBES {
+        probes = 0;
         let probe = async {
             loop {
-                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                tokio::time::sleep(Duration::from_millis(100)).await;
                 assert_eq!(cluster[0].probes.get("/livez").await.status, 200);
                 assert_eq!(cluster[0].status().await.errors, [""; 0]);
                 probes += 1;
             }
         };
-        // A caller may time out, as it does with etcd. The events tell when the txns are done.
-        let send = futures_util::future::join_all((0..at_once).map(|_| client.try_call(long.clone())));
+        // These may time out, as they do with etcd.
+        let send = join_all(scans(groups).into_iter().map(|long| client.try_call(long)));
         tokio::select! {
-            _ = async { tokio::join!(send, watch.events(at_once)) } => {}
+            _ = send => {}
             () = probe => {}
         }
-        if probes >= PROBES {
-            break;
-        }
-        at_once *= (PROBES / probes.max(1) + 1).min(8);
+        groups *= (PROBES / probes.max(1) + 1).min(8);
     }
+    eventually("a write", async || client.try_call(put("done", "")).await).await;
+    watch.events(1).await;
     assert!(!cluster[0].process().stderr().contains("stalled"));
+}
+
+/// Txns that scan all keys 60 times for each group, since each nested txn takes a scan of its own.
+fn scans(groups: usize) -> Vec<TxnRequest> {
+    let scan = TxnRequest { compare: vec![compare_versions()], ..txn([]) };
+    let group = txn(vec![scan.op(); 60]).op();
+    vec![group; groups].chunks(60).map(|groups| txn(groups.to_vec())).collect()
+}
+
+#[tokio::test]
+async fn the_appliers_work_does_not_grow_with_a_lease() {
+    const KEYS: usize = 8192;
+    let mut cluster = plan(1).flag("bcrypt-cost", 4).start().await;
+    let root = cluster[0].client().enable_auth().await;
+    root.add_user("ann").await;
+    root.grant_prefix("ann", Type::Readwrite, "key/").await;
+    let (ann, lease) = (root.log_in("ann").await, root.call(request::grant(600)).await.id);
+    let applier = applier_of(&mut cluster[0]);
+    // Time on a processor, which other processes do not add to.
+    let work = || first_number_after("", applier.join("schedstat"));
+    let work_of_using = async |keys: usize| {
+        let before = work();
+        for _ in 0..20 {
+            ann.call(request::put_leased("key/000000", lease)).await;
+            assert_eq!(ann.call(request::time_to_live(lease)).await.keys.len(), keys);
+            assert_eq!(ann.call(LeaseLeasesRequest {}).await.leases.len(), 1);
+        }
+        work() - before
+    };
+    let small = work_of_using(1).await;
+    fill(&root, KEYS, request::put_leased("", lease)).await;
+    let large = work_of_using(KEYS).await;
+    assert!(large < 8 * small, "{large} ns against {small}");
 }
