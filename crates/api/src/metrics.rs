@@ -244,7 +244,9 @@ pub(crate) fn render(api: &Shared) -> prometheus::Result<String> {
         let options = opts!("quorate_certificate_expiry_timestamp_seconds", "When a certificate expires");
         gauge(options.const_label("flag", flag), unix_seconds)?;
     }
-    for Usage { name, used, limit } in api.budgets.usage() {
+    let (used, limit) = api.node.index_bytes();
+    let index = Usage { name: "index_bytes", used: used as usize, limit: limit as usize };
+    for Usage { name, used, limit } in api.budgets.usage().chain([index]) {
         gauge(
             opts!("quorate_limit_used", "How much of a limit is in use").const_label("limit", name),
             used as i64,

@@ -39,6 +39,8 @@ pub struct Settings {
     pub compaction_check_interval: Option<Duration>,
     /// The rest between two readings of all files.
     pub scrub_interval: Duration,
+    /// The memory that keys, their revisions and leases may take before writes that add data are refused.
+    pub most_index_bytes: u64,
     /// Drop all other members, and go on alone.
     pub force_new_cluster: bool,
     pub auto_compaction: Option<AutoCompaction>,

@@ -11,6 +11,7 @@ use crate::backup::Backup;
 use crate::compaction::{self, AutoCompaction};
 use crate::entry::Entry;
 use crate::error::Error;
+use crate::limits::LimitFlags;
 use crate::logging::{self, LogFormat, LogLevel, LogOutput, LogRotation};
 use crate::settings::{Origin, Settings};
 use crate::standby::Standby;
@@ -18,8 +19,6 @@ use crate::telemetry::Tracing;
 use crate::tls;
 use crate::v2::{self, V2};
 
-/// Leaves room to add to a limit without overflow.
-const LARGEST_LIMIT: usize = usize::MAX >> 4;
 const MAX_ELECTION_TIMEOUT_MS: u64 = 50_000;
 const MIN_PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -68,11 +67,8 @@ pub struct Config {
     pub max_txn_ops: usize,
     /// Never zero.
     pub max_concurrent_streams: u32,
-    /// Never zero, like the next four.
-    pub max_client_connections: usize,
-    pub max_client_calls: usize,
-    pub max_watchers: usize,
-    pub max_buffer_bytes: usize,
+    pub limits: LimitFlags,
+    /// Never zero.
     pub client_timeout: Duration,
     /// Zero, here or in the timeout, means that clients are not pinged.
     pub grpc_keepalive_interval: Duration,
@@ -145,10 +141,7 @@ impl Config {
                 0 => u32::MAX, // No limit, as in Go's gRPC.
                 limit => limit,
             },
-            max_client_connections: limit(settings, "max-client-connections")?,
-            max_client_calls: limit(settings, "max-client-calls")?,
-            max_watchers: limit(settings, "max-watchers")?,
-            max_buffer_bytes: limit(settings, "max-buffer-bytes")?,
+            limits: LimitFlags::read(settings)?,
             client_timeout: client_timeout(settings)?,
             grpc_keepalive_interval: settings.interval("grpc-keepalive-interval"),
             grpc_keepalive_timeout: settings.interval("grpc-keepalive-timeout"),
@@ -254,13 +247,6 @@ fn raft_timing(settings: &Settings) -> Result<(Duration, Duration), Error> {
     Ok((Duration::from_millis(heartbeat), Duration::from_millis(election)))
 }
 
-fn limit(settings: &Settings, flag: &str) -> Result<usize, Error> {
-    match settings.number(flag)? {
-        limit @ 1..=LARGEST_LIMIT => Ok(limit),
-        _ => Err(settings.invalid(flag, &format!("it must be from 1 to {LARGEST_LIMIT}"))),
-    }
-}
-
 fn client_timeout(settings: &Settings) -> Result<Duration, Error> {
     Some(settings.interval("client-timeout"))
         .filter(|timeout| *timeout >= Duration::from_secs(1))
@@ -358,6 +344,7 @@ mod tests {
             ("--election-timeout=499", "--election-timeout[499ms] should be at least as 5 times as"),
             ("--heartbeat-interval=18446744073709551615", "should be at least as 5 times as"),
             ("--max-watchers=0", "--max-watchers: it must be from 1 to"),
+            ("--max-memory-bytes=512", "--max-memory-bytes: it must be at least 67108864"),
             ("--max-buffer-bytes=18446744073709551615", "--max-buffer-bytes: it must be from 1 to"),
             ("--client-timeout=999ms", "--client-timeout: it must be at least 1s"),
             ("--election-timeout=50001", "50001ms is too long"),

@@ -138,6 +138,7 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         ignored("LeaseCheckpointPersist experimental-enable-lease-checkpoint-persist", Switch, OWN_LEASES),
     ]),
     ("Limit clients, with flags that etcd lacks", &[
+        honoured("max-memory-bytes", Count, "0", "Memory to fit into; 0 for the cgroup's limit or the machine's. The next four defaults shrink below 8 GiB"),
         honoured("max-client-connections", Count, "200000", "Most connections of clients; fewer if the limit on open files is low"),
         honoured("max-client-calls", Count, "250000", "Most calls and streams in progress, on all connections together"),
         honoured("max-watchers", Count, "1000000", "Most watches, election observers and v2 waits"),
@@ -309,6 +310,7 @@ mod tests {
             Switch if flag.default == "true" => "false",
             Switch => "true",
             Count if flag.name() == "election-timeout" => "700",
+            Count if flag.name() == "max-memory-bytes" => "700000000",
             Text if flag.name() == "log-rotation-config-json" => r#"{"maxsize":7}"#,
             Text if flag.name() == "distributed-tracing-address" => "127.0.0.1:7",
             Text if flag.name() == "auth-token" => "jwt",

@@ -16,9 +16,12 @@ pub struct Alarms {
     /// In the order they were raised.
     #[prost(message, repeated, tag = 1)]
     pub raised: Vec<AlarmMember>,
-    /// The members whose NOSPACE alarm only their full disk has raised.
+    /// The members whose NOSPACE alarm only their own report has raised, of a full disk or memory.
     #[prost(fixed64, repeated, tag = 2)]
     pub full_disks: Vec<u64>,
+    /// Those of them whose cause is their memory. Empty below level 2.
+    #[prost(fixed64, repeated, tag = 3)]
+    pub full_memories: Vec<u64>,
 }
 
 impl Alarms {
@@ -28,7 +31,7 @@ impl Alarms {
 
     /// It then stays until it is disarmed, even if a full disk had raised it first.
     pub(crate) fn raise(&mut self, alarm: AlarmMember) {
-        self.full_disks.retain(|member| no_space(*member) != alarm);
+        self.forget_cause(alarm);
         if !self.raised.contains(&alarm) {
             self.raised.push(alarm);
         }
@@ -36,19 +39,39 @@ impl Alarms {
 
     /// Returns whether it was raised.
     pub(crate) fn disarm(&mut self, alarm: AlarmMember) -> bool {
-        self.full_disks.retain(|member| no_space(*member) != alarm);
+        self.forget_cause(alarm);
         self.raised.extract_if(.., |raised| *raised == alarm).count() > 0
     }
 
+    fn forget_cause(&mut self, alarm: AlarmMember) {
+        for members in [&mut self.full_disks, &mut self.full_memories] {
+            members.retain(|member| no_space(*member) != alarm);
+        }
+    }
+
+    /// Whether a member has raised `alarm` because its memory is full.
+    pub fn is_for_memory(&self, alarm: &AlarmMember) -> bool {
+        self.full_memories.iter().any(|member| no_space(*member) == *alarm)
+    }
+
     /// Whether logging `report` would change anything.
-    pub fn is_news(&self, DiskReport { member, is_full }: DiskReport) -> bool {
-        if is_full { !self.raised.contains(&no_space(member)) } else { self.full_disks.contains(&member) }
+    pub fn is_news(&self, DiskReport { member, is_full, is_memory }: DiskReport) -> bool {
+        match (self.full_disks.contains(&member), is_full) {
+            (true, true) => self.full_memories.contains(&member) != is_memory,
+            (true, false) => true,
+            (false, _) => is_full && !self.raised.contains(&no_space(member)),
+        }
     }
 
     pub(crate) fn report_disk(&mut self, report: DiskReport) {
-        if self.is_news(report) && !self.disarm(no_space(report.member)) {
+        if !self.is_news(report) {
+            return;
+        }
+        self.disarm(no_space(report.member));
+        if report.is_full {
             self.raise(no_space(report.member));
             self.full_disks.push(report.member);
+            self.full_memories.extend(report.is_memory.then_some(report.member));
         }
     }
 

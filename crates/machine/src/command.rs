@@ -137,6 +137,9 @@ pub struct DiskReport {
     pub member: u64,
     #[prost(bool, tag = 2)]
     pub is_full: bool,
+    /// What is full is not its disk, but the memory for its keys. From level 2.
+    #[prost(bool, tag = 3)]
+    pub is_memory: bool,
 }
 
 /// What a member says of itself once it runs.

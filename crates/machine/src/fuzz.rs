@@ -107,7 +107,7 @@ pub fn commands() -> Vec<Command> {
         .into(),
         AuthChange::Enable(()).into(),
         Operation::RaiseAlarm(AlarmMember { member_id: 1, alarm: AlarmType::Nospace.into() }),
-        Operation::ReportDisk(DiskReport { member: 3, is_full: true }),
+        Operation::ReportDisk(DiskReport { member: 3, is_full: true, is_memory: false }),
         Operation::RaiseLevel(Level::HIGHEST.number()),
     ];
     let root = Caller { user: "root".into(), token_revision: None, is_jwt: false };

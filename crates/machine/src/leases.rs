@@ -22,6 +22,9 @@ pub(crate) const GRACE_MS: u64 = 250;
 const UNKNOWN_TTL_SECONDS: i64 = 60;
 /// How many steps a leader may log before the first of them is committed.
 pub const STEPS_IN_FLIGHT: usize = 2;
+/// About the memory that a lease takes, with its part of a checkpoint, and that a key on it takes beyond its length.
+const TERM_BYTES: usize = 256;
+const KEY_BYTES: usize = 80;
 
 /// Clones share their nodes, so readers take one and never wait for the applier, nor it for them.
 #[derive(Clone, Default)]
@@ -32,6 +35,8 @@ pub struct Leases {
     by_deadline: OrdMap<(u64, u64), LeaseId>,
     last_serial: u64,
     keys: OrdSet<(LeaseId, Arc<[u8]>)>,
+    /// The lengths of `keys`, added up.
+    key_bytes: usize,
     /// Changes with the set of leases and their TTLs, and not with renewals.
     digest: u64,
     /// The leases whose time started in each of the last steps, newest first.
@@ -98,6 +103,10 @@ impl Leases {
             ttl_seconds: term.ttl_seconds,
         };
         self.terms.iter().map(grant).collect()
+    }
+
+    pub fn memory_bytes(&self) -> u64 {
+        (self.terms.len() * TERM_BYTES + self.keys.len() * KEY_BYTES + self.key_bytes) as u64
     }
 
     pub(crate) fn digest(&self) -> u64 {
@@ -213,11 +222,11 @@ impl Leases {
         if from == to {
             return;
         }
-        if let Some(from) = from {
-            self.keys.remove(&(from, Arc::from(key)));
+        if from.is_some_and(|from| self.keys.remove(&(from, Arc::from(key))).is_some()) {
+            self.key_bytes -= key.len();
         }
-        if let Some(to) = to {
-            self.keys.insert((to, key.into()));
+        if to.is_some_and(|to| self.keys.insert((to, key.into())).is_none()) {
+            self.key_bytes += key.len();
         }
     }
 

@@ -85,7 +85,8 @@ impl Operation {
             | Self::PromoteMember(MemberChange { id: _, strict: _ })
             | Self::RaiseAlarm(AlarmMember { member_id: _, alarm: _ })
             | Self::DisarmAlarm(AlarmMember { member_id: _, alarm: _ })
-            | Self::ReportDisk(DiskReport { member: _, is_full: _ }) => Level::ONE,
+            | Self::ReportDisk(DiskReport { member: _, is_full: _, is_memory: false }) => Level::ONE,
+            Self::ReportDisk(DiskReport { member: _, is_full: _, is_memory: true }) => Level::TWO,
             Self::Found(Found { birth: _, members }) | Self::Refound(Found { birth: _, members }) => {
                 members.iter().map(Member::level).fold(Level::ONE, Level::max)
             }

@@ -6,6 +6,7 @@ mod duties;
 mod entry;
 mod logging;
 mod member;
+mod memory;
 mod menu;
 mod open_files;
 mod output;

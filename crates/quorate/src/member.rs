@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use quorate_api::{Authenticator, ETCD_VERSION, Options, QUORATE_VERSION, Shared, Spans, Surface};
 use quorate_archive::{check_leftovers, find_seed};
 use quorate_cluster::{AutoCompaction, DataFolder, InitialCluster, Node, Places, Restoration, Settings};
-use quorate_config::{Config, V2};
+use quorate_config::{Config, Limits, V2};
 use quorate_disk::Syncs;
 use quorate_net::{BrowserPolicy, Dialer, Endpoint, Listener, Role, Tls};
 use quorate_runtime::blocking;
@@ -17,7 +17,7 @@ use crate::{
     Failure, auth,
     duties::{Duties, backup_check},
     entry::{self, Forwarder, Lobby, TunnelExit},
-    logging, open_files, signals, span_export, systemd,
+    logging, memory, open_files, signals, span_export, systemd,
     workers::Workers,
 };
 
@@ -36,6 +36,9 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     info!(name = config.name, version = QUORATE_VERSION, etcd_version = ETCD_VERSION, "starting quorate");
     config.notices.iter().for_each(|notice| warn!("{notice}"));
     open_files::allow_many();
+    let limits = config.limits.fit(memory::available_bytes());
+    let Limits { memory_bytes, buffer_bytes, index_bytes, .. } = limits;
+    info!(memory_bytes, buffer_bytes, index_bytes, "fitted the limits to the memory");
     tokio::select! {
         () = entry::fill_in_address(&mut config) => {}
         () = &mut terminated => return Ok(()),
@@ -97,7 +100,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
         .into());
     }
     let spans = config.tracing.clone().map(|flags| span_export::start(flags, &config.name)).transpose()?;
-    let shared = Shared::new(node.clone(), api_options(&config, authenticator, loaded, spans));
+    let shared = Shared::new(node.clone(), api_options(&config, limits, authenticator, loaded, spans));
     let visited = node.clone();
     node.receive_visitors(move |visitor| match tunnel_exit.clone().filter(|exit| exit.is_for(&visitor)) {
         Some(exit) => exit.receive(visitor).left_future(),
@@ -176,6 +179,7 @@ pub fn cluster_settings(config: &Config, places: Places, dialer: Dialer) -> Sett
         history_check_interval: config.corrupt_check_time,
         compaction_check_interval: config.compact_hash_check_time.filter(|_| config.compact_hash_check),
         scrub_interval: SCRUB_INTERVAL,
+        most_index_bytes: config.limits.fit(memory::available_bytes()).index_bytes,
         force_new_cluster: config.force_new_cluster,
         highest_level: quorate_cluster::Level::HIGHEST,
         has_source: !config.standby.source_urls.is_empty(),
@@ -188,6 +192,7 @@ pub fn cluster_settings(config: &Config, places: Places, dialer: Dialer) -> Sett
 
 fn api_options(
     config: &Config,
+    limits: Limits,
     authenticator: Authenticator,
     certificates: Vec<Tls>,
     spans: Option<Spans>,
@@ -202,10 +207,10 @@ fn api_options(
         max_learners: config.max_learners,
         max_concurrent_streams: config.max_concurrent_streams,
         limits: quorate_api::Limits {
-            connections: crate::workers::most_connections(config.max_client_connections),
-            calls: config.max_client_calls,
-            watchers: config.max_watchers,
-            buffer_bytes: config.max_buffer_bytes,
+            connections: crate::workers::most_connections(limits.connections),
+            calls: limits.calls,
+            watchers: limits.watchers,
+            buffer_bytes: limits.buffer_bytes,
             timeout: config.client_timeout,
         },
         keepalive: Some(keepalive).filter(|(interval, timeout)| !interval.is_zero() && !timeout.is_zero()),

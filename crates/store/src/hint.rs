@@ -13,10 +13,24 @@ use crate::{
 };
 
 pub(crate) const FORMAT: Format = Format { magic: *b"QRT-HNT\n", version: 1 };
+/// A hint is held in memory whole, and more than once. One that is nearly as long as its segment would save little.
+const MOST_BYTES: usize = 16 << 20;
+/// What a row usually takes beyond its key.
+const ROW_BYTES: usize = 16;
 
+/// Whether a segment with this many records, and bytes of keys in them, should have a hint.
+pub(crate) fn is_worthwhile(records: usize, key_bytes: usize) -> bool {
+    records * ROW_BYTES + key_bytes <= MOST_BYTES
+}
+
+/// Writes nothing unless that [`is_worthwhile`].
 pub(crate) fn write(folder: &Folder, segment: &Segment) -> Result<(), Fault> {
-    let mut rows = Vec::new();
+    let (mut rows, mut key_bytes, records) = (Vec::new(), 0, segment.slots().len());
     segment.for_each_record(|_, slot, stored| {
+        key_bytes += stored.key.len();
+        if !is_worthwhile(records, key_bytes) {
+            return Ok(());
+        }
         let summary = slot.summary;
         let numbers = [
             summary.revision.0 as u64,
@@ -31,6 +45,9 @@ pub(crate) fn write(folder: &Folder, segment: &Segment) -> Result<(), Fault> {
         rows.extend_from_slice(stored.key);
         Ok(())
     })?;
+    if !is_worthwhile(records, key_bytes) {
+        return Ok(());
+    }
     folder.dir.save(&segment.number.hint_name(), FORMAT, &rows)
 }
 
@@ -43,6 +60,12 @@ impl Hint {
         number: FileNumber,
         segment_bytes: u32,
     ) -> Result<Option<Self>, Fault> {
+        // Release 0.1 wrote hints of any length.
+        if let Some(file) = folder.dir.open_if_present(&number.hint_name())?
+            && file.size()? > 2 * MOST_BYTES as u64
+        {
+            return Ok(None);
+        }
         let hint = match folder.dir.load(&number.hint_name(), FORMAT) {
             Ok(Some(rows)) => Self(rows),
             Ok(None) | Err(Fault::Damaged { .. } | Fault::TooNew { .. }) => return Ok(None),

@@ -8,7 +8,7 @@ use quorate_disk::{Fault, File, Format};
 use crate::{
     Folder, Revision, Size, Store, View,
     folder::FileNumber,
-    hint::Hint,
+    hint::{self, Hint},
     index::{Builder, Head, Link},
     manifest::{ListedSegment, Manifest},
     record::Summary,
@@ -66,7 +66,7 @@ impl Store {
         if segments.iter().rev().skip(1).any(|sealed| sealed.slots().is_empty()) {
             return Err(folder.damaged("its manifest lists an empty segment before the last"));
         }
-        let view = View {
+        let mut view = View {
             index,
             segments: segments.into(),
             next_id: loader.next_id,
@@ -74,9 +74,11 @@ impl Store {
             compacted: Revision(manifest.compacted),
             released: Revision(manifest.compacted),
             size: Size::default(),
+            last_deletions_bytes: 0,
             bumped: manifest.bumped.map(Revision),
             compactions: Arc::default(),
         };
+        view.measure_deletions_at(Revision(manifest.swept));
         let mut store = Self {
             folder: folder.clone(),
             sweep: Sweep::after(Revision(manifest.swept), &view),
@@ -93,7 +95,7 @@ impl Store {
         match store.ledgers.last_mut() {
             // It grows again from the checkpoint, even if it had been sealed since.
             Some(active) => {
-                active.has_hint = false;
+                active.needs_no_hint = false;
                 store.active().file.truncate(store.active().bytes().into())?;
                 folder.dir.remove(&store.active().number.hint_name())?;
                 store.measure();
@@ -149,14 +151,15 @@ impl Loader<'_> {
             dead: listed.dead.clone(),
             dead_bytes: 0,
             checkpointed_bytes: listed.bytes,
-            has_hint: hint.is_some(),
+            needs_no_hint: hint.is_some(),
         };
         let mut slots: Vec<Slot> = Vec::new();
         let hint = hint.filter(|_| self.verify == Verify::Summaries);
-        let mut all_fit = true;
+        let (mut all_fit, mut key_bytes) = (true, 0);
         let mut add = |key: &[u8], summary: Summary| {
             all_fit &= summary.is_plausible(key) && self.revisions.contains(&summary.revision);
             self.revisions = summary.revision..=*self.revisions.end();
+            key_bytes += key.len();
             let id = self.next_id;
             if ledger.is_dead(slots.len()) {
                 ledger.dead_bytes += summary.record_bytes();
@@ -179,6 +182,7 @@ impl Loader<'_> {
         if !all_fit {
             return Err(Fault::damaged(file.path(), "its records do not fit the store's history"));
         }
+        ledger.needs_no_hint |= !hint::is_worthwhile(slots.len(), key_bytes);
         slots.shrink_to_fit();
         Ok((Unlinked { number, first_id, file, slots }, ledger))
     }

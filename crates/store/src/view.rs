@@ -9,8 +9,8 @@ use quorate_proto::mvccpb::KeyValue;
 use crate::{
     KeyRange, LeaseId, Revision,
     hash::Compaction,
-    index::{Head, Index},
-    record,
+    index::{self, Head, Index},
+    record::{self, Summary},
     segment::{BLOCK_BYTES, Segment, Slot},
     types::RecordId,
 };
@@ -30,6 +30,8 @@ pub struct View {
     pub(crate) compacted: Revision,
     pub(crate) released: Revision,
     pub(crate) size: Size,
+    /// See [`View::last_deletions_bytes`].
+    pub(crate) last_deletions_bytes: u64,
     /// Where `etcdutl snapshot restore --bump-revision` last moved the revision to.
     pub(crate) bumped: Option<Revision>,
     /// The latest since this store was opened, oldest first.
@@ -131,6 +133,31 @@ impl View {
 
     pub fn live_keys(&self) -> u64 {
         self.index.live_keys()
+    }
+
+    /// About the memory that the keys and the places of all their revisions take.
+    pub fn memory_bytes(&self) -> u64 {
+        let slots: usize = self.segments.iter().map(|segment| segment.slots().len()).sum();
+        self.index.memory_bytes() + (slots * size_of::<Slot>()) as u64
+    }
+
+    /// The part of that which is for keys deleted at the very revision of the last swept compaction. A watch may start
+    /// there, so only a later compaction frees it.
+    pub fn last_deletions_bytes(&self) -> u64 {
+        self.last_deletions_bytes
+    }
+
+    pub(crate) fn measure_deletions_at(&mut self, revision: Revision) {
+        let in_segment = |segment: &Arc<Segment>| -> u64 {
+            let slots = segment.slots();
+            let first = slots.partition_point(|slot| slot.summary.revision < revision);
+            let changes =
+                slots[first..].iter().map(|slot| slot.summary).take_while(|it| it.revision == revision);
+            // A deletion's `KeyValue` is little more than its key.
+            let bytes = |it: Summary| index::cost(1, it.key_value_bytes as usize) + size_of::<Slot>() as u64;
+            changes.filter(Summary::is_deletion).map(bytes).sum()
+        };
+        self.last_deletions_bytes = self.segments.iter().map(in_segment).sum();
     }
 
     pub fn get(&self, key: &[u8], revision: Revision) -> Option<Version> {

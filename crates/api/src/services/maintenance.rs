@@ -22,7 +22,10 @@ pub(super) async fn status(call: &Call, _: StatusRequest) -> Result<Message, Sta
     let describe =
         |alarm: &AlarmMember| format!("memberID:{} alarm:{} ", alarm.member_id, alarm.alarm().as_str_name());
     let full_disks =
-        state.alarms.full_disks.iter().map(|member| format!("the disk of member {member:x} is full"));
+        state.alarms.full_disks.iter().map(|member| match state.alarms.full_memories.contains(member) {
+            true => format!("the memory of member {member:x} is full of keys and their history"),
+            false => format!("the disk of member {member:x} is full"),
+        });
     let stalled = node.is_stalled().then(|| STALLED.into());
     Ok(Message::of(&StatusResponse {
         header: Some(call.api.header(state.keys.revision())),
@@ -105,7 +108,7 @@ pub(super) async fn downgrade(_: &Call, request: DowngradeRequest) -> Result<Mes
     })
 }
 
-/// Refuses what would add to a full disk, or take the store past `--quota-backend-bytes`, which raises the alarm.
+/// Refuses what would add to a full disk or memory, or take the store past `--quota-backend-bytes`, which raises the alarm.
 pub(super) async fn check_quota(api: &Api, operation: &Operation) -> Result<(), Status> {
     if api.node.lacks_space() && operation.growth_bytes() > 0 {
         return Err(Refusal::NoSpace.into());

@@ -1,6 +1,7 @@
-//! Whether this member's disk lets it vote, lead and take writes.
+//! Whether this member's disk and memory let it vote, lead and take writes.
 
 mod doubt;
+mod memory;
 mod space;
 mod stall;
 

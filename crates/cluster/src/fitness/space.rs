@@ -1,4 +1,4 @@
-//! Stopping writes before the disk is full, waiting where it is full all the same, and going on afterwards.
+//! Stopping writes before the disk or the memory is full, waiting where the disk is full all the same, and going on afterwards.
 
 use std::{
     sync::{
@@ -9,7 +9,7 @@ use std::{
 };
 
 use quorate_disk::{Fault, unless_full};
-use quorate_machine::{DiskReport, MemberId, Operation};
+use quorate_machine::{DiskReport, Level, MemberId, Operation};
 use quorate_runtime::blocking;
 use tokio::{
     sync::Notify,
@@ -17,6 +17,7 @@ use tokio::{
 };
 use tracing::{info, warn};
 
+use super::memory::is_index_full;
 use crate::{Client, Node, node::Core, repair};
 
 /// Room for the log, and for rewriting a segment, which is how space comes back. Less on a small disk.
@@ -35,16 +36,22 @@ struct Flags {
     /// A write has failed since the last look, whatever the file system says is free.
     was_refused: AtomicBool,
     is_full: AtomicBool,
+    lacks_memory: AtomicBool,
     /// Spares each write a look at the alarms.
     any_is_full: AtomicBool,
     logged_since_look: AtomicUsize,
     look_is_due: Notify,
+    report_is_due: Notify,
     room_is_wanted: Notify,
 }
 
 impl Space {
     pub(crate) fn is_full(&self) -> bool {
         self.0.is_full.load(Ordering::Relaxed)
+    }
+
+    fn lacks_memory(&self) -> bool {
+        self.0.lacks_memory.load(Ordering::Relaxed)
     }
 
     pub(crate) fn count_logged(&self, bytes: usize) {
@@ -83,12 +90,14 @@ impl Space {
 }
 
 impl Node {
-    /// Whether a full disk, here or on another member, rules out writes that add data. They must be refused
+    /// Whether a full disk or memory, here or on another member, rules out writes that add data. They must be refused
     /// before they are logged, as the log takes space too.
     pub fn lacks_space(&self) -> bool {
         let (space, replica) = (&self.core.space, &self.core.replica);
         space.0.any_is_full.load(Ordering::Relaxed)
-            && (space.is_full() || !replica.published().state.alarms.full_disks.is_empty())
+            && (space.is_full()
+                || space.lacks_memory()
+                || !replica.published().state.alarms.full_disks.is_empty())
     }
 }
 
@@ -109,8 +118,13 @@ async fn measure(core: &Core) {
         });
         let is_full = flags.was_refused.swap(false, Ordering::Relaxed) || is_low;
         flags.is_full.store(is_full, Ordering::Relaxed);
+        let lacks_memory = is_index_full(core, core.space.lacks_memory());
+        if flags.lacks_memory.swap(lacks_memory, Ordering::Relaxed) != lacks_memory {
+            // Memory has no reserve to last an interval of writes through the other members.
+            flags.report_is_due.notify_one();
+        }
         let is_alarmed = !core.replica.published().state.alarms.full_disks.is_empty();
-        flags.any_is_full.store(is_full || is_alarmed, Ordering::Relaxed);
+        flags.any_is_full.store(is_full || lacks_memory || is_alarmed, Ordering::Relaxed);
         match (std::mem::replace(&mut was_full, is_full), is_full) {
             (false, true) => warn!(
                 folder = ?core.settings.data_dir.path(),
@@ -126,20 +140,25 @@ async fn measure(core: &Core) {
 async fn report(core: &Core, client: &Client) {
     let (me, mut absent_for) = (core.identity.member_id, 0);
     loop {
-        sleep(INTERVAL).await;
+        timeout(INTERVAL, core.space.0.report_is_due.notified()).await.ok();
         let alarms = core.replica.published().state.alarms.clone();
         let is_absent = |member: &u64| {
             *member != me && core.raft.is_leader() && !core.links.is_connected(MemberId(*member))
         };
         let absent = alarms.full_disks.iter().copied().find(is_absent);
         absent_for = if absent.is_some() { absent_for + 1 } else { 0 };
-        let for_absent =
-            absent.filter(|_| absent_for > ABSENCE).map(|member| DiskReport { member, is_full: false });
+        let for_absent = absent
+            .filter(|_| absent_for > ABSENCE)
+            .map(|member| DiskReport { member, ..DiskReport::default() });
         // A member without a vote holds up nobody, and one that is being repaired needs room for two copies.
-        let own = DiskReport { member: me, is_full: core.space.is_full() && core.has_vote() };
-        if own.is_full && repair::discard_old_files(&core.settings).await {
+        let lacks_disk = core.space.is_full() && core.has_vote();
+        if lacks_disk && repair::discard_old_files(&core.settings).await {
             continue;
         }
+        let lacks_memory = core.space.lacks_memory() && core.has_vote();
+        // Members of release 0.1 know of no other cause than a disk, but stop writes all the same.
+        let is_memory = lacks_memory && !lacks_disk && core.replica.level() >= Level::TWO;
+        let own = DiskReport { member: me, is_full: lacks_disk || lacks_memory, is_memory };
         for report in for_absent.into_iter().chain([own]).filter(|report| alarms.is_news(*report)) {
             // The next round tries again.
             client.write(Operation::ReportDisk(report)).await.ok();

@@ -10,7 +10,7 @@ use std::{
     vec,
 };
 
-use super::{Head, Index, MOST_ITEMS, MOST_LEAF_KEY_BYTES, Node, Packed, Subtree};
+use super::{Head, Index, MOST_ITEMS, MOST_LEAF_KEY_BYTES, Node, Packed, Subtree, cost};
 use crate::types::RecordId;
 
 const RUN_BYTES: usize = if cfg!(test) { 512 } else { 1 << 20 };
@@ -58,12 +58,13 @@ impl Builder {
     pub(crate) fn finish(mut self) -> (Index, Vec<Link>) {
         self.sort();
         self.merge();
+        let memory_bytes = self.runs.iter().flatten().map(|piece| cost(piece.len(), piece.key_bytes())).sum();
         let leaf = |piece: Packed<Chain>| Subtree::of(Node::Leaf(piece.map(|chain| chain.head)));
         let mut level: Vec<_> = self.runs.into_iter().flatten().map(leaf).collect();
         while level.len() > 1 {
             level = level.chunks(ITEMS_IN_A_NODE).map(Subtree::above).collect();
         }
-        (level.pop().map(|root| Index { root }).unwrap_or_default(), self.links)
+        (level.pop().map(|root| Index { root, memory_bytes }).unwrap_or_default(), self.links)
     }
 
     fn sort(&mut self) {
@@ -204,6 +205,7 @@ mod tests {
             assert_eq!(links, expected_links);
             assert_eq!(contents(&index), contents(&expected));
             assert_eq!(index.live_keys(), expected.live_keys());
+            assert_eq!(index.memory_bytes(), expected.memory_bytes());
         }
     }
 }

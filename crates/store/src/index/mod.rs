@@ -19,6 +19,8 @@ use crate::{KeyRange, Revision, types::RecordId};
 const MOST_ITEMS: usize = if cfg!(test) { 4 } else { 32 };
 /// Keeps the cost of copying a leaf low where keys are huge.
 const MOST_LEAF_KEY_BYTES: usize = 16 << 10;
+/// A head, and where its key ends.
+const ITEM_BYTES: usize = 32;
 
 /// A key's newest record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,17 +50,23 @@ struct Subtree {
 #[derive(Clone)]
 pub(crate) struct Index {
     root: Subtree,
+    memory_bytes: u64,
 }
 
 impl Default for Index {
     fn default() -> Self {
-        Self { root: Subtree::of(Node::Leaf(Packed::default())) }
+        Self { root: Subtree::of(Node::Leaf(Packed::default())), memory_bytes: 0 }
     }
 }
 
 impl Index {
     pub(crate) fn live_keys(&self) -> u64 {
         self.root.live
+    }
+
+    /// An estimate that errs on the high side.
+    pub(crate) fn memory_bytes(&self) -> u64 {
+        self.memory_bytes
     }
 
     pub(crate) fn get(&self, key: &[u8]) -> Option<Head> {
@@ -74,14 +82,16 @@ impl Index {
     /// Returns the head that `head` replaces.
     pub(crate) fn set(&mut self, key: &[u8], head: Head) -> Option<Head> {
         let replaced = self.root.set(key, head);
+        self.memory_bytes += if replaced.is_none() { cost(1, key.len()) } else { 0 };
         if let Some(upper) = self.root.split_if_full() {
             self.root = Subtree::above(&[self.root.clone(), upper]);
         }
         replaced
     }
 
-    /// Forgets a key whose head is a deletion.
+    /// Forgets a key that it holds, and whose head is a deletion.
     pub(crate) fn remove_deleted(&mut self, key: &[u8]) {
+        self.memory_bytes -= cost(1, key.len());
         self.root.remove_deleted(key);
         while let Node::Inner(children) = &*self.root.node {
             match children.len() {
@@ -125,6 +135,11 @@ impl Index {
     ) -> u64 {
         self.root.count(range, Edges { low: true, high: true }, revision, was_live)
     }
+}
+
+/// Keys count twice, since a long one has a leaf to itself and is repeated in the node above.
+pub(crate) fn cost(keys: usize, key_bytes: usize) -> u64 {
+    (keys * ITEM_BYTES + 2 * key_bytes) as u64
 }
 
 fn child_for(children: &Packed<Subtree>, key: &[u8]) -> usize {

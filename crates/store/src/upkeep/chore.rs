@@ -62,7 +62,7 @@ impl Store {
             Task::Rewrite(
                 inputs.map(|at| (self.view.segments[at].clone(), self.ledgers[at].clone())).collect(),
             )
-        } else if let Some(at) = sealed.into_iter().find(|at| !self.ledgers[*at].has_hint) {
+        } else if let Some(at) = sealed.into_iter().find(|at| !self.ledgers[*at].needs_no_hint) {
             Task::Hint(self.view.segments[at].clone())
         } else {
             return Ok(None);
@@ -88,7 +88,7 @@ impl Store {
         };
         self.chore_running = false;
         let Some(Rewritten { inputs, output, mut file }) = done.rewritten else {
-            self.ledgers[start].has_hint = true;
+            self.ledgers[start].needs_no_hint = true;
             return;
         };
         file.numbers.clear();

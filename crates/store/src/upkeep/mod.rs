@@ -19,7 +19,8 @@ pub(crate) struct Ledger {
     pub(crate) dead: Vec<u8>,
     pub(crate) dead_bytes: u32,
     pub(crate) checkpointed_bytes: u32,
-    pub(crate) has_hint: bool,
+    /// It has one, or is better off without.
+    pub(crate) needs_no_hint: bool,
 }
 
 impl Ledger {

@@ -49,6 +49,7 @@ impl Store {
         let first = self.view.first_record(|slot| slot.id < next);
         let Some(first) = first.filter(|first| first.slot.summary.revision <= target) else {
             self.sweep = Sweep::after(target, &self.view);
+            self.view.measure_deletions_at(target);
             return Ok(());
         };
         let segment = self.view.segments[first.segment].clone();

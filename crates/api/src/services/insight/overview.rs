@@ -37,7 +37,12 @@ pub(in crate::services) async fn overview(call: &Call, _: OverviewRequest) -> Re
     let voters = members.iter().filter(|member| !member.is_learner);
     let sound = voters.clone().flat_map(|it| &it.vitals).filter(|vitals| vitals.votes && !vitals.is_stalled);
     let describe = |alarm: &AlarmMember| {
-        format!("{} on {}", alarm.alarm().as_str_name(), state.members.name_of(MemberId(alarm.member_id)))
+        let cause = if state.alarms.is_for_memory(alarm) { " (memory)" } else { "" };
+        format!(
+            "{} on {}{cause}",
+            alarm.alarm().as_str_name(),
+            state.members.name_of(MemberId(alarm.member_id))
+        )
     };
     let spare = |(name, highest): (String, Level)| Spare { name, highest_level: highest.number() };
     Ok(Message::of(&OverviewResponse {

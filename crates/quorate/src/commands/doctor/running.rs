@@ -37,6 +37,7 @@ pub(super) fn examine(overview: &OverviewResponse, now: Duration) -> Vec<Finding
     }
     findings.extend(overview.alarms.iter().map(|alarm| {
         let remedy = match alarm.starts_with("NOSPACE") {
+            true if alarm.ends_with("(memory)") => "delete keys, compact and defragment, or give that member more memory; the alarm then clears itself",
             true => "compact, or free some of the disk or raise the quota; then run `etcdctl alarm disarm`",
             false => "empty that member's data folder and start it again; then run `etcdctl alarm disarm`",
         };

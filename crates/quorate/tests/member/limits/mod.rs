@@ -3,6 +3,7 @@
 mod calls;
 mod connections;
 mod locks;
+mod memory;
 mod sizes;
 mod slow_readers;
 mod slow_senders;
@@ -58,21 +59,15 @@ impl Capped {
         Self { cluster, pid }
     }
 
-    fn status_bytes(&self, field: &str) -> usize {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-        line.trim_matches(|c: char| !c.is_ascii_digit()).parse::<usize>().unwrap() * KIB
-    }
-
     /// Forgets the peak so far, which comes of the test's set-up.
     fn measure_memory(&self) -> Peak {
         fs::write(format!("/proc/{}/clear_refs", self.pid), "5").unwrap();
-        Peak { before: self.status_bytes("VmRSS") }
+        Peak { before: status_bytes(self.pid, "VmRSS") }
     }
 
     #[track_caller]
     fn assert_grew_less_than(&self, Peak { before }: Peak, bytes: usize) {
-        let growth = self.status_bytes("VmHWM").saturating_sub(before);
+        let growth = status_bytes(self.pid, "VmHWM").saturating_sub(before);
         println!("the member grew by {} MiB from {} MiB", growth / MIB, before / MIB);
         assert!(growth < bytes, "the member grew by {} MiB", growth / MIB);
     }
@@ -89,6 +84,12 @@ impl Capped {
         })
         .await;
     }
+}
+
+fn status_bytes(pid: u32, field: &str) -> usize {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.trim_matches(|c: char| !c.is_ascii_digit()).parse::<usize>().unwrap() * KIB
 }
 
 struct Peak {
