@@ -84,7 +84,7 @@ impl From<Refusal> for Status {
         use Refusal::*;
         let code = match refusal {
             EmptyKey | KeyNotFound | ValueProvided | LeaseProvided | TooManyOperations | DuplicateKey
-            | InvalidSortOption => Code::InvalidArgument,
+            | InvalidSortOption | TooMuchWork => Code::InvalidArgument,
             Compacted | FutureRevision | LeaseTtlTooLarge => Code::OutOfRange,
             LeaseNotFound | MemberNotFound => Code::NotFound,
             LeaseExists | MemberExists | PeerUrlExists | NotEnoughStarted | NotLearner | TooManyLearners => {

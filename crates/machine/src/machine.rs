@@ -276,7 +276,10 @@ impl Machine {
         let result = match operation {
             Operation::Put(request) => self.writer().put(request)?.map(Reply::Kv),
             Operation::Delete(request) => Ok(Reply::Kv(self.writer().delete(request)?)),
-            Operation::Txn(request) => self.writer().txn(request)?.map(Reply::Kv),
+            Operation::Txn(request) => {
+                let level = self.level;
+                self.writer().txn(request, level)?.map(Reply::Kv)
+            }
             Operation::Compact(revision) => self.compact(Revision(revision)).map(done),
             Operation::GrantLease(grant) => self.leases.grant(grant.id, grant.ttl_seconds).map(done),
             Operation::RevokeLease(id) => match self.leases.find(id) {

@@ -13,6 +13,11 @@ pub enum Refusal {
     LeaseProvided,
     #[error("etcdserver: too many operations in txn request")]
     TooManyOperations,
+    #[error(
+        "quorate: this txn would compare more than 10 million keys, or compare or keep more than 1 GiB of values; \
+         narrow its ranges, or split it"
+    )]
+    TooMuchWork,
     #[error("etcdserver: duplicate key given in txn request")]
     DuplicateKey,
     #[error("etcdserver: invalid sort option")]

@@ -7,7 +7,8 @@ use prost::Message;
 use quorate_disk::SimulatedDisk;
 use quorate_proto::{
     etcdserverpb::{
-        DeleteRangeRequest, PutRequest, RangeRequest, RequestOp, TxnRequest,
+        Compare, DeleteRangeRequest, PutRequest, RangeRequest, RequestOp, TxnRequest,
+        compare::CompareTarget,
         range_request::{SortOrder, SortTarget},
         request_op::Request,
     },
@@ -208,4 +209,42 @@ fn the_level_never_falls_and_is_saved_and_compared() {
     risen.checkpoint(Bytes::new()).unwrap().persist().unwrap();
     let opened = Store::open(risen.store().folder(), Verify::Everything).unwrap();
     assert_eq!(Machine::restore(opened).unwrap().0.state().level, Level::TWO);
+}
+
+#[test]
+fn a_txn_past_the_bound_on_its_work_is_refused_only_from_level_2() {
+    let mut machine = machine();
+    (0..1000).for_each(|at| drop(machine.apply(Operation::Put(put(&format!("k{at}"), "")))));
+    // With its key and its numbers, it is a little short of 1 MiB.
+    machine.apply(Operation::Put(put("large", &"x".repeat((1 << 20) - 100)))).unwrap();
+    let comparing = |count: usize, key: &'static str, range_end: &'static str, target: CompareTarget| {
+        let compare = Compare {
+            key: key.into(),
+            range_end: range_end.into(),
+            target: target.into(),
+            ..Default::default()
+        };
+        TxnRequest { compare: vec![compare; count], ..txn(vec![], vec![]) }
+    };
+    let keys = |count| comparing(count, "k", "l", CompareTarget::Version);
+    let values = |count| comparing(count, "large", "", CompareTarget::Value);
+    let keep = Request::RequestPut(PutRequest { ignore_value: true, ..put("large", "") });
+    let beyond = [
+        keys(10_001),
+        values(1025),
+        txn(vec![Request::RequestTxn(keys(5001)); 2], vec![]),
+        TxnRequest { compare: values(1024).compare, ..txn(vec![], vec![keep]) },
+    ];
+    for txn in beyond.clone() {
+        assert_eq!(refusal(&mut machine, Operation::Txn(txn)), None);
+    }
+    assert_eq!(refusal(&mut machine, Operation::RaiseLevel(2)), None);
+    let revision = machine.state().keys.revision();
+    for txn in beyond {
+        assert_eq!(refusal(&mut machine, Operation::Txn(txn)), Some(Refusal::TooMuchWork));
+    }
+    for within in [keys(10_000), values(1024)] {
+        assert_eq!(refusal(&mut machine, Operation::Txn(within)), None);
+    }
+    assert_eq!(machine.state().keys.revision(), revision);
 }

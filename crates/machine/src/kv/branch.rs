@@ -6,7 +6,7 @@ use quorate_proto::etcdserverpb::{
 };
 use quorate_store::{Pulse, View};
 
-use super::{OpReply, Read, compare::all_hold};
+use super::{OpReply, Read, compare::all_hold, work::Work};
 use crate::Refusal;
 
 /// A txn with the branches that will not run cut away.
@@ -23,18 +23,31 @@ pub(super) enum Step {
 }
 
 impl Branch {
-    pub(super) fn choose(view: &View, txn: TxnRequest, pulse: &Pulse) -> Result<Self, Fault> {
-        let succeeded = all_hold(view, &txn.compare, pulse)?;
+    pub(super) fn choose(
+        view: &View,
+        txn: TxnRequest,
+        work: &mut Work,
+    ) -> Result<Result<Self, Refusal>, Fault> {
+        if let Err(refusal) = txn.compare.iter().try_for_each(|compare| work.count_comparison(view, compare))
+        {
+            return Ok(Err(refusal));
+        }
+        let succeeded = all_hold(view, &txn.compare, work.pulse)?;
         let operations = if succeeded { txn.success } else { txn.failure };
-        let steps = operations.into_iter().filter_map(|operation| operation.request).map(|request| {
-            Ok(match request {
-                Request::RequestRange(range) => Step::Range(range),
-                Request::RequestPut(put) => Step::Put(put),
-                Request::RequestDeleteRange(delete) => Step::Delete(delete),
-                Request::RequestTxn(nested) => Step::Txn(Self::choose(view, nested, pulse)?),
-            })
-        });
-        Ok(Self { succeeded, steps: steps.collect::<Result<_, Fault>>()? })
+        let mut steps = Vec::with_capacity(operations.len());
+        for request in operations.into_iter().filter_map(|operation| operation.request) {
+            let step = match request {
+                Request::RequestRange(range) => Ok(Step::Range(range)),
+                Request::RequestPut(put) => work.count_put(view, &put).map(|()| Step::Put(put)),
+                Request::RequestDeleteRange(delete) => Ok(Step::Delete(delete)),
+                Request::RequestTxn(nested) => Self::choose(view, nested, work)?.map(Step::Txn),
+            };
+            match step {
+                Ok(step) => steps.push(step),
+                Err(refusal) => return Ok(Err(refusal)),
+            }
+        }
+        Ok(Ok(Self { succeeded, steps }))
     }
 
     /// Visits every step but the nested txns themselves, in the order they will run.
@@ -57,12 +70,14 @@ pub fn is_read_only(txn: &TxnRequest) -> bool {
         .all(|operation| matches!(operation.request, Some(Request::RequestRange(_))))
 }
 
-/// Answers a txn that [`is_read_only`].
+/// Answers a txn that [`is_read_only`]. No write waits for it, so its work has no bound.
 pub fn read_txn(view: &View, txn: TxnRequest) -> Result<Result<OpReply, Refusal>, Fault> {
-    let Branch { succeeded, steps } = Branch::choose(view, txn, &Pulse::default())?;
-    let replies = steps.into_iter().map(|step| match step {
-        Step::Range(range) => Ok(OpReply::Range(Box::new(Read::new(view.clone(), range)?))),
-        _ => unreachable!("the txn is read-only"),
-    });
-    Ok(replies.collect::<Result<_, _>>().map(|replies| OpReply::Txn { succeeded, replies }))
+    let chosen = Branch::choose(view, txn, &mut Work::unbounded(&Pulse::default()))?;
+    Ok(chosen.and_then(|Branch { succeeded, steps }| {
+        let replies = steps.into_iter().map(|step| match step {
+            Step::Range(range) => Ok(OpReply::Range(Box::new(Read::new(view.clone(), range)?))),
+            _ => unreachable!("the txn is read-only"),
+        });
+        Ok(OpReply::Txn { succeeded, replies: replies.collect::<Result<_, Refusal>>()? })
+    }))
 }

@@ -5,6 +5,7 @@ mod check;
 mod compare;
 mod range;
 mod sort;
+mod work;
 mod write;
 
 pub use branch::{is_read_only, read_txn};

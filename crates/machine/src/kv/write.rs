@@ -9,8 +9,9 @@ use super::{
     OpReply, Read,
     branch::{Branch, Step},
     range::check_revision,
+    work::Work,
 };
-use crate::{Leases, Refusal};
+use crate::{Leases, Level, Refusal};
 
 pub(crate) struct Writer<'a> {
     pub(crate) store: &'a mut Store,
@@ -25,10 +26,11 @@ impl Writer<'_> {
         }
     }
 
-    pub(crate) fn txn(&mut self, txn: TxnRequest) -> Result<Result<OpReply, Refusal>, Fault> {
-        let branch = Branch::choose(self.store.view(), txn, self.store.folder().pulse())?;
-        match self.check_branch(&branch) {
-            Ok(()) => self.run_branch(branch).map(Ok),
+    pub(crate) fn txn(&mut self, txn: TxnRequest, level: Level) -> Result<Result<OpReply, Refusal>, Fault> {
+        let chosen =
+            Branch::choose(self.store.view(), txn, &mut Work::at(level, self.store.folder().pulse()))?;
+        match chosen.and_then(|branch| self.check_branch(&branch).map(|()| branch)) {
+            Ok(branch) => self.run_branch(branch).map(Ok),
             Err(refusal) => Ok(Err(refusal)),
         }
     }

@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, time::Duration};
 
 use futures_util::future::join_all;
 use quorate_harness::{
-    Client, Member, eventually,
+    Client, Code, Member, eventually,
     request::{self, Operation, get_prefix, put, txn},
 };
 use quorate_proto::{
@@ -132,4 +132,25 @@ async fn the_appliers_work_does_not_grow_with_a_lease() {
     fill(&root, KEYS, request::put_leased("", lease)).await;
     let large = work_of_using(KEYS).await;
     assert!(large < 8 * small, "{large} ns against {small}");
+}
+
+#[tokio::test]
+async fn a_txn_past_the_bound_on_its_work_is_refused_by_all_members() {
+    let cluster = plan(3).start().await;
+    let client = cluster[0].client();
+    fill(&client, 8, put("", vec![0; 150 * KIB])).await;
+    // Only the first comparison would run, since it fails.
+    let failing = Compare { result: CompareResult::Equal.into(), ..compare_values(0) };
+    let costly = TxnRequest { compare: vec![failing; 64], ..txn([]) };
+    let request = txn(vec![costly.op(); 16].into_iter().chain([put("done", "").op()]));
+    // The bound comes with the cluster level, a moment after the founding.
+    let refusal =
+        eventually("a refusal", async || client.try_call(request.clone()).await.err().ok_or("taken")).await;
+    assert_eq!(refusal.code(), Code::InvalidArgument);
+    assert!(refusal.message().contains("1 GiB of values; narrow its ranges"), "{refusal}");
+    let revision = client.revision().await;
+    for client in cluster.clients() {
+        assert_eq!(client.try_call(request.clone()).await.unwrap_err().message(), refusal.message());
+        assert_eq!(client.revision().await, revision);
+    }
 }
