@@ -31,7 +31,7 @@ const STALL_LIMIT: Duration = Duration::from_secs(120);
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Write all data to a file that `quorate restore` and etcdutl read
-    Save(Options),
+    Save(Box<Options>),
 }
 
 #[derive(clap::Args)]

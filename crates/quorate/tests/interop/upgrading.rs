@@ -27,11 +27,9 @@ struct Writer {
 impl Writer {
     async fn write_through(&self, index: usize) {
         for key in (0..).map(|number| format!("written/{index}/{number}")) {
-            match timeout(CALL_LIMIT, self.clients[index].try_call(put(&key, &key))).await {
-                Ok(Ok(response)) => {
-                    self.acknowledged.borrow_mut().insert(key, response.header.unwrap().revision);
-                }
-                Ok(Err(_)) | Err(_) => {}
+            if let Ok(Ok(response)) = timeout(CALL_LIMIT, self.clients[index].try_call(put(&key, &key))).await
+            {
+                self.acknowledged.borrow_mut().insert(key, response.header.unwrap().revision);
             }
             sleep(Duration::from_millis(20)).await;
         }
