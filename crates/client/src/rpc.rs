@@ -22,6 +22,7 @@ methods! {
     "etcdserverpb.KV" {
         "Range" RangeRequest => RangeResponse,
         "Put" PutRequest => PutResponse,
+        "DeleteRange" DeleteRangeRequest => DeleteRangeResponse,
     }
     "etcdserverpb.Watch" {
         "Watch" WatchRequest => WatchResponse,

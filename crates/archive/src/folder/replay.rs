@@ -125,7 +125,9 @@ fn doubt_about(operation: &Operation) -> fn(&Result<Reply, Refusal>) -> bool {
     let puts = |step: &RequestOp| matches!(step.request, Some(Step::RequestPut(_)));
     match operation {
         // etcd refuses most negative revisions in a txn as compacted, and then makes none of its writes.
-        Operation::Txn(txn) if reads_a_negative_revision(txn) => Result::is_ok,
+        Operation::Txn(txn) if reads_a_negative_revision(txn) => {
+            |result| matches!(result, Ok(_) | Err(Refusal::NoSpace))
+        }
         // Older ones do not look into nested txns for what takes space.
         Operation::Txn(txn) if !txn.success.iter().chain(&txn.failure).any(puts) => {
             |result| matches!(result, Err(Refusal::NoSpace))

@@ -147,7 +147,16 @@ pub(super) async fn take_over(
         learn_of_callers(&mut others, &census, me.id);
         let mut obstacles = census.obstacles.clone();
         if let Some(founder) = census.newest() {
-            return join(founder, &heir, &as_founder);
+            // Only its backers have vouched that it holds all of their writes. etcd may have been put back meanwhile,
+            // and a member that has run it since backs nobody yet.
+            if founder.founded || heir.is_spent || heir.backs.member_id == founder.member_id {
+                return join(founder, &heir, &as_founder);
+            }
+            obstacles = vec![format!(
+                "the member at {:?} has taken over without this one's backing, and has no majority; start those that \
+                 backed it, or, if etcd has run since, stop it and move its \"member\" folder aside",
+                founder.peer_urls
+            )];
         } else if heir.is_spent {
             obstacles.push(stale_files(settings));
         } else if let Some(url) = running_etcd(settings, &others, &census).await {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use quorate_client::Member;
 use quorate_proto::{
-    etcdserverpb::{LeaseGrantRequest, PutRequest, RangeRequest},
+    etcdserverpb::{DeleteRangeRequest, LeaseGrantRequest, PutRequest, RangeRequest},
     mvccpb::KeyValue,
     quoratepb::{FenceRequest, Role, StandingResponse, fence_request::Action, fence_token},
 };
@@ -89,6 +89,14 @@ pub(super) async fn is_reached(job: &Job<'_>, journal: &Journal) -> Result<bool>
 pub(super) async fn withdraw(job: &Job<'_>) -> Result<()> {
     let (own, standing) = job.store.greet(job.own_url()).await?;
     fence(&own, &standing, Action::Lift(fence_token(MARK))).await
+}
+
+/// Otherwise a master whose command died at that point would still take the agreement for binding.
+pub(super) async fn forget(own: &Member) -> Result<()> {
+    own.call(DeleteRangeRequest { key: AGREED.into(), ..Default::default() })
+        .await
+        .map(drop)
+        .cannot("delete a key")
 }
 
 fn is_needed(Journal { plan, .. }: &Journal) -> bool {

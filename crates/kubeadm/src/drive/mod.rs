@@ -48,7 +48,10 @@ pub async fn run(options: Options) -> Result<()> {
                 return carry_out(&options, &plan, swap_and_tell(&job, journal)).await;
             }
             Sequel::PutBack => {
-                let plan = "quorate has not taken over. The plan is to start etcd again on its own files.";
+                let plan = match job.plan.changes_product {
+                    true => "quorate has not taken over. The plan is to start etcd again on its own files.",
+                    false => "The new image does not serve. The plan is to start the old one again.",
+                };
                 return carry_out(&options, plan, swap::put_back(&job)).await;
             }
             Sequel::StartOver if options.apply => job.clear()?,

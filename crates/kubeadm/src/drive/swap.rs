@@ -178,11 +178,12 @@ pub(super) async fn record(job: &Job<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Gives up an adoption in which quorate has not come to take over.
+/// Gives up an adoption in which the new image has not come to serve.
 pub(super) async fn put_back(job: &Job<'_>) -> Result<()> {
     let too_late =
         || refuse(format!("quorate has taken over; run `{}`, and revert after that", job.plan.command()));
-    for other in &job.plan.others {
+    let was_etcd = job.plan.changes_product;
+    for other in job.plan.others.iter().filter(|_| was_etcd) {
         if job.store.serving(&other.member.client_url, Goal::Adopt).await.is_ok() {
             return too_late();
         }
@@ -194,12 +195,15 @@ pub(super) async fn put_back(job: &Job<'_>) -> Result<()> {
     job.park(STAND_IN)?;
     job.park(ETCD)?;
     job.await_stop().await?;
-    if !job.data.has_etcd_files() {
+    if was_etcd && !job.data.has_etcd_files() {
         job.write_stand_in()?;
         return too_late();
     }
     job.manifests.write(ETCD, &job.plan.old_manifest)?;
-    say("Waiting for etcd. With no API, the kubelet takes a minute or two to start it.");
-    until("etcd", WHENEVER, async || job.store.serving(job.own_url(), Goal::Revert).await).await?;
+    say("Waiting for the pod etcd. With no API, the kubelet takes a minute or two to start it.");
+    let product = if was_etcd { Goal::Revert } else { Goal::Adopt };
+    let own =
+        until("the pod etcd", WHENEVER, async || job.store.serving(job.own_url(), product).await).await?;
+    agreement::forget(&own).await?;
     job.clear()
 }

@@ -8,9 +8,17 @@ const RESPELLED: [(&str, &str); 2] = [
 
 /// Whether quorate has this flag and etcd does not. The proof finds any that this leaves out.
 pub(crate) fn is_quorates_own(name: &str) -> bool {
-    let limits =
-        ["max-client-connections", "max-client-calls", "max-watchers", "max-buffer-bytes", "client-timeout"];
-    name.starts_with("backup-") || name.starts_with("standby-") || limits.contains(&name)
+    let limits = [
+        "max-client-connections",
+        "max-client-calls",
+        "max-watchers",
+        "max-buffer-bytes",
+        "max-memory-bytes",
+    ];
+    let others = ["client-timeout", "fresh-start", "join", "discover", "cluster-size"];
+    ["backup-", "standby-", "join-"].iter().any(|prefix| name.starts_with(prefix))
+        || limits.contains(&name)
+        || others.contains(&name)
 }
 
 pub(crate) fn name_of(word: &str) -> Option<&str> {

@@ -51,7 +51,7 @@ pub(crate) enum Sequel {
     GoOn,
     /// Nothing has changed yet, so the journal can be dropped.
     StartOver,
-    /// quorate never came to serve, and etcd goes back on its own files.
+    /// The new image never came to serve, and the old one goes back on its own files.
     PutBack,
 }
 
@@ -69,6 +69,13 @@ impl Journal {
         match (plan.goal, goal) {
             _ if is_same => Ok(Sequel::GoOn),
             (Goal::Adopt, Goal::Revert) if plan.changes_product && found.has_etcd_files => {
+                Ok(Sequel::PutBack)
+            }
+            (Goal::Adopt, Goal::Adopt)
+                if !plan.changes_product
+                    && self.step == Step::Stop
+                    && image.is_some_and(|image| image.to_string() == plan.old_image) =>
+            {
                 Ok(Sequel::PutBack)
             }
             _ => refuse(format!("an earlier command is not finished; first run `{}`", plan.command())),

@@ -88,6 +88,12 @@ impl Plan {
         if changes_product && image.to_string() == old.image() {
             return refuse(format!("{image} is what runs now; give --image of the other store"));
         }
+        // Each of a swap's restarts would drop the other members.
+        if old.config.force_new_cluster {
+            return refuse(
+                "etcd.yaml has --force-new-cluster, which must not stay after it has done its work; remove it",
+            );
+        }
         let (new, words) = match goal {
             Goal::Adopt => (old.with_image(&image)?, Vec::new()),
             Goal::Revert => (old.for_etcd(&image)?, old.words()),

@@ -42,6 +42,10 @@ pub(crate) fn quorate_proof(new: &Manifest, copy: Option<&Path>) -> Value {
     let mut pod = once(like(PROOF, new));
     let container = &mut pod["spec"]["containers"][0];
     set_words(container, words);
+    // The data must fit into what the real pod will have. Without a request, the limit would count as one.
+    if let Some(limit) = new.container()["resources"]["limits"].get("memory") {
+        container["resources"] = json!({"limits": {"memory": limit}, "requests": {"memory": "0"}});
+    }
     // kubeadm's next manifest will lack this, so the image must run as root by itself.
     if container["securityContext"]["runAsUser"] == 0 {
         yaml::remove(&mut container["securityContext"], &["runAsUser"]);

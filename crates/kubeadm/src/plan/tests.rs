@@ -270,3 +270,23 @@ fn a_mirror_gives_the_reason_for_a_failure() {
     let usage = json!({"exitCode": 2, "message": "flag provided but not defined: -x\nUsage:\n  etcd"});
     assert_eq!(of(json!({"terminated": usage})), failed("flag provided but not defined: -x"));
 }
+
+#[test]
+fn an_upgrade_of_quorate_that_does_not_serve_can_be_taken_back() {
+    let plan =
+        plan(Goal::Adopt, "registry.example.com/quorate/etcd:3.7.0-9.0.0", &facts(QUORATE, 1)).unwrap();
+    let found =
+        Findings { is_agreed: true, manifest_is_unchanged: false, has_etcd_files: false, now_unix: 0 };
+    for (step, expected) in [(Step::Stop, Some(Sequel::PutBack)), (Step::HandOver, None)] {
+        let journal =
+            Journal { plan: plan.clone(), step, proved_at_unix: 0, proved_at_revision: 0, handovers: 0 };
+        assert_eq!(journal.sequel(Goal::Adopt, Some(&image(QUORATE)), found).ok(), expected);
+    }
+}
+
+#[test]
+fn a_leftover_flag_that_would_drop_the_other_members_is_refused() {
+    let mut facts = facts(ETCD, 3);
+    facts.manifest.config.force_new_cluster = true;
+    assert!(refusal(plan(Goal::Adopt, QUORATE, &facts)).contains("--force-new-cluster"));
+}

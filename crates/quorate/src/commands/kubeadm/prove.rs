@@ -38,6 +38,14 @@ pub fn run(Options { copy, flags }: Options) -> Result<(), Failure> {
     let mut folder = DataFolder::lock(&copy, None, Syncs::Off)?;
     let settings = cluster_settings(&config, folder.prepare()?, Dialer::new(peer_tls));
     let seed = find_seed(&settings, config.max_learners as u64)?.ok_or("the copy holds no data of etcd's")?;
-    (seed.import)(&Folder::new(settings.data_dir.child("proof")?)?)?;
+    let machine = (seed.import)(&Folder::new(settings.data_dir.child("proof")?)?)?;
+    let (needed, allowed) = (machine.state().keys.memory_bytes(), settings.most_index_bytes);
+    if needed > allowed {
+        return Err(format!(
+            "the keys would take {needed} bytes of memory and may take {allowed}, so no write would be accepted; give \
+             the pod or the machine more memory, or compact etcd"
+        )
+        .into());
+    }
     Ok(())
 }

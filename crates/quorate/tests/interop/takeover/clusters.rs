@@ -111,6 +111,36 @@ async fn an_empty_member_neither_counts_nor_founds() {
 }
 
 #[tokio::test]
+async fn a_member_on_which_etcd_was_put_back_does_not_join_a_takeover_from_before() {
+    let mut cluster = lazy(programs::etcd(), 3).start().await;
+    let [founder, backer, third] = cluster.roles().await;
+    cluster[backer].kill();
+    cluster[founder].client().put("key", "before").await;
+    cluster.kill([founder, third]);
+    swap(&mut cluster, programs::quorate());
+    // It can back the founder, and then fails to set up its own files.
+    let obstacle = cluster[backer].path("unfinished");
+    std::fs::create_dir(&obstacle).unwrap();
+    cluster[founder].spawn();
+    assert!(cluster[backer].spawn().finish().await.stderr.contains("joining the member that has taken over"));
+    std::fs::remove_dir(obstacle).unwrap();
+
+    cluster[founder].kill();
+    [backer, third].into_iter().for_each(|index| cluster[index].server = programs::etcd());
+    cluster.start([backer, third]).await;
+    cluster[backer].client().put("key", "acknowledged since").await;
+    cluster.kill([backer, third]);
+    swap(&mut cluster, programs::quorate());
+    cluster[founder].spawn().wait_for("opened the data folder").await;
+    for index in [backer, third] {
+        cluster[index].spawn().wait_for("without this one's backing").await;
+    }
+    cluster[founder].kill();
+    cluster[backer].process().wait_for(READY_LINE).await;
+    assert_eq!(cluster[backer].client().value("key").await.as_deref(), Some("acknowledged since"));
+}
+
+#[tokio::test]
 async fn a_lone_survivor_can_be_forced() {
     let mut cluster = lazy(programs::etcd(), 3).start().await;
     let leader = cluster.leader().await;
