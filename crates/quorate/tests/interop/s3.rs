@@ -1,6 +1,6 @@
 //! Backup and restore against a real S3 server.
 
-use quorate_harness::{Cluster, Tool, request::*};
+use quorate_harness::{Cluster, READY_LINE, Tool, request::*};
 use serde_json::json;
 
 use crate::{
@@ -24,7 +24,13 @@ async fn a_backup_outlasts_a_server_that_stops_halfway_and_a_damaged_object_is_n
         (Seaweed::lay_out(), plan(programs::quorate(), 3).flag("backup-to", URL).lay_out());
     cluster.members.iter_mut().for_each(|member| member.variables = seaweed.variables("secret"));
     seaweed.start();
-    cluster.start_all().await;
+    cluster.members.iter_mut().for_each(|member| _ = member.spawn());
+    // A bucket that is not there cannot be told from one that is out of reach.
+    cluster[0].process().wait_for("may hold data: ").await;
+    seaweed.make_bucket().await;
+    for member in &mut cluster.members {
+        member.process().wait_for(READY_LINE).await;
+    }
     let (tool, client) = (seaweed.tool("secret").on(&cluster), cluster[0].client());
     let fill = async |prefix: &str, megabytes: u8| {
         for number in 0..megabytes {
@@ -34,8 +40,6 @@ async fn a_backup_outlasts_a_server_that_stops_halfway_and_a_damaged_object_is_n
     };
     // Enough for an upload in several parts.
     let first = fill("first", 20).await;
-    tool.wait_for_problem("backup", "store has failed").await;
-    seaweed.make_bucket().await;
     tool.wait_for_copy("backup", first).await;
     seaweed.tool("wrong").fail(&["backup", "list", URL], "403").await;
 

@@ -133,6 +133,8 @@ fn a_lone_member_whose_log_lacks_what_it_applied_refuses_to_start() {
             let world = World::new(1, LONG_LOG);
             world.heal();
             world.all_ready().await;
+            // For the cluster level to rise, so that the put is the last entry.
+            sleep(SECOND).await;
             world.client(0).put("k", [1; 1000]).await;
             sleep(SECOND).await;
             let host = world.host(0);

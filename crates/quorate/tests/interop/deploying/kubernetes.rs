@@ -7,7 +7,7 @@ use quorate_harness::{
 };
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncBufReadExt, BufReader},
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::TcpListener,
 };
 
@@ -139,6 +139,30 @@ async fn create_secret(kube: &Kube, name: &str, contents: Value) {
     kube.api.create(&format!("/api/v1/namespaces/{NAMESPACE}/secrets"), secret).await;
 }
 
+/// Plays an empty bucket for the chart's account, which lets the pods found their cluster. Returns at the first upload.
+async fn list_nothing(bucket: TcpListener) {
+    const LISTING: &str = "<ListBucketResult></ListBucketResult>";
+    loop {
+        let mut connection = BufReader::new(bucket.accept().await.unwrap().0);
+        let mut head = String::new();
+        while !head.ends_with("\r\n\r\n") && connection.read_line(&mut head).await.is_ok_and(|read| read > 0)
+        {
+        }
+        if !head.ends_with("\r\n\r\n") {
+            continue;
+        }
+        assert!(head.contains(" /backups") && head.contains("Credential=shopkeeper/"), "{head}");
+        if !head.starts_with("GET") {
+            return;
+        }
+        let answer = format!(
+            "HTTP/1.1 200 OK\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{LISTING}",
+            LISTING.len()
+        );
+        connection.write_all(answer.as_bytes()).await.ok();
+    }
+}
+
 async fn secured_chart(kube: &Kube) {
     let (clients, peers) = (Authority::new("clients"), Authority::new("peers"));
     for (name, authority, host) in
@@ -156,6 +180,7 @@ async fn secured_chart(kube: &Kube) {
     create_secret(kube, "backup", json!({"key": "k".repeat(32)})).await;
     let bucket = TcpListener::bind((GATEWAY, 0)).await.unwrap();
     let url = format!("s3://backups/safe?endpoint=http://{}", bucket.local_addr().unwrap());
+    let bucket = tokio::spawn(list_nothing(bucket));
     // A greeting must fit in the election timeout, and a debug build is slow at TLS.
     let values = format!(
         "tls.clientSecret=client,tls.peerSecret=peer,spread=required,extraArgs[0]=--election-timeout=2000,\
@@ -172,9 +197,7 @@ async fn secured_chart(kube: &Kube) {
     assert_eq!(store.etcdctl(&["member", "list"]).await.matches("https://").count(), 6);
 
     // The `s3` tests take it from here.
-    let mut request = BufReader::new(patiently("a backup", bucket.accept()).await.unwrap().0).lines();
-    assert!(request.next_line().await.unwrap().unwrap().contains(" /backups"));
-    while !request.next_line().await.unwrap().expect("a signature").contains("Credential=shopkeeper/") {}
+    patiently("a backup", bucket).await.unwrap();
 
     // The volumes outlast the release, and two of them are enough.
     uninstall(kube, "safe").await;
