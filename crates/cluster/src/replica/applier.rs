@@ -210,7 +210,7 @@ impl Applier {
             lineage.send_replace(published.state.lineage.clone());
         }
         if published.state.level > readers.borrow().state.level {
-            info!(level = published.state.level.number(), "the cluster level has risen");
+            info!(cluster_level = published.state.level.number(), "the cluster level has risen");
         }
         let same_members = Arc::ptr_eq(&readers.borrow().state.members, &published.state.members);
         let pulse = self.state.machine.store().folder().pulse();

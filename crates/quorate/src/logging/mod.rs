@@ -135,8 +135,13 @@ struct Fields(Map<String, Value>);
 
 impl Fields {
     fn add(&mut self, field: &Field, value: impl Into<Value>) {
-        let name = if field.name() == "message" { "msg" } else { field.name() };
-        self.0.insert(name.into(), value.into());
+        let name = match field.name() {
+            "message" => "msg".into(),
+            // It would take the place of the line's own, which collectors parse.
+            name @ ("level" | "ts" | "caller" | "msg") => format!("field.{name}"),
+            name => name.into(),
+        };
+        self.0.insert(name, value.into());
     }
 }
 

@@ -70,6 +70,7 @@ async fn every_log_line_is_json_whatever_the_name_holds() {
     cluster[0].flags.remove("initial-cluster");
     cluster[0].set_flag("name", "two\nlines\"");
     cluster[0].start().await;
+    cluster[0].process().wait_for("the cluster level has risen").await;
     let lines: Vec<Value> =
         cluster[0].process().stderr().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(

@@ -5,17 +5,26 @@ use crate::{
     run::{Report, run_seed},
 };
 
-const SEEDS: u64 = 30;
+const LEAST_SEEDS: u64 = 30;
+/// Some outcomes, such as a repair of a running member, come only once in tens of seeds.
+const MOST_SEEDS: u64 = 150;
 
 #[test]
 fn the_first_seeds_break_no_invariant_and_reach_every_fault() {
     let mut total = Report::default();
-    for seed in 0..SEEDS {
+    for seed in 0..MOST_SEEDS {
+        if seed >= LEAST_SEEDS && !outcomes(&total).contains(&0) {
+            break;
+        }
         total += run_seed(seed, None).unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));
     }
+    assert!(!outcomes(&total).contains(&0), "{:?}", outcomes(&total));
     assert_eq!(Vec::from_iter(total.faults.into_keys()), Fault::ALL);
-    let seen = total.history;
-    let counts = [
+}
+
+fn outcomes(total: &Report) -> [u64; 9] {
+    let seen = &total.history;
+    [
         seen.acknowledged_writes,
         seen.unknown_writes_applied,
         seen.declined,
@@ -25,8 +34,7 @@ fn the_first_seeds_break_no_invariant_and_reach_every_fault() {
         total.repairs,
         total.membership_changes,
         total.upgrades,
-    ];
-    assert!(!counts.contains(&0), "{counts:?}");
+    ]
 }
 
 #[test]
