@@ -77,6 +77,13 @@ fn read_section(section: &str, entries: &[Entry], file: &Path, settings: &mut Se
             (Some(flag), _) => parse(flag.kind, value)
                 .and_then(|value| settings.set(flag, &spelling, value, origin.clone()))
                 .map_err(invalid)?,
+            (None, Node::Scalar(_) | Node::Sequence(_))
+                if section.ends_with("-transport-security") && !is_superseded(&key, entries) =>
+            {
+                return Err(Error::new(format!(
+                    "unknown key {origin}, without which strangers may be let in; correct or remove it"
+                )));
+            }
             (None, _) if !SECTIONS.contains(&full_key.as_str()) => {
                 settings.notice(format!("ignoring unknown key {origin}"));
             }
@@ -86,6 +93,12 @@ fn read_section(section: &str, entries: &[Entry], file: &Path, settings: &mut Se
         }
     }
     Ok(())
+}
+
+/// Files written for etcd 3.3 often have both.
+fn is_superseded(key: &str, entries: &[Entry]) -> bool {
+    key == "ca-file"
+        && entries.iter().any(|entry| entry.key == "trusted-ca-file" && !matches!(entry.value, Node::Null))
 }
 
 /// The flag that a key would stand for.
@@ -246,6 +259,30 @@ peer-transport-security:
                 "ignoring --name, --enable-v2, ETCD_NAME: only the file FILE counts"
             ]
         );
+    }
+
+    #[test]
+    fn no_protection_is_dropped_in_silence() {
+        let lost =
+            "would not protect this member, since only the file FILE counts; move it there, or remove it";
+        assert_eq!(
+            load_with(b"name: a", "--client-cert-auth", &[]),
+            Err(format!("--client-cert-auth {lost}"))
+        );
+        let env = [("ETCD_MAX_TXN_OPS", "many"), ("ETCD_PEER_TRUSTED_CA_FILE", "ca.crt")];
+        assert_eq!(load_with(b"name: a", "", &env), Err(format!("ETCD_PEER_TRUSTED_CA_FILE {lost}")));
+        load_with(b"name: a", "--client-cert-auth=false --trusted-ca-file=", &[]).unwrap();
+        load_with(MEMBER.as_bytes(), "--client-cert-auth", &[]).unwrap();
+
+        let section = |keys: &str| load(&format!("client-transport-security: {{{keys}}}"));
+        for keys in ["trusted-ca: ca.crt", "ca-file: ca.crt", "alowed-cn: [a]"] {
+            assert!(
+                section(keys).unwrap_err().starts_with("unknown key \"client-transport-security."),
+                "{keys}"
+            );
+        }
+        section("ca-file: ").unwrap();
+        section("ca-file: ca.crt, trusted-ca-file: ca.crt").unwrap();
     }
 
     #[test]

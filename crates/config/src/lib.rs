@@ -47,6 +47,21 @@ pub use v2::V2;
 
 use settings::Settings;
 
+/// The flags whose loss would let strangers in, or at the data.
+const GUARDS: [&str; 11] = [
+    "trusted-ca-file",
+    "client-cert-auth",
+    "client-crl-file",
+    "client-cert-allowed-hostname",
+    "client-cert-allowed-cn",
+    "peer-trusted-ca-file",
+    "peer-client-cert-auth",
+    "peer-crl-file",
+    "peer-cert-allowed-hostname",
+    "peer-cert-allowed-cn",
+    "backup-key-file",
+];
+
 /// What the operator asked for.
 #[derive(Debug)]
 pub enum Invocation {
@@ -76,6 +91,20 @@ fn file_instead_of(
     path: &std::path::Path,
 ) -> Result<Settings, Error> {
     let mut settings = file::read(path)?;
+    let mut variables = Settings::default();
+    for variable in env {
+        // One that is not valid sets nothing.
+        environment::read(std::slice::from_ref(variable), &mut variables).ok();
+    }
+    for name in GUARDS.into_iter().filter(|name| !settings.is_changed(name)) {
+        if let Some(origin) =
+            [flags, &variables].iter().find(|it| it.is_changed(name)).and_then(|it| it.origin(name))
+        {
+            return Err(Error::new(format!(
+                "{origin} would not protect this member, since only the file {path:?} counts; move it there, or remove it"
+            )));
+        }
+    }
     let mut unused = flags.origins_except("config-file");
     unused.extend(environment::recognised_except("config-file", env));
     if !unused.is_empty() {

@@ -125,6 +125,11 @@ impl Settings {
         self.find(name).is_some_and(|setting| !setting.value.is_empty())
     }
 
+    /// Whether its value is not the default.
+    pub(crate) fn is_changed(&self, name: &str) -> bool {
+        self.find(name).is_some_and(|setting| self.value(name) != default_of(setting.flag))
+    }
+
     pub(crate) fn is_given_empty(&self, name: &str) -> bool {
         self.find(name).is_some_and(|setting| setting.value.is_empty())
     }
