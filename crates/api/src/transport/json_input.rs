@@ -45,7 +45,7 @@ pub(super) fn decode(
 fn encode(object: &[u8], descriptor: MessageDescriptor, longest: usize) -> Result<Bytes, Status> {
     let invalid = |error| Status::new(Code::InvalidArgument, error);
     let mut value = serde_json::from_slice(object).map_err(invalid)?;
-    respell(&mut value, &Kind::Message(descriptor.clone()));
+    respell(&mut value, &Kind::Message(descriptor.clone()))?;
     let options = DeserializeOptions::new().deny_unknown_fields(false);
     let message = DynamicMessage::deserialize_with_options(descriptor, value, &options).map_err(invalid)?;
     match message.encoded_len() {
@@ -54,16 +54,16 @@ fn encode(object: &[u8], descriptor: MessageDescriptor, longest: usize) -> Resul
     }
 }
 
-/// Rewrites the rarer spellings as the standard ones. What is wrong is left for the parser to name.
-fn respell(value: &mut Value, kind: &Kind) {
+/// Rewrites the rarer spellings as the standard ones. What is wrong is left for the parser to name, if it would.
+fn respell(value: &mut Value, kind: &Kind) -> Result<(), Status> {
     match (&mut *value, kind) {
-        (Value::Array(items), _) => items.iter_mut().for_each(|item| respell(item, kind)),
+        (Value::Array(items), _) => items.iter_mut().try_for_each(|item| respell(item, kind))?,
         (Value::Object(fields), Kind::Message(message)) => {
             for (name, value) in fields {
                 if let Some(field) =
                     message.get_field_by_name(name).or_else(|| message.get_field_by_json_name(name))
                 {
-                    respell(value, &field.kind());
+                    respell(value, &field.kind())?;
                 }
             }
         }
@@ -72,8 +72,15 @@ fn respell(value: &mut Value, kind: &Kind) {
         (Value::String(text), Kind::Int64 | Kind::Uint64) => {
             if let Ok(number) = text.trim().parse() {
                 *value = Value::Number(number);
-                respell(value, kind);
+                respell(value, kind)?;
             }
+        }
+        // The parser would take it for the first, and a txn would go down the wrong branch.
+        (Value::String(name), Kind::Enum(known)) if known.get_value_by_name(name).is_none() => {
+            let names: Vec<_> = known.values().map(|value| value.name().to_owned()).collect();
+            let reason =
+                format!("unknown value {name:?} for enum {}; use one of {}", known.name(), names.join(", "));
+            return Err(Status::new(Code::InvalidArgument, reason));
         }
         (Value::Number(number), Kind::Int64 | Kind::Uint64 | Kind::Enum(_)) if number.is_f64() => {
             let is_integer = |float: &f64| float.fract() == 0.0 && float.abs() <= LARGEST_EXACT_FLOAT;
@@ -83,6 +90,7 @@ fn respell(value: &mut Value, kind: &Kind) {
         }
         _ => {}
     }
+    Ok(())
 }
 
 struct Reader {

@@ -125,6 +125,9 @@ async fn errors_carry_the_grpc_code_and_text() {
         let reply = endpoint.post("/v3/kv/put", body).await;
         assert_eq!((reply.status, &reply.json()["code"]), (400, &json!(3)), "{body}");
     }
+    let misspelt =
+        endpoint.post("/v3/kv/txn", json!({"compare": [{"key": "a2V5", "result": "GRATER"}]})).await;
+    assert!(misspelt.status == 400 && misspelt.body.contains("GRATER"), "{misspelt:?}");
     assert_eq!(endpoint.post("/v3/kv/unknown", "{}").await.status, 404);
     assert!([405, 501].contains(&endpoint.get("/v3/kv/range").await.status));
     for (path, request, status, code, message) in [
