@@ -42,6 +42,7 @@ spec:
             - quorate
             - --discover=dns:store-peers.$(NAMESPACE).svc.cluster.local
             - --cluster-size=3
+            - --stop-in-turn
             - --listen-client-urls=http://0.0.0.0:2379
           env:
             - {name: NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
@@ -51,6 +52,8 @@ spec:
             timeoutSeconds: 5
           volumeMounts:
             - {name: data, mountPath: /var/lib/quorate}
+      # A rollout ignores the disruption budget, so a member that is told to stop waits until the others are up.
+      terminationGracePeriodSeconds: 86400
       securityContext:
         # The image's user must be able to write to the volume.
         fsGroup: 65532

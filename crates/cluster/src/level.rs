@@ -18,7 +18,10 @@ use tokio::time::{sleep, timeout};
 use crate::{
     Error, Node,
     node::{Core, Local},
-    peer::wire::{Body, Hello, Proposal},
+    peer::{
+        pass::random_key,
+        wire::{Body, Hello, Proposal},
+    },
     raft,
     sequencer::Batch,
 };
@@ -103,7 +106,10 @@ pub(crate) async fn raise_level(core: Arc<Core>) {
         let next = core.level().next();
         if let Some(term) = term_to_rise_in(&core, next).await {
             // Not through a `Client`, which would send it again to the next leader, on the strength of old answers.
-            let commands = vec![Command::from(Operation::RaiseLevel(next.number())).encode_to_vec().into()];
+            let key = (next == Level::TWO).then(|| Operation::SetClusterKey(random_key().to_vec().into()));
+            let operations = [Operation::RaiseLevel(next.number())].into_iter().chain(key);
+            let commands =
+                operations.map(|operation| Command::from(operation).encode_to_vec().into()).collect();
             let batch = Batch { session: random_id(), number: 1, member: core.identity.member_id, commands };
             core.sequencer.propose(Proposal { term, batch: batch.encode_to_vec().into() });
             let risen = core.replica.published_when(|published| published.state.level >= next);

@@ -6,6 +6,7 @@
 mod appends;
 mod audit;
 mod auto_compaction;
+mod budget;
 mod client;
 mod confirmation;
 mod discovery;
@@ -16,6 +17,7 @@ mod fitness;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
 mod hashing;
+mod hold;
 mod identity;
 mod layout;
 mod leadership;
@@ -24,6 +26,7 @@ mod membership;
 mod metrics;
 mod node;
 mod peer;
+mod proposal;
 mod raft;
 mod reachability;
 mod repair;
@@ -40,7 +43,7 @@ mod waiting;
 
 pub use appends::{AppendStats, Flow, RoundTrips};
 pub use client::{Client, Queues, Unserved};
-pub use discovery::{Discovery, FoundingRecord, Lookup};
+pub use discovery::{Discovery, FoundingRecord, Lookup, Route};
 pub use error::Error;
 pub use feed::{Feed, Laggard, Subscription, Woken};
 pub use layout::{

@@ -23,10 +23,11 @@ use crate::{
     discovery::Surroundings,
     error::Halt,
     fitness::{Fitness, Space},
+    hold::Hold,
     identity::Identity,
     leadership::{self, Contact},
     membership::{Applicants, Recoverer},
-    peer::{Links, wire::Hello},
+    peer::{Admission, Links, pass::Passes, wire::Hello},
     raft::{self, Raft},
     repair,
     replica::Replica,
@@ -50,6 +51,8 @@ pub(crate) struct Local {
     pub(crate) has_lost_majority: AtomicBool,
     pub(crate) syncs: Arc<Syncs>,
     pub(crate) started: tokio::time::Instant,
+    pub(crate) passes: Passes,
+    pub(crate) is_stopping: AtomicBool,
 }
 
 impl Local {
@@ -86,6 +89,7 @@ impl Local {
             recoveries: self.identity.recoveries.clone(),
             highest_level: self.settings.highest_level.to_field(),
             level: published.state.level.to_field(),
+            is_stopping: self.is_stopping.load(Ordering::Relaxed),
             ..Hello::default()
         }
     }
@@ -100,6 +104,8 @@ pub(crate) struct Core {
     pub(crate) contact: Contact,
     pub(crate) fitness: Fitness,
     pub(crate) leadership: watch::Receiver<Leadership>,
+    pub(crate) admission: Admission,
+    pub(crate) hold: Arc<Hold>,
     pub(crate) applicants: Applicants,
     pub(crate) surroundings: Surroundings,
     pub(crate) recoverer: Recoverer,

@@ -13,6 +13,7 @@ use tokio::{
 };
 
 use crate::{
+    budget::{Budget, Share},
     node::Core,
     peer::wire::Proposal,
     raft::{Payload, from_stored},
@@ -80,17 +81,22 @@ pub(crate) struct Batch {
     pub(crate) commands: Vec<Bytes>,
 }
 
-pub(crate) struct Sequencer(mpsc::Sender<Proposal>);
+pub(crate) struct Sequencer {
+    queue: mpsc::Sender<(Proposal, Share)>,
+    budget: Budget,
+}
 
 impl Sequencer {
-    pub(crate) fn new() -> (Self, mpsc::Receiver<Proposal>) {
-        let (sender, queue) = mpsc::channel(QUEUE_LENGTH);
-        (Self(sender), queue)
+    pub(crate) fn new(capacity_bytes: usize) -> (Self, mpsc::Receiver<(Proposal, Share)>) {
+        let (queue, proposals) = mpsc::channel(QUEUE_LENGTH);
+        (Self { queue, budget: Budget::new(capacity_bytes) }, proposals)
     }
 
     /// A proposal may be dropped without a word. Its session sends it again.
     pub(crate) fn propose(&self, proposal: Proposal) {
-        self.0.try_send(proposal).ok();
+        if let Some(share) = self.budget.take(proposal.batch.len()) {
+            self.queue.try_send((proposal, share)).ok();
+        }
     }
 }
 
@@ -116,11 +122,11 @@ impl LeaseClock {
     }
 }
 
-pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
+pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<(Proposal, Share)>) {
     let mut clock = LeaseClock { term: 0, logged_until: Instant::now() };
     let mut in_flight = FuturesUnordered::new();
     let (mut in_flight_term, mut slow_commit_ms) = (0, 0);
-    let mut waiting: VecDeque<Proposal> = VecDeque::new();
+    let mut waiting: VecDeque<(Proposal, Share)> = VecDeque::new();
     let mut lease_check = std::pin::pin!(sleep(Duration::ZERO));
     let mut overlap = std::pin::pin!(sleep(Duration::ZERO));
     let mut overlap_from = Instant::now();
@@ -147,7 +153,7 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
 
         // Raft's own view, which is never behind that of a member that proposes to this one.
         let term = core.raft.as_leader().ok().map(|leader| leader.term());
-        waiting.retain(|proposal| Some(proposal.term) == term);
+        waiting.retain(|(proposal, _)| Some(proposal.term) == term);
         let mut tick_due = false;
         if check_leases {
             let next_expiry =
@@ -170,7 +176,7 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
         {
             let (mut batches, mut bytes) = (Vec::new(), 0);
             while bytes < ENTRY_BYTES
-                && let Some(proposal) = waiting.pop_front()
+                && let Some((proposal, _)) = waiting.pop_front()
             {
                 bytes += proposal.batch.len();
                 batches.push(proposal.batch);
@@ -179,7 +185,7 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Proposal>) {
             let step_ms = clock.take_step_ms(term);
             let round = Round {
                 // Leases that cannot be renewed must not run out.
-                lease_step_ms: if core.waits_to_follow() { 0 } else { step_ms },
+                lease_step_ms: if core.waits_to_follow() || core.hold.is_on() { 0 } else { step_ms },
                 unix_ms,
                 leader: core.identity.member_id,
                 slow_commit_ms: std::mem::take(&mut slow_commit_ms),

@@ -41,6 +41,8 @@ pub struct Settings {
     pub scrub_interval: Duration,
     /// The memory that keys, their revisions and leases may take before writes that add data are refused.
     pub most_index_bytes: u64,
+    /// All that this process may use. It bounds what peers can make it hold.
+    pub memory_bytes: u64,
     /// Drop all other members, and go on alone.
     pub force_new_cluster: bool,
     pub auto_compaction: Option<AutoCompaction>,
@@ -79,6 +81,16 @@ impl Settings {
 
     pub(crate) fn flock(&self) -> u64 {
         self.discovery.as_ref().map_or(0, Discovery::flock)
+    }
+
+    /// Of a believed peer. The longest are a snapshot's manifest, and an entry with the largest request.
+    pub(crate) fn longest_frame_bytes(&self) -> usize {
+        (self.memory_bytes / 2).clamp(64 << 20, u32::MAX.into()) as usize
+    }
+
+    /// For each queue of messages from or to peers.
+    pub(crate) fn peer_queue_bytes(&self) -> usize {
+        (self.memory_bytes / 16).clamp(8 << 20, 256 << 20) as usize
     }
 
     /// etcd's: time for queues and disks, and for an election.

@@ -23,13 +23,14 @@ use crate::{
     error::Halt,
     fitness::{self, Doubt, Fitness, Space},
     hashing,
+    hold::{self, Hold},
     identity::{Identity, store_folder},
     layout::etcd_files,
     leadership, level,
-    membership::{self, Heir, RecoveryOrder},
+    membership::{self, ForceMark, Heir, RecoveryOrder},
     metrics::METRICS,
     node::{Core, Local},
-    peer::{self, Host, Links, wire::Hello},
+    peer::{self, Host, Links, pass::Passes, wire::Hello},
     raft::{self, Log, Network, Position, Raft, StateMachine},
     reachability,
     repair::{self, Notice},
@@ -41,8 +42,9 @@ impl Node {
     /// Returns once the member's own data is readable. One with no data, or bad data, first waits for its peers.
     ///
     /// Give it a runtime that serves no clients, so that a flood of requests cannot delay a heartbeat.
-    pub async fn start(settings: Settings, ports: Vec<impl Port>) -> Result<Self, Error> {
+    pub async fn start(mut settings: Settings, ports: Vec<impl Port>) -> Result<Self, Error> {
         LazyLock::force(&METRICS);
+        settings.force_new_cluster = ForceMark::is_due(&settings)?;
         let settings = Arc::new(settings);
         let (stored, mut notice) = Notice::inspect(&settings)?;
         let host = Arc::new(Host::new(match notice.as_ref().map(|notice| &notice.identity) {
@@ -100,10 +102,13 @@ impl Node {
         if identity.restored_from == Estate::DIGEST {
             Heir::spend(&settings).await?;
         }
-        let node = match Self::open(settings.clone(), identity.clone(), force).await {
+        let node = match Self::open(settings.clone(), identity.clone(), host.passes.clone(), force).await {
             Ok(node) => node,
             Err(error) => return Err(repair::conclude(&settings, identity, None, error).await),
         };
+        if settings.force_new_cluster {
+            ForceMark::set(&settings)?;
+        }
         host.core.get_or_init(|| node.core.clone());
         if settings.verify_everything {
             hashing::check_at_start(&node.core).await?;
@@ -111,7 +116,12 @@ impl Node {
         Ok(node)
     }
 
-    async fn open(settings: Arc<Settings>, mut identity: Identity, force: bool) -> Result<Self, Error> {
+    async fn open(
+        settings: Arc<Settings>,
+        mut identity: Identity,
+        passes: Passes,
+        force: bool,
+    ) -> Result<Self, Error> {
         let (halt, space, folder) = (Halt::default(), Space::default(), store_folder(&settings)?);
         let verify = if settings.verify_everything { Verify::Everything } else { Verify::Summaries };
         let (store_files, wal_dir, disk_id) = (folder.clone(), settings.wal_dir.clone(), identity.disk_id);
@@ -170,6 +180,8 @@ impl Node {
             has_lost_majority,
             syncs: Arc::default(),
             started: tokio::time::Instant::now(),
+            passes,
+            is_stopping: false.into(),
         });
         let links = Arc::new(Links::new(local.clone()));
         let log = Log::start(wal, committed, &local.halt, local.space.clone(), local.syncs.clone());
@@ -198,12 +210,13 @@ impl Node {
             "opened the data folder"
         );
 
-        let (sequencer, proposals) = Sequencer::new();
+        let (sequencer, proposals) = Sequencer::new(local.settings.peer_queue_bytes());
         let term = local.log.vote().map_or(0, |vote| vote.term);
         let (leadership_sender, leadership) = watch::channel(Leadership { term, leader: None });
         let (contact, applicants, surroundings, recoverer, receiving_snapshot, receive_visitor, duties) =
             Default::default();
         let core = Arc::new(Core {
+            hold: Hold::new(local.replica.lineage.clone(), local.settings.election_timeout).into(),
             local,
             raft,
             links,
@@ -211,6 +224,7 @@ impl Node {
             contact,
             fitness,
             leadership,
+            admission: Default::default(),
             applicants,
             surroundings,
             recoverer,
@@ -276,6 +290,7 @@ async fn replay(local: &Local, links: &Arc<Links>, log: Log) -> Result<(Raft, St
 fn start_duties(core: Arc<Core>) -> Node {
     let (client, (ready_sender, ready)) = (Client::start(&core), watch::channel(false));
     spawn(reachability::resign_when_unreachable(core.clone()));
+    spawn(hold::time_holds(core.clone(), ready.clone()));
     spawn(raft::trim_log(core.clone()));
     spawn(hashing::hash_compactions(core.clone()));
     spawn(membership::track_logged_birth(core.clone()));

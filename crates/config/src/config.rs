@@ -42,6 +42,7 @@ pub struct Config {
     pub initial_cluster_token: String,
     pub join_existing: bool,
     pub force_new_cluster: bool,
+    pub stop_in_turn: bool,
 
     pub client_tls: TlsOptions,
     pub peer_tls: TlsOptions,
@@ -117,6 +118,7 @@ impl Config {
             },
             join_existing: settings.text("initial-cluster-state") == "existing",
             force_new_cluster: settings.is_on("force-new-cluster"),
+            stop_in_turn: settings.is_on("stop-in-turn"),
             client_tls: tls::client(settings)?,
             peer_tls: tls::peer(settings)?,
             socket: SocketOptions { reuse_port: settings.is_on("socket-reuse-port") },

@@ -156,6 +156,7 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         honoured("join-password-file", Text, "", "File with that user's password"),
         honoured("discover", Text, "", "dns:NAME or kubernetes:SERVICE, which lists all replicas, in place of --initial-cluster"),
         honoured("cluster-size", Count, "3", "How many of the replicas of --discover are members; the others forward"),
+        honoured("stop-in-turn", Switch, "false", "At SIGTERM, go on serving for as long as another voter is down"),
         honoured("heartbeat-interval", Count, "100", "Milliseconds between the leader's heartbeats"),
         honoured("election-timeout", Count, "1000", "Milliseconds without a heartbeat before an election"),
         honoured("strict-reconfig-check", Switch, "true", "Refuse changes of membership that would lose the quorum"),

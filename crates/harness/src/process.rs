@@ -107,8 +107,12 @@ impl Process {
 
     /// Sends SIGTERM and waits for the end.
     pub async fn terminate(&mut self) -> Finished {
-        self.signal(Signal::TERM);
+        self.send_terminate();
         self.finish().await
+    }
+
+    pub fn send_terminate(&mut self) {
+        self.signal(Signal::TERM);
     }
 
     /// SIGSTOP.

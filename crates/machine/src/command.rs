@@ -12,7 +12,7 @@ pub struct Command {
     /// `None` where a newer release wrote an operation that this one does not know.
     #[prost(
         oneof = "Operation",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 20, 21, 22, 23, 24"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 20, 21, 22, 23, 24, 25"
     )]
     pub operation: Option<Operation>,
     /// `None` for what a member does of its own accord, which needs no permission.
@@ -79,6 +79,21 @@ pub enum Operation {
     /// To the [`Level`](crate::Level) of this number. Only the leader logs it, once every member knows that level.
     #[prost(uint32, tag = 24)]
     RaiseLevel(u32),
+    /// Only the first one counts.
+    #[prost(bytes = "bytes", tag = 25)]
+    SetClusterKey(Bytes),
+}
+
+impl Operation {
+    /// False where a part of it is of a kind that this release does not know, so that applying it stops a member.
+    pub fn is_understood(&self) -> bool {
+        match self {
+            Self::Auth(command) => command.change.is_some(),
+            Self::V2(request) => request.change.is_some(),
+            Self::Succession(step) => step.r#move.is_some(),
+            _ => true,
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -109,6 +109,7 @@ pub fn commands() -> Vec<Command> {
         Operation::RaiseAlarm(AlarmMember { member_id: 1, alarm: AlarmType::Nospace.into() }),
         Operation::ReportDisk(DiskReport { member: 3, is_full: true, is_memory: false }),
         Operation::RaiseLevel(Level::HIGHEST.number()),
+        Operation::SetClusterKey("key".into()),
     ];
     let root = Caller { user: "root".into(), token_revision: None, is_jwt: false };
     let command = |operation: Operation| Command {

@@ -86,7 +86,8 @@ impl Operation {
             | Self::RaiseAlarm(AlarmMember { member_id: _, alarm: _ })
             | Self::DisarmAlarm(AlarmMember { member_id: _, alarm: _ })
             | Self::ReportDisk(DiskReport { member: _, is_full: _, is_memory: false }) => Level::ONE,
-            Self::ReportDisk(DiskReport { member: _, is_full: _, is_memory: true }) => Level::TWO,
+            Self::ReportDisk(DiskReport { member: _, is_full: _, is_memory: true })
+            | Self::SetClusterKey(_) => Level::TWO,
             Self::Found(Found { birth: _, members }) | Self::Refound(Found { birth: _, members }) => {
                 members.iter().map(Member::level).fold(Level::ONE, Level::max)
             }
@@ -142,6 +143,7 @@ impl Move {
             BeginTurn(_) | Follow(_) | Descend(_) | Estrange(()) | Copy(_) | BeginSeed(()) | Seed(_)
             | FinishSeed(_) | Ask(_) | Abandon(_) | Promote(_) | Announce(()) | Fence(_) | Unfence(_)
             | GiveWay(_) | Recover(()) => Level::ONE,
+            GainStandby(()) => Level::TWO,
         }
     }
 }

@@ -60,6 +60,9 @@ pub struct Lineage {
     /// The birth of the source that a standby last found to share its history, or 0. etcd has none.
     #[prost(fixed64, tag = 13)]
     pub source_birth: u64,
+    /// A standby has followed this cluster, and so may be promoted while it is down. From level 2.
+    #[prost(bool, tag = 14)]
+    pub has_standby: bool,
 }
 
 /// A request to promote this cluster.
@@ -161,7 +164,7 @@ impl Operation {
             Auth(command) => !matches!(command.change, Some(AuthChange::OfferTokenKey(_))),
             Found(_) | Publish(_) | AddMember(_) | RemoveMember(_) | MoveMember(_) | PromoteMember(_)
             | Refound(_) | RaiseAlarm(_) | DisarmAlarm(_) | ReportDisk(_) | Succession(_) | Enlist(_)
-            | RaiseLevel(_) => false,
+            | RaiseLevel(_) | SetClusterKey(_) => false,
         }
     }
 }

@@ -32,6 +32,7 @@ pub struct Machine {
     written_unix_ms: u64,
     /// A rule for applying commands that has changed since the first level must look at this.
     pub(crate) level: Level,
+    cluster_key: Bytes,
 }
 
 /// What readers see of a machine at one instant. Cheap to clone.
@@ -48,6 +49,8 @@ pub struct State {
     /// The leader's time for the last command that was to change data, or 0. Release 0.1 goes by it after a recovery.
     pub written_unix_ms: u64,
     pub level: Level,
+    /// A secret that only members' disks hold. Empty at the first level.
+    pub cluster_key: Bytes,
 }
 
 /// The store's checkpoint attachment.
@@ -71,6 +74,8 @@ struct Saved {
     written_unix_ms: u64,
     #[prost(uint32, tag = 9)]
     level: u32,
+    #[prost(bytes = "bytes", tag = 10)]
+    cluster_key: Bytes,
 }
 
 /// The part of [`Saved`] that says whether this release can read the rest.
@@ -91,7 +96,8 @@ impl State {
 
     /// Whether it is empty, and has never had to do with another cluster.
     pub fn is_unused(&self) -> bool {
-        *self.lineage == Lineage { turn: self.lineage.turn, ..Lineage::default() } && !self.has_taken_writes()
+        let Lineage { turn, has_standby, .. } = *self.lineage;
+        *self.lineage == Lineage { turn, has_standby, ..Lineage::default() } && !self.has_taken_writes()
     }
 }
 
@@ -128,6 +134,7 @@ impl Machine {
                 unix_ms: 0,
                 written_unix_ms: saved.written_unix_ms,
                 level: Level::from_number(saved.level),
+                cluster_key: Bytes::copy_from_slice(&saved.cluster_key),
             },
             saved.attachment,
         ))
@@ -150,6 +157,7 @@ impl Machine {
             lineage: Lineage::clone(&self.lineage),
             written_unix_ms: self.written_unix_ms,
             level: self.level.to_field(),
+            cluster_key: self.cluster_key.clone(),
         };
         self.store.checkpoint(saved.encode_to_vec().into())
     }
@@ -164,6 +172,7 @@ impl Machine {
             lineage: self.lineage.clone(),
             written_unix_ms: self.written_unix_ms,
             level: self.level,
+            cluster_key: self.cluster_key.clone(),
             next_expiry: self
                 .next_expiry()
                 .map(|(_, wait)| wait)
@@ -325,6 +334,13 @@ impl Machine {
             Operation::Succession(step) => self.take_step(*step)?.map(done),
             Operation::RaiseLevel(number) => {
                 self.level = self.level.max(Level::from_number(number));
+                Ok(Reply::Done)
+            }
+            Operation::SetClusterKey(key) => {
+                if self.cluster_key.is_empty() {
+                    // A copy, which does not keep the log's buffer alive.
+                    self.cluster_key = Bytes::copy_from_slice(&key);
+                }
                 Ok(Reply::Done)
             }
         };

@@ -23,7 +23,7 @@ const HIGHEST_COUNT: u64 = 1 << 62;
 #[derive(Clone, PartialEq, Message)]
 pub struct Step {
     /// `None` where a newer release wrote a move that this one does not know.
-    #[prost(oneof = "Move", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
+    #[prost(oneof = "Move", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17")]
     pub r#move: Option<Move>,
     /// Where it is given, the step counts only in that turn.
     #[prost(uint64, optional, tag = 100)]
@@ -72,6 +72,9 @@ pub enum Move {
     /// The cluster has lost a majority, and with it perhaps its last writes.
     #[prost(message, tag = 16)]
     Recover(()),
+    /// On a source.
+    #[prost(message, tag = 17)]
+    GainStandby(()),
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -156,6 +159,7 @@ impl Machine {
             Move::Unfence(token) => self.unfence(token),
             Move::GiveWay(epoch) => return Ok(self.give_way(epoch)),
             Move::Recover(()) => self.recover(is_standby),
+            Move::GainStandby(()) => self.edit_lineage().has_standby = true,
             _ => return Ok(Err(Refusal::OutOfTurn)),
         }
         Ok(Ok(()))
@@ -190,6 +194,7 @@ impl Machine {
         let lineage = self.edit_lineage();
         lineage.set_role(Role::Standby);
         lineage.lacks_copy |= is_empty;
+        lineage.has_standby = false;
         (lineage.fence, lineage.promoted, lineage.rival_epoch) = (0, None, lineage.rival_epoch.max(epoch));
         Ok(())
     }

@@ -25,6 +25,7 @@ pub struct Connection {
     pub(crate) remote_address: Option<SocketAddr>,
     pub(crate) common_name: Option<String>,
     pub(crate) is_tls: bool,
+    pub(crate) is_certified: bool,
 }
 
 impl Connection {
@@ -42,13 +43,24 @@ impl Connection {
         self.is_tls
     }
 
+    /// Whether the caller has shown a certificate from a trusted CA.
+    pub fn is_certified(&self) -> bool {
+        self.is_certified
+    }
+
     #[cfg(feature = "simulated")]
     pub fn simulated(stream: impl AsyncRead + AsyncWrite + Unpin + Send + Sync + 'static) -> Self {
         Self::plain(stream, None)
     }
 
     pub(crate) fn plain(stream: impl Stream + 'static, remote_address: Option<SocketAddr>) -> Self {
-        Self { stream: Box::new(stream), remote_address, common_name: None, is_tls: false }
+        Self {
+            stream: Box::new(stream),
+            remote_address,
+            common_name: None,
+            is_tls: false,
+            is_certified: false,
+        }
     }
 
     pub(crate) fn tcp(stream: TcpStream, remote_address: SocketAddr) -> io::Result<Self> {

@@ -103,7 +103,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let shared = Shared::new(node.clone(), api_options(&config, limits, authenticator, loaded, spans));
     let visited = node.clone();
     node.receive_visitors(move |visitor| match tunnel_exit.clone().filter(|exit| exit.is_for(&visitor)) {
-        Some(exit) => exit.receive(visitor).left_future(),
+        Some(exit) => exit.receive(visited.clone(), visitor).left_future(),
         None => quorate_api::serve_peer_pages(visited.clone(), visitor).right_future(),
     });
     let mut workers = Workers::start(&shared)?;
@@ -134,6 +134,9 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let retired = async {
         terminated.await;
         is_stopping.set(true);
+        if config.stop_in_turn {
+            node.await_turn_to_stop().await;
+        }
         timeout(RETIREMENT_TIME, node.retire()).await.ok();
     };
     tokio::select! {
@@ -159,6 +162,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
 pub fn cluster_settings(config: &Config, places: Places, dialer: Dialer) -> Settings {
     let (token, existing) = (config.initial_cluster_token.clone(), config.join_existing);
     let members = config.initial_cluster().map_err(|error| error.to_string());
+    let limits = config.limits.fit(memory::available_bytes());
     Settings {
         name: config.name.clone(),
         data_dir: places.member,
@@ -179,7 +183,8 @@ pub fn cluster_settings(config: &Config, places: Places, dialer: Dialer) -> Sett
         history_check_interval: config.corrupt_check_time,
         compaction_check_interval: config.compact_hash_check_time.filter(|_| config.compact_hash_check),
         scrub_interval: SCRUB_INTERVAL,
-        most_index_bytes: config.limits.fit(memory::available_bytes()).index_bytes,
+        most_index_bytes: limits.index_bytes,
+        memory_bytes: limits.memory_bytes,
         force_new_cluster: config.force_new_cluster,
         highest_level: quorate_cluster::Level::HIGHEST,
         has_source: !config.standby.source_urls.is_empty(),

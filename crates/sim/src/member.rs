@@ -126,6 +126,7 @@ impl Member {
             compaction_check_interval: None,
             scrub_interval: self.tuning.scrub_interval,
             most_index_bytes: u64::MAX,
+            memory_bytes: u64::MAX,
             force_new_cluster: false,
             auto_compaction: None,
             has_source: false,

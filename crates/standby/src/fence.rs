@@ -37,6 +37,11 @@ impl Link {
         }
     }
 
+    /// The source then waits for a fence after each outage.
+    pub(crate) async fn announce_standby(&self, standing: &StandingResponse) -> Result<(), Error> {
+        if standing.would_note_standby { self.act(Action::NoteStandby(true)).await } else { Ok(()) }
+    }
+
     async fn lift_fence(&self, token: u64) -> Result<(), Error> {
         match self.member.is_etcd() {
             true => self.alarm(AlarmAction::Deactivate, token).await.map(drop),

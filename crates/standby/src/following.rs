@@ -146,6 +146,7 @@ impl Leader<'_> {
             if standing.epoch != link.standing.epoch {
                 return Err(Problem::Other("the source has been promoted".into()));
             }
+            link.announce_standby(&standing).await?;
             let (began, unix_ms) = (Instant::now(), unix_ms());
             let head = link.head().await?;
             self.descend(head).await?;

@@ -24,6 +24,7 @@ impl Leader<'_> {
         self.note_rival(&link).await?;
         self.check_kinship(&link)?;
         link.standing = self.lift_stale_fence(&link).await?;
+        link.announce_standby(&link.standing).await?;
         let (head, lineage) = (link.head().await?, self.lineage());
         // A promotion has decided that the source's history is the one that counts.
         let is_successor = head.ancestor.epoch > lineage.epoch;

@@ -2,13 +2,15 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use quorate_machine::{Move, Role};
-use tokio::time::sleep;
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use quorate_machine::{Move, Promoted, Role};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tracing::{info, warn};
 
 use crate::{
     leader::{Leader, RETRY_INTERVAL},
     problem::Problem,
+    source::{GREETING_LIMIT, Source},
 };
 
 /// Once nothing is left but to notice that the old source has been promoted in its turn.
@@ -17,9 +19,34 @@ const IDLE_INTERVAL: Duration = Duration::from_secs(2);
 impl Leader<'_> {
     pub(crate) async fn mind_relatives(&self) -> Infallible {
         self.node.report_duties(|duties| duties.standby = None);
-        if self.standby.source.is_none() {
-            return std::future::pending().await;
+        let Some(source) = &self.standby.source else { return std::future::pending().await };
+        tokio::select! {
+            never = self.keep_meeting() => never,
+            never = self.fence_on_sight(source) => never,
         }
+    }
+
+    /// An old primary that comes back waits only a moment for its fence. So no try waits for an earlier one, or for
+    /// another member, either of which may be at a machine that is off.
+    async fn fence_on_sight(&self, source: &Source) -> Infallible {
+        let fence = async |url, token| {
+            let (link, epoch) = (source.connect(url).await?, self.lineage().epoch);
+            let is_older = link.standing.cluster_id == self.node.cluster_id() && link.standing.epoch < epoch;
+            if is_older { link.announce_successor(token, epoch).await } else { Ok(()) }
+        };
+        let mut tries = FuturesUnordered::new();
+        while let Some(Promoted { attempt, is_announced: false, .. }) = self.lineage().promoted {
+            tries.extend(source.urls.iter().map(|url| timeout(GREETING_LIMIT, fence(url, attempt.token))));
+            let next_round = Instant::now() + RETRY_INTERVAL;
+            // `meet` reports what goes wrong, and logs the success.
+            while let Ok(Some(_)) = timeout_at(next_round, tries.next()).await {}
+            sleep_until(next_round).await;
+        }
+        drop(tries);
+        std::future::pending().await
+    }
+
+    async fn keep_meeting(&self) -> Infallible {
         loop {
             if self.node.state().is_unused() {
                 self.log(Move::Follow(0)).await.ok();

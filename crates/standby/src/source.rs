@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use crate::problem::Problem;
 
-const GREETING_LIMIT: Duration = Duration::from_secs(3);
+pub(crate) const GREETING_LIMIT: Duration = Duration::from_secs(3);
 /// As a key it is the first there can be, and as a range's end it means "no end".
 pub(crate) const ZERO: Bytes = Bytes::from_static(&[0]);
 
@@ -68,9 +68,13 @@ impl Source {
             .ok_or_else(|| Problem::Unreachable(failures.join(", ")))
     }
 
-    async fn greet(&self, url: &Endpoint) -> Result<Link, Error> {
+    pub(crate) async fn connect(&self, url: &Endpoint) -> Result<Link, Error> {
         let member = Member::connect(url, &self.access).await?.requiring_leader();
-        let link = Link { standing: member.standing().await?, member };
+        Ok(Link { standing: member.standing().await?, member })
+    }
+
+    async fn greet(&self, url: &Endpoint) -> Result<Link, Error> {
+        let link = self.connect(url).await?;
         // A learner, or a member that is cut off, fails here.
         if link.serves() {
             link.head().await?;

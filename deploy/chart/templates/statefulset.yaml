@@ -29,6 +29,7 @@ spec:
             - quorate
             - --discover=dns:{{ include "quorate.peers" . }}
             - --cluster-size={{ .Values.size }}
+            - --stop-in-turn
             - --data-dir=/var/lib/quorate/data
             - --listen-client-urls={{ $scheme }}://0.0.0.0:2379
             - --advertise-client-urls={{ $scheme }}://$(POD_NAME).{{ include "quorate.peers" . }}:2379
@@ -100,8 +101,8 @@ spec:
         fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
-      # Handing a place to a spare takes up to 25 s.
-      terminationGracePeriodSeconds: 40
+      # A rollout ignores the disruption budget, so a member that is told to stop waits until the others are up.
+      terminationGracePeriodSeconds: 86400
       automountServiceAccountToken: false
       # A Service named etcd would set ETCD_* variables.
       enableServiceLinks: false

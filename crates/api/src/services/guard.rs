@@ -68,15 +68,26 @@ impl Call {
         Ok(allow(state)?)
     }
 
-    /// Like [`Call::read`], where this cluster's keys are the ones to read.
+    /// Like [`Call::read`], for keys and leases, which another cluster may have the say over.
+    pub(super) async fn read_data(
+        &self,
+        serializable: bool,
+        check: impl Fn(&Auth, &Caller) -> Verdict,
+    ) -> Result<State, Status> {
+        if !serializable {
+            self.api.node.pass_hold().await?;
+        }
+        let state = self.read(serializable, check).await?;
+        state.lineage.check_readable(serializable)?;
+        Ok(state)
+    }
+
     pub(super) async fn read_keys(
         &self,
         serializable: bool,
         check: impl Fn(&Auth, &Caller) -> Verdict,
     ) -> Result<View, Status> {
-        let state = self.read(serializable, check).await?;
-        state.lineage.check_readable(serializable)?;
-        Ok(state.keys)
+        Ok(self.read_data(serializable, check).await?.keys)
     }
 
     /// For a check that needs more than the request, such as the keys of a lease.

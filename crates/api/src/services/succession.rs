@@ -1,7 +1,7 @@
 //! The Succession service, which etcd lacks: what gateways, standbys and `quorate promote` ask of a member.
 
 use prost::Message as _;
-use quorate_machine::{Attempt, Lineage, Move, Refusal, Role, State, Tables};
+use quorate_machine::{Attempt, Level, Lineage, Move, Refusal, Role, State, Tables};
 use quorate_proto::etcdserverpb::AlarmType;
 use quorate_proto::quoratepb::{
     FenceRequest, FenceResponse, PromoteRequest, PromoteResponse, ReportRequest, ReportResponse,
@@ -39,6 +39,7 @@ fn standing_of(api: &Api, state: &State) -> StandingResponse {
         birth: state.members.birth,
         fence,
         rival_epoch,
+        would_note_standby: !state.lineage.has_standby && state.level >= Level::TWO,
     }
 }
 
@@ -75,6 +76,7 @@ pub(super) async fn fence(call: &Call, request: FenceRequest) -> Result<Message,
             Action::Raise(token) => Move::Fence(token),
             Action::Lift(token) => Move::Unfence(token),
             Action::GiveWayToEpoch(epoch) => Move::GiveWay(epoch),
+            Action::NoteStandby(_) => Move::GainStandby(()),
         };
     call.write(r#move.into()).await.map(|_| Message::of(&FenceResponse {}))
 }

@@ -98,6 +98,9 @@ async fn get(
     recursive: bool,
     quorum: bool,
 ) -> Result<(Response, u64), Error> {
+    if quorum {
+        api.node.pass_hold().await.map_err(unserved)?;
+    }
     let state = if quorum { api.client.linearize().await.map_err(unserved)? } else { api.node.state() };
     let (store, lineage) = (state.v2, state.lineage);
     lineage.check_readable(!quorum).map_err(unserved)?;

@@ -7,13 +7,15 @@ mod writes;
 use std::{sync::Arc, time::Duration};
 
 use prost::Message;
-use quorate_machine::{Command, Outcome, Refusal, State};
+use quorate_machine::{Command, Operation, Outcome, Refusal, Role, State};
 use quorate_planted::planted;
 use quorate_runtime::spawn;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 
 use crate::{
+    budget::Budget,
     error::Halt,
+    hold::Hold,
     metrics::{Counted, METRICS},
     node::Core,
     replica::Replica,
@@ -29,7 +31,8 @@ const OVERHEAD_BYTES: usize = 2 << 10;
 pub enum Unserved {
     /// A write may still take effect, or may have.
     TimedOut,
-    /// The write may have taken effect: this member was sent a snapshot in place of that part of the log.
+    /// The write may have taken effect: this member was sent a snapshot in place of that part of the log, or its
+    /// cluster has turned out to be superseded.
     OutcomeLost,
     Overloaded,
     Stopped,
@@ -38,33 +41,25 @@ pub enum Unserved {
 /// The room for waiting writes, and as much again for waiting reads. Clones share it.
 #[derive(Clone)]
 pub struct Queues {
-    writes: Arc<Semaphore>,
-    reads: Arc<Semaphore>,
-    capacity_bytes: usize,
+    writes: Budget,
+    reads: Budget,
 }
 
 impl Queues {
     pub fn new(capacity_bytes: usize) -> Self {
-        let room = || Arc::new(Semaphore::new(capacity_bytes));
-        Self { writes: room(), reads: room(), capacity_bytes }
+        Self { writes: Budget::new(capacity_bytes), reads: Budget::new(capacity_bytes) }
     }
 
     pub fn capacity_bytes(&self) -> usize {
-        self.capacity_bytes
+        self.writes.capacity_bytes
     }
 
     pub fn write_bytes(&self) -> usize {
-        self.capacity_bytes - self.writes.available_permits()
+        self.writes.taken_bytes()
     }
 
     pub fn read_bytes(&self) -> usize {
-        self.capacity_bytes - self.reads.available_permits()
-    }
-
-    /// An empty queue takes a request of any size.
-    fn enter(&self, queue: &Arc<Semaphore>, bytes: usize) -> Result<OwnedSemaphorePermit, Unserved> {
-        let weight = u32::try_from((bytes + OVERHEAD_BYTES).min(self.capacity_bytes)).unwrap_or(u32::MAX);
-        queue.clone().try_acquire_many_owned(weight).map_err(|_| Unserved::Overloaded)
+        self.reads.taken_bytes()
     }
 }
 
@@ -76,6 +71,7 @@ pub struct Client {
     queues: Queues,
     timeout: Duration,
     halt: Halt,
+    hold: Arc<Hold>,
     replica: Replica,
 }
 
@@ -91,6 +87,7 @@ impl Client {
             queues: Queues::new(QUEUED_BYTES),
             timeout: core.settings.request_timeout(),
             halt: core.halt.clone(),
+            hold: core.hold.clone(),
             replica: core.replica.clone(),
         }
     }
@@ -112,18 +109,31 @@ impl Client {
             }
         }
         let encoded = bytes::Bytes::from(command.encode_to_vec());
+        let changes_data = command.operation.as_ref().is_some_and(Operation::changes_data);
         // Before the wait, since only the encoded one counts against the queue.
         drop(command);
-        let room = self.queues.enter(&self.queues.writes, encoded.len())?;
+        let room = self.queues.writes.take(encoded.len() + OVERHEAD_BYTES).ok_or(Unserved::Overloaded)?;
+        if changes_data {
+            self.hold.pass(self.timeout).await?;
+        }
         let (answer, answered) = oneshot::channel();
         self.writes.send(writes::Write { command: encoded, answer, _room: room }).ok();
         let _pending = Counted::on(&METRICS.proposals_pending);
-        self.await_answer(answered).await.flatten().inspect_err(|_| METRICS.proposals_failed.inc())
+        let outcome =
+            self.await_answer(answered).await.flatten().inspect_err(|_| METRICS.proposals_failed.inc())?;
+        // It may have waited through an outage.
+        if changes_data
+            && self.hold.pass(self.timeout).await?
+            && self.replica.lineage.borrow().role() == Role::Superseded
+        {
+            return Err(Unserved::OutcomeLost);
+        }
+        Ok(outcome)
     }
 
     /// A state that holds every write acknowledged before this call.
     pub async fn linearize(&self) -> Result<State, Unserved> {
-        let room = self.queues.enter(&self.queues.reads, 0)?;
+        let room = self.queues.reads.take(OVERHEAD_BYTES).ok_or(Unserved::Overloaded)?;
         let (answer, answered) = oneshot::channel();
         self.reads.send(reads::Reader { answer, _room: room }).ok();
         Ok(self.await_answer(answered).await.inspect_err(|_| METRICS.reads_failed.inc())?.state.clone())

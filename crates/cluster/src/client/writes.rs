@@ -90,7 +90,7 @@ pub(super) async fn run(core: Arc<Core>, mut queue: mpsc::UnboundedReceiver<Writ
         let current = *leadership.borrow_and_update();
         let Some(leader) = current.leader.filter(|_| current.term == session.term) else { continue };
         let send = |proposal: &Proposal| match leader == core.identity.member() {
-            true => core.sequencer.propose(proposal.clone()),
+            true => core.propose(leader, proposal.clone()),
             false => core.links.to(leader).tell(Body::Propose(proposal.clone())),
         };
         if reviewing && session.sent.front().is_some_and(|oldest| oldest.at.elapsed() >= patience) {

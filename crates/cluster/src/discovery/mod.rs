@@ -7,19 +7,21 @@
 mod founding_record;
 mod seeking;
 mod staffing;
+mod surroundings;
 mod survey;
 mod tracking;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 pub use founding_record::FoundingRecord;
 use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
 pub(crate) use seeking::Seeker;
 pub(crate) use staffing::note_seeker;
+pub(crate) use surroundings::Surroundings;
 use tokio::sync::watch;
 
-use crate::{Client, membership::hash, node::Core, peer::Callers};
+use crate::{Client, membership::hash, node::Core};
 
 /// Gives the peer URLs of the replicas, or why it cannot. It may be stale, and may leave some out.
 pub type Lookup = Box<dyn Fn() -> BoxFuture<'static, Result<Vec<String>, String>> + Send + Sync>;
@@ -31,24 +33,22 @@ pub struct Discovery {
     pub size: usize,
     pub lookup: Lookup,
     pub record: Option<FoundingRecord>,
-    /// While this replica is a spare, the peer URLs of the members that can serve its clients.
-    pub serving: watch::Sender<Vec<String>>,
+    /// While this replica is a spare, the members that can serve its clients.
+    pub serving: watch::Sender<Vec<Route>>,
+}
+
+/// A spare's way to a member.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Route {
+    pub peer_url: String,
+    /// For [`Node::admits_tunnel`](crate::Node::admits_tunnel). A member of release 0.1 takes none.
+    pub pass: Option<Bytes>,
 }
 
 impl Discovery {
     pub(crate) fn flock(&self) -> u64 {
         hash(self.name.as_bytes()).max(1)
     }
-}
-
-/// What a running member knows of the other replicas.
-#[derive(Default)]
-pub(crate) struct Surroundings {
-    seekers: Callers,
-    /// `None` where the last lookup has failed.
-    listed: Mutex<Option<Vec<String>>>,
-    /// Whether its cluster is known to be the one that they share.
-    is_recognised: watch::Sender<bool>,
 }
 
 pub(crate) async fn await_recognition(core: &Core) {

@@ -7,18 +7,18 @@
 use std::{collections::BTreeSet, slice};
 
 use prost::Message;
-use quorate_machine::{Machine, Member, Members};
+use quorate_machine::{Level, Machine, Member, MemberId, Members};
 use quorate_planted::planted;
 use quorate_runtime::random_id;
 use tokio::time::{Instant, sleep};
 use tracing::info;
 
-use super::{Discovery, survey::Survey};
+use super::{Discovery, Route, survey::Survey};
 use crate::{
     Error, Seed, Settings,
     identity::Identity,
     membership::COMPLAINT_INTERVAL,
-    peer::{Host, wire::Hello},
+    peer::{Host, pass::Passes, wire::Hello},
     settings::to_strings,
 };
 
@@ -47,6 +47,10 @@ impl Seeker {
     pub(super) fn without_removed_ids(self, members: &Members) -> Option<Self> {
         let mut ids = (0..IDS_PER_SEEKER).map(|offset| self.id.wrapping_add(offset));
         Some(Self { id: ids.find(|id| !members.removed.contains(id))?, ..self })
+    }
+
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        (self.rank, self.id, &self.name) == (other.rank, other.id, &other.name)
     }
 
     pub(super) fn is(&self, member: &Member) -> bool {
@@ -88,15 +92,18 @@ impl Discovery {
                 info!("taking a place in the cluster");
                 return Ok((theirs.seat(listed, &Identity::default()), None));
             }
-            me.has_seen_cluster |= all().any(Hello::has_been_led);
+            // One that nobody vouches for is not believed. But if it speaks the truth, founding makes a second cluster.
+            let mut claims = host.claims.within(2 * settings.election_timeout);
+            claims.retain(|theirs| theirs.flock == ours.flock && theirs.seeker.is_none());
+            me.has_seen_cluster |= all().chain(&claims).any(Hello::has_been_led);
             hearsay.extend(callers.iter().flat_map(|theirs| theirs.peer_urls.clone()));
             hearsay
                 .extend(all().flat_map(|theirs| &theirs.members).flat_map(|member| member.peer_urls.clone()));
-            is_spare = self.publish_serving(&survey, is_spare);
+            is_spare = self.publish_serving(&survey, &host.passes, is_spare);
 
             let is_newcomer = |theirs: &Hello| theirs.seeker.as_ref().is_some_and(|it| !it.has_seen_cluster);
             let is_all_heard = survey.obstacles.is_empty() || planted!("found-despite-silence");
-            let seems_free = is_all_heard && !me.has_seen_cluster && all().all(is_newcomer);
+            let seems_free = is_all_heard && !me.has_seen_cluster && all().chain(&claims).all(is_newcomer);
             let bar = match &self.record {
                 Some(record) if seems_free && survey.answers.len() + 1 >= self.size => {
                     record.obstacle(settings).await
@@ -162,19 +169,24 @@ impl Discovery {
     }
 
     /// Returns whether it is a spare. One that the cluster needs must not look ready, or the next member is stopped.
-    fn publish_serving(&self, survey: &Survey, was_spare: bool) -> bool {
+    fn publish_serving(&self, survey: &Survey, passes: &Passes, was_spare: bool) -> bool {
         let serving = || survey.answers.iter().filter(|(_, theirs)| theirs.is_serving);
         let is_full =
             serving().map(|(_, theirs)| theirs.member_id).collect::<BTreeSet<_>>().len() >= self.size;
         if is_full && !was_spare {
             info!("the cluster has all its members, so this replica forwards its clients to them");
         }
-        let urls: Vec<_> = serving().map(|(url, _)| url.clone()).filter(|_| is_full || was_spare).collect();
-        self.serving.send_if_modified(|old| std::mem::replace(old, urls.clone()) != urls);
+        let route = |(url, theirs): &(String, Hello)| Route {
+            peer_url: url.clone(),
+            pass: (theirs.highest_level() > Level::ONE).then(|| passes.pass_for(MemberId(theirs.member_id))),
+        };
+        let routes: Vec<_> = serving().map(route).filter(|_| is_full || was_spare).collect();
+        self.serving.send_if_modified(|old| std::mem::replace(old, routes.clone()) != routes);
         is_full || was_spare
     }
 
-    /// Sorted by id, if it has enough backers.
+    /// Sorted by id, if it has enough backers. All that answer must back it: one that the lookup hides it from does
+    /// not believe its calls, and may be about to found with others.
     fn founders(&self, me: &Seeker, survey: &Survey, settings: &Settings) -> Option<Vec<Member>> {
         let own_urls = to_strings(&settings.peer_urls);
         let others = survey
@@ -183,21 +195,25 @@ impl Discovery {
             .filter_map(|(_, theirs)| Some((theirs.seeker.as_ref()?, &theirs.peer_urls)));
         let mut founders: Vec<Member> = Vec::new();
         for (seeker, peer_urls) in [(me, &own_urls)].into_iter().chain(others) {
-            if seeker.backs == me.rank && founders.iter().all(|other| other.name != seeker.name) {
+            if seeker.backs != me.rank {
+                return None;
+            }
+            if founders.iter().all(|other| other.name != seeker.name) {
                 let (name, peer_urls) = (seeker.name.clone(), peer_urls.clone());
                 founders.push(Member { id: seeker.id, name, peer_urls, ..Member::default() });
             }
         }
         founders.truncate(self.size);
         founders.sort_by_key(|member| member.id);
-        (me.backs == me.rank && founders.len() == self.size).then_some(founders)
+        (founders.len() == self.size).then_some(founders)
     }
 
     fn complain(&self, settings: &Settings, me: &Seeker, survey: &Survey, sees_cluster: bool) {
         let seekers = survey.answers.iter().filter_map(|(_, theirs)| theirs.seeker.as_ref()).chain([me]);
         let found: BTreeSet<&str> = seekers.clone().map(|seeker| &seeker.name[..]).collect();
         let reason = if me.has_seen_cluster || sees_cluster {
-            "waiting for a place in the cluster; if it has lost a majority for good, run `quorate recover`"
+            "waiting for a place in the cluster, whose members must find this replica by --discover; if it has lost a \
+             majority for good, run `quorate recover`"
                 .into()
         } else if found.len() >= self.size && survey.obstacles.is_empty() {
             let hesitant =

@@ -45,7 +45,10 @@ pub(super) async fn keep_staffed(core: &Core, client: &Client, discovery: &Disco
 }
 
 /// A greeting is good for one id. It is remembered for a while, in which its sender may serve and retire.
-pub(crate) fn note_seeker(core: &Core, theirs: Hello) {
+pub(crate) fn note_seeker(core: &Core, theirs: Hello, is_certified: bool) {
+    if !is_certified && !core.surroundings.lists(&theirs) {
+        return core.surroundings.is_outdated.notify_one();
+    }
     let members = core.replica.published().state.members.clone();
     if let Some(seeker) = theirs.seeker.and_then(|seeker| seeker.without_removed_ids(&members)) {
         core.surroundings.seekers.note(Hello { seeker: Some(seeker), ..theirs });

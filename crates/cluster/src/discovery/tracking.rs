@@ -1,10 +1,16 @@
 //! How a running member follows the others to their new addresses, and gives up a founding that has failed.
 
 use quorate_machine::MemberId;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Discovery, survey::Survey};
-use crate::{Error, error::Kind, membership::yield_to_recovered, node::Core, peer::wire::Hello};
+use crate::{
+    Error,
+    error::Kind,
+    membership::yield_to_recovered,
+    node::Core,
+    peer::wire::{Hello, Inquiry},
+};
 
 /// In election timeouts.
 const FOUNDING_TIME: u32 = 5;
@@ -13,7 +19,8 @@ const FOUNDING_TIME: u32 = 5;
 pub(super) async fn track(core: &Core, discovery: &Discovery) {
     let mut hopeless_since = None;
     loop {
-        let ours = core.hello();
+        let inquiry = Some(Inquiry { asker: core.identity.member_id, subject: 0 });
+        let ours = Hello { inquiry, ..core.hello() };
         let survey = discovery.survey(&core.settings, &ours, Default::default()).await;
         for (url, theirs) in &survey.answers {
             yield_to_recovered(core, theirs);
@@ -29,9 +36,12 @@ pub(super) async fn track(core: &Core, discovery: &Discovery) {
             let problem = "the cluster that this replica has helped to found has never had a leader";
             return core.halt.report(Error::of_kind(Kind::Stillborn, problem.into()));
         }
-        *core.surroundings.listed.lock() = survey.listed;
-        sleep(core.settings.election_timeout / if core.leadership.borrow().leader.is_some() { 1 } else { 4 })
-            .await;
+        core.surroundings.update(survey);
+        let pause = core.settings.election_timeout / 4;
+        sleep(pause).await;
+        if core.leadership.borrow().leader.is_some() {
+            timeout(3 * pause, core.surroundings.is_outdated.notified()).await.ok();
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finding out, before this member runs, who else is there.
 
-use std::io;
+use std::{collections::BTreeMap, io};
 
 use futures_util::future::join_all;
 use quorate_machine::Member;
@@ -11,7 +11,7 @@ use quorate_runtime::random_id;
 use crate::{
     Settings,
     identity::Identity,
-    peer::{Host, SILENT, greet, wire::Hello},
+    peer::{Callers, Host, SILENT, greet, wire::Hello},
 };
 
 /// The greeting of each of these members, or why there was none.
@@ -43,8 +43,10 @@ pub async fn check_peer_port(dialer: &Dialer, url: &str) -> io::Result<()> {
 pub(crate) struct Census {
     /// Those who were asked, and are not of another cluster.
     pub(crate) answers: Vec<Hello>,
-    /// Other members of the cluster, who have called lately.
+    /// Other members of the cluster, who have called lately and are believed.
     callers: Vec<Hello>,
+    /// Those who have called and may be anybody. They are reason enough not to found a cluster.
+    pub(crate) claims: Vec<Hello>,
     /// Those that answered as members of another cluster.
     pub(crate) strangers: Vec<Hello>,
     pub(crate) obstacles: Vec<String>,
@@ -69,8 +71,23 @@ impl Census {
                 }
             }
         }
-        census.callers = host.callers.within(settings.listening_time());
-        census.callers.retain(|theirs| theirs.cluster_id == cluster_id);
+        let lately = |callers: &Callers| {
+            let mut callers = callers.within(settings.listening_time());
+            callers.retain(|theirs| theirs.cluster_id == cluster_id);
+            callers
+        };
+        (census.callers, census.claims) = (lately(&host.callers), lately(&host.claims));
+        // A claim to be a member that an answer lists is checked at that member's URLs.
+        let listed = census.answers.iter().flat_map(|theirs| &theirs.members);
+        let vouched: BTreeMap<_, _> = listed
+            .filter(|member| others.iter().all(|asked| asked.peer_urls != member.peer_urls))
+            .filter(|member| census.claims.iter().any(|claim| claim.peer_urls == member.peer_urls))
+            .map(|member| (&member.peer_urls, member))
+            .collect();
+        let answers = greet_all(settings, ours, vouched.into_values()).await.into_iter().flatten();
+        census.callers.extend(
+            answers.filter(|theirs| theirs.cluster_id == cluster_id && ours.mismatch(theirs).is_none()),
+        );
         census
     }
 
@@ -80,9 +97,22 @@ impl Census {
 
     /// The running member with the newest list, since an older one may hold a removed member with the same URLs.
     pub(crate) fn newest(&self) -> Option<&Hello> {
-        let running = self.all().filter(|theirs| theirs.birth != 0 && !theirs.members.is_empty());
-        running.max_by_key(|theirs| theirs.applied)
+        newest_of(self.all())
     }
+
+    /// For an empty member whose flags name no running member, as those of a cluster's first often do. It can only
+    /// take the word of a caller that lists it, and has no data to give away.
+    pub(super) fn newest_claim_on(&self, peer_urls: &[String]) -> Option<&Hello> {
+        newest_of(
+            self.claims.iter().filter(|theirs| theirs.members.iter().any(|it| it.peer_urls == peer_urls)),
+        )
+    }
+}
+
+fn newest_of<'a>(greetings: impl Iterator<Item = &'a Hello>) -> Option<&'a Hello> {
+    greetings
+        .filter(|theirs| theirs.birth != 0 && !theirs.members.is_empty())
+        .max_by_key(|theirs| theirs.applied)
 }
 
 impl Hello {

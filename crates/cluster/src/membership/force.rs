@@ -1,7 +1,7 @@
 //! `--force-new-cluster` and `quorate recover`: carrying on alone with whatever this member's disk holds.
 
 use prost::Message;
-use quorate_disk::Fault;
+use quorate_disk::{Fault, Format};
 use quorate_machine::{Command, Found, Member, Move, Operation};
 use quorate_runtime::{random_id, unix_ms};
 use quorate_wal::{Entry, Position, Record, Vote, Wal};
@@ -15,6 +15,36 @@ use crate::{
     sequencer::{Batch, Round},
     settings::to_strings,
 };
+
+const NAME: &str = "forced";
+const FORMAT: Format = Format { magic: *b"QRT-FRC\n", version: 1 };
+
+/// The file that says that the last start had `--force-new-cluster`. Left in a unit file, that flag would split the
+/// cluster that has grown since.
+pub(crate) struct ForceMark;
+
+impl ForceMark {
+    /// Whether the flag is given, and has not acted yet.
+    pub(crate) fn is_due(settings: &Settings) -> Result<bool, Fault> {
+        let dir = &settings.data_dir;
+        match (settings.force_new_cluster, dir.kind(NAME)?) {
+            (is_given, None) => return Ok(is_given),
+            (true, Some(_)) => warn!(
+                "ignoring --force-new-cluster, which the last start had too; to force again, first remove {:?}",
+                dir.path().join(NAME)
+            ),
+            (false, Some(_)) => {
+                dir.remove(NAME)?;
+                dir.sync()?;
+            }
+        }
+        Ok(false)
+    }
+
+    pub(crate) fn set(settings: &Settings) -> Result<(), Fault> {
+        settings.data_dir.save(NAME, FORMAT, &[])
+    }
+}
 
 /// Appends, in a term of its own, the entries that drop all other members. Returns the last of them.
 ///
@@ -50,7 +80,7 @@ pub(crate) fn force_new_cluster(
         let kept = wal.reader().last().map(Into::into);
         identity.recoveries.push(Recovery { former_birth: identity.birth, unix_ms, kept });
     } else {
-        warn!("--force-new-cluster: dropping all other members; take the flag off before adding new ones");
+        warn!("--force-new-cluster: dropping all other members");
     }
     (identity.birth, identity.members) = (random_id(), members.clone());
     (identity.latest_members, identity.founded_alone) = (Vec::new(), false);

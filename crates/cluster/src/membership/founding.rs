@@ -97,7 +97,7 @@ pub(crate) async fn found_or_join(settings: &Arc<Settings>, host: &Host) -> Resu
         if planted!("found-over-a-survivor") && !census.answers.is_empty() {
             return Ok(as_founder);
         }
-        let newest = census.newest();
+        let newest = census.newest().or_else(|| census.newest_claim_on(&me.peer_urls));
         if let Some(theirs) = newest
             && let Some(listed) = theirs.members.iter().find(|member| member.peer_urls == me.peer_urls)
         {
@@ -116,7 +116,7 @@ pub(crate) async fn found_or_join(settings: &Arc<Settings>, host: &Host) -> Resu
         let willing =
             1 + census.answers.iter().filter(|theirs| theirs.cluster_id != 0 && is_alike(theirs)).count();
         let comes_first = |theirs: &Hello| theirs.founded || (theirs.restored_from != 0 && !is_alike(theirs));
-        let may_exist = census.any_silent || census.all().any(comes_first);
+        let may_exist = census.any_silent || census.all().chain(&census.claims).any(comes_first);
         // Survivors that the flags do not name can only make themselves known by calling. A restore is meant
         // to replace them, and a founder that is already running has listened for all.
         let has_listened = started.elapsed() >= settings.listening_time()

@@ -16,6 +16,7 @@ mod outlived;
 mod recovery;
 mod restores;
 mod seats;
+mod stopping;
 mod takeover;
 
 pub(crate) use arrival::arrive;
@@ -23,7 +24,7 @@ pub(crate) use birth::track_logged_birth;
 pub(crate) use census::Census;
 pub use census::check_peer_port;
 pub(crate) use enlisted::{call_enlisted, promote_enlisted};
-pub(crate) use force::force_new_cluster;
+pub(crate) use force::{ForceMark, force_new_cluster};
 pub(crate) use founding::{
     COMPLAINT_INTERVAL, check_folder, found_or_join, founder, founder_by_flags, hello_while_starting,
 };

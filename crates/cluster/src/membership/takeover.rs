@@ -142,7 +142,7 @@ pub(super) async fn take_over(
     let started = Instant::now();
     let mut next_complaint = started + settings.listening_time();
     loop {
-        host.announce((!heir.is_spent).then_some(heir));
+        host.announce((!heir.is_spent).then_some(heir), &seed.members);
         let census = Census::take(settings, host, seed.cluster_id, &others).await;
         learn_of_callers(&mut others, &census, me.id);
         let mut obstacles = census.obstacles.clone();
@@ -161,7 +161,9 @@ pub(super) async fn take_over(
             obstacles.push(stale_files(settings));
         } else if let Some(url) = running_etcd(settings, &others, &census).await {
             obstacles = vec![format!("etcd still runs at {url}; stop it on every member")];
-        } else if !census.any_silent && !census.all().any(|theirs| theirs.founded || theirs.member_id != 0) {
+        } else if !census.any_silent
+            && !census.all().chain(&census.claims).any(|theirs| theirs.founded || theirs.member_id != 0)
+        {
             match heir.step(&reports(&census, &others), &voters) {
                 Step::Found => {
                     info!(

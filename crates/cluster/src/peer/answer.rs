@@ -57,7 +57,6 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
             core.confirm_read(asker).await.map(Body::ReadIndex)
         }
         Body::AskStanding(()) => Some(Body::Standing(core.standing())),
-        Body::WantSeat(_) if core.has_dismissed(caller) => Some(Body::Done(())),
         Body::WantSeat(raft_id) => {
             core.applicants.add(caller, raft_id);
             None
@@ -71,6 +70,7 @@ pub(super) async fn answer(core: &Core, caller: MemberId, call: Option<Body>) ->
             Some(Body::Recovering(!core.recoverer.defer_to(caller, core.identity.member())))
         }
         Body::Question(question) => core.answer(*question).await.map(|answer| Body::Answer(answer.into())),
+        Body::IsReleased(()) => (!core.hold.is_on()).then_some(Body::Done(())),
         Body::Ping(()) => Some(Body::Done(())),
         _ => None,
     }

@@ -32,7 +32,9 @@ impl Channel {
         Self { reader: Reader::new(read), writer }
     }
 
-    pub(super) fn count_bytes_of(&mut self, peer: MemberId) {
+    /// For a peer that is believed. A stranger gets no long frames, and no series in the metrics.
+    pub(super) fn open_to(&mut self, peer: MemberId, longest_frame: usize) {
+        self.reader.longest_frame = longest_frame;
         self.reader.bytes = Some(METRICS.peer_received_bytes.with_label_values(&[peer.to_string()]));
         self.writer.bytes = Some(METRICS.peer_sent_bytes.with_label_values(&[peer.to_string()]));
     }
@@ -47,7 +49,6 @@ pub(super) struct Reader<R = ReadHalf<BufReader<Connection>>> {
 
 impl<R: AsyncRead + Unpin> Reader<R> {
     pub(super) fn new(half: R) -> Self {
-        // Until the handshake has shown who is there.
         Self { half, buffer: BytesMut::new(), longest_frame: 1 << 20, bytes: None }
     }
 
@@ -58,13 +59,21 @@ impl<R: AsyncRead + Unpin> Reader<R> {
         Ok(bytes)
     }
 
+    /// Returns once a frame has begun to arrive.
+    pub(super) async fn await_frame(&mut self) -> io::Result<()> {
+        self.fill(1).await
+    }
+
     /// Safe to cancel.
     pub(super) async fn next(&mut self) -> io::Result<Frame> {
         self.fill(HEADER_BYTES).await?;
         let mut header = &self.buffer[..HEADER_BYTES];
         let (length, checksum) = (header.get_u32_le() as usize, header.get_u32_le());
         if length > self.longest_frame {
-            return Err(invalid("a frame is too long"));
+            return Err(invalid(format!(
+                "a frame of {length} bytes is over the limit of {}",
+                self.longest_frame
+            )));
         }
         self.fill(HEADER_BYTES + length).await?;
         let message = self.buffer.split_to(HEADER_BYTES + length).freeze().slice(HEADER_BYTES..);

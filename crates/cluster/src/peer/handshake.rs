@@ -17,7 +17,6 @@ const VERSION: u32 = 1;
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// The error of a peer that took the connection and then did not greet.
 pub(crate) const SILENT: io::ErrorKind = io::ErrorKind::ResourceBusy;
-const LONGEST_FRAME_BYTES: usize = u32::MAX as usize;
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub(crate) enum Mismatch {
@@ -118,7 +117,6 @@ async fn receive_greeting(channel: &mut Channel) -> io::Result<Hello> {
         Frame { body: Some(Body::Hello(theirs)), .. } if their_version >= VERSION => *theirs,
         _ => return Err(invalid("its greeting is not valid")),
     };
-    channel.reader.longest_frame = LONGEST_FRAME_BYTES;
     channel.writer.level = channel.writer.level.max(theirs.level());
     channel.writer.peers_highest_level = theirs.highest_level();
     Ok(theirs)

@@ -49,6 +49,7 @@ impl Body {
             | Self::Standing(Standing { raft_id: _, term: _ })
             | Self::AskDuties(())
             | Self::Recovering(_) => Level::ONE,
+            Self::IsReleased(()) => Level::TWO,
         }
     }
 }

@@ -24,9 +24,15 @@ use tracing::{info, warn};
 use super::{
     framing::{Channel, invalid},
     greet,
-    wire::{Body, Frame},
+    pass::Passes,
+    wire::{Body, Frame, Hello},
 };
-use crate::{appends::Appends, level::TooOld, metrics::METRICS, node::Local};
+use crate::{
+    appends::Appends,
+    budget::{Budget, Share},
+    metrics::METRICS,
+    node::Local,
+};
 
 /// A connection that owes answers and stays silent this long is given up, as TCP would take minutes.
 const SILENCE_LIMIT: Duration = Duration::from_secs(5);
@@ -35,7 +41,6 @@ const LONG_PAUSE: Duration = Duration::from_millis(500);
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a member is taken to have clients after it has called for one.
 const HURRY: Duration = Duration::from_secs(1);
-const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(60);
 const QUEUE_LENGTH: usize = 1024;
 const WRITE_BYTES: usize = 256 << 10;
 
@@ -52,6 +57,8 @@ pub(crate) struct Link {
     /// Tried beside the URLs of the member's record, which may be missing or old while this member lags.
     suggested_urls: Mutex<Vec<String>>,
     outbox: mpsc::Sender<Outgoing>,
+    /// For what is told. Calls are bounded by their callers, who wait for the answers.
+    budget: Budget,
     connected: AtomicBool,
     /// Of the last ping, or 0.
     round_trip_us: AtomicU64,
@@ -59,8 +66,6 @@ pub(crate) struct Link {
     failure: Mutex<Option<(String, Instant)>>,
     /// By its answer to the last try to connect.
     highest_level: Mutex<Option<Level>>,
-    /// When this member last logged that it refuses the other's calls.
-    refusal_logged_at: Mutex<Option<Instant>>,
     /// When the member last showed that it has clients waiting.
     hurried_at: Mutex<Option<Instant>>,
     hurried: Notify,
@@ -71,6 +76,7 @@ type Answer = oneshot::Sender<Body>;
 struct Outgoing {
     body: Body,
     answer: Option<Answer>,
+    _share: Option<Share>,
 }
 
 impl Links {
@@ -93,6 +99,7 @@ impl Links {
             let (outbox, queue) = mpsc::channel(QUEUE_LENGTH);
             let local = self.local.clone();
             let link = Arc::new(Link {
+                budget: Budget::new(local.settings.peer_queue_bytes()),
                 local,
                 member,
                 suggested_urls: Mutex::default(),
@@ -101,7 +108,6 @@ impl Links {
                 round_trip_us: 0.into(),
                 failure: Mutex::default(),
                 highest_level: Mutex::default(),
-                refusal_logged_at: Mutex::default(),
                 hurried_at: Mutex::default(),
                 hurried: Notify::new(),
             });
@@ -148,13 +154,15 @@ impl Link {
     /// was lost or refused.
     pub(crate) fn call(&self, body: Body) -> impl Future<Output = Option<Body>> + use<> {
         let (answer, answered) = oneshot::channel();
-        self.outbox.try_send(Outgoing { body, answer: Some(answer) }).ok();
+        self.outbox.try_send(Outgoing { body, answer: Some(answer), _share: None }).ok();
         async { answered.await.ok() }
     }
 
     /// Sends a message that may be lost.
     pub(crate) fn tell(&self, body: Body) {
-        self.outbox.try_send(Outgoing { body, answer: None }).ok();
+        if let Some(share) = self.budget.take(body.encoded_len()) {
+            self.outbox.try_send(Outgoing { body, answer: None, _share: Some(share) }).ok();
+        }
     }
 
     /// Notes that the member has clients who wait for what it is sent.
@@ -172,15 +180,6 @@ impl Link {
         tokio::task::yield_now().await;
     }
 
-    /// A refused member calls again several times a second.
-    pub(super) fn note_refusal(&self, reason: TooOld) {
-        let mut logged_at = self.refusal_logged_at.lock();
-        if logged_at.is_none_or(|at| at.elapsed() > REFUSAL_LOG_INTERVAL) {
-            *logged_at = Some(Instant::now());
-            warn!(member = %self.member, %reason, "refused a peer");
-        }
-    }
-
     /// A new connection to the member, at the first of its URLs where it answers.
     pub(crate) async fn connect(&self) -> io::Result<Channel> {
         if self.member == self.local.identity.member() {
@@ -195,7 +194,7 @@ impl Link {
         urls.splice(at..at, others);
         let mut failure = io::Error::other("its address is not known");
         for url in urls {
-            let ours = self.local.hello();
+            let ours = self.hello();
             let error = match greet(&self.local.settings.dialer, &url, ours.clone()).await {
                 Ok((mut channel, theirs)) => match ours.mismatch(&theirs) {
                     Some(mismatch) => invalid(mismatch.to_string()),
@@ -208,7 +207,8 @@ impl Link {
                         // Not as invalid data, which is tried again only after a long pause: should the member be
                         // wiped, it has to be called before it founds a cluster of its own.
                         channel.writer.rise_to(self.local.level()).map_err(io::Error::other)?;
-                        channel.count_bytes_of(self.member);
+                        await_admission(&mut channel).await?;
+                        channel.open_to(self.member, self.local.settings.longest_frame_bytes());
                         return Ok(channel);
                     }
                     None if theirs.member_id == 0 => {
@@ -225,6 +225,13 @@ impl Link {
             *self.highest_level.lock() = None;
         }
         Err(failure)
+    }
+
+    fn hello(&self) -> Hello {
+        let key = self.local.replica.published().state.cluster_key.clone();
+        let cluster_pass = (!key.is_empty()).then(|| Passes::of_key(&key).pass_for(self.member));
+        let pass = self.local.passes.pass_for(self.member);
+        Hello { pass, cluster_pass: cluster_pass.unwrap_or_default(), ..self.local.hello() }
     }
 
     /// A ping waits for no disk, unlike an append.
@@ -268,10 +275,29 @@ impl Link {
             if last.is_none_or(|(last, _)| last != complaint) {
                 warn!(member = %self.member, error = complaint, "cannot reach a peer");
             }
-            if error.kind() == io::ErrorKind::InvalidData {
-                tokio::time::sleep(LONG_PAUSE).await;
+            match error.kind() {
+                io::ErrorKind::InvalidData => tokio::time::sleep(LONG_PAUSE).await,
+                // Each try costs the other an inquiry. Should it be wiped, it must still be called in time.
+                io::ErrorKind::PermissionDenied => {
+                    tokio::time::sleep(self.local.settings.listening_time() / 4).await
+                }
+                _ => {}
             }
         }
+    }
+}
+
+/// The callee answers its first call once it has decided whether to believe this member.
+async fn await_admission(channel: &mut Channel) -> io::Result<()> {
+    channel.writer.push(Frame { call: 1, birth: 0, body: Some(Body::Ping(())) });
+    channel.writer.flush().await?;
+    match tokio::time::timeout(SILENCE_LIMIT, channel.reader.next()).await??.body {
+        Some(_) => Ok(()),
+        None => Err(io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            "it does not find this member at the peer URLs that the cluster lists for it; if this member has moved, run \
+             `etcdctl member update`, and otherwise open its peer port to the others",
+        )),
     }
 }
 
@@ -291,7 +317,7 @@ async fn converse(
     let owed = Mutex::new(Owed { answers: BTreeMap::new(), silent_since: Instant::now() });
     let write = async {
         let (mut next, mut calls) = (Some(first), 0);
-        while let Some(Outgoing { body, answer }) = next {
+        while let Some(Outgoing { body, answer, .. }) = next {
             channel.writer.rise_to(local.level()).map_err(io::Error::other)?;
             let call = answer.map_or(0, |answer| {
                 let mut owed = owed.lock();

@@ -1,114 +1,40 @@
-//! Accepting other members' connections.
+//! Accepting connections to the peer port, and finding out who calls.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    io,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{collections::VecDeque, io, net::SocketAddr, sync::Arc};
 
-use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
-use parking_lot::Mutex;
 use quorate_machine::MemberId;
 use quorate_net::{Connection, Port};
 use quorate_runtime::spawn;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     task::JoinHandle,
-    time::{Instant, timeout},
+    time::timeout,
 };
 use tracing::{debug, warn};
 
 use super::{
-    answer::answer,
+    Host,
+    admission::{NOT_FOUND, believes, holds_cluster_key, inquire},
+    calls::{answer_calls, see_off},
     framing::Channel,
     handshake::{MAGIC, Mismatch, TIME_LIMIT, greet_back},
-    snapshot::receive_snapshot,
-    wire::{Body, Frame, Hello},
+    pass::digest_of,
+    wire::{Frame, Hello},
 };
-use crate::{
-    discovery::{self, Seeker},
-    level::TooOld,
-    membership::{self, Heir},
-    node::Core,
-    repair,
-    settings::to_strings,
-};
+use crate::{discovery, level::TooOld, membership, node::Core, repair};
 
-const MOST_CALLS_AT_ONCE: usize = 256;
-/// Connections that have not shown a member's greeting, of which a flood must not use up the descriptors.
+/// Connections whose callers are not believed yet, of which a flood must not use up the descriptors.
 const MOST_STRANGERS: usize = 32;
-const MOST_CALLERS: usize = 64;
 
 /// A connection to the peer port that does not speak the peer protocol, with none of its bytes consumed.
 pub type Visitor = BufReader<Connection>;
 
-/// A member answers greetings before it is running, since that is how founders find each other.
-pub(crate) struct Host {
-    hello_while_starting: Mutex<Hello>,
-    /// Why no empty cluster may be founded.
-    objection: Mutex<Option<String>>,
-    pub(crate) core: OnceLock<Arc<Core>>,
-    /// The running members, seekers and heirs to etcd that have called before then.
-    pub(crate) callers: Callers,
-}
-
-/// The latest greeting of each.
-#[derive(Default)]
-pub(crate) struct Callers(Mutex<BTreeMap<u64, (Instant, Hello)>>);
-
-impl Callers {
-    pub(crate) fn within(&self, span: Duration) -> Vec<Hello> {
-        let mut callers = self.0.lock();
-        callers.retain(|_, (called, _)| called.elapsed() < span);
-        callers.values().map(|(_, theirs)| theirs.clone()).collect()
-    }
-
-    pub(crate) fn note(&self, theirs: Hello) {
-        let seeker = theirs.seeker.as_ref().map(|seeker| seeker.rank);
-        let id = seeker.or(theirs.heir.map(|heir| heir.member_id)).unwrap_or(theirs.member_id);
-        let mut callers = self.0.lock();
-        if callers.len() < MOST_CALLERS || callers.contains_key(&id) {
-            callers.insert(id, (Instant::now(), theirs));
-        }
-    }
-}
-
-impl Host {
-    pub(crate) fn new(hello_while_starting: Hello) -> Self {
-        Self {
-            hello_while_starting: hello_while_starting.into(),
-            objection: Mutex::default(),
-            core: OnceLock::new(),
-            callers: Callers::default(),
-        }
-    }
-
-    pub(crate) fn hello_while_starting(&self) -> Hello {
-        self.hello_while_starting.lock().clone()
-    }
-
-    pub(crate) fn objection(&self) -> Option<String> {
-        self.objection.lock().clone()
-    }
-
-    pub(crate) fn object(&self, objection: Option<String>) {
-        self.hello_while_starting.lock().objects = objection.is_some();
-        *self.objection.lock() = objection;
-    }
-
-    pub(crate) fn announce(&self, heir: Option<Heir>) {
-        self.hello_while_starting.lock().heir = heir;
-    }
-
-    /// From then on it greets as one that has no data, whatever its folder holds.
-    pub(crate) fn seek_as(&self, seeker: Seeker, settings: &crate::Settings) -> Hello {
-        let (flock, peer_urls) = (settings.flock(), to_strings(&settings.peer_urls));
-        let highest_level = settings.highest_level.to_field();
-        let hello = Hello { flock, peer_urls, seeker: Some(seeker), highest_level, ..Hello::default() };
-        self.hello_while_starting.lock().clone_from(&hello);
-        hello
-    }
+/// One that has greeted.
+struct Caller {
+    claim: Hello,
+    address: Option<SocketAddr>,
+    /// A certificate makes its claim true.
+    is_certified: bool,
 }
 
 pub(crate) async fn serve(mut port: impl Port, host: Arc<Host>) {
@@ -138,51 +64,88 @@ fn note_end(ended: io::Result<()>) {
 async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &Host) -> io::Result<()> {
     let mut connection = BufReader::with_capacity(1, incoming.await?);
     let is_peer = timeout(TIME_LIMIT, connection.fill_buf()).await?? == &MAGIC[..1];
-    let (address, core) = (connection.get_ref().remote_address(), host.core.get());
+    let (address, is_certified) =
+        (connection.get_ref().remote_address(), connection.get_ref().is_certified());
+    let core = host.core.get();
     if !is_peer {
         if let Some(receive) = core.and_then(|core| core.receive_visitor.get()) {
             receive(connection).await;
         }
         return Ok(());
     }
-    // A caller that is too old gets a true greeting all the same, or it might found a second cluster.
-    let reply = |theirs: &Hello| match core {
-        Some(core) => Hello { is_serving: would_serve(core, theirs), ..core.hello() },
+    let (channel, ours, claim) =
+        greet_back(connection, |claim| reply(host, core, claim, is_certified)).await?;
+    let caller = Caller { claim, address, is_certified };
+    if let Some(mismatch) = ours.mismatch(&caller.claim) {
+        warn!(?address, peer_urls = ?caller.claim.peer_urls, reason = %mismatch, "refused a peer");
+        if let (Mismatch::Birth | Mismatch::Seed, Some(core)) = (mismatch, core) {
+            drop(channel);
+            meet_relative(core, caller).await;
+        }
+        return Ok(());
+    }
+    let Caller { claim, .. } = &caller;
+    let is_seeker = claim.seeker.is_some() && claim.flock == ours.flock;
+    let is_member = claim.member_id != 0 && claim.cluster_id != 0;
+    match core {
+        Some(core) if is_seeker => discovery::note_seeker(core, caller.claim, is_certified),
+        // Until a lone founder has its birth id, whoever calls is of an earlier cluster with the same Raft ids.
+        Some(core) if core.identity.founded_alone && ours.birth == 0 => {}
+        Some(core) if is_member => admit(core, channel, &ours, caller).await?,
+        None if is_seeker || is_member || (claim.heir.is_some() && claim.cluster_id != 0) => {
+            if is_certified { &host.callers } else { &host.claims }.note(caller.claim)
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// A caller that is too old gets a true greeting all the same, or it might found a second cluster.
+fn reply(host: &Host, core: Option<&Arc<Core>>, claim: &Hello, is_certified: bool) -> Hello {
+    let mut ours = match core {
+        Some(core) => Hello { is_serving: would_serve(core, claim, is_certified), ..core.hello() },
         None => host.hello_while_starting(),
     };
-    let (mut channel, ours, theirs) = greet_back(connection, reply).await?;
-    if let Some(mismatch) = ours.mismatch(&theirs) {
-        warn!(?address, peer_urls = ?theirs.peer_urls, reason = %mismatch, "refused a peer");
-        if let (Mismatch::Birth | Mismatch::Seed, Some(core)) = (mismatch, core) {
-            membership::yield_to_recovered(core, &theirs);
-            membership::yield_to_restored(core, &theirs);
-            repair::halt_if_twin(core, theirs);
-        }
-        return Ok(());
+    if let Some(inquiry) = claim.inquiry {
+        ours.pass_digest = digest_of(&host.passes.pass_for(MemberId(inquiry.asker)));
+        let urls = core.and_then(|core| core.roster().remove(&MemberId(inquiry.subject)));
+        ours.subject_urls = urls.unwrap_or_default();
     }
-    if theirs.seeker.is_some() && theirs.flock == ours.flock {
-        match core {
-            Some(core) => discovery::note_seeker(core, theirs),
-            None => host.callers.note(theirs),
-        }
-        return Ok(());
-    }
-    let is_between_heirs = theirs.heir.is_some() && core.is_none();
-    if (theirs.member_id == 0 && !is_between_heirs) || theirs.cluster_id == 0 {
-        return Ok(());
-    }
-    let Some(core) = core else {
-        host.callers.note(theirs);
-        return Ok(());
+    ours
+}
+
+/// A replica that can get no place must not pass for a spare. It would look ready, and a rollout would go on to stop
+/// the members.
+fn would_serve(core: &Core, claim: &Hello, is_certified: bool) -> bool {
+    core.leadership.borrow().leader.is_some()
+        && core.has_vote()
+        && TooOld::check(claim.highest_level(), core.level()).is_ok()
+        && (claim.seeker.is_none() || is_certified || core.surroundings.lists(claim))
+}
+
+/// For a caller of another cluster with the same id, which this member may have to give way to.
+async fn meet_relative(core: &Core, Caller { claim, is_certified, .. }: Caller) {
+    let heed = |theirs: &Hello| {
+        membership::yield_to_recovered(core, theirs);
+        membership::yield_to_restored(core, theirs);
+        core.halt.is_reported()
     };
-    // Until a lone founder has its birth id, whoever calls is of an earlier cluster with the same Raft ids.
-    if core.identity.founded_alone && ours.birth == 0 {
-        return Ok(());
+    if is_certified || holds_cluster_key(core, &claim) {
+        heed(&claim);
+    } else if claim.restored_from != 0 || !claim.recoveries.is_empty() {
+        // Only what is said at a member's URL counts.
+        inquire(core, MemberId(claim.member_id), heed).await;
     }
-    let caller = MemberId(theirs.member_id);
-    if caller == core.identity.member() {
+    repair::halt_if_twin(core, claim);
+}
+
+/// Passes the connection on, if its caller is believed.
+async fn admit(core: &Arc<Core>, mut channel: Channel, ours: &Hello, caller: Caller) -> io::Result<()> {
+    let Caller { claim, address, is_certified } = caller;
+    let member = MemberId(claim.member_id);
+    if member == core.identity.member() {
         // A replica finds itself among the others.
-        if ours.flock == 0 || theirs.peer_urls != ours.peer_urls {
+        if ours.flock == 0 || claim.peer_urls != ours.peer_urls {
             warn!(
                 ?address,
                 "refused a peer that has this member's id; was its data folder copied from this one?"
@@ -190,75 +153,28 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
         }
         return Ok(());
     }
-    channel.count_bytes_of(caller);
-    core.links.suggest(caller, &theirs.peer_urls);
+    // Many only greet.
+    timeout(TIME_LIMIT, channel.reader.await_frame()).await??;
+    if core.has_dismissed(member) {
+        let first = channel.reader.next().await?;
+        return see_off(channel, first).await;
+    }
+    if let Err(too_old) = TooOld::check(claim.highest_level(), core.level()) {
+        core.admission.log_refusal(address, member, too_old);
+        return Ok(());
+    }
+    if !is_certified && !believes(core, &claim).await {
+        core.admission.log_refusal(address, member, NOT_FOUND);
+        let Frame { call, .. } = timeout(TIME_LIMIT, channel.reader.next()).await??;
+        channel.writer.push(Frame { call, ..Frame::default() });
+        return channel.writer.flush().await;
+    }
+    channel.open_to(member, core.settings.longest_frame_bytes());
+    core.links.suggest(member, &claim.peer_urls);
     let core = core.clone();
     spawn(async move {
-        note_end(answer_calls(channel, &core, caller).await);
-        core.connection_ended(caller);
+        note_end(answer_calls(channel, &core, member).await);
+        core.connection_ended(member);
     });
     Ok(())
-}
-
-/// A replica that is too old for a place must not pass for a spare. It would look ready, and a rollout of its release
-/// would go on to stop the members.
-fn would_serve(core: &Core, caller: &Hello) -> bool {
-    core.leadership.borrow().leader.is_some()
-        && core.has_vote()
-        && TooOld::check(caller.highest_level(), core.level()).is_ok()
-}
-
-async fn answer_calls(mut channel: Channel, core: &Arc<Core>, caller: MemberId) -> io::Result<()> {
-    // Polled first in the order they are pushed, which keeps pipelined appends in order.
-    let (mut answers, link) = (FuturesUnordered::new(), core.links.to(caller));
-    loop {
-        let frame = tokio::select! {
-            biased;
-            Some(first) = answers.next() => {
-                let mut ready: Option<Frame> = Some(first);
-                while let Some(frame) = ready {
-                    if frame.call != 0 {
-                        channel.writer.push(frame);
-                    }
-                    ready = answers.next().now_or_never().flatten();
-                }
-                channel.writer.flush().await?;
-                continue;
-            }
-            frame = channel.reader.next(), if answers.len() < MOST_CALLS_AT_ONCE => frame?,
-        };
-        // One that has been removed may still ask, and is told so.
-        if let Err(too_old) = channel.writer.rise_to(core.level())
-            && !core.has_dismissed(caller)
-        {
-            link.note_refusal(too_old);
-            return Ok(());
-        }
-        match frame {
-            frame if is_foreign(&frame, core.birth()) => {
-                channel.writer.push(Frame { body: None, ..frame });
-                channel.writer.flush().await?;
-            }
-            Frame { body: Some(Body::Snapshot(offer)), .. } => {
-                return receive_snapshot(channel, core, offer).await;
-            }
-            Frame { body: Some(Body::Propose(proposal)), .. } => {
-                link.hurry();
-                core.sequencer.propose(proposal);
-            }
-            Frame { call, body, .. } => {
-                answers.push(answer(core, caller, body).map(move |body| Frame { call, birth: 0, body }))
-            }
-        }
-    }
-}
-
-/// Two clusters founded with the same flags have the same Raft ids and log positions. So a member that
-/// knows its birth id lets nobody near its log or vote who cannot name it.
-fn is_foreign(frame: &Frame, birth: u64) -> bool {
-    let is_raft = matches!(
-        frame.body,
-        Some(Body::Append(_) | Body::Canvass(_) | Body::Handover(_) | Body::Snapshot(_))
-    );
-    birth != 0 && frame.birth != birth && (is_raft || frame.birth != 0)
 }

@@ -22,7 +22,7 @@ pub(crate) struct Frame {
     /// `None` refuses a call, or is a call of a newer release.
     #[prost(
         oneof = "Body",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33"
     )]
     pub(crate) body: Option<Body>,
 }
@@ -105,6 +105,9 @@ pub(crate) enum Body {
     Question(Box<Question>),
     #[prost(message, boxed, tag = 32)]
     Answer(Box<Answer>),
+    /// Answered by `Done` unless the callee's [hold](crate::hold) is on.
+    #[prost(message, tag = 33)]
+    IsReleased(()),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -143,7 +146,7 @@ pub(crate) struct Hello {
     /// It is empty and its backup may not be, so no empty cluster is to be founded. Each member may have its own backup.
     #[prost(bool, tag = 20)]
     pub(crate) objects: bool,
-    /// In an answer: it votes and has a leader, and the caller's release is not too old for the cluster.
+    /// In an answer: it votes and has a leader, and the caller is neither too old for the cluster nor an unlisted seeker.
     #[prost(bool, tag = 12)]
     pub(crate) is_serving: bool,
     /// Those that its cluster has been through.
@@ -155,6 +158,33 @@ pub(crate) struct Hello {
     /// The cluster level, as far as it has applied the log.
     #[prost(uint32, tag = 15)]
     pub(crate) level: u32,
+    /// From a member that is going to make calls: its [pass](super::pass) for the callee.
+    #[prost(bytes = "bytes", tag = 16)]
+    pub(crate) pass: Bytes,
+    /// Beside that: a pass made with the cluster's key, if it has one.
+    #[prost(bytes = "bytes", tag = 17)]
+    pub(crate) cluster_pass: Bytes,
+    #[prost(message, optional, tag = 18)]
+    pub(crate) inquiry: Option<Inquiry>,
+    /// In the answer to an inquiry: the digest of the pass that it shows to the asker.
+    #[prost(bytes = "bytes", tag = 19)]
+    pub(crate) pass_digest: Bytes,
+    /// In the same: the peer URLs that it has for the subject.
+    #[prost(string, repeated, tag = 21)]
+    pub(crate) subject_urls: Vec<String>,
+    /// It has been told to stop.
+    #[prost(bool, tag = 22)]
+    pub(crate) is_stopping: bool,
+}
+
+/// What a member wants to know before it believes a caller.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Inquiry {
+    #[prost(fixed64, tag = 1)]
+    pub(crate) asker: u64,
+    /// The member that the caller claims to be, or 0.
+    #[prost(fixed64, tag = 2)]
+    pub(crate) subject: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -128,8 +128,8 @@ async fn await_cluster(settings: &Arc<Settings>, host: &Host, notice: &Notice) -
         }
         if Instant::now() >= next_complaint {
             settings.waiting.report(
-                "waiting for a majority of sound members to repair this one from; if there can be none, start a \
-                 sound one with --force-new-cluster, or restore a backup",
+                "waiting for a majority of sound members to repair this one from; if there can be none, run \
+                 `quorate recover` on a sound one, or restore a backup",
                 &[vec![notice.problem.clone()], census.obstacles].concat(),
             );
             next_complaint += COMPLAINT_INTERVAL;

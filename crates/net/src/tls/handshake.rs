@@ -33,9 +33,16 @@ impl Tls {
         {
             source_address::check(leaf, source.ip()).await?;
         }
+        let is_certified = stream.get_ref().1.peer_certificates().is_some();
         let common_name = leaf.and_then(|leaf| leaf.common_name);
         let serials = serials_of(stream.get_ref().1.peer_certificates());
-        Ok(Connection { stream: self.until_revoked(stream, serials), common_name, is_tls: true, ..plain })
+        Ok(Connection {
+            stream: self.until_revoked(stream, serials),
+            common_name,
+            is_tls: true,
+            is_certified,
+            ..plain
+        })
     }
 }
 

@@ -1,12 +1,12 @@
 //! How a spare replica serves clients: it passes their bytes, TLS and all, to the same port of a member.
 //!
 //! They go through that member's peer port, since its client ports may be on `localhost` alone. A tunnel begins with
-//! [`MAGIC`], a version, and the port's place among those that serve clients.
+//! [`MAGIC`], a version, the port's place among those that serve clients, and the spare's pass.
 
 use std::{io, net::SocketAddr, time::Duration};
 
 use futures_util::future::select_all;
-use quorate_cluster::Visitor;
+use quorate_cluster::{Node, Route, Visitor};
 use quorate_net::{Dialer, Endpoint, Incoming, Listener};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional},
@@ -21,7 +21,10 @@ use crate::workers;
 
 /// Its first byte begins neither HTTP nor the peer protocol.
 const MAGIC: [u8; 8] = *b"\0QRT-TUN";
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
+/// That of release 0.1, which has no pass.
+const FIRST_VERSION: u8 = 1;
+const PASS_BYTES: usize = 32;
 const SETUP_LIMIT: Duration = Duration::from_secs(2);
 /// For requests that are under way when the spare has become a member.
 const GRACE: Duration = Duration::from_secs(2);
@@ -32,21 +35,21 @@ static SETUPS: Semaphore = Semaphore::const_new(8);
 
 /// The spare's end.
 pub struct Forwarder {
-    serving: Option<watch::Receiver<Vec<String>>>,
+    serving: Option<watch::Receiver<Vec<Route>>>,
     dialer: Dialer,
     tunnels: JoinSet<()>,
 }
 
 impl Forwarder {
     /// Without `serving` it forwards nothing.
-    pub fn new(serving: Option<watch::Receiver<Vec<String>>>, dialer: Dialer) -> Self {
+    pub fn new(serving: Option<watch::Receiver<Vec<Route>>>, dialer: Dialer) -> Self {
         Self { serving, dialer, tunnels: JoinSet::new() }
     }
 
     /// Returns once there is a member to forward to.
     pub(super) async fn has_members(&mut self) {
         let Some(serving) = &mut self.serving else { return std::future::pending().await };
-        if serving.wait_for(|urls| !urls.is_empty()).await.is_err() {
+        if serving.wait_for(|routes| !routes.is_empty()).await.is_err() {
             std::future::pending().await
         }
     }
@@ -89,24 +92,27 @@ impl Forwarder {
 async fn dig(
     incoming: Incoming,
     place: u8,
-    mut serving: watch::Receiver<Vec<String>>,
+    mut serving: watch::Receiver<Vec<Route>>,
     dialer: Dialer,
 ) -> io::Result<()> {
     let mut client = incoming.unsecured().establish().await?;
     let turn = SETUPS.acquire().await.map_err(io::Error::other)?;
-    let mut urls = serving.wait_for(|urls| !urls.is_empty()).await.map_err(io::Error::other)?.clone();
-    fastrand::shuffle(&mut urls);
-    for url in urls {
+    let mut routes = serving.wait_for(|routes| !routes.is_empty()).await.map_err(io::Error::other)?.clone();
+    fastrand::shuffle(&mut routes);
+    for route in routes {
         let open = async {
-            let mut member = dialer.connect(&url.parse().map_err(io::Error::other)?).await?;
-            member.write_all(&[&MAGIC[..], &[VERSION, place]].concat()).await?;
+            let mut member = dialer.connect(&route.peer_url.parse().map_err(io::Error::other)?).await?;
+            let (version, pass) =
+                route.pass.as_deref().map_or((FIRST_VERSION, &[][..]), |pass| (VERSION, pass));
+            member.write_all(&[&MAGIC[..], &[version, place], pass].concat()).await?;
             member.flush().await?;
             member.read_u8().await.map(|_| member)
         };
         let Ok(Ok(mut member)) = timeout(SETUP_LIMIT, open).await else { continue };
         drop(turn);
         // In an election none serves, and there is nowhere better to go.
-        let is_left = |urls: &Vec<String>| !urls.is_empty() && !urls.contains(&url);
+        let is_left =
+            |routes: &Vec<Route>| !routes.is_empty() && routes.iter().all(|it| it.peer_url != route.peer_url);
         return tokio::select! {
             copied = copy_bidirectional(&mut client, &mut member) => copied.map(drop),
             _ = async { serving.wait_for(is_left).await.map(drop) } => Ok(()),
@@ -142,25 +148,36 @@ impl TunnelExit {
         visitor.buffer().starts_with(&MAGIC[..1])
     }
 
-    pub async fn receive(self, mut visitor: Visitor) {
-        let mut header = [0; MAGIC.len() + 2];
-        let is_read = matches!(timeout(SETUP_LIMIT, visitor.read_exact(&mut header)).await, Ok(Ok(_)));
-        let [magic @ .., version, place] = header;
-        let Some(port) =
-            self.ports.get(usize::from(place)).filter(|_| is_read && (magic, version) == (MAGIC, VERSION))
-        else {
+    pub async fn receive(self, node: Node, mut visitor: Visitor) {
+        let Ok(Ok((version, place, pass))) = timeout(SETUP_LIMIT, read_header(&mut visitor)).await else {
             return;
         };
+        let is_admitted =
+            visitor.get_ref().is_certified() || node.admits_tunnel(pass.as_ref().map(|it| &it[..]));
+        let Some(port) = self.ports.get(usize::from(place)).filter(|_| is_admitted) else { return };
         let port = port.clone();
         self.runtime.spawn(async move {
             let relay = async {
                 let mut local = Dialer::new(None).connect(&port).await?;
-                visitor.write_u8(VERSION).await?;
+                visitor.write_u8(version).await?;
                 visitor.flush().await?;
                 copy_bidirectional(&mut visitor, &mut local).await.map(drop)
             };
             note_end(relay.await)
         });
+    }
+}
+
+/// The version, the port's place and the pass.
+async fn read_header(visitor: &mut Visitor) -> io::Result<(u8, u8, Option<[u8; PASS_BYTES]>)> {
+    let (mut header, mut pass) = ([0; MAGIC.len() + 2], [0; PASS_BYTES]);
+    visitor.read_exact(&mut header).await?;
+    match header {
+        [magic @ .., FIRST_VERSION, place] if magic == MAGIC => Ok((FIRST_VERSION, place, None)),
+        [magic @ .., VERSION, place] if magic == MAGIC => {
+            visitor.read_exact(&mut pass).await.map(|_| (VERSION, place, Some(pass)))
+        }
+        _ => Err(io::ErrorKind::InvalidData.into()),
     }
 }
 

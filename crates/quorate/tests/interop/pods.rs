@@ -49,14 +49,23 @@ impl PodNetwork {
 
     /// With an address that no pod has had. Without a name it gets a new one, and so an empty folder.
     pub async fn add_pod(&mut self, name: Option<&str>) -> Pod {
+        let pod = self.add_unlisted_pod(name).await;
+        self.list(&pod);
+        pod
+    }
+
+    pub async fn add_unlisted_pod(&mut self, name: Option<&str>) -> Pod {
         self.pods_made += 1;
         let name = name.map_or_else(|| format!("pod-{}", self.pods_made), str::to_owned);
         let sandbox = self.bridge.add_sandbox(&name).await;
         let folder = self.folder.path().join(&name);
         fs::create_dir_all(&folder).unwrap();
-        self.listed.insert(sandbox.address);
-        self.write_zone();
         Pod { name, process: None, folder, sandbox }
+    }
+
+    pub fn list(&mut self, pod: &Pod) {
+        self.listed.insert(pod.sandbox.address);
+        self.write_zone();
     }
 
     /// As when its machine dies: its address falls silent, and no connection is closed.

@@ -133,7 +133,7 @@ async fn a_spare_forwards_and_a_rollout_that_waits_only_for_readiness_loses_noth
             .await;
             eventually("a forwarded write", async || write(&spare.sidecar(), "forwarded").await).await;
             spare.sidecar().run(programs::etcdctl(), &["put", "by", "grpc"]).await.unwrap();
-            assert!(!spare.folder.join(format!("{}.quorate/identity", spare.name)).exists());
+            assert!(!spare.folder.join(format!("{}.quorate/member/identity", spare.name)).exists());
             pods.push(spare);
             let mut old = pods.remove(0);
             writer.use_pods(&pods);
@@ -171,6 +171,30 @@ async fn replicas_that_keep_their_volumes_find_each_other_at_new_addresses_and_r
     pods[0].sidecar().run(programs::quorate(), &["recover"]).await.unwrap();
     wait_for_voters(&mut pods).await;
     assert_holds(&pods[2].sidecar(), &["kept".into()]).await;
+}
+
+#[tokio::test]
+async fn a_process_that_the_dns_does_not_list_gets_no_tunnel_and_no_seat() {
+    let mut network = PodNetwork::start().await;
+    let mut pods = three_replicas(&mut network).await;
+    write(&pods[0].sidecar(), "secret").await.unwrap();
+    let mut stranger = network.add_unlisted_pod(None).await;
+    stranger.run_quorate(&["--discover", &format!("dns:{SERVICE}"), "--cluster-size", "3", "--enable-v2"]);
+    stranger.process().wait_for("must find this replica by --discover").await;
+    assert!(stranger.sidecar().curl(&[&format!("{KEYS}/secret")]).await.is_err());
+    let port = pods[0].peer_url().replace("http://", "/dev/tcp/").replace(':', "/");
+    for header in [r"\1\0".to_owned(), format!(r"\2\0{}", "p".repeat(32))] {
+        let dig = format!(r"exec 3<>{port}; printf '\0QRT-TUN{header}' >&3; head -c 1 <&3; true");
+        assert_eq!(stranger.sidecar().run("bash", &["-c", &dig]).await.as_deref(), Ok(""));
+    }
+
+    let mut old = pods.remove(0);
+    assert!(old.process().terminate().await.status.success());
+    network.destroy(old).await;
+    assert!(!stranger.folder.join(format!("{}.quorate/member/identity", stranger.name)).exists());
+    network.list(&stranger);
+    pods.push(stranger);
+    wait_for_voters(&mut pods).await;
 }
 
 #[tokio::test]

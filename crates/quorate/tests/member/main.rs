@@ -42,6 +42,8 @@ mod restore;
 mod snapshot_save;
 mod standby;
 mod start_failures;
+mod stopping;
+mod strangers;
 mod support;
 mod tls;
 mod v2;

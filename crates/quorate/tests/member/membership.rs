@@ -165,3 +165,26 @@ async fn a_forced_new_cluster_keeps_the_data_and_shuts_out_the_old_members() {
     cluster[0].process().wait_for("refused a peer").await;
     assert_eq!(cluster[0].client().value("key").await.as_deref(), Some("kept"));
 }
+
+#[tokio::test]
+async fn a_force_flag_that_was_left_on_does_not_split_the_cluster_that_has_grown_since() {
+    let mut cluster = seed_of(2).await;
+    cluster[0].client().put("key", "kept").await;
+    cluster[0].kill();
+    cluster[0].set_flag("force-new-cluster", true);
+    cluster[0].start().await;
+    let peer_ur_ls = vec![cluster[1].peer_url.clone()];
+    cluster[0].client().call(MemberAddRequest { peer_ur_ls, is_learner: false }).await;
+    cluster[1].start().await;
+    cluster[0].kill();
+    cluster[0].start().await;
+    assert_eq!(members(&cluster[0].client()).await.len(), 2);
+
+    // After a start without it, it acts again.
+    for is_forced in [false, true] {
+        cluster[0].kill();
+        cluster[0].set_flag("force-new-cluster", is_forced);
+        cluster[0].start().await;
+    }
+    assert_eq!(members(&cluster[0].client()).await.len(), 1);
+}

@@ -317,3 +317,25 @@ fn an_old_spare_holds_the_level_back_and_gets_no_place_once_it_has_risen() {
     })
     .unwrap();
 }
+
+pub(super) fn an_unlisted_replica_seeks_a_place(
+    seed: u64,
+    planted: Option<&'static str>,
+) -> Result<(), String> {
+    with_replicas(3, seed, planted, async |replicas| {
+        (0..3).for_each(|_| _ = replicas.add());
+        let (members, stranger) = (replicas.settle().await, replicas.add());
+        let record = replicas.zone.lock().records.remove(&stranger).unwrap();
+        sleep(3 * SECOND).await;
+        replicas.retire(members[seed as usize % 3]).await;
+        sleep(20 * SECOND).await;
+        assert!(replicas.world.host(stranger).node().is_none(), "Intrusion: it has been given a place");
+        replicas.zone.lock().records.insert(stranger, record);
+        assert!(replicas.settle().await.contains(&stranger));
+    })
+}
+
+#[test]
+fn a_replica_gets_no_place_until_the_dns_lists_it() {
+    seeds(3).for_each(|seed| an_unlisted_replica_seeks_a_place(seed, None).unwrap());
+}

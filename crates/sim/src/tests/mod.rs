@@ -14,6 +14,7 @@ mod partitions;
 mod planted;
 mod restores;
 mod seeds;
+mod strangers;
 
 use std::time::Duration;
 

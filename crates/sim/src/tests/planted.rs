@@ -2,7 +2,7 @@
 
 use super::{
     bad_disks::a_deletion_is_dropped_before_its_value,
-    discovery::{blind_to_each_other, split_in_two_from_the_start},
+    discovery::{an_unlisted_replica_seeks_a_place, blind_to_each_other, split_in_two_from_the_start},
     founding::interrupt_the_founding,
     levels::{
         a_new_command_is_written_too_early, a_new_member_leads_an_old_one, members_go_back_after_the_rise,
@@ -10,6 +10,7 @@ use super::{
     lost_copies::{LONG_LOG, a_holder_is_wiped, a_majority_is_wiped, a_synced_frame_looks_torn},
     partitions::{SLOW_NETWORK, a_deposed_leader_is_read, the_leader_dies_and_all_stand_at_once},
     restores::{recover_among_skewed_clocks, restore_in_any_order},
+    strangers::{intrude, propose_nonsense},
     try_seed,
 };
 use crate::{member::Tuning, run::run_seed, world::World};
@@ -158,4 +159,22 @@ fn trust_the_survivors_clock() {
             .is_err_and(|it| it.starts_with("Stuck"))
     };
     assert!((0..20).any(is_caught));
+}
+
+#[test]
+fn believe_any_caller() {
+    let violation = intrude(0, Some("believe-any-caller")).unwrap_err();
+    assert!(violation.starts_with("Intrusion"), "{violation}");
+}
+
+#[test]
+fn enlist_any_seeker() {
+    let violation = an_unlisted_replica_seeks_a_place(0, Some("enlist-any-seeker")).unwrap_err();
+    assert!(violation.starts_with("Intrusion"), "{violation}");
+}
+
+#[test]
+fn log_unchecked() {
+    let violation = propose_nonsense(Some("log-unchecked")).unwrap_err();
+    assert!(violation.starts_with("Exit"), "{violation}");
 }

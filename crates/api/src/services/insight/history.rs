@@ -16,8 +16,7 @@ const MOST_ROWS: usize = 256;
 const MOST_READ_BYTES: usize = 16 << 20;
 
 pub(in crate::services) async fn history(call: &Call, request: HistoryRequest) -> Result<Message, Status> {
-    let state = call.read(false, |auth, caller| auth.check_read(caller, &request.key, &[])).await?;
-    state.lineage.check_readable(false)?;
+    let state = call.read_data(false, |auth, caller| auth.check_read(caller, &request.key, &[])).await?;
     let page = call.ticket.prepare(move |_| (page(&state.keys, &state.members, &request), 0)).await;
     Ok(Message::of(&page.map_err(|fault| call.api.halt(fault))?))
 }

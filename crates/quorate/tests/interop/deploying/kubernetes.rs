@@ -91,6 +91,28 @@ async fn roll_out(kube: &Kube, namespace: &str, workload: &str) {
     assert!(status.success(), "{}", watcher.stderr());
 }
 
+/// A finalizer keeps the first pod's successor from being made, and a rollout begins with the last.
+async fn roll_out_while_one_is_down(store: &Store<'_>, namespace: &str, name: &str) {
+    let (kube, first, workload) = (store.kube, format!("pod/{name}-0"), format!("statefulset/{name}"));
+    let kubectl =
+        async |arguments: &[&str]| kube.kubectl(&[arguments, &["--namespace", namespace]].concat()).await;
+    let set_finalizers = async |finalizers: Value| {
+        let patch = json!({"metadata": {"finalizers": finalizers}}).to_string();
+        kubectl(&["patch", &first, "--type=merge", "--patch", &patch]).await
+    };
+    set_finalizers(json!(["test.example/down"])).await;
+    kubectl(&["delete", &first, "--wait=false"]).await;
+    kubectl(&["wait", &first, "--for=jsonpath={.status.phase}=Succeeded"]).await;
+    kubectl(&["rollout", "restart", &workload]).await;
+    eventually("the last pod to hold on", async || {
+        kube.logs(namespace, &format!("{name}-2")).contains("not stopping until").then_some(()).ok_or(())
+    })
+    .await;
+    store.write().await;
+    set_finalizers(Value::Null).await;
+    roll_out(kube, namespace, &workload).await;
+}
+
 async fn upgrade(kube: &Kube, release: &str, values: &str) -> Finished {
     let mut helm = kube.client(programs::helm());
     helm.args(["upgrade", "--install", release, &path("chart"), "--namespace", NAMESPACE]);
@@ -121,6 +143,7 @@ async fn resized_chart(kube: &Kube) {
     install(kube, "plain", "").await;
     let store = Store::at(kube, "http://plain.shop.svc:2379");
     store.write().await;
+    roll_out_while_one_is_down(&store, NAMESPACE, "plain").await;
     assert_refused("size=5", "change size first, with replicas=3").await;
     install(kube, "plain", "size=5,replicas=3").await;
     install(kube, "plain", "replicas=0").await;
@@ -217,6 +240,7 @@ async fn stateful_set(kube: &Kube) {
     apply_example(kube, "statefulset.yaml", "statefulset/store").await;
     let store = Store::at(kube, "http://store.examples.svc:2379");
     store.write().await;
+    roll_out_while_one_is_down(&store, "examples", "store").await;
     kube.delete_pods(&["--namespace=examples", "--selector=app=store"]).await;
     store.wait_for_voters("store", 3).await;
     store.assert_written().await;

@@ -1,4 +1,4 @@
-use quorate_harness::{Code, Endpoint, Gateway, Hold, Tollgate};
+use quorate_harness::{Code, Endpoint, Gateway, Hold, Tollgate, patiently};
 use quorate_proto::etcdserverpb::RangeRequest;
 
 use super::*;
@@ -116,6 +116,42 @@ async fn a_forced_promotion_jumps_ahead_and_the_old_primary_gives_way_when_they_
     assert_eq!(old[0].client().value("lost").await, None);
     let saved = std::fs::read(old[0].path(format!("replaced-0-{last}.db"))).unwrap();
     assert!(saved.windows(4).any(|window| window == b"lost"));
+}
+
+#[tokio::test]
+async fn an_old_primary_that_comes_back_is_fenced_before_it_answers_anybody() {
+    for is_restarted in [true, false] {
+        let mut old = plan(1).start().await;
+        old[0].process().wait_for("the cluster level has risen").await;
+        old[0].client().put("key", "old").await;
+        let new = standby_of(&old, 1).start().await;
+        new[0].client().wait_to_hold_as(&old[0].client()).await;
+        if is_restarted {
+            old[0].kill()
+        } else {
+            old[0].process().pause()
+        }
+        quorate().on(&new).succeed(&["promote", "--force"]).await;
+        new[0].client().put("key", "new").await;
+
+        let client = old[0].client();
+        if is_restarted {
+            _ = old[0].spawn()
+        } else {
+            old[0].process().resume()
+        }
+        let is_fenced = async {
+            loop {
+                let (written, read) =
+                    tokio::join!(client.try_call(put("lost", "")), client.try_call(get("key")));
+                assert!(written.is_err() && read.is_err(), "{written:?} {read:?}");
+                if written.is_err_and(|status| status.message().contains("has been promoted")) {
+                    break;
+                }
+            }
+        };
+        patiently("the fence", is_fenced).await;
+    }
 }
 
 #[tokio::test]
