@@ -29,3 +29,19 @@ impl Budget {
         self.capacity_bytes - self.free.available_permits()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_refuses_what_does_not_fit_unless_it_is_empty() {
+        let budget = Budget::new(100);
+        let first = budget.take(60).unwrap();
+        assert!(budget.take(41).is_none() && budget.take(1000).is_none());
+        assert_eq!((budget.take(40).is_some(), budget.taken_bytes()), (true, 60));
+        drop(first);
+        let whole = budget.take(1000);
+        assert!(whole.is_some() && budget.take(1).is_none());
+    }
+}

@@ -106,7 +106,8 @@ pub(crate) async fn time_holds(core: Arc<Core>, mut ready: watch::Receiver<bool>
 
 impl Node {
     /// For a read that must be current. Returns at once, except just after an outage of a cluster that has a standby.
-    pub async fn pass_hold(&self) -> Result<(), Unserved> {
-        self.core.hold.pass(self.core.settings.request_timeout()).await.map(drop)
+    /// It then returns true, and the read must be made again.
+    pub async fn pass_hold(&self) -> Result<bool, Unserved> {
+        self.core.hold.pass(self.core.settings.request_timeout()).await
     }
 }

@@ -68,16 +68,18 @@ impl Call {
         Ok(allow(state)?)
     }
 
-    /// Like [`Call::read`], for keys and leases, which another cluster may have the say over.
+    /// Like [`Call::read`], for keys, which another cluster may have the say over.
     pub(super) async fn read_data(
         &self,
         serializable: bool,
         check: impl Fn(&Auth, &Caller) -> Verdict,
     ) -> Result<State, Status> {
-        if !serializable {
-            self.api.node.pass_hold().await?;
-        }
-        let state = self.read(serializable, check).await?;
+        let state = loop {
+            let state = self.read(serializable, &check).await?;
+            if serializable || !self.api.node.pass_hold().await? {
+                break state;
+            }
+        };
         state.lineage.check_readable(serializable)?;
         Ok(state)
     }

@@ -1,7 +1,7 @@
 //! The Lease service.
 
 use futures_util::{FutureExt, StreamExt, stream::BoxStream};
-use quorate_machine::{Auth, Grant, Operation, Refusal, Reply};
+use quorate_machine::{Grant, Operation, Refusal, Reply};
 use quorate_proto::etcdserverpb::{
     LeaseGrantRequest, LeaseGrantResponse, LeaseKeepAliveRequest, LeaseKeepAliveResponse, LeaseLeasesRequest,
     LeaseLeasesResponse, LeaseRevokeRequest, LeaseRevokeResponse, LeaseStatus, LeaseTimeToLiveRequest,
@@ -59,7 +59,7 @@ async fn renew(call: Call, request: Result<LeaseKeepAliveRequest, Status>) -> Re
 
 /// An unknown lease is no error: it gets a TTL of -1.
 pub(super) async fn time_to_live(call: &Call, request: LeaseTimeToLiveRequest) -> Result<Message, Status> {
-    let state = call.read_data(false, Auth::check_user).await?;
+    let state = call.state(false).await?;
     let (header, (auth, caller)) = (Some(call.api.header(state.keys.revision())), call.caller_in(&state)?);
     let unknown =
         LeaseTimeToLiveResponse { header, id: request.id, ttl: -1, ..LeaseTimeToLiveResponse::default() };
@@ -80,7 +80,7 @@ pub(super) async fn time_to_live(call: &Call, request: LeaseTimeToLiveRequest) -
 }
 
 pub(super) async fn list(call: &Call, _: LeaseLeasesRequest) -> Result<Message, Status> {
-    let state = call.read_data(false, Auth::check_user).await?;
+    let state = call.state(false).await?;
     let (header, (auth, caller)) = (Some(call.api.header(state.keys.revision())), call.caller_in(&state)?);
     let (leases, _) = call.api.node.leases();
     answer_at_length(call, move || {

@@ -98,10 +98,12 @@ async fn get(
     recursive: bool,
     quorum: bool,
 ) -> Result<(Response, u64), Error> {
-    if quorum {
-        api.node.pass_hold().await.map_err(unserved)?;
-    }
-    let state = if quorum { api.client.linearize().await.map_err(unserved)? } else { api.node.state() };
+    let state = loop {
+        let state = if quorum { api.client.linearize().await.map_err(unserved)? } else { api.node.state() };
+        if !quorum || !api.node.pass_hold().await.map_err(unserved)? {
+            break state;
+        }
+    };
     let (store, lineage) = (state.v2, state.lineage);
     lineage.check_readable(!quorum).map_err(unserved)?;
     let (found, index) = (store.get(&key), store.index());

@@ -40,6 +40,7 @@ pub(crate) async fn arrive(core: Arc<Core>, client: Client, ready: watch::Sender
                 Ok(updated) => saved = updated.unwrap_or(saved),
                 Err(fault) => return core.halt.report(fault),
             }
+            core.admission.note_caught_up();
             ready.send_if_modified(|ready| !std::mem::replace(ready, true));
             sleep(core.settings.listening_time() / 4).await;
         }

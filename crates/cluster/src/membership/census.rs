@@ -88,6 +88,12 @@ impl Census {
         census.callers.extend(
             answers.filter(|theirs| theirs.cluster_id == cluster_id && ours.mismatch(theirs).is_none()),
         );
+        if census.all().next().is_none() {
+            let unvouched = |claim: &Hello| {
+                format!("{:.200}: it calls, but no known member vouches for it", claim.peer_urls.join(","))
+            };
+            census.obstacles.extend(census.claims.iter().map(unvouched));
+        }
         census
     }
 
@@ -102,7 +108,7 @@ impl Census {
 
     /// For an empty member whose flags name no running member, as those of a cluster's first often do. It can only
     /// take the word of a caller that lists it, and has no data to give away.
-    pub(super) fn newest_claim_on(&self, peer_urls: &[String]) -> Option<&Hello> {
+    pub(crate) fn newest_claim_on(&self, peer_urls: &[String]) -> Option<&Hello> {
         newest_of(
             self.claims.iter().filter(|theirs| theirs.members.iter().any(|it| it.peer_urls == peer_urls)),
         )

@@ -32,6 +32,6 @@ pub(crate) use ids::hash;
 pub(crate) use outlived::{Recovery, check_not_outlived, yield_to_recovered};
 pub(crate) use recovery::{Recoverer, RecoveryOrder};
 pub use recovery::{Survival, order_recovery};
-pub(crate) use restores::{digest, yield_to_restored};
+pub(crate) use restores::{YOUTH, digest, yield_to_restored};
 pub(crate) use seats::{Applicants, manage_seats};
 pub(crate) use takeover::Heir;

@@ -11,7 +11,7 @@ use quorate_planted::planted;
 use crate::{Error, error::Kind, node::Core, peer::wire::Hello};
 
 /// A cluster that has run for longer without one of its founders is in use, and not an accident of the order of starts.
-const YOUTH: Duration = Duration::from_secs(60 * 60);
+pub(crate) const YOUTH: Duration = Duration::from_secs(60 * 60);
 
 /// A restore's digest. Its first half tells the data, and the second is random, since no two restores are quite equal.
 pub(crate) fn digest(checksum: u32, random: u64) -> u64 {

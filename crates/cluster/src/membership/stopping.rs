@@ -33,8 +33,10 @@ impl Node {
                 .filter(|(_, answer)| !answer.as_ref().is_some_and(|theirs| theirs.is_serving))
                 .map(|(member, _)| member.name.clone())
                 .collect();
-            // No rollout stops two at once. Somebody wants them gone, and they would wait for ever.
-            if down.is_empty() || answers.iter().flatten().any(|theirs| theirs.is_stopping) {
+            // No rollout stops two that serve at once. Somebody wants them gone, and they would wait for ever.
+            if down.is_empty()
+                || answers.iter().flatten().any(|theirs| theirs.is_stopping && theirs.is_serving)
+            {
                 return;
             }
             if down != reported {

@@ -5,11 +5,13 @@
 //!
 //! A member that has been away may know nobody who still runs. So while no member that it reaches has a leader, it also
 //! believes a caller that holds the cluster's key. Only then, since a removed member has that key too.
+//! Such belief is provisional, as is any that rests on the list which a new member was given before it had the log.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt::Display,
     net::SocketAddr,
+    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
@@ -39,9 +41,21 @@ pub(crate) struct Admission {
     /// Of the pass that each member was last believed for. So a broken connection costs no inquiry.
     digests: Mutex<BTreeMap<MemberId, Bytes>>,
     refusal_logged_at: Mutex<Option<Instant>>,
+    has_caught_up: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Belief {
+    Firm,
+    /// The caller is checked again once this member [knows better](Core::knows_its_cluster).
+    Provisional,
 }
 
 impl Admission {
+    pub(crate) fn note_caught_up(&self) {
+        self.has_caught_up.store(true, Ordering::Relaxed);
+    }
+
     /// A refused caller tries again several times a second.
     pub(super) fn log_refusal(&self, address: Option<SocketAddr>, member: MemberId, reason: impl Display) {
         let mut logged_at = self.refusal_logged_at.lock();
@@ -52,12 +66,13 @@ impl Admission {
     }
 }
 
-/// Whether the caller is the member that it claims to be.
-pub(super) async fn believes(core: &Core, claim: &Hello) -> bool {
+/// `None` where the caller is not the member that it claims to be.
+pub(super) async fn belief_in(core: &Core, claim: &Hello) -> Option<Belief> {
     let (member, digest) = (MemberId(claim.member_id), digest_of(&claim.pass));
     if core.admission.digests.lock().get(&member) == Some(&digest) || planted!("believe-any-caller") {
-        return true;
+        return Some(Belief::Firm);
     }
+    let has_hearsay = core.roster_with_hearsay() != core.roster();
     let (ours, mut is_led) = (core.hello(), core.leadership.borrow().leader.is_some());
     let is_caller = |answer: &Hello| {
         is_led |= answer.is_serving && ours.mismatch(answer).is_none();
@@ -65,11 +80,25 @@ pub(super) async fn believes(core: &Core, claim: &Hello) -> bool {
         let is_old = answer.highest_level() == Level::ONE && claim.highest_level() == Level::ONE;
         answer.member_id == claim.member_id && (answer.pass_digest == digest || is_old)
     };
-    let is_believed = inquire(core, member, is_caller).await || (!is_led && holds_cluster_key(core, claim));
-    if is_believed && claim.highest_level() > Level::ONE {
+    if !inquire(core, member, is_caller).await {
+        return (!is_led && (holds_cluster_key(core, claim) || is_empty_and_listed_by(core, claim)))
+            .then_some(Belief::Provisional);
+    }
+    if has_hearsay {
+        return Some(Belief::Provisional);
+    }
+    if claim.highest_level() > Level::ONE {
         core.admission.digests.lock().insert(member, digest);
     }
-    is_believed
+    Some(Belief::Firm)
+}
+
+/// A new disk may have joined by a list so old that none of it still runs, and has no key yet.
+fn is_empty_and_listed_by(core: &Core, claim: &Hello) -> bool {
+    let state = &core.replica.published().state;
+    let is_new = !core.identity.is_founder() && !core.identity.has_served;
+    let is_empty = state.cluster_key.is_empty() && !state.has_taken_writes();
+    is_new && is_empty && claim.members.iter().any(|member| member.id == core.identity.member_id)
 }
 
 pub(super) fn holds_cluster_key(core: &Core, claim: &Hello) -> bool {
@@ -93,7 +122,7 @@ pub(super) async fn inquire(
         }
         greet(&core.settings.dialer, &url, question.clone()).await.map(|(_, answer)| answer)
     };
-    let mut roster = core.roster();
+    let mut roster = core.roster_with_hearsay();
     roster.remove(&core.identity.member());
     let own_urls = roster.remove(&subject).unwrap_or_default();
     let others = roster.into_values().flatten().chain(core.surroundings.listed_urls());
@@ -117,15 +146,30 @@ pub(super) async fn inquire(
 }
 
 impl Core {
-    /// The peer URLs of every member that is listed or has a seat, as far as this member knows.
+    /// The peer URLs of every member that is listed or has a seat, by this member's log.
     pub(super) fn roster(&self) -> BTreeMap<MemberId, Vec<String>> {
         let (members, metrics) = (self.replica.published().state.members.clone(), raft::metrics(&self.raft));
-        // A new member replays old lists, which lack some of those that it was told of when it joined.
-        let at_start = self.identity.known_members().iter().filter(|it| !members.removed.contains(&it.id));
         let seats = metrics.committed_membership_config.nodes().chain(metrics.membership_config.nodes());
         // Later ones replace earlier ones.
         (seats.map(|(_, seat)| (seat.member(), seat.peer_urls.clone())))
-            .chain(at_start.chain(&members.list).map(|it| (MemberId(it.id), it.peer_urls.clone())))
+            .chain(members.list.iter().map(|it| (MemberId(it.id), it.peer_urls.clone())))
             .collect()
+    }
+
+    /// A new member replays old lists, which lack some of those that it was told of when it joined.
+    fn roster_with_hearsay(&self) -> BTreeMap<MemberId, Vec<String>> {
+        let (mut roster, members) = (self.roster(), self.replica.published().state.members.clone());
+        if !self.admission.has_caught_up.load(Ordering::Relaxed) {
+            let told = self.identity.known_members().iter().filter(|it| !members.has_had(it.id));
+            roster.extend(told.map(|it| (MemberId(it.id), it.peer_urls.clone())));
+        }
+        roster
+    }
+
+    /// Whether it has caught up, and has a leader that its own log names.
+    pub(super) fn knows_its_cluster(&self) -> bool {
+        let leader = self.leadership.borrow().leader;
+        self.admission.has_caught_up.load(Ordering::Relaxed)
+            && leader.is_some_and(|leader| self.roster().contains_key(&leader))
     }
 }

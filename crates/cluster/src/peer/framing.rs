@@ -13,6 +13,8 @@ use super::wire::{Body, Frame};
 use crate::{level::TooOld, metrics::METRICS};
 
 const HEADER_BYTES: usize = 8;
+/// Room for a greeting with the longest list of members. Decoded, a frame can take fifty times its size.
+const STRANGERS_FRAME_BYTES: usize = 512 << 10;
 const BUFFER_BYTES: usize = 128 << 10;
 
 pub(super) fn invalid(problem: impl Into<String>) -> io::Error {
@@ -49,7 +51,7 @@ pub(super) struct Reader<R = ReadHalf<BufReader<Connection>>> {
 
 impl<R: AsyncRead + Unpin> Reader<R> {
     pub(super) fn new(half: R) -> Self {
-        Self { half, buffer: BytesMut::new(), longest_frame: 1 << 20, bytes: None }
+        Self { half, buffer: BytesMut::new(), longest_frame: STRANGERS_FRAME_BYTES, bytes: None }
     }
 
     pub(super) async fn bytes<const N: usize>(&mut self) -> io::Result<[u8; N]> {

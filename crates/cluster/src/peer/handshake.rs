@@ -14,6 +14,8 @@ use super::{
 pub(super) const MAGIC: [u8; 8] = *b"QRT-PEER";
 /// Of the framing and the greeting. What may follow those depends on the cluster level.
 const VERSION: u32 = 1;
+/// In the lists of a greeting, which is kept for a while before its sender is believed.
+const MOST_ITEMS: usize = 4096;
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// The error of a peer that took the connection and then did not greet.
 pub(crate) const SILENT: io::ErrorKind = io::ErrorKind::ResourceBusy;
@@ -35,6 +37,11 @@ pub(crate) enum Mismatch {
 }
 
 impl Hello {
+    fn items(&self) -> usize {
+        let members = self.members.iter().map(|member| 1 + member.peer_urls.len() + member.client_urls.len());
+        members.sum::<usize>() + self.peer_urls.len() + self.subject_urls.len() + self.recoveries.len()
+    }
+
     pub(crate) fn mismatch(&self, theirs: &Self) -> Option<Mismatch> {
         let differ = |ours: u64, theirs: u64| ours != 0 && theirs != 0 && ours != theirs;
         if differ(self.cluster_id, theirs.cluster_id) {
@@ -114,7 +121,11 @@ async fn receive_greeting(channel: &mut Channel) -> io::Result<Hello> {
     }
     let their_version = u32::from_le_bytes(channel.reader.bytes().await?);
     let theirs = match channel.reader.next().await? {
-        Frame { body: Some(Body::Hello(theirs)), .. } if their_version >= VERSION => *theirs,
+        Frame { body: Some(Body::Hello(theirs)), .. }
+            if their_version >= VERSION && theirs.items() <= MOST_ITEMS =>
+        {
+            *theirs
+        }
         _ => return Err(invalid("its greeting is not valid")),
     };
     channel.writer.level = channel.writer.level.max(theirs.level());

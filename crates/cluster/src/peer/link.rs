@@ -76,7 +76,7 @@ type Answer = oneshot::Sender<Body>;
 struct Outgoing {
     body: Body,
     answer: Option<Answer>,
-    _share: Option<Share>,
+    share: Option<Share>,
 }
 
 impl Links {
@@ -154,14 +154,14 @@ impl Link {
     /// was lost or refused.
     pub(crate) fn call(&self, body: Body) -> impl Future<Output = Option<Body>> + use<> {
         let (answer, answered) = oneshot::channel();
-        self.outbox.try_send(Outgoing { body, answer: Some(answer), _share: None }).ok();
+        self.outbox.try_send(Outgoing { body, answer: Some(answer), share: None }).ok();
         async { answered.await.ok() }
     }
 
     /// Sends a message that may be lost.
     pub(crate) fn tell(&self, body: Body) {
         if let Some(share) = self.budget.take(body.encoded_len()) {
-            self.outbox.try_send(Outgoing { body, answer: None, _share: Some(share) }).ok();
+            self.outbox.try_send(Outgoing { body, answer: None, share: Some(share) }).ok();
         }
     }
 
@@ -317,7 +317,7 @@ async fn converse(
     let owed = Mutex::new(Owed { answers: BTreeMap::new(), silent_since: Instant::now() });
     let write = async {
         let (mut next, mut calls) = (Some(first), 0);
-        while let Some(Outgoing { body, answer, .. }) = next {
+        while let Some(Outgoing { body, answer, share }) = next {
             channel.writer.rise_to(local.level()).map_err(io::Error::other)?;
             let call = answer.map_or(0, |answer| {
                 let mut owed = owed.lock();
@@ -332,6 +332,7 @@ async fn converse(
             if queue.is_empty() || channel.writer.buffer.len() >= WRITE_BYTES {
                 channel.writer.flush().await?;
             }
+            drop(share);
             next = queue.recv().await;
         }
         Err::<(), _>(io::Error::other("this member is stopping"))

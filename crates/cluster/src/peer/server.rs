@@ -8,13 +8,13 @@ use quorate_runtime::spawn;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     task::JoinHandle,
-    time::timeout,
+    time::{sleep, timeout},
 };
 use tracing::{debug, warn};
 
 use super::{
     Host,
-    admission::{NOT_FOUND, believes, holds_cluster_key, inquire},
+    admission::{Belief, NOT_FOUND, belief_in, holds_cluster_key, inquire},
     calls::{answer_calls, see_off},
     framing::Channel,
     handshake::{MAGIC, Mismatch, TIME_LIMIT, greet_back},
@@ -77,7 +77,8 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, host: &H
         greet_back(connection, |claim| reply(host, core, claim, is_certified)).await?;
     let caller = Caller { claim, address, is_certified };
     if let Some(mismatch) = ours.mismatch(&caller.claim) {
-        warn!(?address, peer_urls = ?caller.claim.peer_urls, reason = %mismatch, "refused a peer");
+        let peer_urls = format!("{:.200}", caller.claim.peer_urls.join(","));
+        warn!(?address, peer_urls, reason = %mismatch, "refused a peer");
         if let (Mismatch::Birth | Mismatch::Seed, Some(core)) = (mismatch, core) {
             drop(channel);
             meet_relative(core, caller).await;
@@ -136,7 +137,7 @@ async fn meet_relative(core: &Core, Caller { claim, is_certified, .. }: Caller) 
         // Only what is said at a member's URL counts.
         inquire(core, MemberId(claim.member_id), heed).await;
     }
-    repair::halt_if_twin(core, claim);
+    repair::halt_if_twin(core, claim, is_certified);
 }
 
 /// Passes the connection on, if its caller is believed.
@@ -163,7 +164,8 @@ async fn admit(core: &Arc<Core>, mut channel: Channel, ours: &Hello, caller: Cal
         core.admission.log_refusal(address, member, too_old);
         return Ok(());
     }
-    if !is_certified && !believes(core, &claim).await {
+    let belief = if is_certified { Some(Belief::Firm) } else { belief_in(core, &claim).await };
+    if belief.is_none() {
         core.admission.log_refusal(address, member, NOT_FOUND);
         let Frame { call, .. } = timeout(TIME_LIMIT, channel.reader.next()).await??;
         channel.writer.push(Frame { call, ..Frame::default() });
@@ -173,7 +175,23 @@ async fn admit(core: &Arc<Core>, mut channel: Channel, ours: &Hello, caller: Cal
     core.links.suggest(member, &claim.peer_urls);
     let core = core.clone();
     spawn(async move {
-        note_end(answer_calls(channel, &core, member).await);
+        let disbelieved = async {
+            let mut belief = belief;
+            while belief == Some(Belief::Provisional) {
+                sleep(core.settings.retry_interval()).await;
+                if core.knows_its_cluster() {
+                    belief = belief_in(&core, &claim).await;
+                }
+            }
+            if belief.is_some() {
+                std::future::pending().await
+            }
+        };
+        tokio::select! {
+            biased;
+            ended = answer_calls(channel, &core, member) => note_end(ended),
+            () = disbelieved => core.admission.log_refusal(address, member, NOT_FOUND),
+        }
         core.connection_ended(member);
     });
     Ok(())

@@ -19,7 +19,8 @@ pub(crate) use scrub::scrub;
 use tracing::warn;
 
 use crate::{
-    Error, Settings, error::Kind, identity::Identity, node::Core, peer::wire::Hello, settings::to_strings,
+    Error, Settings, error::Kind, identity::Identity, membership::YOUTH, node::Core, peer::wire::Hello,
+    settings::to_strings,
 };
 
 /// Records a reason to stop that concerns the data, and returns it with what happens next.
@@ -68,14 +69,22 @@ pub(crate) async fn conclude(
 }
 
 /// A wiped member whose flags name only itself founds a twin of its cluster, unless that calls in time.
-pub(crate) fn halt_if_twin(core: &Core, theirs: Hello) {
+pub(crate) fn halt_if_twin(core: &Core, theirs: Hello, is_certified: bool) {
     let is_lone = core.identity.founded_alone && core.replica.published().state.members.list.len() == 1;
     if is_lone && place_in(&theirs, &core.identity, &core.settings).is_some() {
         let problem = format!(
             "this member founded a new cluster on an empty folder, but belongs to an older one that still runs at {:?}",
             theirs.peer_urls
         );
-        core.halt.report(Error::of_kind(Kind::Twin(Box::new(theirs)), problem));
+        if is_certified || (!core.identity.has_served && core.started.elapsed() < YOUTH) {
+            return core.halt.report(Error::of_kind(Kind::Twin(Box::new(theirs)), problem));
+        }
+        // Anybody could say so. It leaves no mark, and a true caller stops the next start too.
+        core.halt.report(Error::new(format!(
+            "{problem}, by that caller's word; if it is true, move the folder {:?} aside to rejoin, or keep its data by \
+             starting once with --force-new-cluster, and otherwise close the peer port to that caller",
+            core.settings.data_dir.path()
+        )));
     }
 }
 

@@ -123,6 +123,11 @@ async fn await_cluster(settings: &Arc<Settings>, host: &Host, notice: &Notice) -
                 }
                 _ => {}
             }
+        } else if let Some(claim) = census.newest_claim_on(&peer_urls) {
+            // None that it knows runs. Those that the caller names are asked too, and must show a majority.
+            others = others_of(old.known_members());
+            let named = others_of(&claim.members).into_iter().filter(|it| !others.contains(it));
+            others.extend(Vec::from_iter(named));
         } else if others.is_empty() && started.elapsed() > settings.listening_time() {
             return Err(notice.without_peers(settings));
         }

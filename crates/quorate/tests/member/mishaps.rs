@@ -83,14 +83,31 @@ async fn a_forgotten_force_flag_does_not_split_off_a_wiped_member() {
 }
 
 #[tokio::test]
-async fn a_process_with_a_live_members_flags_leaves_no_seat_behind() {
+async fn a_process_with_a_live_members_flags_gets_no_seat() {
     let mut cluster = plan(3).start().await;
     let [leader, follower, _] = cluster.roles().await;
     let mut other = plan(1).lay_out();
+    start_as(&mut other[0], &cluster[follower]).await;
+    other[0].process().wait_for("does not find this member at the peer URLs").await;
+    cluster[follower].client().put("it still", "takes part").await;
+    assert!(!cluster[leader].process().stderr().contains("AddNodes"));
+}
+
+async fn start_as(impostor: &mut quorate_harness::Member, member: &quorate_harness::Member) {
     for flag in ["name", "initial-cluster", "initial-advertise-peer-urls"] {
-        other[0].set_flag(flag, &cluster[follower].flags[flag]);
+        impostor.set_flag(flag, &member.flags[flag]);
     }
-    other[0].spawn().wait_for("opened the data folder").await;
+    impostor.spawn().wait_for("opened the data folder").await;
+}
+
+#[tokio::test]
+async fn one_that_has_its_certificate_too_leaves_no_seat_behind() {
+    let authority = quorate_harness::Authority::new("cluster");
+    let [mut cluster, mut other] = [3, 1].map(|size| plan(size).https(&authority.issue("client")).lay_out());
+    [&mut cluster, &mut other].into_iter().for_each(|each| each.certify(&authority));
+    cluster.start_all().await;
+    let [leader, follower, _] = cluster.roles().await;
+    start_as(&mut other[0], &cluster[follower]).await;
     // It is given one only while the member itself is silent.
     cluster[follower].process().pause();
     cluster[leader].process().wait_for("AddNodes").await;

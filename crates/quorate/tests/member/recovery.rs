@@ -173,7 +173,12 @@ async fn members_that_have_taken_writes_since_neither_give_them_up_nor_start_bes
 
 #[tokio::test]
 async fn one_that_has_not_got_its_vote_back_makes_no_majority() {
-    let mut cluster = plan(3).peer_proxies().start().await;
+    // With certificates, a member is believed though it cannot be called.
+    let authority = quorate_harness::Authority::new("cluster");
+    let client = authority.issue("client");
+    let mut cluster = plan(3).peer_proxies().https(&client).lay_out();
+    cluster.certify(&authority);
+    cluster.start_all().await;
     let [leader, survivor, wiped] = cluster.roles().await;
     cluster[wiped].kill();
     cluster[wiped].wipe();
@@ -184,7 +189,10 @@ async fn one_that_has_not_got_its_vote_back_makes_no_majority() {
     cluster[leader].client().put("key", "value").await;
     cluster[leader].kill();
     heal(&cluster);
-    quorate().succeed(&["recover", &format!("--endpoints={}", cluster[survivor].endpoint.url())]).await;
+    let files = [("cacert", &client.authority), ("cert", &client.certificate), ("key", &client.key)];
+    let [cacert, cert, key] = files.map(|(flag, file)| format!("--{flag}={}", file.display()));
+    let endpoints = format!("--endpoints={}", cluster[survivor].endpoint.url());
+    quorate().succeed(&["recover", &endpoints, &cacert, &cert, &key]).await;
     cluster[wiped].process().wait_for(READY_LINE).await;
     assert_eq!(cluster[wiped].client().value("key").await.as_deref(), Some("value"));
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use quorate_harness::{Claim, Cluster, Member, Stranger, eventually, request::put};
-use quorate_proto::etcdserverpb::{MemberAddRequest, MemberRemoveRequest};
+use quorate_harness::{Claim, Cluster, Member, READY_LINE, Stranger, eventually, request::put};
+use quorate_proto::etcdserverpb::{MemberAddRequest, MemberRemoveRequest, MemberUpdateRequest};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::support::{MIB, listed_id, plan, wait_for_voters};
+use crate::support::{MIB, listed_id, plan, seed_of, wait_for_voters};
 
 async fn greet(member: &Member, claim: &Claim) -> Stranger<TcpStream> {
     let address = member.peer_url.strip_prefix("http://").unwrap();
@@ -44,7 +44,7 @@ async fn one_with_a_made_up_or_borrowed_id_gets_no_answer_proposal_long_frame_or
         cluster[leader].status().await.raft_term,
     );
     let mut claims = Vec::new();
-    for (id, level) in ids.into_iter().flat_map(|id| [(id, 0), (id, 2)]) {
+    for (id, level) in ids.into_iter().flat_map(|id| [(id, 2), (id, 0)]) {
         claims.push(claim_at(&cluster, lair().await, id, level).await);
     }
     cluster[dead].kill();
@@ -112,4 +112,34 @@ async fn a_member_that_was_away_while_all_others_were_replaced_believes_the_new_
     cluster[3].client().put("key", "meanwhile").await;
     cluster[2].start().await;
     assert_eq!(cluster[2].client().value("key").await.as_deref(), Some("meanwhile"));
+}
+
+#[tokio::test]
+async fn a_member_that_has_moved_is_refused_until_its_url_is_updated() {
+    let (mut cluster, elsewhere) = (plan(3).start().await, plan(1).lay_out());
+    let (id, url) = (cluster[2].id().await, elsewhere[0].peer_url.clone());
+    cluster[2].kill();
+    cluster[2].set_flag("listen-peer-urls", &url);
+    cluster[2].set_flag("initial-advertise-peer-urls", &url);
+    cluster[2].spawn().wait_for("etcdctl member update").await;
+    cluster.leader().await;
+    cluster[0].client().call(MemberUpdateRequest { id, peer_ur_ls: vec![url] }).await;
+    cluster[2].process().wait_for(READY_LINE).await;
+    cluster[2].client().put("key", "moved").await;
+}
+
+#[tokio::test]
+async fn a_first_member_whose_identity_is_lost_is_repaired_by_those_that_call_it() {
+    let mut cluster = seed_of(3).await;
+    for index in 1..3 {
+        let peer_ur_ls = vec![cluster[index].peer_url.clone()];
+        let add = MemberAddRequest { peer_ur_ls, is_learner: false };
+        eventually("room for a member", async || cluster[0].client().try_call(add.clone()).await).await;
+        cluster[index].start().await;
+    }
+    cluster[0].client().put("key", "value").await;
+    cluster[0].kill();
+    std::fs::remove_file(cluster[0].path("identity")).unwrap();
+    cluster[0].start().await;
+    assert_eq!(cluster[0].client().value("key").await.as_deref(), Some("value"));
 }
