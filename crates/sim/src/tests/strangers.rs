@@ -50,7 +50,7 @@ pub(super) fn intrude(seed: u64, planted: Option<&'static str>) -> Result<(), St
         let keep_trying = async {
             loop {
                 let is_answered = timeout(4 * SECOND, attempt(fastrand::usize(..3))).await;
-                assert_ne!(is_answered, Ok(Some(true)), "Intrusion: a stranger's call was answered");
+                assert!(!matches!(is_answered, Ok(Some(true))), "Intrusion: a stranger's call was answered");
                 sleep(SECOND / 10).await;
             }
         };
