@@ -11,7 +11,6 @@ use std::{
     collections::{BTreeMap, VecDeque},
     ops::Bound,
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
 };
 
 use bytes::Bytes;
@@ -26,7 +25,7 @@ use quorate_proto::etcdserverpb::{
 };
 use quorate_store::{KeyRange, Revision, View};
 pub(crate) use recent::Recent;
-use tokio::time::{Instant, Interval, MissedTickBehavior, sleep_until};
+use tokio::time::{Instant, Interval, MissedTickBehavior};
 
 use super::{Call, Responses, pass::Pass};
 use crate::{
@@ -40,9 +39,6 @@ use crate::{
 /// In a response: the whole stream, or a watch that was refused.
 const NO_WATCH: i64 = -1;
 const WATCHES_SERVED_AT_ONCE: usize = 128;
-/// As in etcd, where it takes up to 100 ms, history follows `created` after a pause. A reconnecting client
-/// creates its watches one by one, and would otherwise wait for each behind the history of the one before.
-const HISTORY_PAUSE: Duration = Duration::from_millis(50);
 
 struct Watch {
     interest: Arc<Interest>,
@@ -66,9 +62,6 @@ struct WatchStream {
     watches: BTreeMap<i64, Watch>,
     /// The watches that may have events, and the revision that each must read next.
     behind: BTreeMap<i64, Revision>,
-    /// The new watches whose history waits, and until when.
-    paused: BTreeMap<i64, Revision>,
-    paused_until: Instant,
     last_served: i64,
     next_id: i64,
     progress_requests: usize,
@@ -91,8 +84,6 @@ pub(super) fn watch(call: Call, requests: BoxStream<'static, Result<WatchRequest
         requests: requests.fuse(),
         watches: BTreeMap::new(),
         behind: BTreeMap::new(),
-        paused: BTreeMap::new(),
-        paused_until: Instant::now(),
         last_served: 0,
         next_id: 0,
         progress_requests: 0,
@@ -115,7 +106,6 @@ impl WatchStream {
                 biased;
                 Some(request) = self.requests.next() => self.obey(request?).await?,
                 _ = self.notices.tick() => self.schedule_notices(),
-                () = sleep_until(self.paused_until), if !self.paused.is_empty() => self.behind.append(&mut self.paused),
                 () = tokio::task::consume_budget(), if !self.behind.is_empty() => {}
                 () = self.subscription.arrival() => {}
             }
@@ -168,13 +158,8 @@ impl WatchStream {
         };
 
         let view = self.subscription.add(id, keys.clone());
-        if (1..view.compacted().0).contains(&start.0) {
+        if start.0 > 0 && (start < view.compacted() || view.has_changes(&keys, start)) {
             self.behind.insert(id, start);
-        } else if start.0 > 0 && view.has_changes(&keys, start) {
-            if self.paused.is_empty() {
-                self.paused_until = Instant::now() + HISTORY_PAUSE;
-            }
-            self.paused.insert(id, start);
         }
         let filtered = |filter: FilterType| request.filters.contains(&filter.into());
         let interest = Interest {
@@ -218,7 +203,6 @@ impl WatchStream {
         if self.watches.remove(&id).is_some() {
             self.subscription.remove(id);
             self.behind.remove(&id);
-            self.paused.remove(&id);
             METRICS.watchers.dec();
             self.say(
                 id,
@@ -243,8 +227,7 @@ impl WatchStream {
             let from = self.watches.get(&id).map(|watch| {
                 if planted!("future-watch-gets-old-events") { from } else { from.max(watch.start) }
             });
-            if let Some(from) = from.filter(|from| *from <= view.revision() && !self.paused.contains_key(&id))
-            {
+            if let Some(from) = from.filter(|from| *from <= view.revision()) {
                 self.behind.entry(id).or_insert(from);
             }
         }
@@ -301,15 +284,13 @@ impl WatchStream {
         let mut notices = Vec::new();
         if std::mem::take(&mut self.notices_due) {
             for (id, watch) in &mut self.watches {
-                let caught_up = !self.behind.contains_key(id) && !self.paused.contains_key(id);
+                let caught_up = !self.behind.contains_key(id);
                 if std::mem::take(&mut watch.notice_due) && can_promise(watch) && caught_up {
                     notices.push(*id);
                 }
             }
         }
-        if self.progress_requests > 0
-            && (self.behind.is_empty() && self.paused.is_empty() || planted!("progress-ahead-of-events"))
-        {
+        if self.progress_requests > 0 && (self.behind.is_empty() || planted!("progress-ahead-of-events")) {
             // Bounded, however many were asked for while a watch was catching up.
             let requests = std::mem::take(&mut self.progress_requests).min(WATCHES_SERVED_AT_ONCE);
             if !self.watches.is_empty() && self.watches.values().all(can_promise) {
