@@ -1,98 +1,56 @@
-//! What every request has at hand.
+//! The state that request handlers use: one part for the whole member, and one for each client thread.
 
-use std::{
-    sync::{Arc, atomic::AtomicI64},
-    time::Duration,
-};
+use std::sync::{Arc, atomic::AtomicI64};
 
 use quorate_cluster::{Client, Node};
 use quorate_disk::Fault;
 use quorate_machine::Refusal;
-use quorate_net::{BrowserPolicy, Tls};
 use quorate_proto::etcdserverpb::ResponseHeader;
 use quorate_store::Revision;
 use tokio::sync::{Semaphore, watch};
 
 use crate::{
-    Authenticator, Claim, Limits,
-    insight::{Clients, Spans, Tap},
-    limits::{Budgets, Turns},
-    services::{self, Recent},
+    activity::{Clients, ConnectionActivity, TraceBuffer},
+    limits::{Account, Budgets, Helpers},
+    options::Options,
     status::Status,
-    v2,
+    watch::ResponseCache,
 };
 
 const INQUIRIES_AT_ONCE: usize = 8;
 
-pub struct Options {
-    pub max_request_bytes: usize,
-    pub max_txn_ops: usize,
-    pub quota_bytes: Option<u64>,
-    /// Refuse membership changes that would leave too few running members.
-    pub strict_reconfig: bool,
-    pub max_learners: usize,
-    pub max_concurrent_streams: u32,
-    pub limits: Limits,
-    /// How often to ping an idle connection, and how long to wait for the answer.
-    pub keepalive: Option<(Duration, Duration)>,
-    pub progress_notify_interval: Duration,
-    pub json_gateway: bool,
-    pub v2: bool,
-    pub browsers: BrowserPolicy,
-    pub authenticator: Authenticator,
-    /// To tell when they expire.
-    pub certificates: Vec<Tls>,
-    pub spans: Option<Spans>,
-}
-
-impl Options {
-    /// As in etcd, a little above the largest write, so that one which is too large gets its own error.
-    pub(crate) fn longest_message(&self) -> usize {
-        self.max_request_bytes.saturating_add(512 << 10)
-    }
-}
-
-/// The part that all threads share.
-pub struct Shared {
+/// The state that all client threads share.
+pub(crate) struct Shared {
     pub(crate) node: Node,
     pub(crate) options: Options,
-    pub(crate) budgets: Budgets,
+    pub(crate) budgets: Arc<Budgets>,
     pub(crate) gateway_streams: Arc<Semaphore>,
-    pub(crate) v2: v2::Local,
+
     pub(crate) clients: Clients,
-    pub(crate) tap: Tap,
-    /// For calls that ask all members, whose answers share connections with Raft.
+    pub(crate) trace_buffer: TraceBuffer,
+    /// Bounds the calls that ask all members, since those answers share connections with Raft.
     pub(crate) inquiries: Semaphore,
     stopping: watch::Sender<bool>,
 }
 
 impl Shared {
-    pub fn new(node: Node, options: Options) -> Arc<Self> {
+    pub(crate) fn new(node: Node, options: Options) -> Arc<Self> {
         let streams = (options.max_concurrent_streams as usize).min(Semaphore::MAX_PERMITS);
         let gateway_streams = Arc::new(Semaphore::new(streams));
-        let shared = Arc::new(Self {
+        Arc::new(Self {
             node,
-            budgets: Budgets::new(options.limits),
+            budgets: Arc::new(Budgets::new(options.limits)),
             options,
             gateway_streams,
-            v2: v2::Local::new(),
+
             clients: Clients::new(),
-            tap: Tap::default(),
+            trace_buffer: TraceBuffer::default(),
             inquiries: Semaphore::new(INQUIRIES_AT_ONCE),
             stopping: watch::Sender::new(false),
-        });
-        let weak = Arc::downgrade(&shared);
-        shared.node.answer_with(move |question| services::answer(&*weak.upgrade()?, question));
-        shared
+        })
     }
 
-    /// A place for one more connection, if there is any.
-    pub fn admit_connection(&self) -> Option<Claim> {
-        self.budgets.connections.claim(1).ok()
-    }
-
-    /// Ends all streams, and closes each connection once its calls are answered.
-    pub fn stop(&self) {
+    pub(crate) fn stop(&self) {
         self.stopping.send_replace(true);
     }
 
@@ -114,14 +72,14 @@ impl Shared {
     }
 }
 
-/// The API on one thread.
-pub struct Api {
+/// The state of one client thread. It dereferences to the state that all threads share.
+pub(crate) struct Api {
     shared: Arc<Shared>,
     pub(crate) client: Client,
-    pub(crate) turns: Turns,
+    helpers: Arc<Helpers>,
     /// Up to this revision, history has proved too bulky for every watcher to read on this thread.
     pub(crate) bulky_through: AtomicI64,
-    pub(crate) recent_events: Recent,
+    pub(crate) watch_cache: ResponseCache,
 }
 
 impl std::ops::Deref for Api {
@@ -134,15 +92,19 @@ impl std::ops::Deref for Api {
 
 impl Api {
     /// Call it on the runtime that will serve the connections.
-    pub fn new(shared: Arc<Shared>) -> Arc<Self> {
+    pub(crate) fn new(shared: Arc<Shared>) -> Arc<Self> {
         let client = shared.node.client().within(shared.budgets.queues.clone());
         Arc::new(Self {
             client,
-            turns: Turns::new(),
+            helpers: Arc::new(Helpers::new()),
             bulky_through: AtomicI64::new(0),
-            recent_events: Recent::default(),
+            watch_cache: ResponseCache::default(),
             shared,
         })
+    }
+
+    pub(crate) fn open_account(&self, activity: ConnectionActivity) -> Arc<Account> {
+        Account::open(self.node.clone(), self.budgets.clone(), self.helpers.clone(), activity)
     }
 
     pub(crate) fn header(&self, revision: Revision) -> ResponseHeader {
@@ -159,9 +121,7 @@ impl Api {
         self.node.leadership().borrow().leader.is_some()
     }
 
-    /// A member that cannot read its own files stops, and its clients move on to another.
     pub(crate) fn halt(&self, fault: Fault) -> Status {
-        self.node.halt(fault);
-        Status::STOPPED
+        Status::halt(&self.node, fault)
     }
 }

@@ -4,7 +4,7 @@ use std::{num::NonZero, sync::Arc};
 
 use bytes::Bytes;
 use http::HeaderValue;
-use quorate_cluster::Unserved;
+use quorate_cluster::{Client, Node, Unserved};
 use quorate_credentials::{
     Claims, LONGEST_PASSWORD_BYTES, SimpleTokens, Tokens, hash_password, password_matches,
 };
@@ -12,12 +12,9 @@ use quorate_machine::{Auth, AuthChange, AuthRefusal, Caller, Operation};
 use quorate_runtime::{blocking, unix_time};
 use tokio::sync::Semaphore;
 
-use crate::{
-    Api,
-    status::{Code, Status},
-};
+use crate::status::{Code, Status};
 
-/// Passwords that may wait to be hashed. More are turned away.
+/// How many passwords may wait to be hashed. Further ones are refused as overload.
 const MOST_WAITING: usize = 1024;
 const MOST_HASHING: usize = 4;
 
@@ -51,7 +48,7 @@ impl Authenticator {
         }
     }
 
-    /// A token comes before a certificate. While auth is off, one that bears a token is nobody.
+    /// A token takes precedence over a certificate. While auth is off, a client that sends a token is anonymous.
     pub(crate) fn identify(&self, auth: &Auth, credentials: &Credentials) -> Result<Caller, AuthRefusal> {
         let Some(token) = credentials.token.as_ref().map(HeaderValue::as_bytes) else {
             let user = credentials.common_name.as_deref().unwrap_or_default().into();
@@ -80,11 +77,12 @@ impl Authenticator {
         hash.map(Bytes::from).map_err(|problem| Status::new(Code::Internal, problem))
     }
 
-    /// Returns a token. It carries the revision of `auth`, so it is born dead if the password has changed
+    /// Returns a token. It carries the revision of `auth`, so it is invalid from the start if the password has changed
     /// in the meantime.
     pub(crate) async fn log_in(
         &self,
-        api: &Api,
+        node: &Node,
+        client: &Client,
         auth: &Auth,
         user: &str,
         password: String,
@@ -95,7 +93,7 @@ impl Authenticator {
         }
         let claims = Claims { user: user.into(), revision: auth.revision() };
         if let Tokens::Simple(simple) = &*self.tokens {
-            return Ok(simple.issue(&token_key(api).await?, &claims, unix_time()));
+            return Ok(simple.issue(&token_key(node, client).await?, &claims, unix_time()));
         }
         let tokens = self.tokens.clone();
         let token = blocking(move || match &*tokens {
@@ -109,19 +107,19 @@ impl Authenticator {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Status> {
-        let _place = self.waiting.try_acquire().map_err(|_| Unserved::Overloaded)?;
-        let turn = self.hashing.clone().acquire_owned().await.map_err(|_| Unserved::Stopped)?;
-        // The work goes on if the client hangs up, so it is the work that holds the turn.
-        Ok(blocking(move || (work(), turn).0).await)
+        let _waiting = self.waiting.try_acquire().map_err(|_| Unserved::Overloaded)?;
+        let permit = self.hashing.clone().acquire_owned().await.map_err(|_| Unserved::Stopped)?;
+        // Hashing goes on if the client hangs up, so the permit moves into the closure.
+        Ok(blocking(move || (work(), permit).0).await)
     }
 }
 
-/// The first login after auth is enabled makes the key.
-async fn token_key(api: &Api) -> Result<Vec<u8>, Status> {
-    if api.node.auth().token_key().is_none() {
+/// The key that signs simple tokens. The first login after auth is enabled creates it.
+async fn token_key(node: &Node, client: &Client) -> Result<Vec<u8>, Status> {
+    if node.auth().token_key().is_none() {
         let key =
             SimpleTokens::new_key().ok_or(Status::fixed(Code::Internal, "the system gives no randomness"))?;
-        api.client.write(Operation::from(AuthChange::OfferTokenKey(key.into()))).await?.result?;
+        client.write(Operation::from(AuthChange::OfferTokenKey(key.into()))).await?.result?;
     }
-    Ok(api.node.auth().token_key().ok_or(AuthRefusal::NotEnabled)?.to_vec())
+    Ok(node.auth().token_key().ok_or(AuthRefusal::NotEnabled)?.to_vec())
 }

@@ -5,12 +5,12 @@
 use std::collections::VecDeque;
 
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, key_len};
+use quorate_cluster::Node;
 use quorate_disk::Fault;
 use quorate_machine::Selection;
 
 use crate::{
-    Api,
-    limits::{Piece, Source},
+    limits::{Piece, PieceSource},
     status::Status,
 };
 
@@ -20,7 +20,7 @@ pub(crate) const CHUNK_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub(crate) struct Message {
-    /// All that comes before `tail`, each with the memory that it holds.
+    /// The fields that come before `tail`, each with the memory that it holds.
     parts: VecDeque<(Box<dyn Part>, usize)>,
     parts_bytes: usize,
     parts_kept_bytes: usize,
@@ -165,13 +165,17 @@ impl Message {
     }
 }
 
-impl Source for Message {
-    fn next_piece(&mut self, api: &Api) -> Result<Piece, Status> {
-        let bytes = self.read_chunk().map_err(|fault| api.halt(fault))?;
+impl PieceSource for Message {
+    fn next_piece(&mut self, node: &Node) -> Result<Piece, Status> {
+        let bytes = self.read_chunk().map_err(|fault| Status::halt(node, fault))?;
         Ok(Piece { bytes, is_last: self.parts.is_empty() })
     }
 
     fn kept_bytes(&self) -> usize {
         self.parts_kept_bytes + self.tail.len()
+    }
+
+    fn is_made(&self) -> bool {
+        self.in_memory().is_some()
     }
 }

@@ -1,9 +1,10 @@
-//! Errors as clients see them. They recognise these by code and exact text.
+//! Errors as clients see them. etcd's clients recognise these by code and exact text.
 
 use std::borrow::Cow;
 
 use http::StatusCode;
-use quorate_cluster::Unserved;
+use quorate_cluster::{Node, Unserved};
+use quorate_disk::Fault;
 use quorate_machine::{AuthRefusal, Refusal};
 
 pub(crate) const STALLED: &str = "this member's disk has stalled";
@@ -28,6 +29,27 @@ pub(crate) enum Code {
 }
 
 impl Code {
+    /// As gRPC's Go library spells it, which is what metric labels and a watch's `cancel_reason` hold.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Canceled => "Canceled",
+            Self::Unknown => "Unknown",
+            Self::InvalidArgument => "InvalidArgument",
+            Self::DeadlineExceeded => "DeadlineExceeded",
+            Self::NotFound => "NotFound",
+            Self::PermissionDenied => "PermissionDenied",
+            Self::ResourceExhausted => "ResourceExhausted",
+            Self::FailedPrecondition => "FailedPrecondition",
+            Self::Aborted => "Aborted",
+            Self::OutOfRange => "OutOfRange",
+            Self::Unimplemented => "Unimplemented",
+            Self::Internal => "Internal",
+            Self::Unavailable => "Unavailable",
+            Self::DataLoss => "DataLoss",
+            Self::Unauthenticated => "Unauthenticated",
+        }
+    }
+
     pub(crate) fn http_status(self) -> StatusCode {
         match self {
             Self::Canceled | Self::DeadlineExceeded => StatusCode::REQUEST_TIMEOUT,
@@ -44,31 +66,53 @@ impl Code {
     }
 }
 
+/// Why a call failed, for the errors that this crate treats specially. Clients never see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Overload,
+    Learner,
+    Refusal(Refusal),
+    Other,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Status {
     pub(crate) code: Code,
     pub(crate) message: Cow<'static, str>,
+    pub(crate) cause: Cause,
 }
 
 impl Status {
     pub(crate) const NO_LEADER: Self = Self::fixed(Code::Unavailable, "etcdserver: no leader");
     pub(crate) const STOPPED: Self = Self::fixed(Code::Unavailable, "etcdserver: server stopped");
-    pub(crate) const NOT_FOR_LEARNER: Self =
-        Self::fixed(Code::FailedPrecondition, "etcdserver: rpc not supported for learner");
-    pub(crate) const TOO_MANY_REQUESTS: Self =
-        Self::fixed(Code::ResourceExhausted, "etcdserver: too many requests");
+    pub(crate) const NOT_FOR_LEARNER: Self = Self {
+        code: Code::FailedPrecondition,
+        message: Cow::Borrowed("etcdserver: rpc not supported for learner"),
+        cause: Cause::Learner,
+    };
+    pub(crate) const TOO_MANY_REQUESTS: Self = Self {
+        code: Code::ResourceExhausted,
+        message: Cow::Borrowed("etcdserver: too many requests"),
+        cause: Cause::Overload,
+    };
     pub(crate) const TOO_LARGE: Self = Self::fixed(Code::InvalidArgument, "etcdserver: request is too large");
 
     pub(crate) const fn fixed(code: Code, message: &'static str) -> Self {
-        Self { code, message: Cow::Borrowed(message) }
+        Self { code, message: Cow::Borrowed(message), cause: Cause::Other }
     }
 
     pub(crate) fn new(code: Code, message: impl ToString) -> Self {
-        Self { code, message: message.to_string().into() }
+        Self { code, message: message.to_string().into(), cause: Cause::Other }
+    }
+
+    /// A member that cannot read its own files stops, and its clients move on to another.
+    pub(crate) fn halt(node: &Node, fault: Fault) -> Self {
+        node.halt(fault);
+        Self::STOPPED
     }
 
     pub(crate) fn is_overload(&self) -> bool {
-        self.message == Self::TOO_MANY_REQUESTS.message
+        self.cause == Cause::Overload
     }
 
     pub(crate) fn message_too_long(bytes: usize, limit: usize) -> Self {
@@ -99,7 +143,7 @@ impl From<Refusal> for Status {
             Corrupt => Code::DataLoss,
             Auth(refusal) => return refusal.into(),
         };
-        Self::new(code, refusal)
+        Self { cause: Cause::Refusal(refusal), ..Self::new(code, refusal) }
     }
 }
 

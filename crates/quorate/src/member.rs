@@ -3,7 +3,10 @@
 use std::{cell::Cell, time::Duration};
 
 use futures_util::FutureExt;
-use quorate_api::{Authenticator, ETCD_VERSION, Options, QUORATE_VERSION, Shared, Spans, Surface};
+use quorate_api::{
+    Authenticator, ETCD_VERSION, Forwarder, Lobby, Options, QUORATE_VERSION, Server, Spans, Surface,
+    TunnelExit,
+};
 use quorate_archive::{check_leftovers, find_seed};
 use quorate_cluster::{AutoCompaction, DataFolder, InitialCluster, Node, Places, Restoration, Settings};
 use quorate_config::{Config, Limits, V2};
@@ -16,9 +19,8 @@ use tracing::{info, warn};
 use crate::{
     Failure, auth,
     duties::{Duties, backup_check},
-    entry::{self, Forwarder, Lobby, TunnelExit},
-    logging, memory, open_files, signals, span_export, systemd,
-    workers::Workers,
+    entry, logging, memory, open_files, signals, span_export, systemd,
+    workers::{self, Workers},
 };
 
 /// Clients wait this long, at most, for a starting member to find its leader. Otherwise those that require
@@ -67,7 +69,8 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let settings = Settings { discovery, backup_check, ..settings };
     let serving = settings.discovery.as_ref().map(|discovery| discovery.serving.subscribe());
     let all_ports = client_ports.iter().chain(&http_ports).chain(&probe_ports);
-    let tunnel_exit = serving.is_some().then(|| TunnelExit::start(all_ports)).transpose()?;
+    let tunnel_exit =
+        serving.is_some().then(|| TunnelExit::start(all_ports, workers::runtime()?)).transpose()?;
     let (waiting, hold) = (settings.waiting.clone(), (3 * config.election_timeout).min(LONGEST_HOLD));
     let mut lobby = Lobby::new(Forwarder::new(serving, settings.dialer.clone()), waiting.clone(), hold);
     let start = async {
@@ -100,13 +103,13 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
         .into());
     }
     let spans = config.tracing.clone().map(|flags| span_export::start(flags, &config.name)).transpose()?;
-    let shared = Shared::new(node.clone(), api_options(&config, limits, authenticator, loaded, spans));
+    let server = Server::new(node.clone(), api_options(&config, limits, authenticator, loaded, spans));
     let visited = node.clone();
     node.receive_visitors(move |visitor| match tunnel_exit.clone().filter(|exit| exit.is_for(&visitor)) {
         Some(exit) => exit.receive(visited.clone(), visitor).left_future(),
         None => quorate_api::serve_peer_pages(visited.clone(), visitor).right_future(),
     });
-    let mut workers = Workers::start(&shared)?;
+    let mut workers = Workers::start(&server)?;
     let serve = async {
         workers.accept_from(probe_ports, Surface::Probes);
         waiting.set("waiting to catch up with a leader");
@@ -153,7 +156,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     info!("stopping");
     let began = Instant::now();
     timeout_at(began + HANDOVER_TIME, node.hand_over()).await.ok();
-    shared.stop();
+    server.stop();
     timeout_at(began + STOP_TIME, workers.drain()).await.ok();
     duties.finish(&node).await;
     Ok(())
@@ -212,7 +215,7 @@ fn api_options(
         max_learners: config.max_learners,
         max_concurrent_streams: config.max_concurrent_streams,
         limits: quorate_api::Limits {
-            connections: crate::workers::most_connections(limits.connections),
+            connections: open_files::most_connections(limits.connections),
             calls: limits.calls,
             watchers: limits.watchers,
             buffer_bytes: limits.buffer_bytes,

@@ -1,5 +1,6 @@
 //! The process's limit on open files.
 
+use quorate_api::EXTRA_CONNECTIONS;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::warn;
 
@@ -9,4 +10,11 @@ pub fn allow_many() {
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         warn!(%error, "cannot raise the limit on open files");
     }
+}
+
+/// What `wanted` comes to once a quarter of the process's descriptors is kept for the log, the store and peers.
+pub fn most_connections(wanted: usize) -> usize {
+    let files = getrlimit(Resource::Nofile).current.and_then(|files| usize::try_from(files).ok());
+    let for_clients = |files: usize| (files - files / 4).saturating_sub(EXTRA_CONNECTIONS);
+    files.map_or(wanted, |files| for_clients(files).clamp(1, wanted))
 }

@@ -1,7 +1,5 @@
 //! The threads that serve clients. A connection stays on one, so that its calls wake no other.
 
-mod seating;
-
 use std::{
     io,
     num::NonZero,
@@ -9,10 +7,8 @@ use std::{
     thread::{self, available_parallelism},
 };
 
-use quorate_api::{Api, Shared, Surface};
+use quorate_api::{Server, Slot, Surface, Worker};
 use quorate_net::{Incoming, Listener};
-pub use seating::most_connections;
-use seating::{Seat, Seating};
 use tokio::{
     runtime::{Builder, Runtime},
     sync::mpsc,
@@ -32,10 +28,10 @@ pub fn runtime() -> io::Result<Runtime> {
     Builder::new_current_thread().enable_all().max_blocking_threads(SCAN_THREADS).build()
 }
 
-type Inbox = mpsc::Sender<(Incoming, Surface, Seat)>;
+type Inbox = mpsc::Sender<(Incoming, Surface, Slot)>;
 
 pub struct Workers {
-    seating: Arc<Seating>,
+    server: Arc<Server>,
     inboxes: Vec<Inbox>,
     acceptors: JoinSet<()>,
     /// Closes when the last worker has no connection left.
@@ -43,21 +39,21 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn start(shared: &Arc<Shared>) -> io::Result<Self> {
+    pub fn start(server: &Arc<Server>) -> io::Result<Self> {
         // The other half of the cores is for Raft, the log and the applier.
         let count = (available_parallelism().map_or(1, NonZero::get) / 2).clamp(1, MOST_WORKERS);
         let (working, busy) = mpsc::channel(1);
         let start_one = |_| {
             let (inbox, connections) = mpsc::channel(256);
-            let (runtime, shared, working) = (runtime()?, shared.clone(), working.clone());
+            let (runtime, server, working) = (runtime()?, server.clone(), working.clone());
             thread::Builder::new().name("clients".into()).spawn(move || {
-                runtime.block_on(work(shared, connections));
+                runtime.block_on(work(server, connections));
                 drop(working);
             })?;
             Ok(inbox)
         };
         Ok(Self {
-            seating: Arc::new(Seating::new(shared.clone())),
+            server: server.clone(),
             inboxes: (0..count).map(start_one).collect::<io::Result<_>>()?,
             acceptors: JoinSet::new(),
             busy,
@@ -66,11 +62,11 @@ impl Workers {
 
     pub fn accept_from(&mut self, listeners: Vec<Listener>, surface: Surface) {
         for mut listener in listeners {
-            let (inboxes, seating) = (self.inboxes.clone(), self.seating.clone());
+            let (inboxes, server) = (self.inboxes.clone(), self.server.clone());
             self.acceptors.spawn(async move {
                 for inbox in inboxes.iter().cycle() {
                     let incoming = listener.accept().await;
-                    inbox.send((incoming, surface, seating.seat(surface).await)).await.ok();
+                    inbox.send((incoming, surface, server.slot(surface).await)).await.ok();
                 }
             });
         }
@@ -84,26 +80,14 @@ impl Workers {
     }
 }
 
-async fn work(shared: Arc<Shared>, mut connections: mpsc::Receiver<(Incoming, Surface, Seat)>) {
-    let api = Api::new(shared);
+async fn work(server: Arc<Server>, mut connections: mpsc::Receiver<(Incoming, Surface, Slot)>) {
+    let worker = Worker::new(&server);
     let (open, mut all_closed) = mpsc::channel::<()>(1);
-    while let Some((incoming, surface, mut seat)) = connections.recv().await {
-        let (api, open) = (api.clone(), open.clone());
+    while let Some((incoming, surface, slot)) = connections.recv().await {
+        let (worker, open) = (worker.clone(), open.clone());
         tokio::spawn(async move {
-            let is_surplus = matches!(seat, Seat::Surplus(_));
-            let attend = async {
-                match incoming.establish().await {
-                    Ok(connection) if is_surplus => quorate_api::turn_away(api, connection, surface).await,
-                    Ok(connection) => quorate_api::serve(api, connection, surface).await,
-                    Err(_) => {}
-                }
-            };
-            tokio::select! {
-                biased;
-                () = attend => {}
-                () = seat.lost() => {}
-            }
-            drop((seat, open));
+            worker.attend(incoming, surface, slot).await;
+            drop(open);
         });
     }
     drop(open);

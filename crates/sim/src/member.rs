@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use quorate_api::{Api, Authenticator, Limits, Options, Shared, Surface};
+use quorate_api::{Authenticator, Limits, Options, Server, Surface, Worker};
 use quorate_cluster::{Discovery, Error, FoundingRecord, InitialCluster, Node, Restoration, Settings};
 use quorate_credentials::{SimpleTokens, Tokens};
 use quorate_disk::Dir;
@@ -63,7 +63,7 @@ impl Member {
             Err(error) => return error,
         };
         started(node.clone());
-        let api = Api::new(Shared::new(node.clone(), api_options()));
+        let api = Worker::new(&Server::new(node.clone(), api_options()));
         let serve = async {
             tokio::select! {
                 () = node.ready() => {}
@@ -71,7 +71,7 @@ impl Member {
             }
             loop {
                 let connection = clients.next_caller().await.await.expect("no handshake to fail");
-                spawn(quorate_api::serve(Arc::clone(&api), connection, Surface::Everything));
+                spawn(api.clone().serve(connection, Surface::Everything));
             }
         };
         tokio::select! {

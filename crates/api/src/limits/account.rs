@@ -5,18 +5,22 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use bytes::Bytes;
+use quorate_cluster::Node;
 use tokio::{
     sync::{Mutex, Notify, OwnedSemaphorePermit},
     time::sleep,
 };
 
-use super::{Budget, Budgets, Claim, Ticket};
-use crate::{Api, insight::Visit, status::Status};
+use super::{
+    budget::{Budget, Claim},
+    budgets::Budgets,
+    helpers::Helpers,
+};
+use crate::{activity::ConnectionActivity, status::Status};
 
-/// A connection may fill one of so many parts of the probes, and of each buffer for responses.
+/// One connection may use a quarter of the budget for probes, and of each buffer for responses.
 const SHARES: usize = 4;
-/// A kube-apiserver may have 100,000 watch streams on one connection.
+/// Its share of the calls is larger, since a kube-apiserver may have 100,000 watch streams on one connection.
 const SHARES_OF_CALLS: usize = 2;
 /// A client that takes this much between two checks is reading. Answers to pings come to far less.
 const LEAST_PROGRESS_BYTES: usize = 64 << 10;
@@ -24,32 +28,33 @@ const LEAST_PROGRESS_BYTES: usize = 64 << 10;
 const CHECKS_PER_TIMEOUT: u32 = 6;
 /// An unread response also keeps its call, old files and an old index, so it cannot stay for ever.
 const LONGEST_STALL_TIMEOUTS: u32 = 10;
-/// A call counts once more for each so many bytes of headers.
-const HEADER_BYTES_PER_CALL: usize = 8 << 10;
 
 pub(crate) struct Account {
-    pub(super) api: Arc<Api>,
-    pub(crate) visit: Visit,
-    calls: Arc<Budget>,
-    probes: Arc<Budget>,
+    /// To halt the member if a response cannot be read from its disk.
+    pub(super) node: Node,
+    pub(super) member: Arc<Budgets>,
+    helpers: Arc<Helpers>,
+    pub(crate) activity: ConnectionActivity,
+    pub(super) calls: Arc<Budget>,
+    pub(super) probes: Arc<Budget>,
     kept: Arc<Budget>,
     unsent: Arc<Budget>,
-    /// Lets one of its calls at a time ask for a turn, so that connections alternate.
-    line_for_turns: Mutex<()>,
+    /// Only one of this connection's calls at a time waits for a helper, so that connections alternate.
+    line_for_helpers: Mutex<()>,
     line_for_room: Mutex<()>,
     began_sending: Notify,
     /// The frames on their way to the socket, counted apart by whether they came before the last check.
     frames: [AtomicUsize; 2],
     newer_frames: AtomicUsize,
-    /// From the socket, in all.
+    /// All bytes read from the socket.
     pub(crate) received_bytes: AtomicUsize,
-    /// To the socket, since the last check.
+    /// Bytes written to the socket since [`Account::stalled`] last looked.
     pub(crate) written_bytes: AtomicUsize,
 }
 
 /// Memory or calls that count against both the member and a connection.
 pub(crate) struct Hold {
-    _claims: [Claim; 2],
+    pub(super) _claims: [Claim; 2],
 }
 
 impl Hold {
@@ -59,16 +64,22 @@ impl Hold {
 }
 
 impl Account {
-    pub(crate) fn open(api: Arc<Api>, visit: Visit) -> Arc<Self> {
-        let member = &api.budgets;
+    pub(crate) fn open(
+        node: Node,
+        member: Arc<Budgets>,
+        helpers: Arc<Helpers>,
+        activity: ConnectionActivity,
+    ) -> Arc<Self> {
         Arc::new(Self {
             calls: member.calls.share(SHARES_OF_CALLS),
             probes: member.probes.share(SHARES),
             kept: member.kept.share(SHARES),
             unsent: member.unsent.share(SHARES),
-            api,
-            visit,
-            line_for_turns: Mutex::default(),
+            node,
+            member,
+            helpers,
+            activity,
+            line_for_helpers: Mutex::default(),
             line_for_room: Mutex::default(),
             began_sending: Notify::new(),
             frames: Default::default(),
@@ -78,71 +89,39 @@ impl Account {
         })
     }
 
-    fn member(&self) -> &Budgets {
-        &self.api.budgets
-    }
-
-    pub(crate) fn admit(self: &Arc<Self>, header_bytes: usize) -> Result<Ticket, Status> {
-        self.admit_to([&self.calls, &self.member().calls], header_bytes)
-    }
-
-    pub(crate) fn admit_probe(self: &Arc<Self>, header_bytes: usize) -> Result<Ticket, Status> {
-        self.admit_to([&self.probes, &self.member().probes], header_bytes)
-    }
-
-    fn admit_to(
-        self: &Arc<Self>,
-        [share, whole]: [&Arc<Budget>; 2],
-        header_bytes: usize,
-    ) -> Result<Ticket, Status> {
-        let calls = 1 + header_bytes / HEADER_BYTES_PER_CALL;
-        let call = Hold { _claims: [share.claim(calls)?, whole.claim(calls)?] };
-        Ok(Ticket::new(self.clone(), Some(call)))
-    }
-
-    /// Good only for sending a refusal.
-    pub(crate) fn refused(self: &Arc<Self>) -> Ticket {
-        Ticket::new(self.clone(), None)
-    }
-
-    /// Counts bytes that belong to no one call as a frame under way.
-    pub(crate) fn unsent(self: &Arc<Self>, bytes: Bytes) -> Bytes {
-        self.refused().frame(bytes)
-    }
-
     pub(super) fn hold_kept(&self, bytes: usize) -> Hold {
-        Hold::overdraw([&self.kept, &self.member().kept], bytes)
+        Hold::overdraw([&self.kept, &self.member.kept], bytes)
     }
 
     pub(super) fn hold_unsent(&self, bytes: usize) -> Hold {
-        Hold::overdraw([&self.unsent, &self.member().unsent], bytes)
+        Hold::overdraw([&self.unsent, &self.member.unsent], bytes)
     }
 
     pub(super) fn check_kept(&self) -> Result<(), Status> {
-        check(&self.kept, &self.member().kept)
+        check(&self.kept, &self.member.kept)
     }
 
     pub(super) fn check_unsent(&self) -> Result<(), Status> {
-        check(&self.unsent, &self.member().unsent)
+        check(&self.unsent, &self.member.unsent)
     }
 
     pub(super) fn is_pressed(&self) -> bool {
-        self.member().is_short() || self.unsent.is_full() || self.kept.is_full()
+        self.member.is_short() || self.unsent.is_full() || self.kept.is_full()
     }
 
-    /// No work is done for a connection that has its full share waiting to be read.
-    pub(super) async fn turn(&self) -> Option<OwnedSemaphorePermit> {
-        let _first_of_the_connection = self.line_for_turns.lock().await;
+    /// Waits for a helper. A connection whose share of unsent bytes is full first waits for its client to read.
+    pub(super) async fn helper(&self) -> Option<OwnedSemaphorePermit> {
+        let _first_of_the_connection = self.line_for_helpers.lock().await;
         self.unsent.has_room().await;
-        self.api.turns.take().await
+        self.helpers.take().await
     }
 
-    /// Only unsent pieces are waited for, since those leave without needing more room: to their clients,
-    /// or with their connections.
-    pub(super) async fn turn_with_room(&self) -> Option<OwnedSemaphorePermit> {
+    /// Also waits for room in the member's buffer of unsent pieces. Waiting on that buffer cannot deadlock: its pieces
+    /// need no more memory to leave, as they are either sent or dropped with their connection.
+    pub(super) async fn helper_with_room(&self) -> Option<OwnedSemaphorePermit> {
         let _first_of_the_connection = self.line_for_room.lock().await;
         self.unsent.has_room().await;
-        self.api.turns.take_with_room(&self.member().unsent).await
+        self.helpers.take_with_room(&self.member.unsent).await
     }
 
     /// Returns what to pass to [`Account::frame_left`].
@@ -160,7 +139,7 @@ impl Account {
 
     /// Returns when the connection must be closed, because its client does not take what it was sent.
     pub(crate) async fn stalled(&self) {
-        let interval = self.api.options.limits.timeout / CHECKS_PER_TIMEOUT;
+        let interval = self.member.timeout / CHECKS_PER_TIMEOUT;
         loop {
             while self.frames.iter().all(|frames| frames.load(Relaxed) == 0) {
                 self.began_sending.notified().await;
@@ -172,15 +151,16 @@ impl Account {
                 if older_frames.load(Relaxed) == 0 {
                     break;
                 }
-                // Streams take turns, so a steady reader of many may go long without finishing a frame.
+                // HTTP/2 interleaves streams, so a client that steadily reads many may go long without finishing a
+                // frame. Progress is therefore measured in bytes.
                 let has_stopped = self.written_bytes.load(Relaxed) < LEAST_PROGRESS_BYTES;
                 let held_bytes = self.kept.used() + self.unsent.used();
                 let is_in_the_way = has_stopped && held_bytes > 0 && self.is_pressed();
                 if is_in_the_way || checks >= CHECKS_PER_TIMEOUT * LONGEST_STALL_TIMEOUTS {
-                    let unread_for = interval * checks;
+                    let unread_seconds = (interval * checks).as_secs_f64();
                     tracing::warn!(
                         held_bytes,
-                        ?unread_for,
+                        unread_seconds,
                         "closing the connection of a client that does not read"
                     );
                     return;

@@ -1,4 +1,4 @@
-//! An amount of something that many share.
+//! A limited amount of memory, calls or connections, from which clients claim parts.
 
 use std::{
     pin::pin,
@@ -12,7 +12,6 @@ use std::{
 use bytes::Bytes;
 use tokio::{sync::Notify, time::Instant};
 
-use super::Usage;
 use crate::status::Status;
 
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -27,9 +26,16 @@ pub(crate) struct Budget {
 }
 
 /// A part of a limited resource, which returns when this is dropped.
-pub struct Claim {
+pub(crate) struct Claim {
     budget: Arc<Budget>,
     amount: usize,
+}
+
+/// The use of one limit, for the metrics.
+pub(crate) struct Usage {
+    pub(crate) name: &'static str,
+    pub(crate) used: usize,
+    pub(crate) limit: usize,
 }
 
 impl Budget {
@@ -38,7 +44,7 @@ impl Budget {
         Arc::new(Self { name, remedy, limit, used, no_longer_full, warned_at })
     }
 
-    /// A separate budget that is one of so many parts of this one.
+    /// A separate budget whose limit is this one's divided by `parts`.
     pub(super) fn share(&self, parts: usize) -> Arc<Self> {
         Self::new(self.name, self.remedy, self.limit.div_ceil(parts))
     }
@@ -48,7 +54,7 @@ impl Budget {
         claim.grow(amount).map(|()| claim)
     }
 
-    /// For what exists already, and so cannot be refused.
+    /// Claims memory that is already allocated, and so cannot be refused. It may exceed the limit.
     pub(super) fn overdraw(self: &Arc<Self>, amount: usize) -> Claim {
         self.used.fetch_add(amount, SeqCst);
         Claim { budget: self.clone(), amount }
@@ -76,7 +82,7 @@ impl Budget {
         }
     }
 
-    /// Clients know this error by its exact text, so it is the log that names the limit.
+    /// Clients know "too many requests" by its exact text, so only the log can say which limit was hit.
     pub(super) fn refuse(&self) -> Status {
         if let Ok(mut warned_at) = self.warned_at.try_lock()
             && warned_at.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL)
@@ -93,7 +99,8 @@ impl Budget {
 }
 
 impl Claim {
-    /// The only claim on a budget always fits. A request that makes two, as a txn does, has no such promise.
+    /// A claim that is alone on its budget may grow past the limit, so that one large request can always be served. A
+    /// request that makes two claims, as a txn does, has no such promise.
     pub(crate) fn grow(&mut self, amount: usize) -> Result<(), Status> {
         let Budget { used, limit, .. } = &*self.budget;
         let add = |used: usize| used.checked_add(amount).filter(|sum| sum <= limit || used == self.amount);

@@ -1,4 +1,4 @@
-//! One call's place among those in progress, and how its response gets memory.
+//! One admitted call, and how its response gets memory.
 
 use std::{
     sync::{
@@ -9,23 +9,35 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream, stream::BoxStream, task::AtomicWaker};
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+    task::AtomicWaker,
+};
+use quorate_cluster::Node;
 use quorate_runtime::{blocking, spawn};
 use tokio::sync::oneshot;
 
-use super::{Account, FREE_BYTES, Hold, budget::Attached};
-use crate::{Api, message::Message, status::Status};
+use super::{
+    account::{Account, Hold},
+    budget::{Attached, Budget},
+    budgets::FREE_BYTES,
+};
+use crate::status::Status;
 
 /// What the transport keeps for a frame, beyond its bytes.
 const FRAME_OVERHEAD_BYTES: usize = 256;
 /// An answer that keeps less than this is never refused.
 const MODEST_BYTES: usize = 4 * FREE_BYTES;
+/// A call counts once more for each so many bytes of headers.
+const HEADER_BYTES_PER_CALL: usize = 8 << 10;
 
-/// The call lasts until the last clone has gone, which is when its last byte has reached the socket.
+/// Proof that a call was admitted. The call counts against the limits until the last clone is dropped, which is when
+/// its last byte has reached the socket.
 #[derive(Clone)]
-pub(crate) struct Ticket(Arc<Admission>);
+pub(crate) struct Ticket(Arc<Admitted>);
 
-struct Admission {
+struct Admitted {
     account: Arc<Account>,
     /// `None` for a call that is being refused.
     call: Option<Hold>,
@@ -34,11 +46,16 @@ struct Admission {
 }
 
 /// A response that is made a piece at a time, off the connection's thread.
-pub(crate) trait Source: Send + 'static {
-    fn next_piece(&mut self, api: &Api) -> Result<Piece, Status>;
+pub(crate) trait PieceSource: Send + 'static {
+    fn next_piece(&mut self, node: &Node) -> Result<Piece, Status>;
 
     /// The memory that it holds between pieces.
     fn kept_bytes(&self) -> usize;
+
+    /// Whether all of it is encoded already. It then counts as unsent, and not as kept for later pieces.
+    fn is_made(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) struct Piece {
@@ -48,17 +65,43 @@ pub(crate) struct Piece {
 
 pub(crate) type Pieces = BoxStream<'static, Result<Piece, Status>>;
 
+impl Account {
+    pub(crate) fn admit(self: &Arc<Self>, header_bytes: usize) -> Result<Ticket, Status> {
+        self.admit_to([&self.calls, &self.member.calls], header_bytes)
+    }
+
+    pub(crate) fn admit_probe(self: &Arc<Self>, header_bytes: usize) -> Result<Ticket, Status> {
+        self.admit_to([&self.probes, &self.member.probes], header_bytes)
+    }
+
+    fn admit_to(
+        self: &Arc<Self>,
+        [share, whole]: [&Arc<Budget>; 2],
+        header_bytes: usize,
+    ) -> Result<Ticket, Status> {
+        let calls = 1 + header_bytes / HEADER_BYTES_PER_CALL;
+        let call = Hold { _claims: [share.claim(calls)?, whole.claim(calls)?] };
+        Ok(Ticket::new(self.clone(), Some(call)))
+    }
+
+    /// A ticket that counts as no call, and serves only to send a refusal.
+    pub(crate) fn refused(self: &Arc<Self>) -> Ticket {
+        Ticket::new(self.clone(), None)
+    }
+
+    /// Counts bytes that belong to no one call as a frame under way.
+    pub(crate) fn unsent(self: &Arc<Self>, bytes: Bytes) -> Bytes {
+        self.refused().frame(bytes)
+    }
+}
+
 impl Ticket {
-    pub(super) fn new(account: Arc<Account>, call: Option<Hold>) -> Self {
-        Self(Arc::new(Admission { account, call, frames: 0.into(), frame_left: AtomicWaker::new() }))
+    fn new(account: Arc<Account>, call: Option<Hold>) -> Self {
+        Self(Arc::new(Admitted { account, call, frames: 0.into(), frame_left: AtomicWaker::new() }))
     }
 
     pub(crate) fn account(&self) -> &Arc<Account> {
         &self.0.account
-    }
-
-    pub(crate) fn api(&self) -> &Api {
-        &self.0.account.api
     }
 
     /// How much of a response may be made without waiting for room: `usual`, unless memory is short.
@@ -72,23 +115,23 @@ impl Ticket {
     }
 
     /// Refuses a costly answer while its buffer is full. Only for calls that have changed nothing.
-    pub(crate) fn afford(&self, answer: Message) -> Result<Message, Status> {
-        match answer.in_memory() {
+    pub(crate) fn afford<S: PieceSource>(&self, answer: S) -> Result<S, Status> {
+        match answer.is_made() {
             _ if answer.kept_bytes() <= MODEST_BYTES => {}
-            Some(_) => self.account().check_unsent()?,
-            None => self.account().check_kept()?,
+            true => self.account().check_unsent()?,
+            false => self.account().check_kept()?,
         }
         Ok(answer)
     }
 
-    /// Runs `work` off the connection's thread. It also returns the bytes that its result holds, which must
-    /// be few or within [`Ticket::allowance`].
+    /// Runs `work` on a helper thread. `work` returns its result and the bytes that the result holds, which must be few
+    /// or within [`Ticket::allowance`].
     pub(crate) async fn prepare<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Ticket) -> (T, usize) + Send + 'static,
     ) -> T {
         // Boxed, so that the many calls which never come here stay small.
-        Box::pin(self.in_turn(false, work)).await
+        Box::pin(self.on_helper(false, work)).await
     }
 
     /// Like [`Ticket::prepare`], for a large result: it first waits for room.
@@ -96,12 +139,12 @@ impl Ticket {
         &self,
         work: impl FnOnce(&Ticket) -> (T, usize) + Send + 'static,
     ) -> T {
-        self.in_turn(true, work).await
+        self.on_helper(true, work).await
     }
 
-    /// In a task of its own: a response is not polled while its client does not read, and must not hold up
-    /// the line meanwhile.
-    async fn in_turn<T: Send + 'static>(
+    /// Waits for the helper in a task of its own. A response is not polled while its client does not read, and would
+    /// otherwise block the calls queued behind it.
+    async fn on_helper<T: Send + 'static>(
         &self,
         needs_room: bool,
         work: impl FnOnce(&Ticket) -> (T, usize) + Send + 'static,
@@ -109,12 +152,12 @@ impl Ticket {
         let (ticket, (mut answer, answered)) = (self.clone(), oneshot::channel());
         spawn(async move {
             let account = ticket.account();
-            let turn =
-                async { if needs_room { account.turn_with_room().await } else { account.turn().await } };
-            let _turn = tokio::select! {
+            let helper =
+                async { if needs_room { account.helper_with_room().await } else { account.helper().await } };
+            let _helper = tokio::select! {
                 biased;
                 () = answer.closed() => return,
-                turn = turn => turn,
+                helper = helper => helper,
             };
             let done = blocking(move || {
                 let (result, bytes) = work(&ticket);
@@ -130,12 +173,13 @@ impl Ticket {
     }
 
     /// Makes each piece only when it is asked for, and there is room.
-    pub(crate) fn pieces(&self, source: impl Source) -> Pieces {
-        let held = |ticket: &Self, source| (ticket.clone(), ticket.hold(Source::kept_bytes(&source)), source);
+    pub(crate) fn pieces(&self, source: impl PieceSource) -> Pieces {
+        let held =
+            |ticket: &Self, source| (ticket.clone(), ticket.hold(PieceSource::kept_bytes(&source)), source);
         let pieces = stream::try_unfold(Some(held(self, source)), move |rest| async move {
             let Some((ticket, _kept, mut source)) = rest else { return Ok(None) };
             let made = ticket.produce(move |ticket| {
-                let piece = source.next_piece(ticket.api());
+                let piece = source.next_piece(&ticket.account().node);
                 let bytes = piece.as_ref().map_or(0, |piece| piece.bytes.len());
                 ((piece, source), bytes)
             });
@@ -179,7 +223,7 @@ struct Frame {
 
 impl Drop for Frame {
     fn drop(&mut self) {
-        let Admission { account, frames, frame_left, .. } = &*self.ticket.0;
+        let Admitted { account, frames, frame_left, .. } = &*self.ticket.0;
         account.frame_left(self.age);
         if frames.fetch_sub(1, SeqCst) == 1 {
             frame_left.wake();

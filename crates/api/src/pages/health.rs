@@ -8,12 +8,13 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use crate::{
-    Api,
+    api::Api,
+    http::{Body, Response, text},
     status::{STALLED, Status},
-    transport::{Body, Response, text},
 };
 
-/// Only the log may have stalled, and a restart would not mend that.
+/// How long liveness waits for the applier once the disk has stalled. It may be only the log's disk, which a restart
+/// would not mend, so a stall alone does not fail the check.
 const PATIENCE_WHEN_STALLED: Duration = Duration::from_millis(500);
 
 type Query = [(String, String)];
@@ -44,7 +45,7 @@ impl Check {
     async fn run(self, api: &Api) -> Result<(), String> {
         let fail_if = |failed: bool, reason: &str| if failed { Err(reason.to_owned()) } else { Ok(()) };
         match self {
-            // At once: the read would only keep the prober waiting.
+            // A stalled member fails at once, since the read would only keep the prober waiting.
             Self::LinearizableRead if api.node.is_stalled() => Err(STALLED.into()),
             Self::DataCorruption => {
                 fail_if(api.node.state().alarms.has(AlarmType::Corrupt), "alarm activated: CORRUPT")

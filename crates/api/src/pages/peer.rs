@@ -9,8 +9,8 @@ use quorate_cluster::{Node, Visitor};
 use quorate_net::BrowserPolicy;
 use serde_json::json;
 
-use super::{only_get, versions};
-use crate::transport::{Body, Response, not_found, text};
+use super::version::versions;
+use crate::http::{Body, Response, not_found, only_get, text};
 
 /// Returns when the connection has closed.
 pub async fn serve_peer_pages(node: Node, visitor: Visitor) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::Api;
+use crate::api::Api;
 
 pub(super) fn variables(api: &Api) -> Value {
     let arguments: Vec<_> = std::env::args_os().map(|text| text.to_string_lossy().into_owned()).collect();

@@ -10,10 +10,10 @@ use quorate_net::{BrowserPolicy, Connection};
 use tokio::sync::Notify;
 
 use super::health::health_report;
-use crate::transport::{Executor, Response, text};
+use crate::http::{Executor, Response, text};
 
 /// Answers one request and closes, so that the caller's next finds the member as it is then.
-pub async fn serve_while_waiting(waiting: Waiting, connection: Connection) {
+pub(crate) async fn serve_while_waiting(waiting: Waiting, connection: Connection) {
     let (asked, builder) = (Notify::new(), Builder::new(Executor));
     let service = service_fn(|request: http::Request<Incoming>| {
         asked.notify_one();
@@ -35,7 +35,7 @@ pub async fn serve_while_waiting(waiting: Waiting, connection: Connection) {
 
 fn answer(path: &str, reason: String) -> Response {
     match path {
-        // A restart would not bring the others.
+        // The member is alive: restarting it would not bring up the members that it waits for.
         "/livez" => text(StatusCode::OK, "ok\n"),
         "/health" => health_report(Err(reason)),
         _ => text(StatusCode::SERVICE_UNAVAILABLE, format!("[-]started failed: {reason}\n")),

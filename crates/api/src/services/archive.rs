@@ -9,18 +9,18 @@ use quorate_proto::etcdserverpb::{
 use quorate_runtime::blocking;
 use quorate_store::Revision;
 
-use super::{Call, Responses};
 use crate::{
-    ETCD_VERSION,
+    call::{Call, Responses},
     message::{CHUNK_BYTES, Message},
     status::Status,
+    version::ETCD_VERSION,
 };
 
-pub(super) async fn snapshot(call: Call, _: SnapshotRequest) -> Result<Responses, Status> {
+pub(crate) async fn snapshot(call: Call, _: SnapshotRequest) -> Result<Responses, Status> {
     let (claim, api) = (call.api.budgets.snapshots.claim(1)?, call.api);
     let snapshot = api.node.inspect(Snapshot::of).await?;
     let (ids, applied) = (api.node.public_ids(), api.node.progress().applied);
-    // The work goes on if the client hangs up, so it is the work that holds the claim.
+    // Encoding goes on if the client hangs up, so the claim moves into the closure.
     let (blobs, claim) = blocking(move || (snapshot.into_blobs(ids, applied), claim)).await;
     let (blobs, held) = (blobs.map_err(|fault| api.halt(fault))?, (claim, call.ticket.hold(CHUNK_BYTES)));
     // A batch is made only when the one before has been sent, so a slow client costs no memory.
@@ -43,7 +43,7 @@ fn response(Blob { bytes, remaining_bytes }: Blob) -> Message {
     })
 }
 
-pub(super) async fn hash(call: &Call, _: HashRequest) -> Result<Message, Status> {
+pub(crate) async fn hash(call: &Call, _: HashRequest) -> Result<Message, Status> {
     let claim = call.api.budgets.snapshots.claim(1)?;
     let snapshot = call.api.node.inspect(Snapshot::of).await?;
     let revision = snapshot.revision();
@@ -52,7 +52,7 @@ pub(super) async fn hash(call: &Call, _: HashRequest) -> Result<Message, Status>
     Ok(Message::of(&HashResponse { header: Some(call.api.header(revision)), hash }))
 }
 
-pub(super) async fn hash_kv(call: &Call, request: HashKvRequest) -> Result<Message, Status> {
+pub(crate) async fn hash_kv(call: &Call, request: HashKvRequest) -> Result<Message, Status> {
     let keys = call.api.node.state().keys;
     let (current, wanted) = (keys.revision(), Revision(request.revision));
     let hashed = call.ticket.prepare(move |_| {

@@ -5,22 +5,23 @@ use quorate_machine::{Auth, AuthChange, NewPassword, NewUser, State};
 use quorate_proto::etcdserverpb::*;
 use tracing::{info, warn};
 
-use super::Call;
 use crate::{
+    call::Call,
     message::Message,
     status::{Code, Status},
 };
 
 type Answer = Result<Message, Status>;
 
-pub(super) async fn authenticate(call: &Call, request: AuthenticateRequest) -> Answer {
-    // Whatever token comes with it is of no interest: clients log in because theirs has died.
+pub(crate) async fn authenticate(call: &Call, request: AuthenticateRequest) -> Answer {
+    // A token sent with this call is ignored: clients log in because theirs is no longer valid.
     let state = call.api.client.linearize().await?;
     let (header, auth) = (header(call, &state), state.auth.clone());
-    // Logins that wait their turn must pin no files.
+    // A state pins the store's files, which a login that waits for bcrypt must not do.
     drop(state);
     let AuthenticateRequest { name, password } = request;
-    let token = call.api.options.authenticator.log_in(&call.api, &auth, &name, password).await;
+    let token =
+        call.api.options.authenticator.log_in(&call.api.node, &call.api.client, &auth, &name, password).await;
     if let Err(status) = &token
         && auth.is_enabled()
     {
@@ -31,16 +32,16 @@ pub(super) async fn authenticate(call: &Call, request: AuthenticateRequest) -> A
     Ok(Message::of(&AuthenticateResponse { header, token: token? }))
 }
 
-pub(super) async fn enable(call: &Call, _: AuthEnableRequest) -> Answer {
+pub(crate) async fn enable(call: &Call, _: AuthEnableRequest) -> Answer {
     change(call, AuthChange::Enable(())).await.inspect(|_| info!("enabled authentication"))
 }
 
-pub(super) async fn disable(call: &Call, _: AuthDisableRequest) -> Answer {
+pub(crate) async fn disable(call: &Call, _: AuthDisableRequest) -> Answer {
     change(call, AuthChange::Disable(())).await.inspect(|_| info!("disabled authentication"))
 }
 
 /// As in etcd 3.7, a client may ask whether it has to log in. A token that it does send must be valid.
-pub(super) async fn status(call: &Call, _: AuthStatusRequest) -> Answer {
+pub(crate) async fn status(call: &Call, _: AuthStatusRequest) -> Answer {
     let state = call.read(false, |_, _| Ok(())).await?;
     Ok(Message::of(&AuthStatusResponse {
         header: header(call, &state),
@@ -49,7 +50,7 @@ pub(super) async fn status(call: &Call, _: AuthStatusRequest) -> Answer {
     }))
 }
 
-pub(super) async fn add_user(call: &Call, request: AuthUserAddRequest) -> Answer {
+pub(crate) async fn add_user(call: &Call, request: AuthUserAddRequest) -> Answer {
     let AuthUserAddRequest { name, password, options, hashed_password } = request;
     let hash = if options.is_some_and(|options| options.no_password) {
         None
@@ -64,7 +65,7 @@ pub(super) async fn add_user(call: &Call, request: AuthUserAddRequest) -> Answer
 }
 
 /// As in etcd, with neither a password nor a hash it leaves the user unable to log in.
-pub(super) async fn change_password(call: &Call, request: AuthUserChangePasswordRequest) -> Answer {
+pub(crate) async fn change_password(call: &Call, request: AuthUserChangePasswordRequest) -> Answer {
     let AuthUserChangePasswordRequest { name, password, hashed_password } = request;
     let hash = match password.is_empty() {
         true => given_hash(&hashed_password)?,
@@ -81,62 +82,62 @@ fn given_hash(text: &str) -> Result<Bytes, Status> {
         .ok_or(Status::fixed(Code::InvalidArgument, problem))
 }
 
-pub(super) async fn delete_user(
+pub(crate) async fn delete_user(
     call: &Call,
     AuthUserDeleteRequest { name }: AuthUserDeleteRequest,
 ) -> Answer {
     change(call, AuthChange::DeleteUser(name.clone())).await.inspect(|_| info!(user = name, "deleted a user"))
 }
 
-pub(super) async fn grant_role(call: &Call, request: AuthUserGrantRoleRequest) -> Answer {
+pub(crate) async fn grant_role(call: &Call, request: AuthUserGrantRoleRequest) -> Answer {
     let granted = change(call, AuthChange::GrantRole(request.clone())).await;
     granted.inspect(|_| info!(user = request.user, role = request.role, "granted a role"))
 }
 
-pub(super) async fn revoke_role(call: &Call, request: AuthUserRevokeRoleRequest) -> Answer {
+pub(crate) async fn revoke_role(call: &Call, request: AuthUserRevokeRoleRequest) -> Answer {
     let revoked = change(call, AuthChange::RevokeRole(request.clone())).await;
     revoked.inspect(|_| info!(user = request.name, role = request.role, "revoked a role"))
 }
 
-pub(super) async fn get_user(call: &Call, AuthUserGetRequest { name }: AuthUserGetRequest) -> Answer {
+pub(crate) async fn get_user(call: &Call, AuthUserGetRequest { name }: AuthUserGetRequest) -> Answer {
     let state = call.read(false, |auth, caller| auth.check_user_lookup(caller, &name)).await?;
     let roles = state.auth.user(&name)?.roles.clone();
     Ok(Message::of(&AuthUserGetResponse { header: header(call, &state), roles }))
 }
 
-pub(super) async fn list_users(call: &Call, _: AuthUserListRequest) -> Answer {
+pub(crate) async fn list_users(call: &Call, _: AuthUserListRequest) -> Answer {
     let state = call.read(false, Auth::check_root).await?;
     Ok(Message::of(&AuthUserListResponse { header: header(call, &state), users: state.auth.user_names() }))
 }
 
-pub(super) async fn add_role(call: &Call, AuthRoleAddRequest { name }: AuthRoleAddRequest) -> Answer {
+pub(crate) async fn add_role(call: &Call, AuthRoleAddRequest { name }: AuthRoleAddRequest) -> Answer {
     change(call, AuthChange::AddRole(name.clone())).await.inspect(|_| info!(role = name, "added a role"))
 }
 
-pub(super) async fn delete_role(
+pub(crate) async fn delete_role(
     call: &Call,
     AuthRoleDeleteRequest { role }: AuthRoleDeleteRequest,
 ) -> Answer {
     change(call, AuthChange::DeleteRole(role.clone())).await.inspect(|_| info!(role, "deleted a role"))
 }
 
-pub(super) async fn grant_permission(call: &Call, request: AuthRoleGrantPermissionRequest) -> Answer {
+pub(crate) async fn grant_permission(call: &Call, request: AuthRoleGrantPermissionRequest) -> Answer {
     let role = request.name.clone();
     change(call, AuthChange::GrantPermission(request)).await.inspect(|_| info!(role, "granted a permission"))
 }
 
-pub(super) async fn revoke_permission(call: &Call, request: AuthRoleRevokePermissionRequest) -> Answer {
+pub(crate) async fn revoke_permission(call: &Call, request: AuthRoleRevokePermissionRequest) -> Answer {
     let role = request.role.clone();
     change(call, AuthChange::RevokePermission(request)).await.inspect(|_| info!(role, "revoked a permission"))
 }
 
-pub(super) async fn get_role(call: &Call, AuthRoleGetRequest { role }: AuthRoleGetRequest) -> Answer {
+pub(crate) async fn get_role(call: &Call, AuthRoleGetRequest { role }: AuthRoleGetRequest) -> Answer {
     let state = call.read(false, |auth, caller| auth.check_role_lookup(caller, &role)).await?;
     let perm = state.auth.role(&role)?.key_permission.clone();
     Ok(Message::of(&AuthRoleGetResponse { header: header(call, &state), perm }))
 }
 
-pub(super) async fn list_roles(call: &Call, _: AuthRoleListRequest) -> Answer {
+pub(crate) async fn list_roles(call: &Call, _: AuthRoleListRequest) -> Answer {
     let state = call.read(false, Auth::check_root).await?;
     Ok(Message::of(&AuthRoleListResponse { header: header(call, &state), roles: state.auth.role_names() }))
 }

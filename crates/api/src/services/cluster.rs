@@ -9,8 +9,8 @@ use quorate_proto::etcdserverpb::{
 };
 use quorate_store::Revision;
 
-use super::Call;
 use crate::{
+    call::Call,
     message::Message,
     status::{Code, Status},
 };
@@ -32,7 +32,7 @@ fn listing(call: &Call) -> (Option<ResponseHeader>, Vec<Member>) {
     (Some(call.api.header(Revision(0))), call.api.node.state().members.list.iter().map(to_wire).collect())
 }
 
-/// In the spelling and order by which a starting member finds its own record.
+/// Normalises and sorts peer URLs, since a starting member finds its own record by comparing them.
 pub(super) fn canonical(urls: &[String]) -> Result<Vec<String>, Status> {
     let parsed = urls.iter().map(|url| url.trim().parse::<Endpoint>().map(|url| url.to_string()));
     let mut urls: Vec<String> = parsed.collect::<Result<_, _>>().map_err(|_| BAD_URLS)?;
@@ -40,31 +40,31 @@ pub(super) fn canonical(urls: &[String]) -> Result<Vec<String>, Status> {
     if urls.is_empty() { Err(BAD_URLS) } else { Ok(urls) }
 }
 
-pub(super) async fn list(call: &Call, request: MemberListRequest) -> Result<Message, Status> {
+pub(crate) async fn list(call: &Call, request: MemberListRequest) -> Result<Message, Status> {
     call.state(!request.linearizable).await?;
     let (header, members) = listing(call);
     Ok(Message::of(&MemberListResponse { header, members }))
 }
 
-pub(super) async fn add(call: &Call, request: MemberAddRequest) -> Result<Message, Status> {
+pub(crate) async fn add(call: &Call, request: MemberAddRequest) -> Result<Message, Status> {
     let member = Some(to_wire(&add_member(call, &request.peer_ur_ls, request.is_learner).await?));
     let (header, members) = listing(call);
     Ok(Message::of(&MemberAddResponse { header, member, members }))
 }
 
-pub(super) async fn remove(call: &Call, request: MemberRemoveRequest) -> Result<Message, Status> {
+pub(crate) async fn remove(call: &Call, request: MemberRemoveRequest) -> Result<Message, Status> {
     remove_member(call, MemberId(request.id)).await?;
     let (header, members) = listing(call);
     Ok(Message::of(&MemberRemoveResponse { header, members }))
 }
 
-pub(super) async fn update(call: &Call, request: MemberUpdateRequest) -> Result<Message, Status> {
+pub(crate) async fn update(call: &Call, request: MemberUpdateRequest) -> Result<Message, Status> {
     update_member(call, MemberId(request.id), &request.peer_ur_ls).await?;
     let (header, members) = listing(call);
     Ok(Message::of(&MemberUpdateResponse { header, members }))
 }
 
-pub(super) async fn promote(call: &Call, request: MemberPromoteRequest) -> Result<Message, Status> {
+pub(crate) async fn promote(call: &Call, request: MemberPromoteRequest) -> Result<Message, Status> {
     let (node, id) = (&call.api.node, MemberId(request.id));
     if !call.state(false).await?.members.get(id).ok_or(Refusal::MemberNotFound)?.is_learner {
         return Err(Refusal::NotLearner.into());
@@ -121,7 +121,8 @@ pub(crate) async fn update_member(call: &Call, id: MemberId, peer_urls: &[String
     call.write(Operation::MoveMember(moved)).await.map(drop)
 }
 
-/// Removing a member that is down can only help.
+/// Whether the running voters would be no majority without `id`. Never so for a member that is down, whose removal can
+/// only help.
 pub(super) async fn is_needed_for_quorum(call: &Call, members: &Members, id: MemberId) -> bool {
     let reachable = reachable_voters(call, members).await;
     reachable.contains(&id) && !is_majority(reachable.len() - 1, members.voters().count() - 1)

@@ -4,9 +4,9 @@ use futures_util::{StreamExt, stream};
 use quorate_proto::health::{HealthCheckRequest, HealthCheckResponse, health_check_response::ServingStatus};
 use tokio::time::{sleep, timeout};
 
-use super::{Call, Responses};
 use crate::{
-    Api,
+    api::Api,
+    call::{Call, Responses},
     message::Message,
     status::{Code, Status},
 };
@@ -27,14 +27,14 @@ async fn serving_status(api: &Api) -> ServingStatus {
     }
 }
 
-pub(super) async fn check(call: &Call, request: HealthCheckRequest) -> Result<Message, Status> {
+pub(crate) async fn check(call: &Call, request: HealthCheckRequest) -> Result<Message, Status> {
     match request.service.is_empty() {
         true => Ok(response(serving_status(&call.api).await)),
         false => Err(Status::fixed(Code::NotFound, "unknown service")),
     }
 }
 
-pub(super) async fn watch(call: Call, request: HealthCheckRequest) -> Result<Responses, Status> {
+pub(crate) async fn watch(call: Call, request: HealthCheckRequest) -> Result<Responses, Status> {
     if !request.service.is_empty() {
         return Ok(stream::iter([Ok(response(ServingStatus::ServiceUnknown))])
             .chain(stream::pending())

@@ -12,9 +12,9 @@ use quorate_proto::etcdserverpb::{
 };
 use quorate_store::Revision;
 
-use super::{Call, Responses};
 use crate::{
-    limits::{Piece, Source, Ticket},
+    call::{Call, Responses},
+    limits::{Piece, PieceSource, Ticket},
     message::{CHUNK_BYTES, INLINE_BYTES, Message},
     metrics::METRICS,
     status::{Code, Status},
@@ -27,13 +27,13 @@ const DELETE_PREV_KVS: u32 = 3;
 const TXN_RESPONSES: u32 = 3;
 const STREAM_RANGE_RESPONSE: u32 = 1;
 
-pub(super) async fn range(call: &Call, request: RangeRequest) -> Result<Message, Status> {
+pub(crate) async fn range(call: &Call, request: RangeRequest) -> Result<Message, Status> {
     let (revision, read) = start_read(call, request).await?;
     call.ticket.afford(respond(call, revision, OpReply::Range(Box::new(read))).await?)
 }
 
 /// Unlike etcd's, it takes every sort order and filter.
-pub(super) async fn range_stream(call: Call, request: RangeRequest) -> Result<Responses, Status> {
+pub(crate) async fn range_stream(call: Call, request: RangeRequest) -> Result<Responses, Status> {
     let (revision, read) = start_read(&call, request).await?;
     let rows = call.ticket.prepare(|ticket| (Room::of(ticket).select(read), 0)).await;
     let (rows, mut kvs) = (rows.map_err(|fault| call.api.halt(fault))?, Message::default());
@@ -62,22 +62,22 @@ async fn start_read(call: &Call, request: RangeRequest) -> Result<(Revision, Rea
     Ok((keys.revision(), Read::new(keys, request)?))
 }
 
-pub(super) async fn put(call: &Call, request: PutRequest) -> Result<Message, Status> {
+pub(crate) async fn put(call: &Call, request: PutRequest) -> Result<Message, Status> {
     check_put(&request)?;
     write(call, Operation::Put(request)).await
 }
 
-pub(super) async fn delete(call: &Call, request: DeleteRangeRequest) -> Result<Message, Status> {
+pub(crate) async fn delete(call: &Call, request: DeleteRangeRequest) -> Result<Message, Status> {
     check_delete(&request)?;
     write(call, Operation::Delete(request)).await
 }
 
-pub(super) async fn txn(call: &Call, request: TxnRequest) -> Result<Message, Status> {
+pub(crate) async fn txn(call: &Call, request: TxnRequest) -> Result<Message, Status> {
     check_txn(&request, call.api.options.max_txn_ops)?;
     if !is_read_only(&request) {
         return write(call, Operation::Txn(request)).await;
     }
-    call.note(|trail| trail.touches_all_of(&request));
+    call.note(|trace| trace.touches_all_of(&request));
     let mut ranges = request.success.iter().chain(&request.failure).map(|operation| &operation.request);
     // Where etcd reads a txn of comparisons alone from a possibly stale member, this one is linearizable.
     let serializable = !(request.success.is_empty() && request.failure.is_empty())
@@ -91,7 +91,7 @@ pub(super) async fn txn(call: &Call, request: TxnRequest) -> Result<Message, Sta
     call.ticket.afford(respond(call, revision, reply.map_err(|fault| call.api.halt(fault))??).await?)
 }
 
-pub(super) async fn compact(call: &Call, request: CompactionRequest) -> Result<Message, Status> {
+pub(crate) async fn compact(call: &Call, request: CompactionRequest) -> Result<Message, Status> {
     let (revision, _) = call.write(Operation::Compact(request.revision)).await?;
     if request.physical {
         call.api.node.reclaim_space(false).await?;
@@ -129,7 +129,7 @@ fn is_quick(reply: &OpReply) -> bool {
 /// What all the ranges of one answer may hold before they are sent.
 struct Room {
     value_bytes: usize,
-    /// For the places of values that stay on disk.
+    /// For the locations of values that stay on disk.
     row_bytes: usize,
 }
 
@@ -146,7 +146,7 @@ impl Room {
     }
 }
 
-/// Without `header` it is an answer inside a txn, whose header holds only the revision, if that.
+/// Without `header`, `reply` is one operation of a txn. As in etcd, its header then holds at most the revision.
 fn encode(reply: OpReply, header: Option<ResponseHeader>, room: &mut Room) -> Result<Message, Fault> {
     let header =
         |Revision(revision)| header.or(Some(ResponseHeader { revision, ..ResponseHeader::default() }));

@@ -9,14 +9,18 @@ use quorate_proto::etcdserverpb::{
 };
 use quorate_store::LeaseId;
 
-use super::{Call, Responses};
-use crate::{limits::Source, message::Message, status::Status};
+use crate::{
+    call::{Call, Responses},
+    limits::PieceSource,
+    message::Message,
+    status::Status,
+};
 
 /// Renewals on one stream that share a trip through the log.
 const RENEWALS_AT_ONCE: usize = 1024;
 const RENEWAL_BYTES: usize = 1 << 10;
 
-pub(super) async fn grant(call: &Call, request: LeaseGrantRequest) -> Result<Message, Status> {
+pub(crate) async fn grant(call: &Call, request: LeaseGrantRequest) -> Result<Message, Status> {
     let id = if request.id == 0 { fastrand::i64(1..) } else { request.id };
     let ttl = request.ttl.max(call.api.node.shortest_lease_seconds());
     let (revision, _) = call.write(Operation::GrantLease(Grant { id, ttl_seconds: ttl })).await?;
@@ -28,12 +32,12 @@ pub(super) async fn grant(call: &Call, request: LeaseGrantRequest) -> Result<Mes
     }))
 }
 
-pub(super) async fn revoke(call: &Call, request: LeaseRevokeRequest) -> Result<Message, Status> {
+pub(crate) async fn revoke(call: &Call, request: LeaseRevokeRequest) -> Result<Message, Status> {
     let (revision, _) = call.write(Operation::RevokeLease(request.id)).await?;
     Ok(Message::of(&LeaseRevokeResponse { header: Some(call.api.header(revision)) }))
 }
 
-pub(super) fn keep_alive(
+pub(crate) fn keep_alive(
     call: Call,
     requests: BoxStream<'static, Result<LeaseKeepAliveRequest, Status>>,
 ) -> Responses {
@@ -58,7 +62,7 @@ async fn renew(call: Call, request: Result<LeaseKeepAliveRequest, Status>) -> Re
 }
 
 /// An unknown lease is no error: it gets a TTL of -1.
-pub(super) async fn time_to_live(call: &Call, request: LeaseTimeToLiveRequest) -> Result<Message, Status> {
+pub(crate) async fn time_to_live(call: &Call, request: LeaseTimeToLiveRequest) -> Result<Message, Status> {
     let state = call.state(false).await?;
     let (header, (auth, caller)) = (Some(call.api.header(state.keys.revision())), call.caller_in(&state)?);
     let unknown =
@@ -79,7 +83,7 @@ pub(super) async fn time_to_live(call: &Call, request: LeaseTimeToLiveRequest) -
     .await
 }
 
-pub(super) async fn list(call: &Call, _: LeaseLeasesRequest) -> Result<Message, Status> {
+pub(crate) async fn list(call: &Call, _: LeaseLeasesRequest) -> Result<Message, Status> {
     let state = call.state(false).await?;
     let (header, (auth, caller)) = (Some(call.api.header(state.keys.revision())), call.caller_in(&state)?);
     let (leases, _) = call.api.node.leases();

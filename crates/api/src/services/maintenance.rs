@@ -1,21 +1,21 @@
 //! The Maintenance service.
 
-use quorate_machine::{MemberId, Operation, Refusal, Reply};
+use quorate_machine::{MemberId, Operation, Reply};
 use quorate_proto::etcdserverpb::{
     AlarmMember, AlarmRequest, AlarmResponse, AlarmType, DefragmentRequest, DefragmentResponse,
     DowngradeInfo, DowngradeRequest, MoveLeaderRequest, MoveLeaderResponse, StatusRequest, StatusResponse,
     alarm_request::AlarmAction, downgrade_request::DowngradeAction,
 };
 
-use super::Call;
 use crate::{
-    Api, ETCD_VERSION,
+    call::Call,
     message::Message,
     status::{Code, STALLED, Status},
+    version::ETCD_VERSION,
 };
 
 /// Needs no quorum.
-pub(super) async fn status(call: &Call, _: StatusRequest) -> Result<Message, Status> {
+pub(crate) async fn status(call: &Call, _: StatusRequest) -> Result<Message, Status> {
     let node = &call.api.node;
     let (state, progress, leadership) = (node.state(), node.progress(), *node.leadership().borrow());
     let no_leader = leadership.leader.is_none().then(|| Status::NO_LEADER.message.into());
@@ -49,7 +49,7 @@ pub(super) async fn status(call: &Call, _: StatusRequest) -> Result<Message, Sta
     }))
 }
 
-pub(super) async fn alarm(call: &Call, request: AlarmRequest) -> Result<Message, Status> {
+pub(crate) async fn alarm(call: &Call, request: AlarmRequest) -> Result<Message, Status> {
     let named = AlarmMember { member_id: request.member_id, alarm: request.alarm };
     let unknown = |_| Status::fixed(Code::InvalidArgument, "etcdserver: unknown alarm action or type");
     let kind = AlarmType::try_from(request.alarm).map_err(unknown)?;
@@ -71,13 +71,13 @@ pub(super) async fn alarm(call: &Call, request: AlarmRequest) -> Result<Message,
     }))
 }
 
-/// Only hurries what happens by itself. Reads and writes go on meanwhile.
-pub(super) async fn defragment(call: &Call, _: DefragmentRequest) -> Result<Message, Status> {
+/// Space is reclaimed in the background anyway, and this only hurries that. Reads and writes go on meanwhile.
+pub(crate) async fn defragment(call: &Call, _: DefragmentRequest) -> Result<Message, Status> {
     call.api.node.reclaim_space(true).await?;
     Ok(Message::of(&DefragmentResponse { header: None }))
 }
 
-pub(super) async fn move_leader(call: &Call, request: MoveLeaderRequest) -> Result<Message, Status> {
+pub(crate) async fn move_leader(call: &Call, request: MoveLeaderRequest) -> Result<Message, Status> {
     let (node, successor) = (&call.api.node, MemberId(request.target_id));
     if node.leadership().borrow().leader != Some(node.member_id()) {
         return Err(Status::fixed(Code::FailedPrecondition, "etcdserver: not leader"));
@@ -95,7 +95,7 @@ pub(super) async fn move_leader(call: &Call, request: MoveLeaderRequest) -> Resu
 }
 
 /// No etcd version can take over quorate's files in place, so no target is valid. The way back is a snapshot.
-pub(super) async fn downgrade(_: &Call, request: DowngradeRequest) -> Result<Message, Status> {
+pub(crate) async fn downgrade(_: &Call, request: DowngradeRequest) -> Result<Message, Status> {
     let numbers: Option<Vec<u64>> = request.version.split('.').map(|number| number.parse().ok()).collect();
     Err(match (request.action(), numbers.map(|numbers| numbers.len())) {
         (DowngradeAction::Cancel, _) => {
@@ -106,25 +106,4 @@ pub(super) async fn downgrade(_: &Call, request: DowngradeRequest) -> Result<Mes
         }
         _ => Status::fixed(Code::InvalidArgument, "etcdserver: wrong downgrade target version format"),
     })
-}
-
-/// Refuses what would add to a full disk or memory, or take the store past `--quota-backend-bytes`, which raises the alarm.
-pub(super) async fn check_quota(api: &Api, operation: &Operation) -> Result<(), Status> {
-    if api.node.lacks_space() && operation.growth_bytes() > 0 {
-        return Err(Refusal::NoSpace.into());
-    }
-    let Some(quota) = api.options.quota_bytes else { return Ok(()) };
-    let (state, growth) = (api.node.state(), operation.growth_bytes());
-    if growth == 0 || state.keys.size().stored_bytes + growth < quota {
-        return Ok(());
-    }
-    let alarm = AlarmMember { member_id: api.node.member_id().0, alarm: AlarmType::Nospace.into() };
-    if !state.alarms.raised.contains(&alarm) || state.alarms.full_disks.contains(&alarm.member_id) {
-        tracing::warn!(
-            quota,
-            "the store has reached --quota-backend-bytes; compact it, then run `etcdctl alarm disarm`"
-        );
-        Box::pin(api.client.write(Operation::RaiseAlarm(alarm))).await?;
-    }
-    Err(Refusal::NoSpace.into())
 }

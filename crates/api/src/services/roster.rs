@@ -6,11 +6,9 @@ use quorate_proto::quoratepb::{
     ReplaceRequest, ReplaceResponse, SurveyRequest, SurveyResponse,
 };
 
-use super::{
-    Call,
-    cluster::{canonical, is_needed_for_quorum},
-};
+use super::cluster::{canonical, is_needed_for_quorum};
 use crate::{
+    call::Call,
     message::Message,
     status::{Code, Status},
 };
@@ -23,7 +21,7 @@ async fn is_running(call: &Call, member: &Member) -> bool {
     !call.api.node.reachable([member].into_iter()).await.is_empty()
 }
 
-/// By name or id. Of a member and its successor, it is the first.
+/// Finds a member by name or id. Where a member and its replacement share the name, it finds the old member.
 fn named<'a>(members: &'a Members, name: &str) -> Result<&'a Member, Status> {
     let is_meant = |member: &&Member| {
         (member.name == name || MemberId(member.id).to_string() == name) && !name.is_empty()
@@ -32,10 +30,11 @@ fn named<'a>(members: &'a Members, name: &str) -> Result<&'a Member, Status> {
         [member] => Ok(member),
         [old, new] | [new, old] if new.replaces == old.id => Ok(old),
         [] => {
-            let names: Vec<_> = members.list.iter().map(|member| &member.name).collect();
+            let names =
+                Vec::from_iter(members.list.iter().map(|member| format!("{:?}", member.name))).join(", ");
             Err(Status::new(
                 Code::NotFound,
-                format!("quorate: no member is called {name:?}; the members are {names:?}"),
+                format!("quorate: no member is called {name:?}; the members are {names}"),
             ))
         }
         _ => Err(refusal(format!(
@@ -44,7 +43,7 @@ fn named<'a>(members: &'a Members, name: &str) -> Result<&'a Member, Status> {
     }
 }
 
-pub(super) async fn join(call: &Call, request: JoinRequest) -> Result<Message, Status> {
+pub(crate) async fn join(call: &Call, request: JoinRequest) -> Result<Message, Status> {
     let (name, peer_urls) = (request.name, canonical(&request.peer_urls)?);
     if name.is_empty() {
         return Err(Status::fixed(Code::InvalidArgument, "quorate: a member needs a name; give --name"));
@@ -57,9 +56,9 @@ pub(super) async fn join(call: &Call, request: JoinRequest) -> Result<Message, S
     if let Some(member) = at_the_address
         && is_running(call, member).await
     {
-        let other = &member.name;
+        let (other, peer_urls) = (&member.name, peer_urls.join(","));
         return Err(refusal(format!(
-            "member {other:?} runs at {peer_urls:?}; give other --initial-advertise-peer-urls"
+            "member {other:?} runs at {peer_urls}; give other --initial-advertise-peer-urls"
         )));
     }
     for member in rivals {
@@ -78,7 +77,7 @@ pub(super) async fn join(call: &Call, request: JoinRequest) -> Result<Message, S
     Ok(Message::of(&JoinResponse {}))
 }
 
-pub(super) async fn replace(call: &Call, request: ReplaceRequest) -> Result<Message, Status> {
+pub(crate) async fn replace(call: &Call, request: ReplaceRequest) -> Result<Message, Status> {
     let members = call.state(false).await?.members;
     let old = named(&members, &request.name)?;
     if old.is_learner && !old.is_enlisted {
@@ -109,7 +108,7 @@ pub(super) async fn replace(call: &Call, request: ReplaceRequest) -> Result<Mess
     Ok(Message::of(&ReplaceResponse { old_id: old.id, new_id, peer_urls, old_is_removed }))
 }
 
-pub(super) async fn dismiss(call: &Call, request: DismissRequest) -> Result<Message, Status> {
+pub(crate) async fn dismiss(call: &Call, request: DismissRequest) -> Result<Message, Status> {
     let members = call.state(false).await?.members;
     let member = named(&members, &request.name)?;
     check_dispensable(call, &members, member).await?;
@@ -119,7 +118,7 @@ pub(super) async fn dismiss(call: &Call, request: DismissRequest) -> Result<Mess
     Ok(Message::of(&DismissResponse { id: member.id }))
 }
 
-/// Whatever `--strict-reconfig-check` says.
+/// Refuses to remove a member that the quorum needs, even with `--strict-reconfig-check=false`.
 async fn check_dispensable(call: &Call, members: &Members, member: &Member) -> Result<(), Status> {
     let id = MemberId(member.id);
     if members.check_removal(id, true).is_err() || is_needed_for_quorum(call, members, id).await {
@@ -149,7 +148,7 @@ async fn enlist(call: &Call, member: Member) -> Result<u64, Status> {
     call.write(Operation::Enlist(Enlistment { member: Member { id, ..member }, size: 0 })).await.map(|_| id)
 }
 
-pub(super) async fn survey(call: &Call, _: SurveyRequest) -> Result<Message, Status> {
+pub(crate) async fn survey(call: &Call, _: SurveyRequest) -> Result<Message, Status> {
     let node = &call.api.node;
     let (survival, state) = (node.survival().await, node.state());
     let me = state.members.get(node.member_id());
@@ -168,7 +167,7 @@ pub(super) async fn survey(call: &Call, _: SurveyRequest) -> Result<Message, Sta
 }
 
 /// The answer may be lost, since the member restarts.
-pub(super) async fn recover(call: &Call, request: RecoverRequest) -> Result<Message, Status> {
+pub(crate) async fn recover(call: &Call, request: RecoverRequest) -> Result<Message, Status> {
     let node = &call.api.node;
     if call.api.has_leader() || request.birth != node.state().members.birth {
         return Err(refusal("the cluster has a leader again, or has been recovered already".into()));

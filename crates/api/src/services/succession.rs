@@ -2,17 +2,19 @@
 
 use prost::Message as _;
 use quorate_machine::{Attempt, Level, Lineage, Move, Refusal, Role, State, Tables};
-use quorate_proto::etcdserverpb::AlarmType;
-use quorate_proto::quoratepb::{
-    FenceRequest, FenceResponse, PromoteRequest, PromoteResponse, ReportRequest, ReportResponse,
-    StandingRequest, StandingResponse, TablesRequest, TablesResponse, fence_request::Action, fence_token,
+use quorate_proto::{
+    etcdserverpb::AlarmType,
+    quoratepb::{
+        FenceRequest, FenceResponse, PromoteRequest, PromoteResponse, ReportRequest, ReportResponse,
+        StandingRequest, StandingResponse, TablesRequest, TablesResponse, fence_request::Action, fence_token,
+    },
 };
 use quorate_runtime::{blocking, random_id};
 use tokio::time::timeout;
 
-use super::Call;
 use crate::{
-    Api,
+    api::Api,
+    call::Call,
     message::Message,
     status::{Code, Status},
 };
@@ -25,12 +27,13 @@ const NO_ROOM: Status = Status::fixed(
     Code::FailedPrecondition,
     "quorate: this standby has no room for writes; free its disk, raise its --quota-backend-bytes or disarm its alarm",
 );
-/// For a caller to try again.
+/// `quorate promote` tries again on this code.
 const INTERRUPTED: Status = Status::fixed(Code::Aborted, "quorate: the standby's leader has changed");
 
 fn standing_of(api: &Api, state: &State) -> StandingResponse {
     let Lineage { role, epoch, fence, rival_epoch, .. } = *state.lineage;
-    // What a gateway must not send clients to is a standby, whatever it has logged so far.
+    // A member that was started as a standby says so even before it has logged that role, so that no gateway sends it
+    // clients.
     let role = if api.check_wants_writes().is_ok() { role } else { Role::Standby.into() };
     StandingResponse {
         role,
@@ -43,12 +46,12 @@ fn standing_of(api: &Api, state: &State) -> StandingResponse {
     }
 }
 
-pub(super) async fn standing(call: &Call, _: StandingRequest) -> Result<Message, Status> {
+pub(crate) async fn standing(call: &Call, _: StandingRequest) -> Result<Message, Status> {
     Ok(Message::of(&standing_of(&call.api, &call.api.node.state())))
 }
 
 /// Needs no quorum.
-pub(super) async fn report(call: &Call, _: ReportRequest) -> Result<Message, Status> {
+pub(crate) async fn report(call: &Call, _: ReportRequest) -> Result<Message, Status> {
     Ok(Message::of(&gather_report(&call.api).await))
 }
 
@@ -64,7 +67,7 @@ pub(super) async fn gather_report(api: &Api) -> ReportResponse {
     }
 }
 
-pub(super) async fn fence(call: &Call, request: FenceRequest) -> Result<Message, Status> {
+pub(crate) async fn fence(call: &Call, request: FenceRequest) -> Result<Message, Status> {
     if request.cluster_id != call.api.node.cluster_id() {
         return Err(Status::fixed(
             Code::FailedPrecondition,
@@ -81,7 +84,7 @@ pub(super) async fn fence(call: &Call, request: FenceRequest) -> Result<Message,
     call.write(r#move.into()).await.map(|_| Message::of(&FenceResponse {}))
 }
 
-pub(super) async fn tables(call: &Call, request: TablesRequest) -> Result<Message, Status> {
+pub(crate) async fn tables(call: &Call, request: TablesRequest) -> Result<Message, Status> {
     let state = call.state(false).await?;
     let numbers =
         [state.members.birth, state.auth.is_enabled().into(), state.auth.revision(), state.v2.index()];
@@ -96,8 +99,9 @@ pub(super) async fn tables(call: &Call, request: TablesRequest) -> Result<Messag
     call.ticket.afford(Message::of(&TablesResponse { version: version.into(), tables }))
 }
 
-/// Only asks, and waits for the outcome. The leader does the work, and finishes it if the caller goes away.
-pub(super) async fn promote(call: &Call, request: PromoteRequest) -> Result<Message, Status> {
+/// Logs the request for a promotion, and waits for its outcome. The leader does the work, and finishes it even if the
+/// caller goes away.
+pub(crate) async fn promote(call: &Call, request: PromoteRequest) -> Result<Message, Status> {
     let (api, lineage) = (&call.api, call.state(false).await?.lineage);
     let was_primary = lineage.role() == Role::Primary;
     let (force, overrule) = (request.force || request.overrule, request.overrule);

@@ -3,8 +3,12 @@
 use bytes::{Buf, Bytes};
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-use super::{Call, decode, kv};
-use crate::{message::Message, status::Status};
+use super::kv;
+use crate::{
+    call::{Call, decode},
+    message::Message,
+    status::Status,
+};
 
 const OPERATION_BYTES: usize = 512;
 /// Kubernetes' txns have fewer.
@@ -15,14 +19,14 @@ const DEEPEST: usize = 50;
 const TXN_COMPARE: u32 = 1;
 const OPERATION_TXN: u32 = 4;
 
-pub(super) async fn weighed(call: Call, request: Bytes) -> Result<Message, Status> {
+pub(crate) async fn weighed(call: Call, request: Bytes) -> Result<Message, Status> {
     let operations = count_operations(&request, DEEPEST);
     let claim = || call.api.budgets.requests.claim(operations * OPERATION_BYTES);
     let _claim = (operations > FREE_OPERATIONS).then(claim).transpose()?;
     kv::txn(&call, decode(request)?).await
 }
 
-/// Comparisons count too.
+/// The operations and comparisons in an encoded txn, at all depths.
 fn count_operations(txn: &[u8], depth: usize) -> usize {
     let nested = |operation| {
         let txns = messages_in(operation).filter(|(field, _)| *field == OPERATION_TXN && depth > 0);

@@ -7,18 +7,14 @@ use quorate_machine::v2::{
 use serde_json::{Value, json};
 
 use super::{
-    Upload,
     access::{latest_auth, require_root},
-    allow,
+    api::{V2Api, submit},
     error::Error,
-    field, invalid_json, json_line, read_json, submit,
+    request::{Upload, allow, field, invalid_json, read_json},
 };
-use crate::{
-    Api,
-    transport::{Body, Response},
-};
+use crate::http::{Body, Response, json_line};
 
-pub(super) async fn enable(api: &Api, head: &Parts) -> Result<Response, Error> {
+pub(super) async fn enable(api: &V2Api, head: &Parts) -> Result<Response, Error> {
     allow(head, "GET,PUT,DELETE")?;
     if head.method == Method::GET {
         return Ok(json_line(StatusCode::OK, json!({"enabled": latest_auth(api).await.is_enabled})));
@@ -28,7 +24,7 @@ pub(super) async fn enable(api: &Api, head: &Parts) -> Result<Response, Error> {
 }
 
 pub(super) async fn users(
-    api: &Api,
+    api: &V2Api,
     head: &Parts,
     name: String,
     body: Upload<'_>,
@@ -56,7 +52,7 @@ pub(super) async fn users(
 }
 
 pub(super) async fn roles(
-    api: &Api,
+    api: &V2Api,
     head: &Parts,
     name: String,
     body: Upload<'_>,
@@ -74,7 +70,7 @@ pub(super) async fn roles(
     Ok(json_line(StatusCode::OK, shown))
 }
 
-async fn admit(api: &Api, head: &Parts, name: &str) -> Result<(), Error> {
+async fn admit(api: &V2Api, head: &Parts, name: &str) -> Result<(), Error> {
     if name.contains('/') {
         return Err(Error::bad_request("Invalid path"));
     }
@@ -82,7 +78,7 @@ async fn admit(api: &Api, head: &Parts, name: &str) -> Result<(), Error> {
     require_root(api, head).await
 }
 
-async fn change(api: &Api, name: &str, change: Change) -> Result<Response, Error> {
+async fn change(api: &V2Api, name: &str, change: Change) -> Result<Response, Error> {
     let Answer::Auth(reply) = submit(api, change).await? else {
         unreachable!("a change of auth is answered as one")
     };
@@ -129,7 +125,7 @@ fn permissions(object: &Value, name: &str) -> Result<Permissions, Error> {
     Ok(Permissions { read: names(kv, "read")?, write: names(kv, "write")? })
 }
 
-async fn user_change(api: &Api, name: &str, body: Value) -> Result<Change, Error> {
+async fn user_change(api: &V2Api, name: &str, body: Value) -> Result<Change, Error> {
     let (password, roles) = (string(&body, "password")?, names(&body, "roles")?);
     let grant = names(&body, "grant")?.unwrap_or_default().list;
     let revoke = names(&body, "revoke")?.unwrap_or_default().list;
@@ -140,7 +136,8 @@ async fn user_change(api: &Api, name: &str, body: Value) -> Result<Change, Error
     {
         return Err(Error::bad_request("User JSON contains both roles and grant/revoke"));
     }
-    let password_hash = if password.is_empty() { password } else { api.v2.passwords.hash(password).await? };
+    let password_hash =
+        if password.is_empty() { password } else { api.local.passwords.hash(password).await? };
     Ok(Change::PutUser(UserChange { name: name.into(), password_hash, roles, grant, revoke }))
 }
 

@@ -4,10 +4,9 @@ use http::StatusCode;
 use quorate_machine::v2::{AuthRefusal, KeyRefusal, Problem};
 use serde_json::json;
 
-use super::json_line;
 use crate::{
+    http::{Body, Response, json_line, method_not_allowed, not_found},
     status::Status,
-    transport::{Body, Response, method_not_allowed, not_found},
 };
 
 pub(super) struct Code(u16, &'static str, StatusCode);
@@ -98,7 +97,8 @@ impl From<AuthRefusal> for Error {
     }
 }
 
-/// Outside `/v2/keys`, where etcd says no more than "Internal Server Error".
+/// For the routes other than `/v2/keys`. etcd says no more than "Internal Server Error" there, and this adds the
+/// reason.
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
         let http = if status.is_overload() {

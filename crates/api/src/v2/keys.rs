@@ -7,20 +7,22 @@ use http::{Method, StatusCode, request::Parts};
 use quorate_machine::v2::{Access, Action, Answer, Change, Interest, MOST_LEVELS, Write};
 
 use super::{
-    Upload, access, allow,
+    access,
+    api::{V2Api, submit},
     error::{Code, Error},
     form::{self, Form, Intent},
-    media_type, render, rendered, submit, wait,
+    render::{self, rendered},
+    request::{Upload, allow, media_type},
+    wait,
 };
 use crate::{
-    Api,
+    http::{Body, Response},
     limits::Ticket,
     status::Status,
-    transport::{Body, Response},
 };
 
 pub(super) async fn respond(
-    api: &Arc<Api>,
+    api: &Arc<V2Api>,
     ticket: &Ticket,
     head: &Parts,
     path: &[u8],
@@ -44,8 +46,8 @@ pub(super) async fn respond(
     let (mut response, index) = match intent {
         Intent::Get { quorum } => get(api, ticket, key.into(), recursive, quorum).await?,
         Intent::Wait { index, stream } => {
-            let pass = access::Pass::new(head, &access, known_auth);
-            wait::begin(api, ticket, pass, Interest { key: key.into(), recursive }, index, stream)?
+            let wait_auth = access::WaitAuth::new(head, &access, known_auth);
+            wait::begin(api, ticket, wait_auth, Interest { key: key.into(), recursive }, index, stream)?
         }
         Intent::Write { write, hide_nodes } => {
             change(api, ticket, Write { key, ..write }, hide_nodes).await?
@@ -58,7 +60,7 @@ pub(super) async fn respond(
     Ok(response)
 }
 
-/// Also returns the body, which stands for the form in the member's budget.
+/// Also returns the body. Holding it keeps its claim on the memory for requests, which covers the parsed form.
 async fn read_form(head: &Parts, mut upload: Upload<'_>) -> Result<(Form, Bytes), Error> {
     let has_form = matches!(head.method, Method::PUT | Method::POST)
         && media_type(head) == "application/x-www-form-urlencoded";
@@ -92,7 +94,7 @@ fn unserved(status: impl Into<Status>) -> Error {
 }
 
 async fn get(
-    api: &Api,
+    api: &V2Api,
     ticket: &Ticket,
     key: Bytes,
     recursive: bool,
@@ -107,7 +109,7 @@ async fn get(
     let (store, lineage) = (state.v2, state.lineage);
     lineage.check_readable(!quorum).map_err(unserved)?;
     let (found, index) = (store.get(&key), store.index());
-    api.v2.counts.count_get(found.is_ok());
+    api.local.counts.count_get(found.is_ok());
     let node = found?;
     let body = match node.value.as_ref().map(Bytes::len) {
         Some(bytes) => Body::Whole(rendered(ticket, bytes, move || render::key(&store, &node)).await),
@@ -123,7 +125,7 @@ async fn get(
 }
 
 async fn change(
-    api: &Api,
+    api: &V2Api,
     ticket: &Ticket,
     write: Write,
     hide_nodes: bool,

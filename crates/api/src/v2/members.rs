@@ -6,16 +6,21 @@ use http::{Method, StatusCode, request::Parts};
 use quorate_machine::{Member, MemberId, Refusal};
 use serde_json::{Value, json};
 
-use super::{Upload, access::require_root, allow, error::Error, field, json_line, media_type, read_json};
+use super::{
+    access::require_root,
+    api::V2Api,
+    error::Error,
+    request::{Upload, allow, field, media_type, read_json},
+};
 use crate::{
-    Api,
+    call::Call,
+    http::{Body, Response, json_line, text},
     limits::Ticket,
-    services::{Call, cluster},
-    status::{Code, Status},
-    transport::{Body, Response, text},
+    services::cluster,
+    status::{Cause, Code, Status},
 };
 
-pub(super) fn machines(api: &Api, head: &Parts) -> Result<Response, Error> {
+pub(super) fn machines(api: &V2Api, head: &Parts) -> Result<Response, Error> {
     allow(head, "GET,HEAD")?;
     let members = api.node.state().members;
     let mut urls: Vec<&str> =
@@ -25,7 +30,7 @@ pub(super) fn machines(api: &Api, head: &Parts) -> Result<Response, Error> {
 }
 
 pub(super) async fn respond(
-    api: &Arc<Api>,
+    api: &Arc<V2Api>,
     ticket: &Ticket,
     head: &Parts,
     id: &str,
@@ -38,7 +43,7 @@ pub(super) async fn respond(
     require_root(api, head).await?;
     // As in etcd, a v2 user is nobody to v3, so while v3 auth is on only v3 can change the members.
     let call =
-        Call { api: api.clone(), credentials: Default::default(), ticket: ticket.clone(), trail: None };
+        Call { api: api.v3.clone(), credentials: Default::default(), ticket: ticket.clone(), trace: None };
     if head.method == Method::POST {
         let added = cluster::add_member(&call, &read_peer_urls(head, body).await?, false).await;
         return Ok(json_line(StatusCode::CREATED, show(&added.map_err(|status| translate(status, id))?)));
@@ -74,19 +79,19 @@ fn no_such_member(id: &str) -> Error {
     Error::Message(StatusCode::NOT_FOUND, format!("No such member: {id}"))
 }
 
-/// From v3's words to v2's.
+/// Turns an error of the v3 Cluster service into the one that etcd's v2 API gives.
 fn translate(status: Status, id: &str) -> Error {
     match status.code {
         Code::NotFound => no_such_member(id),
         Code::InvalidArgument => Error::bad_request(status.message),
-        _ if status.message == Refusal::PeerUrlExists.to_string() => {
+        _ if status.cause == Cause::Refusal(Refusal::PeerUrlExists) => {
             Error::Message(StatusCode::CONFLICT, "membership: peerURL exists".into())
         }
         _ => status.into(),
     }
 }
 
-fn get(api: &Api, id: &str) -> Result<Response, Error> {
+fn get(api: &V2Api, id: &str) -> Result<Response, Error> {
     let members = api.node.state().members;
     let shown = match id {
         "" => json!({"members": Vec::from_iter(members.list.iter().map(show))}),

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use chrono::{DateTime, SecondsFormat};
+use quorate_cluster::Node as ClusterNode;
 use quorate_machine::v2::{Action, Event, Node, Store, is_hidden};
 use serde_json::Value;
 
 use crate::{
-    Api,
-    limits::{FREE_BYTES, Piece, Source},
-    message::CHUNK_BYTES,
+    limits::{FREE_BYTES, Piece, PieceSource, Ticket},
+    message::{CHUNK_BYTES, INLINE_BYTES},
     status::Status,
 };
 
@@ -28,7 +28,7 @@ pub(super) struct Listing {
     store: Arc<Store>,
     recursive: bool,
     json: Json,
-    /// From the top down.
+    /// The directories that are being listed, outermost first.
     open: Vec<Directory>,
 }
 
@@ -88,8 +88,8 @@ impl Listing {
     }
 }
 
-impl Source for Listing {
-    fn next_piece(&mut self, _: &Api) -> Result<Piece, Status> {
+impl PieceSource for Listing {
+    fn next_piece(&mut self, _: &ClusterNode) -> Result<Piece, Status> {
         while !self.open.is_empty() && self.json.text.len() < CHUNK_BYTES {
             self.step(usize::MAX);
         }
@@ -199,4 +199,21 @@ impl Json {
         self.unless_zero("createdIndex", node.created);
         self.text.push(b'}');
     }
+}
+
+/// `bytes` is about the size of what `render` makes.
+pub(super) async fn rendered(
+    ticket: &Ticket,
+    bytes: usize,
+    render: impl FnOnce() -> Vec<u8> + Send + 'static,
+) -> Bytes {
+    if bytes <= FREE_BYTES || bytes <= ticket.allowance(INLINE_BYTES) {
+        return render().into();
+    }
+    let text = ticket.produce(|_| {
+        let text = render();
+        let bytes = text.len();
+        (text, bytes)
+    });
+    text.await.into()
 }

@@ -1,10 +1,7 @@
 //! `/v2/stats`.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::atomic::Ordering::Relaxed,
     time::{Duration, Instant, SystemTime},
 };
 
@@ -12,39 +9,12 @@ use http::{StatusCode, request::Parts};
 use quorate_machine::{MemberId, v2::Action};
 use serde_json::{Map, Value, json};
 
-use super::{allow, error::Error, json_line, render};
-use crate::{Api, transport::Response};
+use super::{api::V2Api, error::Error, render, request::allow};
+use crate::http::{Response, json_line};
 
-/// What this member has served since it started.
-pub(super) struct Counts {
-    started: SystemTime,
-    gets_found: AtomicU64,
-    gets_failed: AtomicU64,
-    waiting: Waiting,
-}
-
-/// Each wait holds one while it lasts, so the count of references is the count of waits.
-#[derive(Clone, Default)]
-pub(super) struct Waiting(Arc<()>);
-
-impl Counts {
-    pub(super) fn new() -> Self {
-        let (gets_found, gets_failed, waiting) = Default::default();
-        Self { started: SystemTime::now(), gets_found, gets_failed, waiting }
-    }
-
-    pub(super) fn count_get(&self, found: bool) {
-        (if found { &self.gets_found } else { &self.gets_failed }).fetch_add(1, Relaxed);
-    }
-
-    pub(super) fn waiting(&self) -> Waiting {
-        self.waiting.clone()
-    }
-}
-
-pub(super) fn store(api: &Api, head: &Parts) -> Result<Response, Error> {
+pub(super) fn store(api: &V2Api, head: &Parts) -> Result<Response, Error> {
     allow(head, "GET")?;
-    let (counts, store) = (&api.v2.counts, api.node.state().v2);
+    let (counts, store) = (&api.local.counts, api.node.state().v2);
     let mut stats =
         json!({"getsSuccess": counts.gets_found.load(Relaxed), "getsFail": counts.gets_failed.load(Relaxed)});
     for (name, action) in [
@@ -59,11 +29,11 @@ pub(super) fn store(api: &Api, head: &Parts) -> Result<Response, Error> {
         stats[format!("{name}Fail")] = store.tally(action).failed.into();
     }
     stats["expireCount"] = store.tally(Action::Expire).succeeded.into();
-    stats["watchers"] = (Arc::strong_count(&counts.waiting.0) - 1).into();
+    stats["watchers"] = counts.waits().into();
     Ok(json_line(StatusCode::OK, stats))
 }
 
-pub(super) fn member(api: &Api, head: &Parts) -> Result<Response, Error> {
+pub(super) fn member(api: &V2Api, head: &Parts) -> Result<Response, Error> {
     allow(head, "GET")?;
     let (id, leader, appends) =
         (api.node.member_id(), api.node.leadership().borrow().leader, api.node.append_stats());
@@ -72,7 +42,7 @@ pub(super) fn member(api: &Api, head: &Parts) -> Result<Response, Error> {
         "name": api.node.state().members.get(id).map_or("", |member| &member.name),
         "id": id.to_string(),
         "state": if leader == Some(id) { "StateLeader" } else { "StateFollower" },
-        "startTime": time(api.v2.counts.started),
+        "startTime": time(api.local.counts.started),
         "leaderInfo": {
             "leader": leader.map(|leader| leader.to_string()).unwrap_or_default(),
             "uptime": go_duration(led_for),
@@ -89,7 +59,7 @@ pub(super) fn member(api: &Api, head: &Parts) -> Result<Response, Error> {
     Ok(json_line(StatusCode::OK, stats))
 }
 
-pub(super) fn leader(api: &Api, head: &Parts) -> Result<Response, Error> {
+pub(super) fn leader(api: &V2Api, head: &Parts) -> Result<Response, Error> {
     allow(head, "GET")?;
     let id = api.node.member_id();
     if api.node.leadership().borrow().leader != Some(id) {

@@ -1,56 +1,40 @@
 //! Waits and streams. Each is a cursor over the store's window of events, so a slow client costs no buffer.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::StatusCode;
-use quorate_cluster::Node;
 use quorate_machine::v2::Interest;
-use quorate_runtime::spawn;
 use tokio::sync::watch;
 
-use super::{access::Pass, error::Error, render, rendered, stats::Waiting};
+use super::{
+    access::WaitAuth,
+    api::V2Api,
+    error::Error,
+    local::Waiting,
+    render::{self, rendered},
+};
 use crate::{
-    Api,
-    limits::{Ticket, Watcher},
-    transport::{Body, Response},
+    http::{Body, Response},
+    limits::{Ticket, WatcherClaim},
 };
 
-/// Passes on the store's index, so that v3's writes wake one task and not every wait.
-#[derive(Default)]
-pub(super) struct Changes(OnceLock<watch::Receiver<u64>>);
-
-impl Changes {
-    fn follow(&self, node: &Node) -> watch::Receiver<u64> {
-        let start = || {
-            let (node, (sender, receiver)) = (node.clone(), watch::channel(0));
-            spawn(async move {
-                while let Some(state) = node.state_when(|state| state.v2.index() != *sender.borrow()).await {
-                    sender.send_replace(state.v2.index());
-                }
-            });
-            receiver
-        };
-        self.0.get_or_init(start).clone()
-    }
-}
-
 struct Cursor {
-    api: Arc<Api>,
-    pass: Pass,
+    api: Arc<V2Api>,
+    wait_auth: WaitAuth,
     interest: Interest,
     next_index: u64,
     store_index: watch::Receiver<u64>,
     ticket: Ticket,
-    _waiting: (Waiting, Watcher),
+    _waiting: (Waiting, WatcherClaim),
 }
 
 /// The headers go out at once, and tell the client that no later change will be missed.
 pub(super) fn begin(
-    api: &Arc<Api>,
+    api: &Arc<V2Api>,
     ticket: &Ticket,
-    pass: Pass,
+    wait_auth: WaitAuth,
     interest: Interest,
     index: u64,
     stream: bool,
@@ -58,11 +42,11 @@ pub(super) fn begin(
     let store = api.node.state().v2;
     let next_index = if index == 0 { store.index() + 1 } else { index };
     store.first_event(&interest, next_index)?;
-    let store_index = api.v2.changes.follow(&api.node);
-    let _waiting = (api.v2.counts.waiting(), api.budgets.watcher(interest.key.len())?);
+    let store_index = api.local.changes.follow(&api.node);
+    let _waiting = (api.local.counts.waiting(), api.budgets.watcher(interest.key.len())?);
     let cursor = Cursor {
         api: api.clone(),
-        pass,
+        wait_auth,
         interest,
         next_index,
         store_index,
@@ -94,7 +78,7 @@ impl Cursor {
             self.next_index = event.index() + 1;
             let auth = store.auth().clone();
             drop(store);
-            if !self.pass.holds(&self.api, &auth).await {
+            if !self.wait_auth.holds(&self.api, &auth).await {
                 return None;
             }
             return Some(rendered(&self.ticket, event.bytes(), move || render::event(&event, false)).await);

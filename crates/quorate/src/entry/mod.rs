@@ -2,21 +2,17 @@
 
 mod address;
 mod join;
-mod lobby;
 mod registry;
 mod replicas;
 mod retry;
-mod tunnel;
 
 pub use address::fill_in_address;
-pub use lobby::Lobby;
 use quorate_client::Access;
 use quorate_cluster::{InitialCluster, Occupant, Settings};
 use quorate_config::{Config, Entry};
 use quorate_disk::Fault;
 use quorate_net::{Dialer, Tls, srv};
 pub use replicas::discovery;
-pub use tunnel::{Forwarder, TunnelExit};
 
 use self::retry::{Obstacle, persist};
 use crate::{Failure, auth::login};

@@ -8,15 +8,14 @@ use quorate_proto::v3electionpb::{
 use quorate_store::Revision;
 
 use super::{
-    Call, lease_or_new,
     observer::Observer,
-    place::{Contender, Place, Turn},
+    place::{Acquired, Contender, Place},
     queue::Queue,
-    relayed,
+    relay::{lease_or_new, relayed},
 };
 use crate::{
+    call::{Call, Responses},
     message::Message,
-    services::Responses,
     status::{Code, Status},
 };
 
@@ -28,7 +27,7 @@ const NO_LEADER_KEY: Status = Status::fixed(Code::Unknown, r#""leader" field mus
 pub(crate) async fn campaign(call: &Call, request: CampaignRequest) -> Result<Message, Status> {
     let CampaignRequest { name, lease, value } = request;
     let contender = Contender { queue: Queue::named(&name), lease, value: Some(value), lost: NOT_LEADER };
-    let Turn { place: Place { key, created, lease }, joined, .. } = contender.take_turn(call).await?;
+    let Acquired { place: Place { key, created, lease }, joined, .. } = contender.acquire(call).await?;
     let leader = Some(LeaderKey { name, key, rev: created.0, lease });
     Ok(Message::of(&CampaignResponse { header: Some(call.api.header(joined)), leader }))
 }

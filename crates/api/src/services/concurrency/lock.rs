@@ -6,8 +6,9 @@ use quorate_proto::{
     v3lockpb::{LockRequest, LockResponse, UnlockRequest, UnlockResponse},
 };
 
-use super::{Call, place::Contender, queue::Queue, relayed};
+use super::{place::Contender, queue::Queue, relay::relayed};
 use crate::{
+    call::Call,
     message::Message,
     status::{Code, Status},
 };
@@ -16,8 +17,12 @@ const EXPIRED: Status = Status::fixed(Code::Unknown, "mutex: session is expired"
 
 pub(crate) async fn lock(call: &Call, request: LockRequest) -> Result<Message, Status> {
     let queue = Queue::named(&request.name);
-    let turn = Contender { queue, lease: request.lease, value: None, lost: EXPIRED }.take_turn(call).await?;
-    Ok(Message::of(&LockResponse { header: Some(call.api.header(turn.reached)), key: turn.place.key }))
+    let acquired =
+        Contender { queue, lease: request.lease, value: None, lost: EXPIRED }.acquire(call).await?;
+    Ok(Message::of(&LockResponse {
+        header: Some(call.api.header(acquired.reached)),
+        key: acquired.place.key,
+    }))
 }
 
 pub(crate) async fn unlock(call: &Call, request: UnlockRequest) -> Result<Message, Status> {

@@ -7,16 +7,20 @@ use quorate_machine::Auth;
 use quorate_proto::v3electionpb::LeaderResponse;
 use quorate_store::{Revision, View};
 
-use super::{Call, queue::Queue};
-use crate::{limits::Watcher, services::pass::Pass, status::Status};
+use super::queue::Queue;
+use crate::{
+    call::{Call, StreamAuth},
+    limits::WatcherClaim,
+    status::Status,
+};
 
-/// How much history one turn reads in search of a change.
+/// How much history one search for a change reads before it yields its helper.
 const SCAN_BYTES: usize = 16 << 20;
 
 /// A cursor over history, like a watcher, so a client that does not read costs no memory.
 pub(super) struct Observer {
     call: Call,
-    pass: Pass,
+    stream_auth: StreamAuth,
     queue: Queue,
     subscription: Subscription,
     /// A revision at which the leader may have changed.
@@ -25,17 +29,17 @@ pub(super) struct Observer {
     unread_from: Option<Revision>,
     /// The key last reported, and the revision of its value.
     reported: Option<(bytes::Bytes, i64)>,
-    _watcher: Watcher,
+    _watcher: WatcherClaim,
 }
 
 impl Observer {
     pub(super) async fn start(call: Call, queue: Queue) -> Result<Self, Status> {
         queue.read(&call, false).await?;
-        let pass = Pass::new(call.permit(Auth::check_user).await?);
+        let stream_auth = StreamAuth::new(call.permit(Auth::check_user).await?);
         let _watcher = call.api.budgets.watcher(queue.key_bytes())?;
         let mut subscription = call.subscribe();
         let due = Some(subscription.add(0, queue.keys()).revision());
-        Ok(Self { call, pass, queue, subscription, due, unread_from: None, reported: None, _watcher })
+        Ok(Self { call, stream_auth, queue, subscription, due, unread_from: None, reported: None, _watcher })
     }
 
     pub(super) async fn next(&mut self) -> Result<LeaderResponse, Status> {
@@ -44,12 +48,12 @@ impl Observer {
                 self.subscription.arrival().await;
             }
             let Woken { view, unread_from } = self.subscription.take();
-            if let Some(auth) = self.pass.changed_auth(&self.call.api) {
-                self.pass.check(&auth, &self.queue.keys())??;
+            if let Some(auth) = self.stream_auth.changed_auth(&self.call.api) {
+                self.stream_auth.check(&auth, &self.queue.keys())??;
             }
             self.unread_from = self.unread_from.or(unread_from.first().map(|(_, from)| *from));
             if self.due.or(self.unread_from).is_some_and(|oldest| oldest < view.released()) {
-                // What was compacted cannot be told, but who leads now can.
+                // The leaders in compacted history are lost, so the observer skips to the current one.
                 (self.due, self.unread_from) = (Some(view.revision()), None);
             }
             if self.due.is_none() {

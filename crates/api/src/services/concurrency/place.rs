@@ -1,4 +1,4 @@
-//! One contender's key: joining the queue, waiting for its turn, and leaving.
+//! One contender's key: joining the queue, waiting to reach its front, and leaving.
 
 use std::time::Duration;
 
@@ -19,30 +19,34 @@ use quorate_store::{KeyRange, Revision};
 use tokio::{sync::oneshot, time::sleep};
 
 use super::{
-    Call, lease_or_new,
     queue::{Queue, holds},
-    relayed,
+    relay::{lease_or_new, relayed},
 };
-use crate::status::{Code, Status};
+use crate::{
+    call::Call,
+    status::{Code, Status},
+};
 
 /// The ids of a waiter's two watches.
 const OWN_KEY: i64 = 0;
 const KEY_AHEAD: i64 = 1;
 /// Between tries to enter a full queue of writes.
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
-/// "Too many requests" would promise that nothing was written.
+/// Replaces "too many requests" once the contender's key is written, since that error promises that nothing was.
 const OVERLOADED: Status =
     Status::fixed(Code::Unavailable, "the member became overloaded while this call waited; try again");
 
+/// A caller that wants a lock, or to lead an election.
 pub(super) struct Contender {
     pub(super) queue: Queue,
     pub(super) lease: i64,
     /// Replaces the value of a key that is in the queue already. Locks have none.
     pub(super) value: Option<Bytes>,
-    /// The answer if the key goes before its turn comes.
+    /// The error for a contender whose key is deleted before it reaches the front.
     pub(super) lost: Status,
 }
 
+/// A contender's key in the queue.
 pub(super) struct Place {
     pub(super) key: Bytes,
     /// Tells this key from a later one of the same name.
@@ -50,7 +54,8 @@ pub(super) struct Place {
     pub(super) lease: i64,
 }
 
-pub(super) struct Turn {
+/// A place at the front of the queue, with the revisions at which it joined the queue and reached the front.
+pub(super) struct Acquired {
     pub(super) place: Place,
     pub(super) joined: Revision,
     pub(super) reached: Revision,
@@ -58,21 +63,21 @@ pub(super) struct Turn {
 
 impl Contender {
     /// Returns when the contender's key is the oldest.
-    pub(super) async fn take_turn(self, call: &Call) -> Result<Turn, Status> {
+    pub(super) async fn acquire(self, call: &Call) -> Result<Acquired, Status> {
         let (call, (mut answer, answered)) = (call.clone(), oneshot::channel());
         // A task outlives the call, so that it can take the key away when the caller has gone.
         spawn(async move {
-            let turn = self.contend(&call, answer.closed()).await;
-            answer.send(turn).ok();
+            let acquired = self.contend(&call, answer.closed()).await;
+            answer.send(acquired).ok();
         });
         answered.await.map_err(|_| Status::STOPPED)?.map_err(relayed)
     }
 
-    async fn contend(&self, call: &Call, caller_gone: impl Future<Output = ()>) -> Result<Turn, Status> {
+    async fn contend(&self, call: &Call, caller_gone: impl Future<Output = ()>) -> Result<Acquired, Status> {
         self.queue.read(call, true).await?;
         let (place, joined) = self.join(call).await?;
-        let turn = self.reach_front(call, place, joined, caller_gone).await;
-        turn.map_err(|status| if status.is_overload() { OVERLOADED } else { status })
+        let acquired = self.reach_front(call, place, joined, caller_gone).await;
+        acquired.map_err(|status| if status.is_overload() { OVERLOADED } else { status })
     }
 
     async fn reach_front(
@@ -81,14 +86,14 @@ impl Contender {
         place: Place,
         joined: Revision,
         caller_gone: impl Future<Output = ()>,
-    ) -> Result<Turn, Status> {
+    ) -> Result<Acquired, Status> {
         // A key that never had to wait stays, even if its caller has gone: a second try with the same lease
         // may have been told already that it holds the lock.
         let view = self.queue.read(call, true).await?;
         if joined >= view.released() && self.queue.ahead_of(&view, joined, place.created).await.is_none() {
             let is_held = holds(&view, &place.key, place.created);
             return if is_held {
-                Ok(Turn { place, joined, reached: joined })
+                Ok(Acquired { place, joined, reached: joined })
             } else {
                 Err(self.lost.clone())
             };
@@ -100,12 +105,12 @@ impl Contender {
             reached = self.wait(call, &place) => reached,
         };
         match waited {
-            Ok(Some(reached)) => Ok(Turn { place, joined, reached }),
+            Ok(Some(reached)) => Ok(Acquired { place, joined, reached }),
             Ok(None) => Err(self.lost.clone()),
             Err(status) => {
                 if let Err(Status { message, .. }) = place.abandon(call).await {
                     let key = String::from_utf8_lossy(&place.key);
-                    tracing::warn!(?key, error = %message, "a waiter's key may stay until its lease ends");
+                    tracing::warn!(%key, error = %message, "a waiter's key may stay until its lease ends");
                 }
                 Err(status)
             }
@@ -166,8 +171,8 @@ impl Place {
         Ok(self.if_unchanged(call, self.delete(), None).await?.0)
     }
 
-    /// In the member's own name: the caller was allowed to make this key, but its token may have died while
-    /// it waited, and the key would then hold up everyone behind it.
+    /// Deletes the key without the caller's credentials. The caller was allowed to make this key, but its token may
+    /// have expired while it waited, and the key would then hold up everyone behind it.
     async fn abandon(&self, call: &Call) -> Result<(), Status> {
         loop {
             match call.api.client.write(Operation::Txn(self.guarded(self.delete(), None))).await {

@@ -5,8 +5,8 @@ use quorate_proto::mvccpb::KeyValue;
 use quorate_runtime::blocking;
 use quorate_store::{KeyRange, Revision, Version, View};
 
-use super::Call;
 use crate::{
+    call::Call,
     limits::{FREE_BYTES, Ticket},
     status::Status,
 };
@@ -40,7 +40,7 @@ impl Queue {
         [&self.prefix, id.as_bytes()].concat().into()
     }
 
-    /// Every call passes here before it learns anything of the queue's keys.
+    /// Checks that the caller may read the queue's keys. Every call does this before it learns anything of them.
     pub(super) async fn read(&self, call: &Call, serializable: bool) -> Result<View, Status> {
         call.read_keys(serializable, |auth, caller| auth.check_read(caller, &self.prefix, &self.end)).await
     }
@@ -71,7 +71,7 @@ impl Queue {
         self.least(view, revision, rank).await.map(|(key, _)| key)
     }
 
-    /// Of the keys that have a rank, the first with the lowest.
+    /// The key with the lowest rank, among those to which `rank` gives one. Ties go to the first in key order.
     async fn least(
         &self,
         view: &View,

@@ -1,4 +1,4 @@
-//! A key's kept revisions, and whence each came.
+//! A key's uncompacted revisions, with when and by whom each was written.
 
 use prost::Message as _;
 use quorate_disk::Fault;
@@ -9,13 +9,13 @@ use quorate_proto::{
 };
 use quorate_store::{Change, Revision, View};
 
-use crate::{message::Message, services::Call, status::Status};
+use crate::{call::Call, message::Message, status::Status};
 
 const MOST_ROWS: usize = 256;
-/// Values are read too, since a record has one checksum.
+/// Bounds a page by bytes too. Values are not shown but must be read, since one checksum covers a whole record.
 const MOST_READ_BYTES: usize = 16 << 20;
 
-pub(in crate::services) async fn history(call: &Call, request: HistoryRequest) -> Result<Message, Status> {
+pub(crate) async fn history(call: &Call, request: HistoryRequest) -> Result<Message, Status> {
     let state = call.read_data(false, |auth, caller| auth.check_read(caller, &request.key, &[])).await?;
     let page = call.ticket.prepare(move |_| (page(&state.keys, &state.members, &request), 0)).await;
     Ok(Message::of(&page.map_err(|fault| call.api.halt(fault))?))

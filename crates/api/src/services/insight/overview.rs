@@ -11,24 +11,21 @@ use quorate_proto::{
 };
 use quorate_runtime::unix_time;
 
-use super::{Viewer, ask};
+use super::{inquiry::ask, viewer::Viewer};
 use crate::{
-    QUORATE_VERSION, Shared,
-    message::Message,
-    metrics::METRICS,
-    services::{Call, succession},
-    status::Status,
+    api::Shared, call::Call, message::Message, metrics::METRICS, services::succession, status::Status,
+    version::QUORATE_VERSION,
 };
 
 const MOST_CLIENTS: usize = 64;
 
-pub(in crate::services) async fn overview(call: &Call, _: OverviewRequest) -> Result<Message, Status> {
-    let _turn = call.api.inquiries.acquire().await;
+pub(crate) async fn overview(call: &Call, _: OverviewRequest) -> Result<Message, Status> {
+    let _permit = call.api.inquiries.acquire().await;
     let (node, state) = (&call.api.node, call.api.node.state());
     let members = join_all(state.members.list.iter().map(|member| look_at(call, member)));
     let (report, mut members) = tokio::join!(succession::gather_report(&call.api), members);
     members.sort_by(|one, other| one.name.cmp(&other.name));
-    // Again, now that this member knows why the silent ones have not answered.
+    // This member's view of its peers is read again, since asking them has just shown why the silent ones fail.
     let own = members.iter_mut().filter(|member| member.id == node.member_id().0);
     own.flat_map(|member| &mut member.vitals).for_each(|vitals| vitals.peers = node.peer_times());
     if !Viewer::of(call)?.is_root() {
@@ -49,6 +46,12 @@ pub(in crate::services) async fn overview(call: &Call, _: OverviewRequest) -> Re
         report: Some(report),
         asked: state.members.name_of(node.member_id()),
         alarms: state.alarms.raised.iter().map(describe).collect(),
+        alarm_is_for_memory: state
+            .alarms
+            .raised
+            .iter()
+            .map(|alarm| state.alarms.is_for_memory(alarm))
+            .collect(),
         compacted_revision: state.keys.compacted().0.max(0),
         keys: state.keys.live_keys(),
         tolerated_failures: sound.count() as i32 - (voters.count() as i32 / 2 + 1),
@@ -63,7 +66,7 @@ async fn look_at(call: &Call, member: &Member) -> MemberOverview {
     let asked_ms = now_ms();
     let vitals =
         ask(call, member, Subject::Vitals(OverviewRequest {})).await.and_then(|answer| answer.vitals);
-    // It has read its clock at some time between the question and the answer.
+    // The member read its clock between our question and its answer, so only time outside that span counts as skew.
     let skew = |theirs: i64| theirs.saturating_sub(theirs.min(now_ms()).max(asked_ms));
     let highest_level = call.api.node.highest_level_of(MemberId(member.id));
     let is_refused = highest_level.is_some_and(|highest| highest < call.api.node.state().level);

@@ -6,30 +6,30 @@ use quorate_proto::quoratepb::{
 };
 use quorate_store::KeyRange;
 
-use super::{Viewer, ask_all, groups};
+use super::{groups, inquiry::ask_all, viewer::Viewer};
 use crate::{
-    Shared,
-    insight::MOST_KEYS,
+    api::Shared,
+    call::{Call, MOST_KEYS},
     message::Message,
-    services::Call,
     status::{Code, Status},
 };
 
-/// The request goes to every member over Raft's connections.
+/// The prefix is bounded, since the request goes to every member over Raft's connections.
 const LONGEST_PREFIX_BYTES: usize = 512;
 
-pub(in crate::services) async fn trace(call: &Call, mut request: TraceRequest) -> Result<Message, Status> {
+pub(crate) async fn trace(call: &Call, mut request: TraceRequest) -> Result<Message, Status> {
     if request.prefix.len() > LONGEST_PREFIX_BYTES {
         return Err(Status::new(
             Code::InvalidArgument,
             format!("quorate: a prefix may have {LONGEST_PREFIX_BYTES} bytes"),
         ));
     }
-    // Before it waits, since decoded cursors take many times the bytes that the call is charged for.
+    // Surplus cursors are dropped before the call waits, since decoded cursors take many times the bytes that it was
+    // charged for.
     let members = call.api.node.state().members;
     let cursor_of = |id| request.cursors.iter().find(|cursor| cursor.member == id).copied();
     request.cursors = members.list.iter().filter_map(|member| cursor_of(member.id)).collect();
-    let _turn = call.api.inquiries.acquire().await;
+    let _permit = call.api.inquiries.acquire().await;
     let (state, mut all) = (call.api.node.state(), TraceResponse::default());
     // How far a cursor moves depends on what the prefix matches, which would tell of keys that are hidden.
     let prefix = if Viewer::of(call)?.is_root() { request.prefix.clone() } else { Bytes::new() };
@@ -41,13 +41,14 @@ pub(in crate::services) async fn trace(call: &Call, mut request: TraceRequest) -
             all.silent_members.push(member);
             continue;
         };
-        let (drawn, before) = (part.requests.len() as u64, all.requests.len());
+        let (arrived, before) = (part.requests.len() as u64, all.requests.len());
         let visible = part.requests.into_iter().filter_map(|it| censor(it, &viewer, &request.prefix));
         all.requests.extend(visible.map(|it| TracedRequest { member: member.clone(), ..it }));
         all.cursors.extend(part.cursors);
-        // The share that the viewer would have seen, if the missed ones were like these.
+        // Scales the missed requests to those that this viewer would have seen, assuming that they were like the ones
+        // that arrived.
         let shown = (all.requests.len() - before).max(1) as u64;
-        all.missed += part.missed.saturating_mul(shown).div_ceil(drawn.max(1));
+        all.missed += part.missed.saturating_mul(shown).div_ceil(arrived.max(1));
     }
     request.cursors.retain(|old| all.cursors.iter().all(|new| new.member != old.member));
     all.cursors.extend(request.cursors);
@@ -61,10 +62,11 @@ pub(super) fn own_requests(
 ) -> TraceResponse {
     let member = shared.node.member_id().0;
     let next = cursors.iter().find(|cursor| cursor.member == member).map(|cursor| cursor.next);
-    let draught =
-        shared.tap.draw(next, |it| prefix.is_empty() || it.keys.iter().any(|span| meets(span, prefix)));
-    let cursors = vec![TraceCursor { member, next: draught.next }];
-    TraceResponse { requests: draught.requests, cursors, missed: draught.missed, silent_members: Vec::new() }
+    let polled = shared
+        .trace_buffer
+        .poll(next, |it| prefix.is_empty() || it.keys.iter().any(|span| meets(span, prefix)));
+    let cursors = vec![TraceCursor { member, next: polled.next }];
+    TraceResponse { requests: polled.requests, cursors, missed: polled.missed, silent_members: Vec::new() }
 }
 
 /// Only root sees requests without keys, or with keys too long to be checked.

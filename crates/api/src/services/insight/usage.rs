@@ -9,8 +9,8 @@ use quorate_proto::quoratepb::{
 };
 use quorate_store::{KeyRange, View};
 
-use super::{Viewer, ask_all, groups};
-use crate::{Shared, message::Message, services::Call, status::Status};
+use super::{groups, inquiry::ask_all, viewer::Viewer};
+use crate::{api::Shared, call::Call, message::Message, status::Status};
 
 /// Keys of further groups are counted together.
 const MOST_COUNTED: usize = 10_000;
@@ -18,8 +18,8 @@ const MOST_GROUPS: usize = 200;
 const MOST_WATCHERS: usize = 20;
 const LONGEST_KEY_BYTES: usize = 4 << 10;
 
-pub(in crate::services) async fn usage(call: &Call, request: UsageRequest) -> Result<Message, Status> {
-    let _turn = call.api.inquiries.acquire().await;
+pub(crate) async fn usage(call: &Call, request: UsageRequest) -> Result<Message, Status> {
+    let _permit = call.api.inquiries.acquire().await;
     let (state, mut watchers) = (call.api.node.state(), Vec::new());
     for (member, answer) in ask_all(call, &state, Subject::Watchers(request)).await {
         watchers.extend(
@@ -37,7 +37,7 @@ pub(in crate::services) async fn usage(call: &Call, request: UsageRequest) -> Re
     Ok(Message::of(&UsageResponse { groups, watchers }))
 }
 
-/// From the index alone.
+/// Counts keys and bytes by group. It reads only the index, and no values.
 fn measure(keys: &View, viewer: &Viewer) -> Vec<GroupUsage> {
     let (mut groups, is_root) = (BTreeMap::<Vec<u8>, GroupUsage>::new(), viewer.is_root());
     let mut others = GroupUsage { group: "(others)".into(), ..GroupUsage::default() };
