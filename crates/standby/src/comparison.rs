@@ -13,20 +13,13 @@ use quorate_runtime::blocking;
 use quorate_store::{KeyRange, View};
 
 use crate::{
+    decide::kinship::Likeness,
     problem::Problem,
     source::{Link, ZERO, range},
 };
 
 const PAGE_BYTES: usize = 1 << 20;
 const PAGE_KEYS: usize = 10_000;
-
-#[derive(PartialEq)]
-pub(crate) enum Likeness {
-    Same,
-    Different,
-    /// The source has compacted the revision.
-    Unknown,
-}
 
 /// By the number of keys, the last change and the first keys, which is enough to tell another history.
 pub(crate) async fn spot_check(link: &Link, keys: View) -> Result<Likeness, Problem> {

@@ -1,14 +1,12 @@
-//! Deciding, on each new connection, whether the source's history goes on from this standby's.
-//!
-//! A source that has lost its disks starts empty under the same cluster id. The standby then has the only copy, and
-//! must not take the source's state in its place.
+//! Connecting to the source, and doing what [`kinship`] decides about it.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use quorate_machine::{Move, Role};
+use quorate_machine::{Lineage, Move};
 
 use crate::{
-    comparison::{Likeness, spot_check},
+    comparison::spot_check,
+    decide::kinship::{self, Course, Likeness, Ours, Unfit},
     leader::Leader,
     problem::Problem,
     source::{Head, Link},
@@ -26,22 +24,16 @@ impl Leader<'_> {
         link.standing = self.lift_stale_fence(&link).await?;
         link.announce_standby(&link.standing).await?;
         let (head, lineage) = (link.head().await?, self.lineage());
-        // A promotion has decided that the source's history is the one that counts.
-        let is_successor = head.ancestor.epoch > lineage.epoch;
-        let is_refounded = ![0, head.ancestor.birth].contains(&lineage.source_birth);
         let likeness = match self.node.state().keys {
             _ if lineage.lacks_copy => Likeness::Unknown,
             keys if keys.revision() > head.revision => Likeness::Different,
             keys => spot_check(&link, keys).await?,
         };
-        match likeness {
-            Likeness::Same if !self.needs_seed.load(Relaxed) => self.descend(head).await?,
-            Likeness::Different if !is_successor => return Err(self.estrange(head).await),
-            Likeness::Unknown if !is_successor && (lineage.is_estranged || is_refounded) => {
-                return Err(self.estrange(head).await);
-            }
-            _ if may_seed => self.seed(&link, head.ancestor).await?,
-            _ => return Err(Problem::NeedsSeed("it has compacted them")),
+        match kinship::course(&lineage, head.ancestor, likeness, self.needs_seed.load(Relaxed)) {
+            Course::Resume => self.descend(head).await?,
+            Course::Estrange => return Err(self.estrange(head).await),
+            Course::Seed if may_seed => self.seed(&link, head.ancestor).await?,
+            Course::Seed => return Err(Problem::NeedsSeed("it has compacted them")),
         }
         self.needs_seed.store(false, Relaxed);
         self.report_link(&link);
@@ -50,46 +42,46 @@ impl Leader<'_> {
 
     /// Logs what the source shows its clients, if that is news.
     pub(crate) async fn descend(&self, Head { ancestor, .. }: Head) -> Result<(), Problem> {
-        let ours = self.lineage();
-        let is_known = (ours.cluster_id, ours.epoch, ours.source_birth)
-            == (ancestor.cluster_id, ancestor.epoch, ancestor.birth)
-            && ours.term_offset >= ancestor.term
-            && !ours.is_estranged;
-        if is_known { Ok(()) } else { self.log(Move::Descend(ancestor)).await }
+        if kinship::is_recorded(&self.lineage(), ancestor) {
+            Ok(())
+        } else {
+            self.log(Move::Descend(ancestor)).await
+        }
     }
 
-    /// It is remembered, since the source that tells of it may be gone when somebody forces this standby.
-    async fn note_rival(&self, Link { standing, .. }: &Link) -> Result<(), Problem> {
-        let ours = self.lineage();
-        let is_news = standing.role() == Role::Superseded
-            && standing.cluster_id == self.node.cluster_id()
-            && standing.rival_epoch > ours.highest_epoch();
-        if is_news { self.log(Move::GiveWay(standing.rival_epoch)).await } else { Ok(()) }
+    fn ours<'a>(&self, lineage: &'a Lineage) -> Ours<'a> {
+        Ours { lineage, cluster_id: self.node.cluster_id(), birth: self.node.state().members.birth }
+    }
+
+    /// A rival is logged, since the source that tells of it may be gone when somebody forces this standby.
+    async fn note_rival(&self, link: &Link) -> Result<(), Problem> {
+        let rival = self.ours(&self.lineage()).new_rival(&link.standing);
+        match rival {
+            Some(epoch) => self.log(Move::GiveWay(epoch)).await,
+            None => Ok(()),
+        }
     }
 
     fn check_kinship(&self, Link { member, standing }: &Link) -> Result<(), Problem> {
-        let (url, state) = (member.url(), self.node.state());
-        let epoch = state.lineage.highest_epoch();
-        Err(Problem::Other(if standing.birth == state.members.birth {
-            format!("{url} is a member of this very cluster; give --standby-of the URLs of another")
-        } else if standing.role() == Role::Superseded {
-            format!("another standby has taken over from {url}; give --standby-of the URLs of that one")
-        } else if state.lineage.lacks_copy {
-            return Ok(());
-        } else if standing.cluster_id != self.node.cluster_id() {
-            let (theirs, ours) = (standing.cluster_id, self.node.cluster_id());
-            format!("{url} is of cluster {theirs:x}, and this standby holds a copy of {ours:x}; {WAYS_OUT}")
-        } else if standing.epoch < epoch {
-            format!(
-                "{url} is at epoch {}, and this standby has met epoch {epoch}; {WAYS_OUT}",
-                standing.epoch
-            )
-        } else {
-            return Ok(());
-        }))
+        let url = member.url();
+        let explain = |unfit| match unfit {
+            Unfit::ThisCluster => {
+                format!("{url} is a member of this very cluster; give --standby-of the URLs of another")
+            }
+            Unfit::Superseded => {
+                format!("another standby has taken over from {url}; give --standby-of the URLs of that one")
+            }
+            Unfit::OtherCluster { theirs, ours } => format!(
+                "{url} is of cluster {theirs:x}, and this standby holds a copy of {ours:x}; {WAYS_OUT}"
+            ),
+            Unfit::OlderEpoch { theirs, ours } => {
+                format!("{url} is at epoch {theirs}, and this standby has met epoch {ours}; {WAYS_OUT}")
+            }
+        };
+        self.ours(&self.node.state().lineage).check_source(standing).map_err(explain).map_err(Problem::Other)
     }
 
-    /// It is remembered, since a later compaction of the source would hide the difference.
+    /// The difference is logged, since a later compaction of the source would hide it.
     async fn estrange(&self, head: Head) -> Problem {
         if !self.lineage().is_estranged
             && let Err(problem) = self.log(Move::Estrange(())).await

@@ -2,8 +2,12 @@
 //!
 //! The leader calls the source as any client would, so that may be etcd, and logs what it learns as effects. All
 //! that must outlast a leader is in the machine's lineage.
+//!
+//! `decide` holds the decisions, as pure functions with scripted scenarios. `joining`, `relatives` and `promotion`
+//! gather the facts for them, and carry out what they return.
 
 mod comparison;
+mod decide;
 mod fence;
 mod following;
 mod joining;

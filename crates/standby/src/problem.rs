@@ -2,6 +2,8 @@ use quorate_cluster::Unserved;
 use quorate_disk::Fault;
 use quorate_machine::Refusal;
 
+use crate::decide::promotion::Obstacle;
+
 /// Why a standby cannot go on for now: one sentence for the operator.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Problem {
@@ -19,15 +21,26 @@ pub(crate) enum Problem {
     #[error("the source's changes cannot be followed from here, since {0}")]
     NeedsSeed(&'static str),
     #[error(transparent)]
+    Promotion(#[from] Obstacle),
+    #[error(transparent)]
     Snapshot(#[from] quorate_archive::Error),
     #[error(transparent)]
     Disk(#[from] Fault),
-    #[error("this standby cannot write to its own log ({0:?})")]
+    #[error("this standby cannot write to its own log ({})", describe(*.0))]
     Unlogged(Unserved),
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error("{0}")]
     Other(String),
+}
+
+fn describe(unserved: Unserved) -> &'static str {
+    match unserved {
+        Unserved::TimedOut => "the write timed out",
+        Unserved::OutcomeLost => "the write's outcome is unknown",
+        Unserved::Overloaded => "too many writes are waiting",
+        Unserved::Stopped => "the member is stopping",
+    }
 }
 
 impl From<Unserved> for Problem {

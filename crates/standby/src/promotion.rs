@@ -2,7 +2,7 @@
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
-use quorate_machine::{Abandoned, Attempt, Move, Promotion, Role};
+use quorate_machine::{Abandoned, Attempt, Move, Promotion};
 use quorate_proto::etcdserverpb::AlarmType;
 use quorate_store::Revision;
 use serde_json::Value;
@@ -10,15 +10,17 @@ use tokio::time::{Instant, timeout};
 use tracing::{info, warn};
 
 use crate::{
-    comparison::{Likeness, compare_all},
+    comparison::compare_all,
+    decide::{
+        kinship::Likeness,
+        promotion::{self, Drain, Preparation, Start, Verdict},
+    },
     leader::Leader,
     problem::Problem,
     source::{Head, Link},
     tables::{Care, Seen},
 };
 
-/// How long a forced promotion tries to lose nothing after all.
-const FORCED_PATIENCE: Duration = Duration::from_secs(4);
 const STALL_LIMIT: Duration = Duration::from_secs(10);
 /// A standby that catches up this quickly will keep writers waiting no longer.
 const QUICK_CATCH_UP: Duration = Duration::from_millis(100);
@@ -36,43 +38,56 @@ impl Leader<'_> {
         self.log(Move::Abandon(Abandoned { token, reason, left_no_fence })).await.ok();
     }
 
-    async fn take_over(&self, Attempt { token, force, overrule }: Attempt) -> Result<(), Problem> {
-        if self.node.state().alarms.has(AlarmType::Corrupt) {
-            return Err(Problem::Other("this cluster has a CORRUPT alarm; mend that first".into()));
-        }
-        let drained = match force {
-            false => Some(self.drain(token, force).await?),
-            true if self.lineage().role() != Role::Standby => None,
-            true => match timeout(FORCED_PATIENCE, self.drain(token, force)).await {
-                Ok(Ok(revision)) => Some(revision),
-                Ok(Err(Problem::FencedByAnother)) if !overrule => return Err(Problem::FencedByAnother),
-                Ok(Err(Problem::FencedByAnother)) => {
-                    self.log(Move::GiveWay(self.lineage().epoch + 1)).await?;
-                    None
-                }
-                Ok(Err(problem)) => {
-                    warn!(%problem, "going on without the source");
-                    None
-                }
-                Err(_) => None,
-            },
+    async fn take_over(&self, attempt: Attempt) -> Result<(), Problem> {
+        let is_corrupt = self.node.state().alarms.has(AlarmType::Corrupt);
+        let drained = match promotion::begin(attempt, self.lineage().role(), is_corrupt)? {
+            Start::Drain { patience } => self.try_to_drain(attempt, patience).await?,
+            Start::Promote => None,
         };
         let (drained, in_step_unix_ms) = (drained.map(|revision| revision.0), self.in_step_unix_ms());
-        self.log(Move::Promote(Promotion { token, drained, in_step_unix_ms })).await?;
+        self.log(Move::Promote(Promotion { token: attempt.token, drained, in_step_unix_ms })).await?;
         info!(epoch = self.lineage().epoch, revision = self.revision().0, "this cluster is now the primary");
         Ok(())
     }
 
-    /// Returns the source's last revision, once that is fenced and this cluster holds all that it does.
-    async fn drain(&self, token: u64, force: bool) -> Result<Revision, Problem> {
-        let (link, mut seen) = (self.join(!force).await?, Seen::default());
-        let fence = async {
-            if !force {
-                self.prepare(&link, &mut seen).await?;
+    /// An error abandons the attempt. `None` lets it go on without the source's last writes.
+    async fn try_to_drain(
+        &self,
+        attempt: Attempt,
+        patience: Option<Duration>,
+    ) -> Result<Option<Revision>, Problem> {
+        let ended = match patience {
+            Some(patience) => timeout(patience, self.drain(attempt)).await.ok(),
+            None => Some(self.drain(attempt).await),
+        };
+        let drain = match &ended {
+            Some(Ok(revision)) => Drain::Complete(*revision),
+            Some(Err(Problem::FencedByAnother)) => Drain::FencedByAnother,
+            Some(Err(_)) | None => Drain::Failed,
+        };
+        let problem = ended.and_then(Result::err);
+        match promotion::conclude(attempt, self.lineage().epoch, drain) {
+            Verdict::Promote { drained } => {
+                if let Some(problem) = problem {
+                    warn!(%problem, "going on without the source");
+                }
+                Ok(drained)
             }
+            Verdict::Overrule { rival_epoch } => self.log(Move::GiveWay(rival_epoch)).await.map(|()| None),
+            Verdict::Abandon => {
+                Err(problem.unwrap_or_else(|| Problem::Unreachable("it gave no answer in time".into())))
+            }
+        }
+    }
+
+    /// Returns the source's last revision, once that is fenced and this cluster holds all that it does.
+    async fn drain(&self, attempt: Attempt) -> Result<Revision, Problem> {
+        let (link, mut seen) = (self.join(!attempt.force).await?, Seen::default());
+        let fence = async {
+            self.prepare(attempt, &link, &mut seen).await?;
             info!("fencing the source");
-            self.fenced_for.store(token, Relaxed);
-            link.raise_fence(token).await?;
+            self.fenced_for.store(attempt.token, Relaxed);
+            link.raise_fence(attempt.token).await?;
             let last = link.own_head().await?;
             info!(revision = last.revision.0, "draining the source");
             self.reach(last.revision).await.map(|()| last)
@@ -83,27 +98,27 @@ impl Leader<'_> {
         };
         info!("checking the leases and the users");
         self.copy_tables(&link, &mut seen, Care::BehindFence).await?;
-        // Somebody may have disarmed etcd's alarm.
         let (standing, head) = (link.member.standing().await?, link.own_head().await?);
-        if (standing.fence, head.revision) != (token, last.revision) {
-            return Err(Problem::Other("the source's fence did not hold; try again".into()));
-        }
+        promotion::check_fence(attempt, last.revision, standing.fence, head.revision)?;
         self.descend(head).await.map(|()| last.revision)
     }
 
-    async fn prepare(&self, link: &Link, seen: &mut Seen) -> Result<(), Problem> {
-        if link.standing.role() == Role::Standby {
-            return Err(Problem::Other("the source is a standby itself; promote that one first".into()));
+    async fn prepare(&self, attempt: Attempt, link: &Link, seen: &mut Seen) -> Result<(), Problem> {
+        for step in promotion::preparations(attempt, link.standing.role())? {
+            match step {
+                Preparation::CheckV2 => check_v2(link).await?,
+                Preparation::CatchUp => self.catch_up(link).await?,
+                Preparation::CompareKeys => self.compare(link).await?,
+                Preparation::CopyTables => {
+                    self.copy_tables(link, seen, Care::BeforeFence).await?;
+                }
+            }
         }
-        check_v2(link).await?;
-        self.catch_up(link).await?;
-        info!("comparing every key with the source's");
-        self.compare(link).await?;
-        self.copy_tables(link, seen, Care::BeforeFence).await?;
-        self.catch_up(link).await
+        Ok(())
     }
 
     async fn compare(&self, link: &Link) -> Result<(), Problem> {
+        info!("comparing every key with the source's");
         for _ in 0..TRIES {
             match compare_all(link, self.node.state().keys).await? {
                 (Likeness::Same, _) => return Ok(()),

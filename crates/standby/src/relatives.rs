@@ -3,11 +3,12 @@
 use std::{convert::Infallible, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use quorate_machine::{Move, Promoted, Role};
+use quorate_machine::{Move, Promoted};
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tracing::{info, warn};
 
 use crate::{
+    decide::meeting::{self, Meeting},
     leader::{Leader, RETRY_INTERVAL},
     problem::Problem,
     source::{GREETING_LIMIT, Source},
@@ -70,29 +71,24 @@ impl Leader<'_> {
     async fn meet(&self) -> Result<(), Problem> {
         let (link, ours) = (self.link().await?, self.lineage());
         let (theirs, url) = (&link.standing, link.member.url());
-        let is_relative = theirs.cluster_id == self.node.cluster_id();
-        if is_relative && theirs.epoch > ours.epoch && theirs.role() != Role::Superseded {
-            warn!(successor = %url, epoch = theirs.epoch, "this cluster has been succeeded, and becomes a standby");
-            return self.log(Move::Follow(theirs.epoch)).await;
-        }
-        match ours.promoted {
-            // Only once, so that an operator can go back to it.
-            Some(promoted) if promoted.is_announced => Ok(()),
-            // It has been made this cluster's standby before it could be told.
-            Some(_) if is_relative && theirs.epoch == ours.epoch && theirs.role() == Role::Standby => {
-                self.log(Move::Announce(())).await
+        match meeting::meet(&ours, self.node.cluster_id(), theirs) {
+            Meeting::Follow { epoch } => {
+                warn!(successor = %url, epoch, "this cluster has been succeeded, and becomes a standby");
+                self.log(Move::Follow(epoch)).await
             }
-            Some(_) if is_relative && theirs.epoch >= ours.epoch => Err(Problem::Other(format!(
-                "{url} has been promoted too, to epoch {}; stop one of the two",
-                theirs.epoch
-            ))),
-            Some(promoted) if is_relative => {
-                link.announce_successor(promoted.attempt.token, ours.epoch).await?;
+            Meeting::Announce { token } => {
+                link.announce_successor(token, ours.epoch).await?;
                 info!(source = %url, "the old primary takes no more writes");
                 self.log(Move::Announce(())).await
             }
-            Some(_) => Err(Problem::Other(format!("{url} is of another cluster"))),
-            None => Err(Problem::Other(format!(
+            Meeting::AlreadyFollows => self.log(Move::Announce(())).await,
+            Meeting::Settled => Ok(()),
+            Meeting::BothPromoted => Err(Problem::Other(format!(
+                "{url} has been promoted too, to epoch {}; stop one of the two",
+                theirs.epoch
+            ))),
+            Meeting::OtherCluster => Err(Problem::Other(format!("{url} is of another cluster"))),
+            Meeting::NoSuccessor => Err(Problem::Other(format!(
                 "this cluster has data of its own, and {url} is not its successor; to take writes remove \
                  --standby-of, and to follow that cluster start on empty folders"
             ))),

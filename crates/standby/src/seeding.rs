@@ -118,7 +118,7 @@ impl Leader<'_> {
                 file.sync_all().and_then(|()| fs::rename(&partial, &path)).and_then(|()| sync_folder()).map_err(unwritable(&path))
             };
             save().inspect_err(|_| drop(fs::remove_file(&partial)))?;
-            warn!(file = ?path, revision, "saved this cluster's data as a snapshot, before replacing it with the source's");
+            warn!(file = %path.display(), revision, "saved this cluster's data as a snapshot, before replacing it with the source's");
             Ok(())
         })
         .await
