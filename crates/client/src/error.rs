@@ -1,7 +1,12 @@
-use std::time::Duration;
+//! Why a call has failed.
+
+use std::{io, time::Duration};
 
 use http::HeaderMap;
 use percent_encoding::percent_decode;
+use quorate_net::DialFailure;
+
+use crate::EtcdError;
 
 /// One of gRPC's status codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +25,9 @@ impl Code {
 pub enum Error {
     #[error("{message}")]
     Refused { code: Code, message: String },
+    /// Nothing took the connection.
+    #[error("{0}")]
+    Unreachable(String),
     #[error("{0}")]
     Broken(String),
     #[error("no answer within {0:?}")]
@@ -31,12 +39,12 @@ impl Error {
         if let Self::Refused { code, .. } = self { Some(*code) } else { None }
     }
 
-    /// Whether the member has refused with a message that ends so.
-    pub fn says(&self, ending: &str) -> bool {
-        matches!(self, Self::Refused { message, .. } if message.ends_with(ending))
+    pub fn is(&self, error: EtcdError) -> bool {
+        matches!(self, Self::Refused { message, .. } if EtcdError::of(message) == Some(error))
     }
 
-    /// What a member of quorate says in its own words, rather than in etcd's.
+    /// The text of a refusal that etcd does not have. On the wire those start with `quorate: `, as etcd's do with
+    /// `etcdserver: `. It is for showing to a person.
     pub fn own_reason(&self) -> Option<&str> {
         if let Self::Refused { message, .. } = self { message.strip_prefix("quorate: ") } else { None }
     }
@@ -44,10 +52,22 @@ impl Error {
     /// Whether it is the caller that was refused, rather than the call.
     pub fn is_denial(&self) -> bool {
         matches!(self.code(), Some(Code::PERMISSION_DENIED | Code::UNAUTHENTICATED))
-            || self.says("user name is empty")
-            // That of a certificate.
-            || self.says("user name not found")
-            || self.says("revision of auth store is old")
+            || self.is(EtcdError::UserEmpty)
+            // The caller's certificate names no user.
+            || self.is(EtcdError::UserNotFound)
+            || self.is(EtcdError::AuthOldRevision)
+    }
+
+    /// Whether no answer has come, as opposed to one that turns the caller away.
+    pub fn is_silence(&self) -> bool {
+        matches!(self, Self::Unreachable(_) | Self::Late(_)) || self.is(EtcdError::TimedOut)
+    }
+
+    pub(crate) fn of_dialing(error: io::Error) -> Self {
+        match DialFailure::of(&error) {
+            Some(DialFailure::Refused | DialFailure::Unreachable) => Self::Unreachable(error.to_string()),
+            _ => Self::broken(error),
+        }
     }
 
     /// With its innermost cause, since hyper's own words are only "connection error".

@@ -11,7 +11,7 @@ use quorate_net::{Dialer, Endpoint};
 use quorate_proto::etcdserverpb::AuthenticateRequest;
 use tokio::{sync::Mutex, task::JoinSet, time::timeout};
 
-use crate::{Error, Rpc, Stream};
+use crate::{Error, EtcdError, Rpc, Stream};
 
 /// Longer than a member takes to give up on its cluster, so that its own reason is heard.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -47,7 +47,7 @@ pub struct Member {
 
 impl Member {
     pub async fn connect(url: &Endpoint, access: &Access) -> Result<Self, Error> {
-        let socket = TokioIo::new(access.dialer.connect(url).await.map_err(Error::broken)?);
+        let socket = TokioIo::new(access.dialer.connect(url).await.map_err(Error::of_dialing)?);
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder.timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL).keep_alive_timeout(TIME_LIMIT);
         // So that streams which are not being read cannot hold up other calls.
@@ -119,7 +119,7 @@ impl Member {
     pub async fn page(&self, path: &str) -> Result<Option<Bytes>, Error> {
         let fetch = async {
             let socket =
-                self.access.dialer.clone().for_http1().connect(&self.url).await.map_err(Error::broken)?;
+                self.access.dialer.clone().for_http1().connect(&self.url).await.map_err(Error::of_dialing)?;
             let (mut sender, connection) =
                 http1::handshake(TokioIo::new(socket)).await.map_err(Error::broken)?;
             let mut driver = JoinSet::new();
@@ -142,7 +142,7 @@ impl Member {
         if *token == stale {
             let request = AuthenticateRequest { name: login.user.clone(), password: login.password.clone() };
             *token = match self.unary(&request, None).await {
-                Err(refusal) if refusal.says("authentication is not enabled") => None,
+                Err(refusal) if refusal.is(EtcdError::AuthNotEnabled) => None,
                 answer => Some(answer?.token.try_into().map_err(Error::broken)?),
             };
         }

@@ -29,7 +29,10 @@ impl Chooser {
                 Err(error) => failures.push(format!("{url}: {error}")),
             }
         }
-        warn!(?failures, "turned a client away, since no member of a primary can be reached");
+        warn!(
+            failures = failures.join("; "),
+            "turned a client away, since no member of a primary can be reached"
+        );
         None
     }
 

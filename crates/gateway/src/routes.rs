@@ -27,6 +27,21 @@ enum Health {
     Foreign,
 }
 
+impl Health {
+    /// For the log.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Serving => "serving",
+            Self::Alive => "alive",
+            Self::Faltering => "faltering",
+            Self::Unfit => "unfit",
+            Self::Unknown => "unknown",
+            Self::Down => "down",
+            Self::Foreign => "foreign",
+        }
+    }
+}
+
 struct Route {
     health: Health,
     /// The least of late, since load only ever adds to it.
@@ -140,7 +155,7 @@ impl Routes {
         match health {
             _ if health == old => {}
             Health::Serving => info!(endpoint = %url, "a member is serving"),
-            _ => warn!(endpoint = %url, state = ?health, reason, "a member is not known to be serving"),
+            _ => warn!(endpoint = %url, state = health.name(), reason, "a member is not known to be serving"),
         }
         let promoted = standing.filter(|it| it.role() != Role::Standby && health != Health::Foreign);
         if let Some(promoted) = promoted.filter(|promoted| promoted.epoch > self.epoch) {

@@ -8,7 +8,7 @@ use tokio::net::{TcpStream, UnixStream, lookup_host};
 
 use crate::connection::{SETUP_LIMIT, within};
 use crate::tls::{self, ClientTls, Dialing};
-use crate::{ClientFiles, Connection, Endpoint, Error, Tls};
+use crate::{ClientFiles, Connection, DialFailure, Endpoint, Error, Tls};
 
 /// Connects to members.
 #[derive(Clone)]
@@ -97,8 +97,9 @@ impl Dialer {
 }
 
 async fn connect_tcp(host: &str, port: u16) -> io::Result<Connection> {
+    let unresolved = |error: io::Error| DialFailure::Unreachable.error(error.kind(), error.to_string());
     let addresses: Vec<SocketAddr> =
-        within(SETUP_LIMIT, "name lookup", lookup_host((host, port))).await?.collect();
+        within(SETUP_LIMIT, "name lookup", lookup_host((host, port))).await.map_err(unresolved)?.collect();
     let mut failure = io::Error::new(ErrorKind::NotFound, format!("{host} has no address"));
     for &address in &addresses {
         // Shared out, so that an address that drops packets leaves time for the rest.

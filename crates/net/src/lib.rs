@@ -6,6 +6,7 @@
 mod bind;
 mod browsers;
 mod connection;
+mod dial_failure;
 mod dialer;
 mod endpoint;
 mod incoming;
@@ -21,6 +22,7 @@ mod tls;
 
 pub use browsers::BrowserPolicy;
 pub use connection::Connection;
+pub use dial_failure::DialFailure;
 pub use dialer::Dialer;
 pub use endpoint::{Endpoint, InvalidEndpoint};
 pub use incoming::Incoming;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use quorate_client::{Access, Error, Member};
+use quorate_client::{Access, Error, EtcdError, Member};
 use quorate_machine::{Ancestor, Role};
 use quorate_net::Endpoint;
 use quorate_proto::{
@@ -108,7 +108,7 @@ impl Link {
     /// `None` where the revision has been compacted.
     pub(crate) async fn read(&self, request: RangeRequest) -> Result<Option<RangeResponse>, Error> {
         match self.member.call(request).await {
-            Err(error) if error.says("required revision has been compacted") => Ok(None),
+            Err(error) if error.is(EtcdError::Compacted) => Ok(None),
             answer => answer.map(Some),
         }
     }

@@ -4,7 +4,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use quorate_client::Member;
+use quorate_client::{EtcdError, Member};
 use quorate_proto::etcdserverpb::{LeaseGrantRequest, LeaseKeepAliveRequest, LeaseRevokeRequest};
 use tokio::time::sleep;
 
@@ -24,7 +24,7 @@ pub(super) async fn in_turn(job: &Job<'_>, work: impl Future<Output = Result<()>
     }
     let take =
         async || match any_member(job).await?.call(LeaseGrantRequest { id: LEASE, ttl: TTL_SECONDS }).await {
-            Err(error) if error.says("lease already exists") => refuse("another master is at this step"),
+            Err(error) if error.is(EtcdError::LeaseExists) => refuse("another master is at this step"),
             granted => granted.map(drop).cannot("grant a lease"),
         };
     until("this master's turn", WHENEVER, take).await?;

@@ -16,7 +16,7 @@ use super::revocable::serials_of;
 use super::verifier::{Trust, Verifier};
 use super::watched::Watched;
 use super::{ClientTls, Settings, Tls, source_address};
-use crate::Connection;
+use crate::{Connection, DialFailure};
 
 impl Tls {
     pub(crate) async fn accept(&self, plain: Connection) -> io::Result<Connection> {
@@ -123,8 +123,8 @@ impl Settings {
 
 /// Puts the common failures in words, where rustls would print the names of enum variants.
 fn explain(error: io::Error, verifier: Option<&Verifier>) -> io::Error {
-    if let Some(reason) = verifier.and_then(|verifier| verifier.reason.get()) {
-        return io::Error::new(error.kind(), reason.clone());
+    if let Some((failure, reason)) = verifier.and_then(|verifier| verifier.reason.get()) {
+        return failure.error(error.kind(), reason.clone());
     }
     let reason = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         // These begin as in etcd's log, since that is what operators search for.
@@ -143,5 +143,5 @@ fn explain(error: io::Error, verifier: Option<&Verifier>) -> io::Error {
         }
         _ => return error,
     };
-    io::Error::new(error.kind(), reason)
+    DialFailure::Tls.error(error.kind(), reason)
 }

@@ -13,6 +13,7 @@ use super::authorities::{Authorities, is_signed_by};
 use super::certificate::{Certificate, Usage, refusal};
 use super::protocol::ALGORITHMS;
 use super::revocations::Revocations;
+use crate::DialFailure;
 use crate::{Error, TlsOptions};
 
 type Verdict<T> = Result<T, rustls::Error>;
@@ -64,7 +65,7 @@ pub struct Verifier {
     pub allowed: Arc<Allowed>,
     pub shared_name: Option<String>,
     /// Why the other side was refused.
-    pub reason: OnceLock<String>,
+    pub reason: OnceLock<(DialFailure, String)>,
 }
 
 #[derive(Debug)]
@@ -98,7 +99,7 @@ impl Verifier {
     /// and carries a reason, so the reason is kept here.
     fn keep_reason(&self, error: rustls::Error) -> rustls::Error {
         let rustls::Error::InvalidCertificate(CertificateError::Other(reason)) = error else { return error };
-        self.reason.get_or_init(|| reason.to_string());
+        self.reason.get_or_init(|| (DialFailure::Tls, reason.to_string()));
         CertificateError::NotValidForName.into()
     }
 }
@@ -161,6 +162,7 @@ impl ServerCertVerifier for Verifier {
         self.verify(&leaf, intermediates, Usage::Server, now).map_err(|error| self.keep_reason(error))?;
         if !leaf.covers(&host) && !self.shared_name.as_ref().is_some_and(|name| leaf.covers(name)) {
             let reason = format!("the certificate is valid for {:?}, not {host}", leaf.names());
+            self.reason.get_or_init(|| (DialFailure::WrongName, reason.clone()));
             return Err(self.keep_reason(refusal(reason)));
         }
         Ok(ServerCertVerified::assertion())

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Output, WriteOut,
-    connection::{Cluster, Connection, explain},
+    connection::{Cluster, Connection, Unanswered, explain},
 };
 use crate::{Failure, print};
 
@@ -66,7 +66,7 @@ async fn promote(cluster: &Cluster, request: PromoteRequest) -> Result<PromoteRe
                 }
                 Err(error) => return Err(explain(member.url(), &error).into()),
             },
-            Err(failure) => Some(Failure::to_string(&failure)),
+            Err(failure) => Some(Unanswered::to_string(&failure)),
         };
         trouble_since = trouble_since.filter(|_| trouble.is_some());
         if let Some(trouble) = trouble

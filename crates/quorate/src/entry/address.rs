@@ -54,7 +54,7 @@ async fn await_address(others: &[String]) -> IpAddr {
         match timeout(COMPLAINT_INTERVAL, &mut search).await {
             Ok(address) => return address,
             Err(_) => warn!(
-                ?others,
+                others = others.join(", "),
                 "waiting for one of these names to resolve, to tell this machine's address by the route to it; to go \
                  without, give --initial-advertise-peer-urls and --advertise-client-urls"
             ),

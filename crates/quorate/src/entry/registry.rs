@@ -25,7 +25,7 @@ pub(super) async fn register(registry: &Registry, settings: &Settings) -> Result
     // They would be taken for one member, and each would found a cluster as that one.
     if members.len() < size {
         return Err(format!(
-            "two founders have the same --name in {pairs:?}; give each its own, and start all with a new --discovery-token"
+            "two founders have the same --name in {:?}; give each its own, and start all with a new --discovery-token", pairs.join(",")
         )
         .into());
     }

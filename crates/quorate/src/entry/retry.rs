@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, time::Duration};
 
-use quorate_client::Error;
+use quorate_client::{Error, EtcdError};
 use quorate_cluster::Waiting;
 use tokio::time::{Instant, sleep};
 
@@ -19,7 +19,7 @@ pub(super) enum Obstacle {
 impl Obstacle {
     /// `remedy` is for a caller that was not let in.
     pub(super) fn of(error: &Error, remedy: &str) -> Self {
-        match error.is_denial() || error.says("invalid user ID or password") {
+        match error.is_denial() || error.is(EtcdError::LoginFailed) {
             true => Self::Lasting(format!("{error}; {remedy}")),
             false => Self::Passing(error.to_string()),
         }

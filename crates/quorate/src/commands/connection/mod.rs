@@ -21,6 +21,26 @@ pub struct Cluster {
     call_limit: Option<Duration>,
 }
 
+/// Why no endpoint has given a usable answer.
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct Unanswered {
+    reason: String,
+    /// An endpoint gave no answer at all, rather than turning this command away.
+    pub is_silence: bool,
+}
+
+impl Unanswered {
+    pub fn of(url: &Endpoint, error: &Error) -> Self {
+        Self { reason: explain(url, error), is_silence: error.is_silence() }
+    }
+
+    fn of_all(failures: &[Self]) -> Self {
+        let reason = Vec::from_iter(failures.iter().map(|failure| &failure.reason[..])).join("; ");
+        Self { reason, is_silence: failures.iter().any(|failure| failure.is_silence) }
+    }
+}
+
 impl Cluster {
     /// Of the endpoints that are on this machine, which is where their address can be bound.
     pub fn local_ports(&self) -> Vec<u16> {
@@ -29,19 +49,20 @@ impl Cluster {
     }
 
     /// The first member to answer that has a leader, or else any. With a birth, of that cluster alone.
-    pub async fn report(&self, birth: Option<u64>) -> Result<(Member, ReportResponse), Failure> {
-        let (mut answers, mut leaderless, mut failures) = (self.answers::<ReportRequest>(), None, Vec::new());
+    pub async fn report(&self, birth: Option<u64>) -> Result<(Member, ReportResponse), Unanswered> {
+        let (mut answers, mut leaderless, mut failures) = (self.ask_all::<ReportRequest>(), None, Vec::new());
         while let Some(answer) = answers.next().await {
             match answer {
                 Ok((member, report)) if birth.is_some_and(|birth| birth != birth_of(&report)) => {
-                    failures.push(format!("{} is of another cluster", member.url()));
+                    let reason = format!("{} is of another cluster", member.url());
+                    failures.push(Unanswered { reason, is_silence: false });
                 }
                 Ok(answer) if answer.1.duties.is_some() => return Ok(answer),
                 Ok(answer) => leaderless = Some(answer),
                 Err(failure) => failures.push(failure),
             }
         }
-        leaderless.ok_or_else(|| failures.join("; ").into())
+        leaderless.ok_or_else(|| Unanswered::of_all(&failures))
     }
 
     /// Hears every endpoint, so that what a command changes does not depend on which answers first.
@@ -68,6 +89,10 @@ impl Cluster {
 
     /// Of every endpoint, as they come.
     pub fn answers<R: Rpc + Default>(&self) -> impl Stream<Item = Result<(Member, R::Response), String>> {
+        self.ask_all::<R>().map(|answer| answer.map_err(|failure| failure.reason))
+    }
+
+    fn ask_all<R: Rpc + Default>(&self) -> impl Stream<Item = Result<(Member, R::Response), Unanswered>> {
         let ask = move |url| async move {
             let ask = async {
                 let member = Member::connect(url, &self.access).await?.with_time_limit(self.call_limit);
@@ -76,7 +101,7 @@ impl Cluster {
             timeout(self.greeting_limit, ask)
                 .await
                 .unwrap_or(Err(Error::Late(self.greeting_limit)))
-                .map_err(|error| explain(url, &error))
+                .map_err(|error| Unanswered::of(url, &error))
         };
         self.urls.iter().map(ask).collect::<FuturesUnordered<_>>()
     }

@@ -5,14 +5,17 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use quorate_cluster::{InitialCluster, sound_peer};
 use quorate_config::{Config, Entry};
-use quorate_net::{Dialer, Endpoint, Role, Tls};
+use quorate_net::{DialFailure, Dialer, Endpoint, Role, Tls};
 use quorate_runtime::unix_time;
 use tokio::{
     net::{TcpStream, lookup_host},
     time::timeout,
 };
 
-use super::{Finding, explain_expiry, symptoms::explain_silence};
+use super::{
+    Finding, explain_expiry,
+    symptoms::{Symptom, explain_silence},
+};
 use crate::Failure;
 
 const CONNECT_TIME: Duration = Duration::from_secs(3);
@@ -63,17 +66,20 @@ async fn try_examine(config: &Config) -> Result<Vec<Finding>, Failure> {
     let dialer = Dialer::new(tls);
     let answers = join_all(peers.iter().map(|(_, url)| sound_peer(&dialer, url))).await;
     for ((name, url), answer) in peers.iter().zip(answers) {
-        let failure = match (answer, cluster_id) {
-            (Err(error), _) => error.to_string(),
+        let (symptom, failure) = match (answer, cluster_id) {
+            (Err(error), _) => {
+                (DialFailure::of(&error).map_or(Symptom::Unknown, Symptom::Dial), error.to_string())
+            }
             (Ok(Some(theirs)), Some(ours)) if theirs != ours => {
-                format!(
+                let failure = format!(
                     "cluster ID mismatch: it has {theirs:x}, and the flags of {} make {ours:x}",
                     config.name
-                )
+                );
+                (Symptom::OtherCluster, failure)
             }
             (Ok(_), _) => continue,
         };
-        findings.push(explain_silence(name, &format!("{url}: {failure}")));
+        findings.push(explain_silence(name, symptom, &format!("{url}: {failure}")));
     }
     Ok(findings)
 }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     Output,
+    connection::Unanswered,
     insight::{Common, Informant},
     text::printable,
 };
@@ -63,9 +64,7 @@ pub async fn run(Options { common, flags }: Options) -> Result<(), Failure> {
     let overview = async { Informant::find(cluster).await?.ask(OverviewRequest {}).await };
     let mut findings = match overview.await {
         Ok(overview) => running::examine(&overview, unix_time()),
-        Err(failure) => {
-            examine_silence(failure.to_string(), || given.or_else(|| local_member::running(&ports))).await
-        }
+        Err(failure) => examine_silence(failure, || given.or_else(|| local_member::running(&ports))).await,
     };
     findings.sort_by_key(|finding| finding.severity);
     if common.form.output == Output::Json {
@@ -85,9 +84,9 @@ pub async fn run(Options { common, flags }: Options) -> Result<(), Failure> {
     }
 }
 
-async fn examine_silence(failure: String, member: impl FnOnce() -> Option<Config>) -> Vec<Finding> {
+async fn examine_silence(failure: Unanswered, member: impl FnOnce() -> Option<Config>) -> Vec<Finding> {
     // A member that turns this command away has formed its cluster, and its founding flags may be long outdated.
-    let (remedy, findings) = match symptoms::is_silence(&failure).then(member) {
+    let (remedy, findings) = match failure.is_silence.then(member) {
         None => ("correct this command's --endpoints, --cacert, --cert, --key or --user", Vec::new()),
         Some(None) => (
             "check --endpoints; or run this on a member's machine, or with a member's flags after --",
@@ -98,7 +97,7 @@ async fn examine_silence(failure: String, member: impl FnOnce() -> Option<Config
             founding::examine(&config).await,
         ),
     };
-    [Finding::problem("no-answer", failure, remedy)].into_iter().chain(findings).collect()
+    [Finding::problem("no-answer", failure.to_string(), remedy)].into_iter().chain(findings).collect()
 }
 
 /// `None` while that is more than a month away.

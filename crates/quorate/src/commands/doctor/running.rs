@@ -2,9 +2,15 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use quorate_proto::quoratepb::{Duties, MemberOverview, OverviewResponse, Progress, Role, Vitals};
+use quorate_proto::{
+    etcdserverpb::AlarmType,
+    quoratepb::{Duties, MemberOverview, OverviewResponse, Progress, Role, Vitals},
+};
 
-use super::{Finding, explain_expiry, symptoms::explain_silence};
+use super::{
+    Finding, explain_expiry,
+    symptoms::{Symptom, explain_silence},
+};
 use crate::commands::{
     insight::{Upgrade, lag, revisions_behind},
     text::{bytes, millis},
@@ -32,12 +38,17 @@ pub(super) fn examine(overview: &OverviewResponse, now: Duration) -> Vec<Finding
         match &member.vitals {
             Some(vitals) => findings.extend(check_member(overview, member, vitals, now)),
             None if upgrade.refused.contains(&&member.name[..]) => {}
-            None => findings.push(explain_silence(&member.name, failure_to_reach(overview, member))),
+            None => {
+                let problem = failure_to_reach(overview, member);
+                findings.push(explain_silence(&member.name, Symptom::of_report(problem), problem));
+            }
         }
     }
-    findings.extend(overview.alarms.iter().map(|alarm| {
-        let remedy = match alarm.starts_with("NOSPACE") {
-            true if alarm.ends_with("(memory)") => "delete keys, compact and defragment, or give that member more memory; the alarm then clears itself",
+    findings.extend(overview.alarms.iter().enumerate().map(|(index, alarm)| {
+        let kind = alarm.split(' ').next().and_then(AlarmType::from_str_name);
+        let is_for_memory = overview.alarm_is_for_memory.get(index) == Some(&true);
+        let remedy = match kind == Some(AlarmType::Nospace) {
+            true if is_for_memory => "delete keys, compact and defragment, or give that member more memory; the alarm then clears itself",
             true => "compact, or free some of the disk or raise the quota; then run `etcdctl alarm disarm`",
             false => "empty that member's data folder and start it again; then run `etcdctl alarm disarm`",
         };
@@ -123,7 +134,8 @@ fn check_member(
             continue;
         };
         if !peer.problem.is_empty() {
-            findings.push(explain_silence(&format!("from {name}, {}", other.name), &peer.problem));
+            let symptom = Symptom::of_report(&peer.problem);
+            findings.push(explain_silence(&format!("from {name}, {}", other.name), symptom, &peer.problem));
         } else if peer.member == vitals.leader && peer.round_trip_us > SLOW_PEER_US {
             let cause = format!("{name} needs {} to reach the leader and back", millis(peer.round_trip_us));
             findings.push(Finding::advice(

@@ -1,42 +1,61 @@
-//! Telling failures apart. It goes by their words, since members report theirs as text.
+//! Why a peer cannot be reached, and the remedy for each cause.
+
+use quorate_net::DialFailure;
 
 use super::Finding;
 
-fn has_any(failure: &str, phrases: &[&str]) -> bool {
-    phrases.iter().any(|phrase| failure.contains(phrase))
+#[derive(Clone, Copy)]
+pub(super) enum Symptom {
+    Dial(DialFailure),
+    /// The peer answers, with another cluster id.
+    OtherCluster,
+    Unknown,
 }
 
-/// Whether an endpoint has given this command no answer, rather than turned it away.
-pub(super) fn is_silence(failure: &str) -> bool {
-    has_any(
-        failure,
-        &["Connection refused", "no answer", "timed out", "No route", "is unreachable", "lookup"],
-    )
+impl Symptom {
+    /// For a failure that a member has met. It goes by the words, since `PeerTime` carries nothing else.
+    pub(super) fn of_report(problem: &str) -> Self {
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| problem.contains(phrase));
+        if says(&["is valid for"]) {
+            Self::Dial(DialFailure::WrongName)
+        } else if says(&["cluster ID mismatch"]) {
+            Self::OtherCluster
+        } else if says(&["certificate", "TLS", "corrupt message"]) {
+            Self::Dial(DialFailure::Tls)
+        } else if says(&["refused"]) {
+            Self::Dial(DialFailure::Refused)
+        } else if says(&["timed out", "deadline", "unreachable", "No route", "resolve", "lookup"]) {
+            Self::Dial(DialFailure::Unreachable)
+        } else {
+            Self::Unknown
+        }
+    }
 }
 
-/// From a failure to greet a peer.
-pub(super) fn explain_silence(name: &str, failure: &str) -> Finding {
-    let says = |phrases: &[&str]| has_any(failure, phrases);
-    let (check, remedy) = if says(&["is valid for"]) {
-        ("certificate-names", "issue it a peer certificate that names the host of its peer URL")
-    } else if says(&["cluster ID mismatch"]) {
-        let remedy = "give all founders the same --initial-cluster and --initial-cluster-token; one that has started \
-                      with others also needs an empty data folder";
-        ("founding-flags", remedy)
-    } else if says(&["certificate", "TLS", "corrupt message"]) {
-        (
+pub(super) fn explain_silence(name: &str, symptom: Symptom, failure: &str) -> Finding {
+    let (check, remedy) = match symptom {
+        Symptom::Dial(DialFailure::WrongName) => {
+            ("certificate-names", "issue it a peer certificate that names the host of its peer URL")
+        }
+        Symptom::OtherCluster => (
+            "founding-flags",
+            "give all founders the same --initial-cluster and --initial-cluster-token; one that has started \
+             with others also needs an empty data folder",
+        ),
+        Symptom::Dial(DialFailure::Tls) => (
             "peer-tls",
             "give all members https peer URLs, and current certificates from the CA in --peer-trusted-ca-file",
-        )
-    } else if says(&["refused"]) {
-        ("unreachable-port", "start it, and see that its --listen-peer-urls has that address and port")
-    } else if says(&["timed out", "deadline", "unreachable", "No route", "resolve", "lookup"]) {
-        (
+        ),
+        Symptom::Dial(DialFailure::Refused) => {
+            ("unreachable-port", "start it, and see that its --listen-peer-urls has that address and port")
+        }
+        Symptom::Dial(DialFailure::Unreachable) => (
             "unreachable-port",
             "see that its machine is up, that the name resolves, and that no firewall drops that port",
-        )
-    } else {
-        ("silent-member", "read its log; if it is gone for good, use `quorate member replace`")
+        ),
+        Symptom::Unknown => {
+            ("silent-member", "read its log; if it is gone for good, use `quorate member replace`")
+        }
     };
     Finding::problem(check, format!("{name} cannot be reached: {failure}"), remedy)
 }

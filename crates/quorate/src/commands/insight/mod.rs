@@ -15,10 +15,9 @@ use tokio::sync::Mutex;
 pub(super) use self::{copies::lag, upgrade::Upgrade};
 use super::{
     WriteOut,
-    connection::{Cluster, Connection, birth_of, explain},
+    connection::{Cluster, Connection, Unanswered, birth_of},
     text::printable,
 };
-use crate::Failure;
 
 #[derive(clap::Args)]
 pub struct Common {
@@ -36,13 +35,13 @@ pub(super) struct Informant {
 }
 
 impl Informant {
-    pub(super) async fn find(cluster: Cluster) -> Result<Self, Failure> {
+    pub(super) async fn find(cluster: Cluster) -> Result<Self, Unanswered> {
         let (member, report) = cluster.report(None).await?;
         Ok(Self { cluster, birth: birth_of(&report), member: member.into() })
     }
 
     /// If the member is gone, it turns to another of the same cluster.
-    pub(super) async fn ask<R: Rpc + Clone>(&self, request: R) -> Result<R::Response, Failure> {
+    pub(super) async fn ask<R: Rpc + Clone>(&self, request: R) -> Result<R::Response, Unanswered> {
         let mut member = self.member.lock().await;
         let mut answer = member.call(request.clone()).await;
         if answer.as_ref().is_err_and(|error| error.code().is_none())
@@ -51,7 +50,7 @@ impl Informant {
             *member = other;
             answer = member.call(request).await;
         }
-        Ok(answer.map_err(|error| explain(member.url(), &error))?)
+        answer.map_err(|error| Unanswered::of(member.url(), &error))
     }
 }
 

@@ -1,0 +1,33 @@
+//! The errors of etcd's protocol that callers act on. Several share a code, so as in etcd's own client they are told
+//! apart by their texts, which are fixed.
+
+/// An error that etcd and quorate both give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EtcdError {
+    AuthNotEnabled,
+    AuthOldRevision,
+    Compacted,
+    LeaseExists,
+    LoginFailed,
+    TimedOut,
+    UserEmpty,
+    UserNotFound,
+}
+
+/// Without the name of the Go package that etcd puts before each.
+const ENDINGS: [(&str, EtcdError); 8] = [
+    ("authentication is not enabled", EtcdError::AuthNotEnabled),
+    ("revision of auth store is old", EtcdError::AuthOldRevision),
+    ("required revision has been compacted", EtcdError::Compacted),
+    ("lease already exists", EtcdError::LeaseExists),
+    ("invalid user ID or password", EtcdError::LoginFailed),
+    ("request timed out", EtcdError::TimedOut),
+    ("user name is empty", EtcdError::UserEmpty),
+    ("user name not found", EtcdError::UserNotFound),
+];
+
+impl EtcdError {
+    pub(crate) fn of(message: &str) -> Option<Self> {
+        ENDINGS.iter().find(|(ending, _)| message.ends_with(ending)).map(|(_, error)| *error)
+    }
+}
