@@ -15,7 +15,7 @@ use tracing::{info, warn};
 use crate::{
     Error, History, Object,
     object::{Changes, Position},
-    turn::{Job, Turn},
+    tenure::{Job, Tenure},
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -57,7 +57,7 @@ struct Cut {
 }
 
 pub(crate) struct Shipper<'a> {
-    turn: &'a Turn<'a>,
+    tenure: &'a Tenure<'a>,
     /// `None` where it takes a snapshot to go on.
     cursor: Option<Cursor>,
     /// `None` until the store has been listed.
@@ -65,20 +65,20 @@ pub(crate) struct Shipper<'a> {
 }
 
 impl<'a> Shipper<'a> {
-    pub(crate) async fn run(turn: &'a Turn<'a>) -> Infallible {
-        let mut shipper = Self { turn, cursor: None, inspected: None };
+    pub(crate) async fn run(tenure: &'a Tenure<'a>) -> Infallible {
+        let mut shipper = Self { tenure, cursor: None, inspected: None };
         loop {
-            let (next, hurries) = (Instant::now() + INTERVAL, *turn.backup.hurries.borrow());
-            let obeyed = *turn.backup.obeyed.borrow();
-            if !turn.node.lineage().borrow().lacks_copy {
-                let shipped = shipper.round(hurries > obeyed).await;
-                turn.conclude(Job::Changes, shipped);
+            let (next, asked) = (Instant::now() + INTERVAL, *tenure.flushes.asked.borrow());
+            let tried = *tenure.flushes.tried.borrow();
+            if !tenure.node.lineage().borrow().lacks_copy {
+                let shipped = shipper.round(asked > tried).await;
+                tenure.conclude(Job::Changes, shipped);
             }
-            turn.backup.obeyed.send_replace(hurries);
-            let mut asked = turn.backup.hurries.subscribe();
+            tenure.flushes.tried.send_replace(asked);
+            let mut flushes = tenure.flushes.asked.subscribe();
             tokio::select! {
                 () = sleep_until(next) => {}
-                _ = asked.wait_for(|now| *now > hurries) => {}
+                _ = flushes.wait_for(|now| *now > asked) => {}
             }
         }
     }
@@ -88,9 +88,9 @@ impl<'a> Shipper<'a> {
         let mut cut = self.cut(is_last).await?;
         let (revision, snapshot) = (cut.state.keys.revision(), cut.snapshot.take());
         if let Some(cursor) = &mut self.cursor
-            && !ship(self.turn, cursor, &mut cut).await?
+            && !ship(self.tenure, cursor, &mut cut).await?
         {
-            self.turn.report_gap(cursor.at.revision + 1, revision.0);
+            self.tenure.report_gap(cursor.at.revision + 1, revision.0);
             self.cursor = None;
         }
         if let Some(snapshot) = snapshot {
@@ -102,11 +102,11 @@ impl<'a> Shipper<'a> {
                 ..Cursor::new(at, witness, at, 0)
             });
             cursor.bytes_since_snapshot = 0;
-            self.turn.upload(self.turn.object(cursor.at, None, cut.unix_ms, witness), snapshot);
+            self.tenure.upload(self.tenure.object(cursor.at, None, cut.unix_ms, witness), snapshot);
         }
-        let last_snapshot = self.turn.last_snapshot().map(|last| last.end);
+        let last_snapshot = self.tenure.last_snapshot().map(|last| last.end);
         if self.cursor.as_ref().is_some_and(|cursor| last_snapshot >= Some(cursor.base)) {
-            self.turn.report(|progress| {
+            self.tenure.report(|progress| {
                 progress.copied_revision = revision.0;
                 progress.in_step_unix_ms =
                     if cut.is_partial { progress.in_step_unix_ms } else { cut.unix_ms };
@@ -117,8 +117,8 @@ impl<'a> Shipper<'a> {
 
     /// Finds how far the backup really goes: where the last leader has left off, or where an object is missing.
     async fn inspect_store(&mut self) -> Result<(), Error> {
-        let (turn, vault) = (self.turn, &self.turn.backup.vault);
-        if turn.is_uploading() || self.inspected.is_some_and(|at| at.elapsed() < INSPECTION_INTERVAL) {
+        let (tenure, vault) = (self.tenure, self.tenure.vault);
+        if tenure.is_uploading() || self.inspected.is_some_and(|at| at.elapsed() < INSPECTION_INTERVAL) {
             return Ok(());
         }
         let history = self.own_history().await?;
@@ -130,11 +130,11 @@ impl<'a> Shipper<'a> {
         let [found_at, at] = [&found, &self.cursor].map(|cursor| cursor.as_ref().map(|cursor| cursor.at));
         if self.inspected.replace(Instant::now()).is_none()
             || found_at != at
-            || turn.history.get() != history.id
+            || tenure.history.get() != history.id
         {
             info!(url = vault.url(), revision = found_at.map(|at| at.revision), "backing up");
-            turn.history.set(history.id);
-            turn.set_last_snapshot(snapshot.cloned());
+            tenure.history.set(history.id);
+            tenure.set_last_snapshot(snapshot.cloned());
             self.cursor = found;
         }
         Ok(())
@@ -142,14 +142,14 @@ impl<'a> Shipper<'a> {
 
     /// A cluster that has been put back to a copy of its disks makes the same revisions anew, and so begins another.
     async fn own_history(&self) -> Result<History, Error> {
-        let (node, vault) = (self.turn.node, &self.turn.backup.vault);
+        let (node, vault) = (self.tenure.node, self.tenure.vault);
         let birth = node.state().members.birth;
         let rollbacks = vault.history_ids().await?.into_iter().map(|id| id.wrapping_sub(birth));
         let id = birth.wrapping_add(rollbacks.filter(|count| *count < MOST_ROLLBACKS).max().unwrap_or(0));
         let history = vault.recent_history(id).await?;
         let Some(newest) = history.newest() else { return Ok(history) };
         // Only now, so that a leader which has been deposed does not take its successor's objects for a rollback.
-        let (keys, revision) = (self.turn.client.linearize().await?.keys, Revision(newest.end.revision));
+        let (keys, revision) = (self.tenure.client.linearize().await?.keys, Revision(newest.end.revision));
         if revision <= keys.revision() && [0, newest.witness].contains(&witness(&keys, revision).await?) {
             return Ok(history);
         }
@@ -161,17 +161,17 @@ impl<'a> Shipper<'a> {
     }
 
     async fn cut(&self, is_last: bool) -> Result<Cut, Error> {
-        let node = self.turn.node;
+        let node = self.tenure.node;
         let is_due = |cursor: &Cursor, last: Object| {
             let age = Duration::from_millis(unix_ms().abs_diff(last.unix_ms));
             cursor.bytes_since_snapshot > last.bytes.max(CHANGE_BYTES_PER_SNAPSHOT)
-                || (cursor.bytes_since_snapshot > 0 && age >= self.turn.backup.policy.snapshot_interval)
+                || (cursor.bytes_since_snapshot > 0 && age >= self.tenure.policy.snapshot_interval)
         };
-        let wants_snapshot = !self.turn.is_uploading()
+        let wants_snapshot = !self.tenure.is_uploading()
             && self
                 .cursor
                 .as_ref()
-                .zip(self.turn.last_snapshot())
+                .zip(self.tenure.last_snapshot())
                 .is_none_or(|(cursor, last)| is_due(cursor, last));
         let only_auth = !wants_snapshot
             && !is_last
@@ -205,11 +205,11 @@ impl Cursor {
 }
 
 /// Returns whether it has reached the cut, which it cannot once the history in between is gone.
-async fn ship(turn: &Turn<'_>, cursor: &mut Cursor, cut: &mut Cut) -> Result<bool, Error> {
+async fn ship(tenure: &Tenure<'_>, cursor: &mut Cursor, cut: &mut Cut) -> Result<bool, Error> {
     let (keys, shown) = (&cut.state.keys, Some((cut.state.keys.compacted(), cut.ancestor)));
     loop {
         let shipped = Revision(cursor.at.revision);
-        let Some(mut effects) = read_changes(turn, shipped, &cut.state).await? else { return Ok(false) };
+        let Some(mut effects) = read_changes(tenure, shipped, &cut.state).await? else { return Ok(false) };
         let last =
             effects.changes.last().map(|last| (last.revision(), last.origin.as_ref().map(|it| it.unix_ms)));
         let (revision, mut unix_ms) = last.unwrap_or((shipped, None));
@@ -225,11 +225,11 @@ async fn ship(turn: &Turn<'_>, cursor: &mut Cursor, cut: &mut Cut) -> Result<boo
             (end.sequence, unix_ms) = (cut.sequence.max(cursor.at.sequence + 1), None);
         }
         let rest = Duration::from_secs_f64(effects.tables.encoded_len() as f64 / TABLE_BYTES_PER_SECOND);
-        let object = turn.object(end, Some(cursor.at), unix_ms.unwrap_or(cut.unix_ms), witness);
+        let object = tenure.object(end, Some(cursor.at), unix_ms.unwrap_or(cut.unix_ms), witness);
         let changes = Changes { effects, ancestor: cut.ancestor };
-        cursor.bytes_since_snapshot += turn.backup.vault.write_changes(&object, changes).await?;
+        cursor.bytes_since_snapshot += tenure.vault.write_changes(&object, changes).await?;
         (cursor.at, cursor.witness) = (end, witness);
-        turn.pins.release_through(revision);
+        tenure.pins.release_through(revision);
         if is_last {
             cursor.tables_due = cursor.tables_due.max(Instant::now() + rest);
             (cursor.tables, cursor.shown) = (Some(cut.mark.clone()), shown);
@@ -248,16 +248,20 @@ async fn witness(keys: &View, revision: Revision) -> Result<u64, Error> {
 }
 
 /// The next object's worth, with the leases that it names. `None` where those revisions cannot be read.
-async fn read_changes(turn: &Turn<'_>, shipped: Revision, state: &State) -> Result<Option<Effects>, Error> {
+async fn read_changes(
+    tenure: &Tenure<'_>,
+    shipped: Revision,
+    state: &State,
+) -> Result<Option<Effects>, Error> {
     if shipped == state.keys.revision() {
         return Ok(Some(Effects::default()));
     }
-    let Some(view) = turn.pins.view_after(shipped, &state.keys) else { return Ok(None) };
+    let Some(view) = tenure.pins.view_after(shipped, &state.keys) else { return Ok(None) };
     let read = blocking(move || Effects::read(&view, shipped, OBJECT_BYTES, LARGEST_OBJECT_BYTES)).await?;
     let leads_on =
         |effects: &Effects| effects.changes.first().is_some_and(|first| first.revision() == shipped.next());
     let Some(mut effects) = read.filter(leads_on) else { return Ok(None) };
-    let (named, (leases, _)) = (effects.named_leases(), turn.node.leases());
+    let (named, (leases, _)) = (effects.named_leases(), tenure.node.leases());
     let ttl = |id: LeaseId| leases.info(id).map_or(0, |lease| lease.ttl_seconds);
     effects.leases =
         named.into_iter().map(|id| Grant { id: LeaseId::to_wire(id), ttl_seconds: ttl(id) }).collect();

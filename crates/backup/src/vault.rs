@@ -37,7 +37,7 @@ async fn within<T, E: std::error::Error>(
     let limit = ANSWER_LIMIT + Duration::from_secs((bytes / SLOWEST_BYTES_PER_SECOND) as u64);
     timeout(limit, work)
         .await
-        .map_err(|_| Error::Store(format!("no answer within {limit:?}")))?
+        .map_err(|_| Error::Store(format!("no answer within {}s", limit.as_secs())))?
         .map_err(Error::store)
 }
 

@@ -1,6 +1,6 @@
 //! Everything that a member is told, with defaults filled in and contradictions ruled out.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -20,6 +20,7 @@ use crate::tls;
 use crate::v2::{self, V2};
 
 const MAX_ELECTION_TIMEOUT_MS: u64 = 50_000;
+const PEER_PORT: u16 = 2380;
 const MIN_PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Fields are named after their flags. Lists of URLs are sorted.
@@ -170,6 +171,31 @@ impl Config {
         Ok(config)
     }
 
+    /// Listens for peers on all addresses, and advertises what it listens on, unless it is told otherwise.
+    fn default_addresses(&mut self, settings: &Settings) -> Result<(), Error> {
+        if !settings.is_given("listen-peer-urls") {
+            let is_tls = self.peer_tls.cert_file.is_some() || self.peer_tls.auto_tls;
+            let everywhere = SocketAddr::new([0, 0, 0, 0].into(), PEER_PORT);
+            self.listen_peer_urls = vec![Endpoint::at(is_tls, everywhere)];
+        }
+        if !settings.is_given("initial-advertise-peer-urls") {
+            self.advertise_peer_urls.clone_from(&self.listen_peer_urls);
+        }
+        if !settings.is_given("advertise-client-urls") && settings.is_given("listen-client-urls") {
+            self.advertise_client_urls.clone_from(&self.listen_client_urls);
+        }
+        if let Entry::Discover { dns_name, .. } = &self.entry {
+            if self.advertise_peer_urls.iter().any(Endpoint::is_unix) {
+                return Err(
+                    settings.invalid("discover", "it needs peer URLs with a port, and no Unix socket")
+                );
+            }
+            // Replicas are dialed by address, and a certificate is made before a pod has one.
+            self.peer_tls.shared_name = Some(dns_name.clone());
+        }
+        Ok(())
+    }
+
     fn check_listeners(&self) -> Result<(), Error> {
         let has_certificate = self.client_tls.cert_file.is_some() || self.client_tls.auto_tls;
         if self.listen_metrics_urls.iter().any(Endpoint::is_tls) && !has_certificate {
@@ -260,7 +286,8 @@ fn progress_interval(settings: &Settings, notices: &mut Vec<String>) -> Duration
     match settings.interval(FLAG) {
         Duration::ZERO => Settings::default().interval(FLAG),
         interval if interval < MIN_PROGRESS_INTERVAL => {
-            notices.push(format!("raising --{FLAG} to its minimum of {MIN_PROGRESS_INTERVAL:?}"));
+            notices
+                .push(format!("raising --{FLAG} to its minimum of {}ms", MIN_PROGRESS_INTERVAL.as_millis()));
             MIN_PROGRESS_INTERVAL
         }
         interval => interval,

@@ -1,16 +1,13 @@
 //! The ways to find a cluster, and the names and addresses that a member with `--join` or `--discover` need not be told.
 
-use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use quorate_net::{ClientFiles, Endpoint};
 
-use crate::config::Config;
 use crate::error::Error;
 use crate::settings::{Origin, Settings};
 
 const MOST_MEMBERS: usize = 31;
-const PEER_PORT: u16 = 2380;
 
 /// How a member without data finds its cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -144,77 +141,9 @@ impl Entry {
     }
 }
 
-impl Config {
-    /// Listens for peers on all addresses, and advertises what it listens on, unless it is told otherwise.
-    pub(crate) fn default_addresses(&mut self, settings: &Settings) -> Result<(), Error> {
-        if !settings.is_given("listen-peer-urls") {
-            let is_tls = self.peer_tls.cert_file.is_some() || self.peer_tls.auto_tls;
-            let everywhere = SocketAddr::new([0, 0, 0, 0].into(), PEER_PORT);
-            self.listen_peer_urls = vec![Endpoint::at(is_tls, everywhere)];
-        }
-        if !settings.is_given("initial-advertise-peer-urls") {
-            self.advertise_peer_urls.clone_from(&self.listen_peer_urls);
-        }
-        if !settings.is_given("advertise-client-urls") && settings.is_given("listen-client-urls") {
-            self.advertise_client_urls.clone_from(&self.listen_client_urls);
-        }
-        if let Entry::Discover { dns_name, .. } = &self.entry {
-            if self.advertise_peer_urls.iter().any(Endpoint::is_unix) {
-                return Err(
-                    settings.invalid("discover", "it needs peer URLs with a port, and no Unix socket")
-                );
-            }
-            // Replicas are dialed by address, and a certificate is made before a pod has one.
-            self.peer_tls.shared_name = Some(dns_name.clone());
-        }
-        Ok(())
-    }
-
-    /// Whether it would advertise an address such as 0.0.0.0, and so needs [`Config::advertise_at`].
-    pub fn lacks_address(&self) -> bool {
-        self.entry.has_own_defaults()
-            && self.advertise_peer_urls.iter().chain(&self.advertise_client_urls).any(is_anywhere)
-    }
-
-    pub fn advertise_at(&mut self, address: IpAddr) {
-        for urls in [&mut self.advertise_peer_urls, &mut self.advertise_client_urls] {
-            for url in urls.iter_mut().filter(|url| is_anywhere(url)) {
-                *url = Endpoint::at(url.is_tls(), SocketAddr::new(address, url.port().unwrap_or_default()));
-            }
-            urls.sort();
-            urls.dedup();
-        }
-    }
-}
-
-fn is_anywhere(url: &Endpoint) -> bool {
-    !url.is_unix() && url.host().parse().is_ok_and(|address: IpAddr| address.is_unspecified())
-}
-
 #[cfg(test)]
 mod tests {
-    use crate::testing::{config, error};
-
-    #[test]
-    fn addresses_that_are_not_given_are_the_machines() {
-        let urls = |args| {
-            let mut config = config(args);
-            assert!(config.lacks_address());
-            config.advertise_at("fd00::1".parse().unwrap());
-            let all =
-                [config.listen_peer_urls, config.advertise_peer_urls, config.advertise_client_urls].concat();
-            all.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
-        };
-        assert_eq!(
-            urls("--discover=dns:store"),
-            "http://0.0.0.0:2380 http://[fd00::1]:2380 http://localhost:2379"
-        );
-        assert_eq!(
-            urls("--join=http://a:1 --peer-auto-tls --listen-client-urls=http://0.0.0.0:9"),
-            "https://0.0.0.0:2380 https://[fd00::1]:2380 http://[fd00::1]:9"
-        );
-        assert!(!config("--join=http://a:1 --listen-peer-urls=http://10.0.0.1:1").lacks_address());
-    }
+    use crate::testing::error;
 
     #[test]
     fn mistakes() {

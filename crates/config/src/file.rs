@@ -9,7 +9,7 @@ use crate::flags;
 use crate::go_syntax;
 use crate::settings::{Origin, Settings};
 use crate::value::{Kind, Value};
-use crate::yaml::{self, Entry, Node};
+use crate::yaml::{self, Field, Node};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -31,11 +31,11 @@ pub(crate) fn read_from(opened: io::Result<impl Read>, path: &Path) -> Result<Se
     let text = opened
         .and_then(read_text)
         .map_err(|error| Error::new(format!("cannot read the configuration file {path:?}: {error}")))?;
-    let entries = yaml::parse(&text).map_err(|error| {
+    let fields = yaml::parse(&text).map_err(|error| {
         Error::new(format!("invalid YAML on line {} of {path:?}: {}", error.line, error.problem))
     })?;
     let mut settings = Settings::default();
-    read_section("", &entries, path, &mut settings)?;
+    read_section("", &fields, path, &mut settings)?;
     Ok(settings)
 }
 
@@ -59,10 +59,10 @@ fn read_text(file: impl Read) -> io::Result<String> {
         .ok_or_else(|| io::Error::other("it is not text; save it as UTF-8"))
 }
 
-fn read_section(section: &str, entries: &[Entry], file: &Path, settings: &mut Settings) -> Result<(), Error> {
-    for (index, Entry { key, line, value }) in entries.iter().enumerate() {
+fn read_section(section: &str, fields: &[Field], file: &Path, settings: &mut Settings) -> Result<(), Error> {
+    for (index, Field { key, line, value }) in fields.iter().enumerate() {
         // etcd matches keys in any case, and the last of a repeated key wins.
-        if entries[index + 1..].iter().any(|later| later.key.eq_ignore_ascii_case(key)) {
+        if fields[index + 1..].iter().any(|later| later.key.eq_ignore_ascii_case(key)) {
             continue;
         }
         let key = key.to_ascii_lowercase();
@@ -78,7 +78,7 @@ fn read_section(section: &str, entries: &[Entry], file: &Path, settings: &mut Se
                 .and_then(|value| settings.set(flag, &spelling, value, origin.clone()))
                 .map_err(invalid)?,
             (None, Node::Scalar(_) | Node::Sequence(_))
-                if section.ends_with("-transport-security") && !is_superseded(&key, entries) =>
+                if section.ends_with("-transport-security") && !is_superseded(&key, fields) =>
             {
                 return Err(Error::new(format!(
                     "unknown key {origin}, without which strangers may be let in; correct or remove it"
@@ -88,7 +88,7 @@ fn read_section(section: &str, entries: &[Entry], file: &Path, settings: &mut Se
                 settings.notice(format!("ignoring unknown key {origin}"));
             }
             (None, Node::Null) => {}
-            (None, Node::Mapping(entries)) => read_section(&full_key, entries, file, settings)?,
+            (None, Node::Mapping(fields)) => read_section(&full_key, fields, file, settings)?,
             (None, _) => return Err(invalid("use indented `key: value` lines beneath it".into())),
         }
     }
@@ -96,9 +96,9 @@ fn read_section(section: &str, entries: &[Entry], file: &Path, settings: &mut Se
 }
 
 /// Files written for etcd 3.3 often have both.
-fn is_superseded(key: &str, entries: &[Entry]) -> bool {
+fn is_superseded(key: &str, fields: &[Field]) -> bool {
     key == "ca-file"
-        && entries.iter().any(|entry| entry.key == "trusted-ca-file" && !matches!(entry.value, Node::Null))
+        && fields.iter().any(|field| field.key == "trusted-ca-file" && !matches!(field.value, Node::Null))
 }
 
 /// The flag that a key would stand for.

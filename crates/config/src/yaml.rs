@@ -16,11 +16,11 @@ pub(crate) enum Node {
     Scalar(String),
     Sequence(Vec<Node>),
     /// In order of precedence, lowest first.
-    Mapping(Vec<Entry>),
+    Mapping(Vec<Field>),
 }
 
 #[derive(Clone)]
-pub(crate) struct Entry {
+pub(crate) struct Field {
     pub(crate) key: String,
     pub(crate) line: usize,
     pub(crate) value: Node,
@@ -32,7 +32,7 @@ pub(crate) struct SyntaxError {
 }
 
 /// The entries of the mapping that the text consists of.
-pub(crate) fn parse(text: &str) -> Result<Vec<Entry>, SyntaxError> {
+pub(crate) fn parse(text: &str) -> Result<Vec<Field>, SyntaxError> {
     let mut reader =
         Reader { parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0, line: 1 };
     let mut document = None;
@@ -44,8 +44,8 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Entry>, SyntaxError> {
             Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => continue,
             event => match reader.node(event, 0)? {
                 Node::Null => continue,
-                Node::Mapping(entries) if document.is_none() => {
-                    document = Some(entries);
+                Node::Mapping(fields) if document.is_none() => {
+                    document = Some(fields);
                     continue;
                 }
                 Node::Mapping(_) => "a second document begins; remove the `---` before it",
@@ -115,11 +115,11 @@ impl<'a> Reader<'a> {
     }
 
     fn mapping(&mut self, depth: usize) -> Result<Node, SyntaxError> {
-        let mut entries = Vec::new();
+        let mut fields = Vec::new();
         loop {
             let event = self.next_event()?;
             if event == Event::MappingEnd {
-                return Ok(Node::Mapping(entries));
+                return Ok(Node::Mapping(fields));
             }
             let line = self.line;
             let Node::Scalar(key) = self.node(event, depth + 1)? else {
@@ -128,19 +128,19 @@ impl<'a> Reader<'a> {
             let event = self.next_event()?;
             match self.node(event, depth + 1)? {
                 Node::Sequence(sources) if key == "<<" => {
-                    sources.into_iter().try_for_each(|source| self.merge(source, &mut entries))?;
+                    sources.into_iter().try_for_each(|source| self.merge(source, &mut fields))?;
                 }
-                source if key == "<<" => self.merge(source, &mut entries)?,
-                value => entries.push(Entry { key, line, value }),
+                source if key == "<<" => self.merge(source, &mut fields)?,
+                value => fields.push(Field { key, line, value }),
             }
         }
     }
 
-    fn merge(&self, source: Node, entries: &mut Vec<Entry>) -> Result<(), SyntaxError> {
+    fn merge(&self, source: Node, fields: &mut Vec<Field>) -> Result<(), SyntaxError> {
         let Node::Mapping(merged) = source else {
             return Err(self.error("`<<` merges only mappings"));
         };
-        entries.splice(..0, merged);
+        fields.splice(..0, merged);
         Ok(())
     }
 

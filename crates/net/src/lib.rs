@@ -29,7 +29,7 @@ pub use incoming::Incoming;
 pub use listener::Listener;
 pub use options::{SocketOptions, TlsOptions, TlsVersion};
 pub use port::{Handshake, Port};
-pub use tls::{ClientFiles, Role, Tls};
+pub use tls::{ClientFiles, Role, Tls, protocol::install_cryptography};
 
 /// A setting that cannot work, as one sentence for the operator: what, why, and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

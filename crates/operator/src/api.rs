@@ -11,7 +11,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use crate::{Error, choose_cryptography};
+use crate::Error;
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);
 const JSON: &str = "application/json";
@@ -65,7 +65,7 @@ impl Kind {
 
 /// From `KUBECONFIG`, or else the pod's service account.
 pub(crate) async fn connect() -> Result<Client, Error> {
-    choose_cryptography();
+    quorate_net::install_cryptography();
     Client::try_default().await.map_err(|error| {
         Error::Invalid(format!("{error}; run this in a pod with a service account, or set KUBECONFIG"))
     })
@@ -159,7 +159,10 @@ impl Namespace {
         };
         let mut values = secret_values(&secret);
         match keys.iter().find(|key| !values.contains_key(**key)) {
-            Some(key) => Err(Error::Invalid(format!("the Secret {name:?} lacks {key:?}; it needs {keys:?}"))),
+            Some(key) => {
+                let needed = keys.join(", ");
+                Err(Error::Invalid(format!("the Secret {name:?} lacks {key:?}; it needs {needed}")))
+            }
             None => Ok(keys.map(|key| values.remove(key).unwrap_or_default())),
         }
     }

@@ -1,6 +1,6 @@
 //! Watching the four resources, and running a pass over each when it or its pods change.
 
-use std::{sync::Arc, time::Duration};
+use std::{iter::successors, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, future::join_all};
 use kube::{
@@ -84,7 +84,10 @@ async fn control(kind: Kind, context: Arc<Context>) {
             warn!(%object, %error, "cannot finish a pass");
         }
         Err(controller::Error::QueueError(error)) => {
-            warn!(kind = kind.name, %error, "cannot watch; apply what `quorate operator manifests` prints");
+            // kube's own text for a refusal holds the debug form of the whole answer.
+            let causes = successors(Some(&error as &dyn std::error::Error), |it| it.source());
+            let error = causes.last().map(ToString::to_string).unwrap_or_default();
+            warn!(kind = kind.name, error, "cannot watch; apply what `quorate operator manifests` prints");
         }
         _ => {}
     };

@@ -23,9 +23,3 @@ pub use task::perform_task;
 
 /// As the Dockerfile's is tagged.
 pub const DEFAULT_IMAGE: &str = concat!("quorate:", env!("CARGO_PKG_VERSION"));
-
-/// The HTTP clients take the process's own.
-fn choose_cryptography() {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, as it does on every other port")]
-    rustls::crypto::ring::default_provider().install_default().ok();
-}

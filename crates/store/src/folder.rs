@@ -10,7 +10,10 @@ use std::{
 
 use quorate_disk::{Dir, Fault};
 
-use crate::{Pulse, segment::FULL_BYTES};
+use crate::Pulse;
+
+/// The size at which a segment on a real disk is sealed.
+pub(crate) const FULL_BYTES: u32 = if cfg!(test) { 4 << 10 } else { 64 << 20 };
 
 /// Names a segment file and its hint. Numbers mean nothing outside their folder and say nothing of order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,26 +5,10 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use quorate_disk::Fault;
 
-use crate::{Revision, Rows, View, rows::Values};
+use crate::{HistoryHash, Revision, Rows, View, rows::Values, view::Compaction};
 
 /// As in etcd.
 const REMEMBERED_COMPACTIONS: usize = 10;
-
-/// Two hashes can be compared only if both of their revisions agree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct HistoryHash {
-    pub hash: u32,
-    pub revision: Revision,
-    pub compacted: Revision,
-}
-
-/// At the revision of a recent compaction, etcd's hash still covers the records that it removed.
-pub(crate) struct Compaction {
-    revision: Revision,
-    /// The store just before. It holds on to those records until they have been hashed.
-    before: Mutex<Option<View>>,
-    hash: OnceLock<HistoryHash>,
-}
 
 impl Compaction {
     fn hash(&self) -> Result<Option<HistoryHash>, Fault> {

@@ -7,6 +7,7 @@
 //! until a [`Checkpoint`] is persisted; the Raft log covers the time between.
 
 mod bits;
+mod bookkeeping;
 mod checkpoint;
 mod folder;
 #[cfg(feature = "fuzzing")]
@@ -33,7 +34,6 @@ mod view;
 
 pub use checkpoint::Checkpoint;
 pub use folder::Folder;
-pub use hash::HistoryHash;
 pub use history::Change;
 pub use load::Verify;
 pub use pulse::Pulse;
@@ -41,6 +41,6 @@ pub use rows::{RowKey, Rows};
 pub use scrub::Scrubbed;
 pub use store::{Store, Touched};
 pub use transfer::{Incoming, Outgoing};
-pub use types::{KeyRange, LeaseId, Revision};
+pub use types::{HistoryHash, KeyRange, LeaseId, Revision};
 pub use upkeep::{Chore, ChoreDone};
 pub use view::{Location, Size, Version, View};

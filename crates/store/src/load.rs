@@ -7,6 +7,7 @@ use quorate_disk::{Fault, File, Format};
 
 use crate::{
     Folder, Revision, Size, Store, View,
+    bookkeeping::{Ledger, Sweep},
     folder::FileNumber,
     hint::{self, Hint},
     index::{Builder, Head, Link},
@@ -14,7 +15,6 @@ use crate::{
     record::Summary,
     segment::{self, Segment, Slot},
     types::RecordId,
-    upkeep::{Ledger, Sweep},
 };
 
 /// How much to check at start. Every later read checks what it reads.

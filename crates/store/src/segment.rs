@@ -7,14 +7,13 @@ use quorate_proto::mvccpb::KeyValue;
 
 use crate::{
     Folder,
-    folder::FileNumber,
+    folder::{FULL_BYTES, FileNumber},
     record::{self, Summary},
     types::RecordId,
 };
 
 pub(crate) const FORMAT: Format = Format { magic: *b"QRT-SEG\n", version: 1 };
 pub(crate) const HEADER_BYTES: u32 = Format::HEADER_BYTES as u32;
-pub(crate) const FULL_BYTES: u32 = if cfg!(test) { 4 << 10 } else { 64 << 20 };
 /// The unit of writing, and of reading in order.
 pub(crate) const BLOCK_BYTES: u32 = FULL_BYTES / 256;
 /// The newest records stay in memory, which is where watchers that keep up find them.

@@ -8,11 +8,11 @@ use quorate_proto::mvccpb::KeyValue;
 
 use crate::{
     Folder, LeaseId, Revision, Version, View,
+    bookkeeping::{Ledger, Sweep},
     folder::{FileNumber, Unadopted},
     index::Head,
     segment::Segment,
     types::RecordId,
-    upkeep::{Ledger, Sweep},
 };
 
 /// A key that a revision changed.

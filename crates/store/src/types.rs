@@ -1,3 +1,5 @@
+//! The numbers and ranges that the rest of the store speaks in.
+
 use bytes::Bytes;
 
 /// Advances by one with each transaction that changes a key.
@@ -12,6 +14,14 @@ impl Revision {
     pub fn previous(self) -> Self {
         Self(self.0.saturating_sub(1))
     }
+}
+
+/// Two hashes can be compared only if both of their revisions agree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HistoryHash {
+    pub hash: u32,
+    pub revision: Revision,
+    pub compacted: Revision,
 }
 
 /// Never zero, which on the wire means "no lease".

@@ -1,14 +1,17 @@
 //! The store at one instant.
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::{
+    ops::ControlFlow,
+    sync::{Arc, OnceLock},
+};
 
+use parking_lot::Mutex;
 use prost::Message;
 use quorate_disk::Fault;
 use quorate_proto::mvccpb::KeyValue;
 
 use crate::{
-    KeyRange, LeaseId, Revision,
-    hash::Compaction,
+    HistoryHash, KeyRange, LeaseId, Revision,
     index::{self, Head, Index},
     record::{self, Summary},
     segment::{BLOCK_BYTES, Segment, Slot},
@@ -36,6 +39,14 @@ pub struct View {
     pub(crate) bumped: Option<Revision>,
     /// The latest since this store was opened, oldest first.
     pub(crate) compactions: Arc<[Arc<Compaction>]>,
+}
+
+/// At the revision of a recent compaction, etcd's hash still covers the records that it removed.
+pub(crate) struct Compaction {
+    pub(crate) revision: Revision,
+    /// The store just before. It holds on to those records until they have been hashed.
+    pub(crate) before: Mutex<Option<View>>,
+    pub(crate) hash: OnceLock<HistoryHash>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -23,8 +23,7 @@ pub(super) struct Api(Client);
 impl Api {
     /// Calls nobody yet.
     pub(super) async fn new(kubeconfig: &Path) -> Result<Self> {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, as it does on every other port")]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        quorate_net::install_cryptography();
         let action = format!("use --kubeconfig={kubeconfig:?}");
         let file = Kubeconfig::read_from(kubeconfig).cannot(&action)?;
         let config = Config::from_custom_kubeconfig(file, &Default::default()).await.cannot(&action)?;

@@ -77,6 +77,12 @@ fn provider() -> CryptoProvider {
     ring::default_provider()
 }
 
+/// Makes ring the cryptography of the whole process, which is where the HTTP clients of libraries look for it. Call it
+/// before making such a client. Further calls do nothing.
+pub fn install_cryptography() {
+    provider().install_default().ok();
+}
+
 fn choose_suites(names: &[String]) -> Result<Vec<SupportedCipherSuite>, Error> {
     let mut suites = ring::DEFAULT_CIPHER_SUITES.to_vec();
     if names.is_empty() {

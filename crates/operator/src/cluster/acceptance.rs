@@ -4,11 +4,11 @@ use quorate_config::Invocation;
 use serde_json::Value;
 
 use super::{
-    Cluster, MOST_MEMBERS, MOST_VALIDITY_HOURS,
     addresses::Addressing,
+    context::Cluster,
     objects::Objects,
     record::{Entry, Record, Stage},
-    spec::{Party, Recovery, Spec},
+    spec::{MOST_MEMBERS, MOST_VALIDITY_HOURS, Party, Recovery, Spec},
 };
 use crate::{
     Error,

@@ -4,16 +4,16 @@ use quorate_proto::quoratepb::{DismissRequest, JoinRequest, RecoverRequest};
 use serde_json::json;
 
 use super::{
-    Cluster,
-    members::Members,
+    context::Cluster,
     objects::{CLUSTER, HOLDS_DATA, SERVES, SET_ASIDE},
     plan::Step,
     record::{Entry, Stage},
+    replies::Replies,
 };
 use crate::{Error, api::Kind, pod::Condition};
 
 impl Cluster {
-    pub(super) async fn take(&mut self, step: &Step, members: &Members) -> Result<(), Error> {
+    pub(super) async fn take(&mut self, step: &Step, replies: &Replies) -> Result<(), Error> {
         let api = self.owner.api.clone();
         let (reason, message) = match step {
             Step::Add(count) => {
@@ -27,7 +27,7 @@ impl Cluster {
                     name: name.clone(),
                     peer_urls: vec![self.record.addressing.peer_url(name)],
                 };
-                members.call_about(name, "add", request).await?;
+                replies.call_about(name, "add", request).await?;
                 return self.start(name).await;
             }
             Step::Start(name) => return self.start(name).await,
@@ -50,12 +50,12 @@ impl Cluster {
                 ("PodReplaced", format!("replacing the pod of {name}, which does not serve"))
             }
             Step::Dismiss(name) => {
-                members.call_about(name, "remove", DismissRequest { name: name.clone() }).await?;
+                replies.call_about(name, "remove", DismissRequest { name: name.clone() }).await?;
                 self.mark(|entry| entry.name == *name, Stage::Removed);
                 ("MemberRemoved", format!("removed {name}"))
             }
             Step::DismissStray(name, id) => {
-                members.call_about(name, "remove", DismissRequest { name: format!("{id:x}") }).await?;
+                replies.call_about(name, "remove", DismissRequest { name: format!("{id:x}") }).await?;
                 ("MemberRemoved", format!("removed {name}, which has no pod"))
             }
             Step::Abandon(names) => {
@@ -64,7 +64,7 @@ impl Cluster {
             }
             Step::Clear(name) => return self.clear(name).await,
             Step::Recover(name) => {
-                let (member, survey) = &members.answering[name];
+                let (member, survey) = &replies.answering[name];
                 self.record.recovering = Some(name.clone());
                 self.save().await?;
                 // A broken connection is what its restart looks like.
@@ -77,22 +77,23 @@ impl Cluster {
                 self.owner.warn("Recovered", &message).await;
                 return Ok(());
             }
-            Step::Sow(seed) => {
-                let entry = self.new_entry(Stage::Seed);
+            Step::BeginRestore(restore) => {
+                let entry = self.new_entry(Stage::Restoring);
                 let message = format!("restoring a backup into {}", entry.name);
                 self.record.members.push(entry);
-                self.record.seed = Some(seed.clone());
+                self.record.restore = Some(restore.clone());
                 ("Restoring", message)
             }
-            Step::CancelSeed => {
-                self.mark(|entry| entry.stage == Stage::Seed, Stage::Removed);
-                self.record.seed = None;
+            Step::CancelRestore => {
+                self.mark(|entry| entry.stage == Stage::Restoring, Stage::Removed);
+                self.record.restore = None;
                 ("RestoreCancelled", "giving up the restore; the members are as they were".into())
             }
             Step::Switch => {
                 self.mark(|entry| entry.stage.is_current(), Stage::Abandoned);
-                self.mark(|entry| entry.stage == Stage::Seed, Stage::Member);
-                self.record.restored = self.record.seed.take().map(|seed| seed.order).unwrap_or_default();
+                self.mark(|entry| entry.stage == Stage::Restoring, Stage::Member);
+                self.record.restored =
+                    self.record.restore.take().map(|restore| restore.order).unwrap_or_default();
                 self.record.is_founded = true;
                 ("Restored", "stopping the old members for the restored one, and keeping any claims".into())
             }

@@ -11,7 +11,10 @@ use rcgen::{
 use serde_json::{Value, json};
 use x509_parser::pem::parse_x509_pem;
 
-use super::{Cluster, MOST_VALIDITY_HOURS, spec::Party};
+use super::{
+    context::Cluster,
+    spec::{MOST_VALIDITY_HOURS, Party},
+};
 use crate::{
     Error,
     api::{Kind, digest, secret_values},
@@ -38,12 +41,12 @@ impl Cluster {
         for party in Party::ALL {
             let (name, hosts) = (self.spec.secret(self.name(), party).unwrap_or_default(), self.hosts(party));
             let stored = self.owner.get_own(Kind::SECRET, &name).await?.unwrap_or_default();
-            let terms = digest(&json!([hosts, validity, bundle(&authority)]));
-            if stored["metadata"]["annotations"][DIGEST] != terms
+            let inputs = digest(&json!([hosts, validity, bundle(&authority)]));
+            if stored["metadata"]["annotations"][DIGEST] != inputs
                 || is_due(&secret_values(&stored), party, validity, now)
             {
                 let files = issue(&authority, party, hosts, validity, now).map_err(unmade)?;
-                self.store(&name, &stored, &files, &terms).await?;
+                self.store(&name, &stored, &files, &inputs).await?;
             }
         }
         Ok(())
@@ -69,12 +72,12 @@ impl Cluster {
         hosts
     }
 
-    async fn store(&self, name: &str, stored: &Value, files: &Files, terms: &str) -> Result<(), Error> {
+    async fn store(&self, name: &str, stored: &Value, files: &Files, inputs: &str) -> Result<(), Error> {
         let mut metadata = self.owner.metadata(name, json!({}));
         for field in ["resourceVersion", "annotations"] {
             metadata[field] = stored["metadata"][field].clone();
         }
-        metadata["annotations"][DIGEST] = terms.into();
+        metadata["annotations"][DIGEST] = inputs.into();
         self.owner.api.put(Kind::SECRET, json!({"metadata": metadata, "stringData": files})).await?;
         self.owner.announce("CertificateIssued", &format!("wrote the Secret {name}")).await;
         Ok(())
@@ -169,7 +172,7 @@ mod tests {
     use super::*;
 
     fn trusts(verifier: &Files, caller: &Files, now: i64) -> bool {
-        crate::choose_cryptography();
+        quorate_net::install_cryptography();
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(
             CertificateDer::pem_slice_iter(verifier["peer-ca.crt"].as_bytes()).flatten(),
@@ -192,7 +195,7 @@ mod tests {
 
     #[test]
     fn for_thirty_years_a_member_with_last_months_files_and_one_with_todays_trust_each_other() {
-        crate::choose_cryptography();
+        quorate_net::install_cryptography();
         let (mut authority, mut files, mut signers) = (Files::new(), Files::new(), Vec::new());
         for now in (30 * 12..60 * 12).map(|month| month * YEAR / 12) {
             let (old_bundle, old_files) = (bundle(&authority), files.clone());

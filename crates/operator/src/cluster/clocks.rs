@@ -31,6 +31,11 @@ impl Clocks {
         trouble.last_seen = now;
         Some(now - trouble.first_seen)
     }
+
+    /// Whether `subject` has this symptom now, and did not when it was last looked at.
+    pub(super) fn is_new(&self, subject: &str, symptom: Option<&str>, now: Instant) -> bool {
+        self.time(subject, symptom, now) == Some(Duration::ZERO)
+    }
 }
 
 #[cfg(test)]

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 use quorate_client::{Hindrance, most_advanced};
 
 use super::{
-    Clocks, Cluster,
-    members::Members,
+    clocks::Clocks,
+    context::Cluster,
     objects::SERVES,
-    plan::{Listing, Quorum, Seat, Situation, Survival, Volume},
+    plan::{Listing, MemberState, Quorum, Situation, Survival, Volume},
     record::{Entry, Stage},
+    replies::Replies,
     restore::Orders,
 };
 use crate::{
@@ -23,7 +24,7 @@ use crate::{
 const LEAST_START_TIME: Duration = Duration::from_secs(300);
 
 impl Cluster {
-    pub(super) fn assess(&self, members: &Members, orders: &Orders, clocks: &Clocks) -> Situation {
+    pub(super) fn assess(&self, replies: &Replies, orders: &Orders, clocks: &Clocks) -> Situation {
         // What the operator has not been allowed to mend is not lost.
         let has_lasted = |subject: &str, symptom: Option<&str>, least: Duration| {
             let (subject, symptom) =
@@ -32,29 +33,31 @@ impl Cluster {
                 .time(&subject, symptom, Instant::now())
                 .is_some_and(|time| time >= least.max(self.spec.lost_after()))
         };
-        let mut seats = Vec::from_iter(self.record.members.iter().map(|entry| self.seat(entry, members)));
-        let has_quorum =
-            members.has_leader() || seats.iter().any(|seat| seat.stage.is_current() && seat.is_ready());
-        for seat in &mut seats {
-            let is_listed = members.list.is_some();
+        let mut members =
+            Vec::from_iter(self.record.members.iter().map(|entry| self.member_state(entry, replies)));
+        let has_quorum = replies.has_leader()
+            || members.iter().any(|member| member.stage.is_current() && member.is_ready());
+        for member in &mut members {
+            let is_listed = replies.list.is_some();
             // A large store takes as long as it takes to be restored, or to catch up.
-            let (is_wrong, patience) = match seat.stage {
-                Stage::Seed => {
-                    (!seat.answers && !seat.pod.as_ref().is_some_and(|it| it.is_preparing), LEAST_START_TIME)
+            let (is_wrong, patience) = match member.stage {
+                Stage::Restoring => (
+                    !member.answers && !member.pod.as_ref().is_some_and(|it| it.is_preparing),
+                    LEAST_START_TIME,
+                ),
+                Stage::Joining if member.listing != Listing::Voter => {
+                    (is_listed && !member.is_running(), LEAST_START_TIME)
                 }
-                Stage::Joining if seat.listing != Listing::Voter => {
-                    (is_listed && !seat.is_running(), LEAST_START_TIME)
-                }
-                _ => (is_listed && !seat.is_healthy, Duration::ZERO),
+                _ => (is_listed && !member.is_healthy, Duration::ZERO),
             };
-            seat.is_lost = has_lasted(&seat.name, is_wrong.then_some(""), patience);
+            member.is_lost = has_lasted(&member.name, is_wrong.then_some(""), patience);
         }
         // A member that has just returned may have the others close behind it, and one that has just gone may be back.
-        let survivors = Vec::from_iter(members.answering.keys().map(String::as_str));
+        let survivors = Vec::from_iter(replies.answering.keys().map(String::as_str));
         let is_restarting = self.record.recovering.as_deref().is_some_and(|name| !survivors.contains(&name));
         let patience = if is_restarting { LEAST_START_TIME } else { Duration::ZERO };
         let is_overdue = has_lasted("", (!has_quorum).then_some(&survivors.join(" ")), patience);
-        let quorum = match &members.list {
+        let quorum = match &replies.list {
             Some((list, _)) => {
                 let names = list.iter().filter_map(|it| {
                     self.record.addressing.member_at(it.peer_ur_ls.first()?).zip(Some(it.id))
@@ -65,16 +68,16 @@ impl Cluster {
                     names.filter(|(name, _)| is_stray(name)).map(|(name, id)| (name.into(), id)).collect();
                 Quorum::Seen { voters: list.iter().filter(|it| !it.is_learner).count(), strays }
             }
-            None if has_quorum => Quorum::Hidden(members.hindrance.clone().or(members.silence.clone())),
-            None => Quorum::Lost { is_overdue, survival: survival(members) },
+            None if has_quorum => Quorum::Hidden(replies.hindrance.clone().or(replies.silence.clone())),
+            None => Quorum::Lost { is_overdue, survival: survival(replies) },
         };
         Situation {
             size: self.spec.size,
             is_founded: self.record.is_founded || has_quorum,
             recovery: self.spec.recovery(),
-            seats,
+            members,
             quorum,
-            seed: self.record.seed.clone(),
+            restore: self.record.restore.clone(),
             order: orders.next(),
             first_source: self.first_source().ok().flatten(),
             backup: self.latest_backup(),
@@ -82,9 +85,9 @@ impl Cluster {
         }
     }
 
-    fn seat(&self, entry: &Entry, members: &Members) -> Seat {
+    fn member_state(&self, entry: &Entry, replies: &Replies) -> MemberState {
         let (name, pod) = (&entry.name, self.objects.pods.get(&entry.name));
-        let (list, leader) = members.list.as_ref().map_or((None, 0), |(list, leader)| (Some(list), *leader));
+        let (list, leader) = replies.list.as_ref().map_or((None, 0), |(list, leader)| (Some(list), *leader));
         let url = self.record.addressing.peer_url(name);
         let listed = list.map(|list| list.iter().find(|member| member.peer_ur_ls.contains(&url)));
         let listing = match listed {
@@ -102,11 +105,11 @@ impl Cluster {
             Some(_) => Volume::Sound,
         };
         let (condition, survey) =
-            (pod.map(Condition::of), members.answering.get(name).map(|(_, survey)| survey));
+            (pod.map(Condition::of), replies.answering.get(name).map(|(_, survey)| survey));
         let is_vouched_for =
             list.is_none() || (listing == Listing::Voter && survey.is_some_and(|it| it.has_leader));
         let wanted_pod = self.pod(entry)["metadata"]["annotations"][DIGEST].take();
-        Seat {
+        MemberState {
             name: name.clone(),
             stage: entry.stage,
             is_healthy: is_vouched_for && condition.as_ref().is_some_and(|it| it.is_ready),
@@ -116,7 +119,8 @@ impl Cluster {
             volume,
             listing,
             is_leader: listed.flatten().is_some_and(|member| member.id == leader),
-            answers: survey.is_some() || (entry.stage == Stage::Seed && members.seed == Some(Ok(()))),
+            answers: survey.is_some()
+                || (entry.stage == Stage::Restoring && replies.restored == Some(Ok(()))),
             is_lost: false,
         }
     }
@@ -132,14 +136,14 @@ impl Cluster {
     }
 }
 
-fn survival(members: &Members) -> Survival {
-    if let Some(hindrance) = &members.hindrance {
+fn survival(replies: &Replies) -> Survival {
+    if let Some(hindrance) = &replies.hindrance {
         return Survival::Unclear(hindrance.clone());
     }
-    let surveys = Vec::from_iter(members.answering.values().map(|(_, survey)| survey));
+    let surveys = Vec::from_iter(replies.answering.values().map(|(_, survey)| survey));
     match most_advanced(&surveys) {
         Ok(None) => Survival::None,
-        Ok(Some(best)) => Survival::Best(members.answering.keys().nth(best).cloned().unwrap_or_default()),
+        Ok(Some(best)) => Survival::Best(replies.answering.keys().nth(best).cloned().unwrap_or_default()),
         Err(Hindrance::TwoClusters(_)) => Survival::Unclear("the survivors are of two clusters".into()),
         Err(Hindrance::Majority(_)) => {
             Survival::Unclear("a majority runs, and its logs say why it has no leader".into())

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    Cluster,
     addresses::{CLIENT_PORT, PEER_PORT, PROBE_PORT},
+    context::Cluster,
     objects::{CLUSTER, PEER_URL, SERVES},
     record::{self, Entry, STATE_KEY, Stage},
     spec::Party,
@@ -29,7 +29,8 @@ impl Cluster {
     /// As it is started. Only here does it name the others, since a change of members must not outdate it.
     pub(super) fn pod_to_start(&self, entry: &Entry) -> Value {
         let (mut pod, addressing) = (self.pod(entry), &self.record.addressing);
-        let members = if entry.stage == Stage::Seed { vec![entry] } else { self.record.current().collect() };
+        let members =
+            if entry.stage == Stage::Restoring { vec![entry] } else { self.record.current().collect() };
         let urls =
             Vec::from_iter(members.iter().map(|it| format!("{}={}", it.name, addressing.peer_url(&it.name))));
         push(
@@ -41,8 +42,8 @@ impl Cluster {
 
     /// A seed is in no Service and ships no backup, since it may yet be given up.
     pub(super) fn pod(&self, entry: &Entry) -> Value {
-        let (policy, name, is_seed) = (&self.spec.pod, &entry.name, entry.stage == Stage::Seed);
-        let backup = self.spec.continuous_backup.as_ref().filter(|_| !is_seed);
+        let (policy, name, is_restoring) = (&self.spec.pod, &entry.name, entry.stage == Stage::Restoring);
+        let backup = self.spec.continuous_backup.as_ref().filter(|_| !is_restoring);
         let mut arguments = self.arguments(name);
         arguments.extend(backup.map(|backup| format!("--backup-to={}", backup.url)));
         arguments.extend(backup.and_then(|backup| backup.key_flag()));
@@ -69,8 +70,8 @@ impl Cluster {
         let mut labels = json!(policy.labels);
         (labels["app"], labels["etcd_node"], labels[CLUSTER]) =
             ("etcd".into(), name[..].into(), self.name().into());
-        if let Some(seed) = self.record.seed.as_ref().filter(|_| is_seed) {
-            let mut task = Task::Seed(seed.source.clone()).container(policy, self.image(), &mut spec);
+        if let Some(restore) = self.record.restore.as_ref().filter(|_| is_restoring) {
+            let mut task = Task::Restore(restore.source.clone()).container(policy, self.image(), &mut spec);
             mount(&mut spec, &mut task, VOLUME_DIR, volume);
             spec["initContainers"] = json!([task]);
             // The old members keep their nodes until it is ready.

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Cluster, addresses::Addressing};
+use super::addresses::Addressing;
 use crate::{
     Error,
     api::{Kind, text},
@@ -17,8 +17,6 @@ use crate::{
 const FORMAT: u64 = 1;
 /// The key that gives pods their `--initial-cluster-state` anew at each start.
 pub(super) const STATE_KEY: &str = "state";
-/// So that a member's name is a valid host name.
-const LONGEST_STEM: usize = 52;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,8 +27,9 @@ pub(super) struct Record {
     /// It has had a leader, so no pod may found it again.
     pub(super) is_founded: bool,
     pub(super) members: Vec<Entry>,
-    /// What the member in [`Stage::Seed`] is made from.
-    pub(super) seed: Option<Seed>,
+    /// What the member in [`Stage::Restoring`] is made from.
+    #[serde(rename = "seed")]
+    pub(super) restore: Option<Restore>,
     /// The survivor that has been told to go on alone, until there is a quorum.
     pub(super) recovering: Option<String>,
     /// The uid of the last `EtcdRestore` that has been carried out.
@@ -58,7 +57,8 @@ pub(super) enum Stage {
     /// It is out for any other reason, so its volume is kept.
     Abandoned,
     /// The first member of a cluster that is to take this one's place.
-    Seed,
+    #[serde(rename = "Seed")]
+    Restoring,
 }
 
 impl Stage {
@@ -68,7 +68,7 @@ impl Stage {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Seed {
+pub(super) struct Restore {
     pub(super) source: Source,
     /// The uid of the `EtcdRestore`, or empty where the cluster's own spec asks for it.
     pub(super) order: String,
@@ -99,38 +99,18 @@ impl Record {
         }
     }
 
+    /// The `data` of the ConfigMap.
+    pub(super) fn data(&self) -> Value {
+        let state = if self.is_founded { "existing" } else { "new" };
+        json!({"format": FORMAT.to_string(), "record": json!(self).to_string(), STATE_KEY: state})
+    }
+
     pub(super) fn current(&self) -> impl Iterator<Item = &Entry> {
         self.members.iter().filter(|entry| entry.stage.is_current())
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Entry> {
         self.members.iter().find(|entry| entry.name == name)
-    }
-}
-
-impl Cluster {
-    /// Writes it if it has changed, and fails if anyone else has changed it.
-    pub(super) async fn save(&mut self) -> Result<(), Error> {
-        let state = if self.record.is_founded { "existing" } else { "new" };
-        let data =
-            json!({"format": FORMAT.to_string(), "record": json!(self.record).to_string(), STATE_KEY: state});
-        if self.stored["data"] != data
-            || self.stored["metadata"]["ownerReferences"] != self.owner.references()
-        {
-            let mut metadata = self.owner.metadata(&name(self.name()), json!({}));
-            metadata["resourceVersion"] = self.stored["metadata"]["resourceVersion"].clone();
-            self.stored =
-                self.owner.api.put(Kind::CONFIG_MAP, json!({"metadata": metadata, "data": data})).await?;
-        }
-        Ok(())
-    }
-
-    /// Under a name that no member has had.
-    pub(super) fn new_entry(&self, stage: Stage) -> Entry {
-        let letters = || fastrand::choice(b"bcdfghjklmnpqrstvwxz2456789").map(|it| char::from(*it));
-        let suffix = String::from_iter(std::iter::from_fn(letters).take(10));
-        let name = format!("{}-{suffix}", String::from_iter(self.name().chars().take(LONGEST_STEM)));
-        Entry { name, stage, has_claim: self.spec.has_claims() }
     }
 }
 

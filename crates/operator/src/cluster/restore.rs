@@ -7,10 +7,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Cluster,
-    members::Members,
-    plan::{Seat, Situation},
-    record::{Seed, Stage},
+    context::Cluster,
+    plan::{MemberState, Situation},
+    record::{Restore, Stage},
+    replies::Replies,
 };
 use crate::{
     Error,
@@ -64,9 +64,9 @@ impl Orders {
         }
     }
 
-    pub(super) fn next(&self) -> Option<Seed> {
+    pub(super) fn next(&self) -> Option<Restore> {
         let (restore, source) = self.first.as_ref().filter(|_| !self.is_done)?;
-        Some(Seed { source: source.clone().ok()?, order: restore.uid().into() })
+        Some(Restore { source: source.clone().ok()?, order: restore.uid().into() })
     }
 
     /// Also one that is invalid so far.
@@ -78,14 +78,14 @@ impl Orders {
         self,
         cluster: &Cluster,
         situation: &Situation,
-        members: &Members,
+        replies: &Replies,
     ) -> Result<(), Error> {
         let Some((mut restore, source)) = self.first else { return Ok(()) };
-        let is_its_seed = situation.seed.as_ref().is_some_and(|seed| seed.order == restore.uid());
-        let seed = situation.seed_seat().filter(|_| is_its_seed);
-        let is_serving = situation.seats.iter().all(|seat| seat.stage != Stage::Abandoned)
-            && situation.current().all(|seat| !seat.is_hidden);
-        let (phase, reason) = match (source, seed.and_then(|seat| seat.pod.as_ref())) {
+        let is_under_way = situation.restore.as_ref().is_some_and(|it| it.order == restore.uid());
+        let restored = situation.restored_member().filter(|_| is_under_way);
+        let is_serving = situation.members.iter().all(|member| member.stage != Stage::Abandoned)
+            && situation.current().all(|member| !member.is_hidden);
+        let (phase, reason) = match (source, restored.and_then(|member| member.pod.as_ref())) {
             _ if self.is_done && is_serving => ("Succeeded", String::new()),
             _ if cluster.record.restored == restore.uid() => {
                 ("Restoring", "the old members are stopping".into())
@@ -95,8 +95,10 @@ impl Orders {
                 ("Failed", pod.trouble.clone())
             }
             _ => {
-                let trouble = seed.and_then(Seat::trouble).or(members.seed.clone().and_then(Result::err));
-                match seed.is_some_and(|seat| seat.is_lost) {
+                let trouble = restored
+                    .and_then(MemberState::trouble)
+                    .or(replies.restored.clone().and_then(Result::err));
+                match restored.is_some_and(|member| member.is_lost) {
                     true => ("Failed", trouble.unwrap_or("the restored member has not started".into())),
                     false => ("Restoring", trouble.unwrap_or_default()),
                 }

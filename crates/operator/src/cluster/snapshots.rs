@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Cluster, plan::Situation, spec::Party};
+use super::{
+    context::Cluster,
+    plan::Situation,
+    spec::{Party, RestoreFrom, Snapshots},
+};
 use crate::{
     Error,
     api::Kind,
-    backup::{Frequency, Schedule, fail},
+    backup::{Schedule, fail},
     error::invalid,
-    pod::Policy,
     task::{Point, Provider, Save, Source, Store},
 };
 
@@ -19,50 +21,6 @@ use crate::{
 pub(super) const STATUS: &str = "backupServiceStatus";
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(30 * 60);
 const DEFAULT_VOLUME_MB: u64 = 512;
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Snapshots {
-    pod: Policy,
-    storage_type: String,
-    pv: Claim,
-    s3: Bucket,
-    abs: Container,
-    #[serde(flatten)]
-    frequency: Frequency,
-    #[serde(alias = "cleanupBackupsOnClusterDelete")]
-    auto_delete: bool,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Claim {
-    #[serde(rename = "volumeSizeInMB")]
-    volume_size_in_mb: Option<u64>,
-    storage_class: Option<String>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Bucket {
-    s3_bucket: String,
-    prefix: String,
-    #[serde(flatten)]
-    store: Store,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    abs_container: String,
-    abs_secret: String,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Restore {
-    backup_cluster_name: String,
-}
 
 impl Cluster {
     fn store_of(&self, cluster: &str) -> Result<Option<Store>, Error> {
@@ -98,7 +56,7 @@ impl Cluster {
     }
 
     pub(super) fn first_source(&self) -> Result<Option<Source>, Error> {
-        let Some(Restore { backup_cluster_name }) = &self.spec.restore else { return Ok(None) };
+        let Some(RestoreFrom { backup_cluster_name }) = &self.spec.restore else { return Ok(None) };
         match self.store_of(backup_cluster_name)? {
             Some(store) if !backup_cluster_name.is_empty() => Ok(Some(Source::Snapshot(store))),
             _ => invalid(
@@ -124,7 +82,7 @@ impl Cluster {
         if store.provider == Provider::Volume {
             self.owner.ensure(Kind::CLAIM, self.backup_claim(snapshots)).await?;
         }
-        if situation.healthy() == 0 || situation.current().any(|seat| seat.is_hidden) {
+        if situation.healthy() == 0 || situation.current().any(|member| member.is_hidden) {
             return Ok(());
         }
         let (addressing, frequency) = (&self.record.addressing, &snapshots.frequency);

@@ -5,8 +5,11 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::snapshots::{Restore, Snapshots};
-use crate::{pod::Policy, task::Continuous};
+use crate::{
+    backup::Frequency,
+    pod::Policy,
+    task::{Continuous, Store},
+};
 
 pub(crate) const MOST_MEMBERS: usize = 31;
 pub(crate) const MOST_VALIDITY_HOURS: u64 = 365 * 24;
@@ -28,7 +31,7 @@ pub(super) struct Spec {
     pub(super) root_secret: Option<String>,
     pub(super) continuous_backup: Option<Continuous>,
     pub(super) backup: Option<Snapshots>,
-    pub(super) restore: Option<Restore>,
+    pub(super) restore: Option<RestoreFrom>,
     pub(super) self_hosted: Value,
 }
 
@@ -68,6 +71,50 @@ struct GivenToMembers {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Issued {
     pub(super) validity_hours: Option<u64>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Snapshots {
+    pub(super) pod: Policy,
+    pub(super) storage_type: String,
+    pub(super) pv: Claim,
+    pub(super) s3: Bucket,
+    pub(super) abs: Container,
+    #[serde(flatten)]
+    pub(super) frequency: Frequency,
+    #[serde(alias = "cleanupBackupsOnClusterDelete")]
+    pub(super) auto_delete: bool,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Claim {
+    #[serde(rename = "volumeSizeInMB")]
+    pub(super) volume_size_in_mb: Option<u64>,
+    pub(super) storage_class: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Bucket {
+    pub(super) s3_bucket: String,
+    pub(super) prefix: String,
+    #[serde(flatten)]
+    pub(super) store: Store,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Container {
+    pub(super) abs_container: String,
+    pub(super) abs_secret: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct RestoreFrom {
+    pub(super) backup_cluster_name: String,
 }
 
 /// Whose certificate a Secret holds.

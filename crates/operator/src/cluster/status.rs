@@ -1,19 +1,22 @@
 //! Saying how a cluster is, in the fields that each kind has always had.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use super::{
-    Cluster,
     addresses::CLIENT_PORT,
+    clocks::Clocks,
+    context::Cluster,
     objects::serving_selector,
-    plan::{Quorum, Seat, Situation, Survival},
+    plan::{MemberState, Quorum, Situation, Survival},
     record::Stage,
     snapshots,
     spec::Recovery,
 };
 use crate::{
     Error,
-    api::{Kind, items, now, text},
+    api::{Kind, items, now},
     owner::Owner,
 };
 
@@ -42,10 +45,14 @@ impl Cluster {
         failure: Option<&Error>,
         is_paused: bool,
         ledger: Value,
+        clocks: &Clocks,
     ) -> Result<(), Error> {
         let names = |is_healthy: bool| {
             Vec::from_iter(
-                situation.current().filter(|seat| seat.is_healthy == is_healthy).map(|seat| &seat.name),
+                situation
+                    .current()
+                    .filter(|member| member.is_healthy == is_healthy)
+                    .map(|member| &member.name),
             )
         };
         let (loss, failure) = (loss(situation), failure.map(Error::to_string));
@@ -55,13 +62,14 @@ impl Cluster {
             }
             _ => None,
         };
-        let blocker = situation.failed_order.as_ref().filter(|_| situation.seats.is_empty()).map(|name| {
+        let blocker = situation.failed_order.as_ref().filter(|_| situation.members.is_empty()).map(|name| {
             format!(
                 "no empty cluster is made while the EtcdRestore {name:?} has not succeeded; see its status"
             )
         });
         let reasons = [self.objection.clone(), loss.clone(), failure, blindness, blocker];
-        let reasons = reasons.into_iter().flatten().chain(situation.seats.iter().find_map(Seat::trouble));
+        let reasons =
+            reasons.into_iter().flatten().chain(situation.members.iter().find_map(MemberState::trouble));
         let (version, was_running) = (self.spec.version(), self.owner.status()["phase"] == "Running");
         let is_running = situation.is_founded && (was_running || situation.healthy() >= situation.size);
         let findings = self.findings(situation, loss.clone());
@@ -74,7 +82,7 @@ impl Cluster {
             "clientPort": CLIENT_PORT,
             "selector": serving_selector(self.name()),
             "members": {"ready": names(true), "unready": names(false)},
-            "leader": situation.current().find(|seat| seat.is_leader).map(|seat| &seat.name),
+            "leader": situation.current().find(|member| member.is_leader).map(|member| &member.name),
             "currentVersion": self.record.version,
             "targetVersion": if self.record.version == version { "" } else { version },
             "conditions": match self.owner.kind {
@@ -83,10 +91,13 @@ impl Cluster {
             },
             snapshots::STATUS: ledger,
         });
-        let said = text(&self.owner.status()["reason"]).to_owned();
         self.owner.set_status(status).await?;
         for (reason, message) in [("InvalidSpec", &self.objection), ("QuorumLost", &loss)] {
-            if let Some(message) = message.as_ref().filter(|message| !said.contains(*message)) {
+            // One Event for each problem, and not one for each pass.
+            let subject = format!("{}/Event {reason}", self.owner.uid());
+            if clocks.is_new(&subject, message.as_deref(), Instant::now())
+                && let Some(message) = message
+            {
                 self.owner.warn(reason, message).await;
             }
         }
@@ -95,13 +106,14 @@ impl Cluster {
 
     fn findings(&self, situation: &Situation, loss: Option<String>) -> [Finding; 6] {
         let (size, healthy, count) = (situation.size, situation.healthy(), situation.current().count());
-        let voters = situation.seats.iter().filter(|seat| seat.stage == Stage::Member).count();
+        let voters = situation.members.iter().filter(|member| member.stage == Stage::Member).count();
         let tally = format!("{healthy} of {count} members are healthy");
-        let is_replacing = situation.current().any(|seat| seat.is_lost || situation.is_worn(seat));
+        let is_replacing =
+            situation.current().any(|member| member.is_lost || situation.needs_replacing(member));
         let is_switching = situation
-            .seats
+            .members
             .iter()
-            .any(|seat| seat.is_hidden || matches!(seat.stage, Stage::Seed | Stage::Abandoned));
+            .any(|member| member.is_hidden || matches!(member.stage, Stage::Restoring | Stage::Abandoned));
         let finding = |name, holds: Option<(&'static str, String)>| match holds {
             Some((reason, message)) => (name, true, reason, message),
             None => (name, false, "AsSpecified", String::new()),
@@ -113,16 +125,19 @@ impl Cluster {
             }
             () => situation
                 .current()
-                .find(|seat| seat.is_lost)
-                .map(|seat| ("MemberLost", format!("replacing {}", seat.name))),
+                .find(|member| member.is_lost)
+                .map(|member| ("MemberLost", format!("replacing {}", member.name))),
         };
         let is_scaling = situation.is_founded && !is_replacing && (voters != size || count != size);
         let direction = if count > size { "ScalingDown" } else { "ScalingUp" };
-        let outdated = situation.current().filter(|seat| seat.is_outdated || situation.is_worn(seat)).count();
+        let outdated = situation
+            .current()
+            .filter(|member| member.is_outdated || situation.needs_replacing(member))
+            .count();
         [
             match loss {
                 Some(loss) => ("Available", false, "QuorumLost", loss),
-                None if situation.has_quorum() && !situation.current().any(|seat| seat.is_hidden) => {
+                None if situation.has_quorum() && !situation.current().any(|member| member.is_hidden) => {
                     ("Available", true, "Cluster available", tally.clone())
                 }
                 None => ("Available", false, "Starting", tally.clone()),

@@ -2,20 +2,20 @@
 //!
 //! A pod has its namespace's names, network and identity, so a resource can reach no further than its author could.
 
+mod restore;
 mod save;
-mod seed;
 mod store;
 
 use std::{fs::OpenOptions, io::Write};
 
+pub(crate) use restore::{Continuous, DATA_DIR, Point, Source, VOLUME_DIR};
 pub(crate) use save::{CLIENT_KEYS, LOGIN_KEYS, Save, Saved};
-pub(crate) use seed::{Continuous, DATA_DIR, Point, Source, VOLUME_DIR};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 pub(crate) use store::{Provider, Store, Stores};
 
 use crate::{
-    Error, choose_cryptography,
+    Error,
     pod::{Policy, literally, push},
 };
 
@@ -26,7 +26,8 @@ const VARIABLE: &str = "QUORATE_TASK_1";
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Task {
     Save(Save),
-    Seed(Source),
+    #[serde(rename = "seed")]
+    Restore(Source),
 }
 
 impl Task {
@@ -36,7 +37,7 @@ impl Task {
         push(&mut container["env"], json!({"name": VARIABLE, "value": literally(&json!(self).to_string())}));
         match self {
             Self::Save(save) => save.equip(spec, &mut container),
-            Self::Seed(source) => source.equip(spec, &mut container),
+            Self::Restore(source) => source.equip(spec, &mut container),
         }
         container
     }
@@ -45,9 +46,9 @@ impl Task {
 /// Does what the environment says, in a pod that the operator has made.
 pub async fn perform_task() -> Result<(), Error> {
     let task = std::env::var(VARIABLE).ok().and_then(|task| serde_json::from_str(&task).ok());
-    choose_cryptography();
+    quorate_net::install_cryptography();
     match task {
-        Some(Task::Seed(source)) => source.seed().await,
+        Some(Task::Restore(source)) => source.restore().await,
         Some(Task::Save(save)) => {
             let saved = json!(save.run().await?).to_string();
             let file = OpenOptions::new().write(true).open("/dev/termination-log");

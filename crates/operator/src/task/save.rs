@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::{io::AsyncWriteExt, time::Instant};
 
-use super::Store;
+use super::store::Store;
 use crate::{
     Error,
     api::Namespace,

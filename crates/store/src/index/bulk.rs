@@ -10,7 +10,10 @@ use std::{
     vec,
 };
 
-use super::{Head, Index, MOST_ITEMS, MOST_LEAF_KEY_BYTES, Node, Packed, Subtree, cost};
+use super::{
+    packed::Packed,
+    tree::{Head, Index, MOST_ITEMS, MOST_LEAF_KEY_BYTES, Node, Subtree, cost},
+};
 use crate::types::RecordId;
 
 const RUN_BYTES: usize = if cfg!(test) { 512 } else { 1 << 20 };

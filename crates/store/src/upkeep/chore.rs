@@ -4,9 +4,9 @@ use std::{ops::Range, sync::Arc};
 
 use quorate_disk::{Fault, unless_full};
 
-use super::Ledger;
 use crate::{
     Folder, Store,
+    bookkeeping::Ledger,
     folder::Unadopted,
     hint,
     segment::{self, BLOCK_BYTES, Segment, Slot},

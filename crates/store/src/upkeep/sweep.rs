@@ -7,24 +7,10 @@
 use quorate_disk::Fault;
 use quorate_planted::planted;
 
-use crate::{Revision, Store, View, segment::Slot, types::RecordId, view::Found};
+use crate::{Store, bookkeeping::Sweep, segment::Slot, view::Found};
 
 /// Writes wait for a step, and a deletion costs a read and a change of the index.
 const RECORDS_IN_A_STEP: usize = if cfg!(test) { 8 } else { 32 };
-
-pub(crate) struct Sweep {
-    pub(crate) finished: Revision,
-    /// The compaction being swept. A newer one waits for its turn.
-    target: Revision,
-    next: RecordId,
-}
-
-impl Sweep {
-    pub(crate) fn after(finished: Revision, view: &View) -> Self {
-        let next = view.first_record_at(finished).map_or(view.next_id, |found| found.slot.id);
-        Self { finished, target: finished, next }
-    }
-}
 
 impl Store {
     /// Whether [`Store::sweep`] has work that it can do now.

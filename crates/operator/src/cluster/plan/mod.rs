@@ -4,10 +4,10 @@ mod situation;
 #[cfg(test)]
 mod tests;
 
-pub(super) use situation::{Listing, Quorum, Seat, Situation, Survival, Volume};
+pub(super) use situation::{Listing, MemberState, Quorum, Situation, Survival, Volume};
 
 use super::{
-    record::{Seed, Stage},
+    record::{Restore, Stage},
     spec::Recovery,
 };
 
@@ -33,8 +33,8 @@ pub(super) enum Step {
     /// Delete its pod, and then deal with its claim and forget it.
     Clear(String),
     Recover(String),
-    Sow(Seed),
-    CancelSeed,
+    BeginRestore(Restore),
+    CancelRestore,
     /// Make the seed the only member.
     Switch,
     /// Put its pod in the Services.
@@ -43,19 +43,19 @@ pub(super) enum Step {
 
 pub(super) fn plan(situation: &Situation) -> Vec<Step> {
     let leaving =
-        situation.seats.iter().filter(|seat| matches!(seat.stage, Stage::Removed | Stage::Abandoned));
-    let mut steps = Vec::from_iter(leaving.map(|seat| Step::Clear(seat.name.clone())));
+        situation.members.iter().filter(|member| matches!(member.stage, Stage::Removed | Stage::Abandoned));
+    let mut steps = Vec::from_iter(leaving.map(|member| Step::Clear(member.name.clone())));
     // Until those have stopped, they may be a cluster of their own.
-    let is_cleared = situation.seats.iter().all(|seat| seat.stage != Stage::Abandoned);
+    let is_cleared = situation.members.iter().all(|member| member.stage != Stage::Abandoned);
     let decided = is_cleared.then(|| decide(situation)).flatten();
     // A change that keeps failing must not keep members from their pods.
     let is_compatible = |step: &Step| match &decided {
         None => true,
-        Some(Step::Abandon(_) | Step::CancelSeed | Step::Switch) => false,
+        Some(Step::Abandon(_) | Step::CancelRestore | Step::Switch) => false,
         Some(decided) => matches!(step, Step::Start(name) if *decided != Step::Dismiss(name.clone())),
     };
     steps.extend(
-        situation.seats.iter().filter_map(|seat| keep_running(situation, seat)).filter(is_compatible),
+        situation.members.iter().filter_map(|member| keep_running(situation, member)).filter(is_compatible),
     );
     steps.extend(decided);
     steps
@@ -63,14 +63,14 @@ pub(super) fn plan(situation: &Situation) -> Vec<Step> {
 
 /// The one change that is made at a time.
 fn decide(situation: &Situation) -> Option<Step> {
-    let (wanted, hidden) = (wanted_seed(situation), situation.current().find(|seat| seat.is_hidden));
-    match (situation.seed_seat(), wanted) {
-        _ if hidden.is_some() => return hidden.map(|seat| Step::Admit(seat.name.clone())),
-        (Some(_), wanted) if wanted != situation.seed => return Some(Step::CancelSeed),
+    let (wanted, hidden) = (wanted_restore(situation), situation.current().find(|member| member.is_hidden));
+    match (situation.restored_member(), wanted) {
+        _ if hidden.is_some() => return hidden.map(|member| Step::Admit(member.name.clone())),
+        (Some(_), wanted) if wanted != situation.restore => return Some(Step::CancelRestore),
         // One that an `EtcdRestore` has asked for fails that instead.
-        (Some(seat), _) if seat.is_lost && situation.order.is_none() => return Some(Step::CancelSeed),
-        (Some(seat), _) => return (seat.is_ready() && seat.answers).then_some(Step::Switch),
-        (None, Some(wanted)) => return Some(Step::Sow(wanted)),
+        (Some(member), _) if member.is_lost && situation.order.is_none() => return Some(Step::CancelRestore),
+        (Some(member), _) => return (member.is_ready() && member.answers).then_some(Step::Switch),
+        (None, Some(wanted)) => return Some(Step::BeginRestore(wanted)),
         (None, None) => {}
     }
     match &situation.quorum {
@@ -82,23 +82,24 @@ fn decide(situation: &Situation) -> Option<Step> {
         Quorum::Lost { is_overdue: true, survival: Survival::Best(best) }
             if situation.recovery != Recovery::Never =>
         {
-            let silent = names(situation.current().filter(|seat| !seat.answers));
+            let silent = names(situation.current().filter(|member| !member.answers));
             Some(if silent.is_empty() { Step::Recover(best.clone()) } else { Step::Abandon(silent) })
         }
         // Only a voter is ready. Until it is recorded as one, neither its pod nor its claim is protected.
         Quorum::Hidden(_) => {
-            let voter = situation.current().find(|seat| seat.stage == Stage::Joining && seat.is_ready());
-            voter.map(|seat| Step::Confirm(seat.name.clone()))
+            let voter =
+                situation.current().find(|member| member.stage == Stage::Joining && member.is_ready());
+            voter.map(|member| Step::Confirm(member.name.clone()))
         }
         Quorum::Lost { .. } => None,
     }
 }
 
-fn names<'a>(seats: impl Iterator<Item = &'a Seat>) -> Vec<String> {
-    seats.map(|seat| seat.name.clone()).collect()
+fn names<'a>(members: impl Iterator<Item = &'a MemberState>) -> Vec<String> {
+    members.map(|member| member.name.clone()).collect()
 }
 
-fn wanted_seed(situation: &Situation) -> Option<Seed> {
+fn wanted_restore(situation: &Situation) -> Option<Restore> {
     let source = match &situation.quorum {
         _ if !situation.is_founded => {
             situation.first_source.clone().filter(|_| situation.current().count() == 0)
@@ -110,11 +111,11 @@ fn wanted_seed(situation: &Situation) -> Option<Seed> {
             situation
                 .backup
                 .clone()
-                .filter(|_| *is_overdue || situation.seed.as_ref().is_some_and(|it| it.order.is_empty()))
+                .filter(|_| *is_overdue || situation.restore.as_ref().is_some_and(|it| it.order.is_empty()))
         }
         _ => None,
     };
-    situation.order.clone().or(source.map(|source| Seed { source, order: String::new() }))
+    situation.order.clone().or(source.map(|source| Restore { source, order: String::new() }))
 }
 
 fn found(situation: &Situation) -> Option<Step> {
@@ -123,7 +124,8 @@ fn found(situation: &Situation) -> Option<Step> {
         founders.clone().count(),
         founders.clone().filter(|it| it.pod.as_ref().is_some_and(|pod| pod.has_run)),
     );
-    let is_unwanted = count != situation.size || founders.clone().any(|seat| seat.volume == Volume::Outdated);
+    let is_unwanted =
+        count != situation.size || founders.clone().any(|member| member.volume == Volume::Outdated);
     match count {
         // Clients that expect their data must not find an empty cluster.
         0 => situation.failed_order.is_none().then_some(Step::Add(situation.size)),
@@ -133,55 +135,66 @@ fn found(situation: &Situation) -> Option<Step> {
 }
 
 fn follow_list(situation: &Situation) -> Option<Step> {
-    situation.current().find_map(|seat| match (seat.stage, seat.listing) {
-        (Stage::Joining, Listing::Absent) => Some(Step::Enlist(seat.name.clone())),
-        (Stage::Joining, Listing::Voter) if seat.is_healthy => Some(Step::Confirm(seat.name.clone())),
-        (Stage::Member, Listing::Absent) => Some(Step::Abandon(vec![seat.name.clone()])),
+    situation.current().find_map(|member| match (member.stage, member.listing) {
+        (Stage::Joining, Listing::Absent) => Some(Step::Enlist(member.name.clone())),
+        (Stage::Joining, Listing::Voter) if member.is_healthy => Some(Step::Confirm(member.name.clone())),
+        (Stage::Member, Listing::Absent) => Some(Step::Abandon(vec![member.name.clone()])),
         _ => None,
     })
 }
 
 /// A voter goes only when as many as the spec asks for are healthy without it.
 fn resize(situation: &Situation) -> Option<Step> {
-    let (size, sound) = (situation.size, situation.current().filter(|seat| !seat.is_lost));
-    let is_untried = |seat: &Seat| seat.stage == Stage::Joining && seat.listing == Listing::Learner;
+    let (size, sound) = (situation.size, situation.current().filter(|member| !member.is_lost));
+    let is_new_learner =
+        |member: &MemberState| member.stage == Stage::Joining && member.listing == Listing::Learner;
     // The worn are replaced one at a time.
-    let staying = sound.clone().count() - usize::from(sound.clone().any(|seat| situation.is_worn(seat)));
-    let is_needless =
-        |seat: &&Seat| is_untried(seat) && (seat.is_lost || staying > size || situation.is_worn(seat));
-    let worth = |seat: &&Seat| {
-        (!seat.is_lost, !situation.is_worn(seat), seat.is_healthy, !seat.is_outdated, seat.is_leader)
+    let staying =
+        sound.clone().count() - usize::from(sound.clone().any(|member| situation.needs_replacing(member)));
+    let is_needless = |member: &&MemberState| {
+        is_new_learner(member) && (member.is_lost || staying > size || situation.needs_replacing(member))
     };
-    let is_spare = |seat: &&Seat| situation.healthy() - usize::from(seat.is_healthy) >= size;
-    let least = situation.current().rev().filter(|seat| !is_untried(seat)).min_by_key(worth);
-    match situation.current().rfind(is_needless).or(least.filter(is_spare)) {
-        Some(seat) => Some(Step::Dismiss(seat.name.clone())),
+    let worth = |member: &&MemberState| {
+        (
+            !member.is_lost,
+            !situation.needs_replacing(member),
+            member.is_healthy,
+            !member.is_outdated,
+            member.is_leader,
+        )
+    };
+    let is_surplus = |member: &&MemberState| situation.healthy() - usize::from(member.is_healthy) >= size;
+    let least = situation.current().rev().filter(|member| !is_new_learner(member)).min_by_key(worth);
+    match situation.current().rfind(is_needless).or(least.filter(is_surplus)) {
+        Some(member) => Some(Step::Dismiss(member.name.clone())),
         None => (staying < size).then(|| Step::Add(size - staying)),
     }
 }
 
 fn upgrade(situation: &Situation) -> Option<Step> {
     let is_whole = situation.current().count() == situation.size && situation.healthy() == situation.size;
-    let outdated =
-        situation.current().filter(|seat| is_whole && seat.is_outdated && !situation.is_worn(seat));
-    outdated.min_by_key(|seat| seat.is_leader).map(|seat| Step::Restart(seat.name.clone()))
+    let outdated = situation
+        .current()
+        .filter(|member| is_whole && member.is_outdated && !situation.needs_replacing(member));
+    outdated.min_by_key(|member| member.is_leader).map(|member| Step::Restart(member.name.clone()))
 }
 
-fn keep_running(situation: &Situation, seat: &Seat) -> Option<Step> {
-    let Some(pod) = &seat.pod else {
-        let is_expected =
-            seat.stage == Stage::Seed || (seat.stage.is_current() && seat.listing != Listing::Absent);
-        return (is_expected && seat.volume != Volume::Terminating).then(|| Step::Start(seat.name.clone()));
+fn keep_running(situation: &Situation, member: &MemberState) -> Option<Step> {
+    let Some(pod) = &member.pod else {
+        let is_expected = member.stage == Stage::Restoring
+            || (member.stage.is_current() && member.listing != Listing::Absent);
+        return (is_expected && member.volume != Volume::Terminating)
+            .then(|| Step::Start(member.name.clone()));
     };
-    let is_spared =
+    let has_healthy_majority =
         matches!(situation.quorum, Quorum::Seen { voters, .. } if situation.healthy() > voters / 2);
     let is_overdue = matches!(situation.quorum, Quorum::Lost { is_overdue: true, .. });
     let keeps_data =
-        !seat.is_ephemeral() || !pod.has_run || !situation.is_founded || seat.stage == Stage::Seed;
+        !member.is_ephemeral() || !pod.has_run || !situation.is_founded || member.stage == Stage::Restoring;
     // The new spec may be what mends it.
-    let is_mendable = seat.is_outdated
-        && !seat.is_healthy
-        && (is_spared || (keeps_data && (!pod.is_running || is_overdue)));
-    let is_ours = (seat.stage.is_current() || seat.stage == Stage::Seed) && !pod.is_terminating;
-    (is_ours && (pod.is_finished || is_mendable)).then(|| Step::Discard(seat.name.clone()))
+    let is_mendable = member.is_outdated
+        && !member.is_healthy
+        && (has_healthy_majority || (keeps_data && (!pod.is_running || is_overdue)));
+    let is_ours = (member.stage.is_current() || member.stage == Stage::Restoring) && !pod.is_terminating;
+    (is_ours && (pod.is_finished || is_mendable)).then(|| Step::Discard(member.name.clone()))
 }

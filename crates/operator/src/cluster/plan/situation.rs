@@ -2,7 +2,7 @@
 
 use crate::{
     cluster::{
-        record::{Seed, Stage},
+        record::{Restore, Stage},
         spec::Recovery,
     },
     pod::Condition,
@@ -15,11 +15,11 @@ pub(in crate::cluster) struct Situation {
     pub is_founded: bool,
     pub recovery: Recovery,
     /// The oldest first.
-    pub seats: Vec<Seat>,
+    pub members: Vec<MemberState>,
     pub quorum: Quorum,
-    pub seed: Option<Seed>,
+    pub restore: Option<Restore>,
     /// What an `EtcdRestore` asks for.
-    pub order: Option<Seed>,
+    pub order: Option<Restore>,
     /// The name of one that has failed.
     pub failed_order: Option<String>,
     /// What a new cluster is made from.
@@ -56,7 +56,7 @@ pub(in crate::cluster) enum Survival {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(in crate::cluster) struct Seat {
+pub(in crate::cluster) struct MemberState {
     pub name: String,
     pub stage: Stage,
     pub pod: Option<Condition>,
@@ -96,7 +96,7 @@ pub(in crate::cluster) enum Listing {
     Voter,
 }
 
-impl Seat {
+impl MemberState {
     pub fn is_ready(&self) -> bool {
         self.pod.as_ref().is_some_and(|pod| pod.is_ready)
     }
@@ -119,12 +119,12 @@ impl Seat {
 }
 
 impl Situation {
-    pub fn current(&self) -> impl DoubleEndedIterator<Item = &Seat> + Clone {
-        self.seats.iter().filter(|seat| seat.stage.is_current())
+    pub fn current(&self) -> impl DoubleEndedIterator<Item = &MemberState> + Clone {
+        self.members.iter().filter(|member| member.stage.is_current())
     }
 
-    pub fn seed_seat(&self) -> Option<&Seat> {
-        self.seats.iter().find(|seat| seat.stage == Stage::Seed)
+    pub fn restored_member(&self) -> Option<&MemberState> {
+        self.members.iter().find(|member| member.stage == Stage::Restoring)
     }
 
     pub fn has_quorum(&self) -> bool {
@@ -132,23 +132,23 @@ impl Situation {
     }
 
     pub fn healthy(&self) -> usize {
-        self.current().filter(|seat| seat.is_healthy).count()
+        self.current().filter(|member| member.is_healthy).count()
     }
 
     /// Whether only a new member can give it what the spec asks for. Below three, one that restarts empty cannot rejoin.
-    pub fn is_worn(&self, seat: &Seat) -> bool {
-        match seat.volume {
-            Volume::Ephemeral { is_wanted } => !is_wanted || (seat.is_outdated && self.size < 3),
+    pub fn needs_replacing(&self, member: &MemberState) -> bool {
+        match member.volume {
+            Volume::Ephemeral { is_wanted } => !is_wanted || (member.is_outdated && self.size < 3),
             Volume::Outdated | Volume::Terminating => true,
             Volume::Sound | Volume::Missing => false,
         }
     }
 
     pub fn is_up_to_date(&self) -> bool {
-        self.current().all(|seat| !seat.is_outdated && !self.is_worn(seat))
+        self.current().all(|member| !member.is_outdated && !self.needs_replacing(member))
     }
 
     pub fn is_settled(&self) -> bool {
-        self.seats.len() == self.size && self.healthy() == self.size && self.is_up_to_date()
+        self.members.len() == self.size && self.healthy() == self.size && self.is_up_to_date()
     }
 }

@@ -16,7 +16,7 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use crate::{Error, Object, Vault, object::Position, pins::Pins, shipper::Shipper};
+use crate::{Error, Object, Vault, object::Position, pins::Pins};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_RETRY_INTERVAL: Duration = Duration::from_secs(16);
@@ -28,12 +28,13 @@ pub struct Policy {
     pub snapshot_interval: Duration,
 }
 
-pub struct Backup {
-    pub(crate) vault: Vault,
-    pub(crate) policy: Policy,
-    /// How often it has been asked to ship at once, and up to which of those it has tried.
-    pub(crate) hurries: watch::Sender<u64>,
-    pub(crate) obeyed: watch::Sender<u64>,
+/// Requests to ship at once, which [`Backup::flush`](crate::Backup::flush) makes and the shipper answers.
+#[derive(Default)]
+pub(crate) struct Flushes {
+    /// How many there have been.
+    pub(crate) asked: watch::Sender<u64>,
+    /// How many of them the shipper has tried to meet, whether or not that worked.
+    pub(crate) tried: watch::Sender<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,8 +44,10 @@ pub(crate) enum Job {
     Retention,
 }
 
-pub(crate) struct Turn<'a> {
-    pub(crate) backup: &'a Backup,
+pub(crate) struct Tenure<'a> {
+    pub(crate) vault: &'a Vault,
+    pub(crate) policy: &'a Policy,
+    pub(crate) flushes: &'a Flushes,
     pub(crate) node: &'a Node,
     pub(crate) client: &'a Client,
     pub(crate) history: Cell<u64>,
@@ -56,44 +59,22 @@ pub(crate) struct Turn<'a> {
     problems: RefCell<[Option<String>; 3]>,
 }
 
-impl Backup {
-    pub fn new(vault: Vault, policy: Policy) -> Self {
-        Self { vault, policy, hurries: watch::Sender::new(0), obeyed: watch::Sender::new(0) }
-    }
-
-    /// Give it a runtime that serves neither clients nor Raft.
-    pub async fn run(&self, node: &Node) -> Infallible {
-        let client = node.client();
-        let lead = async |_| {
-            let turn = Turn::new(self, node, &client);
-            tokio::select! {
-                never = turn.pins.keep(node) => never,
-                never = Shipper::run(&turn) => never,
-                never = turn.upload_snapshots() => never,
-                never = turn.keep_tidy() => never,
-            }
-        };
-        node.while_leading(lead).await
-    }
-
-    /// If this member leads, returns once it has tried to ship all that it has applied.
-    pub async fn flush(&self, node: &Node) {
-        if node.duties().backup.is_some() {
-            self.hurries.send_modify(|count| *count += 1);
-            let asked = *self.hurries.borrow();
-            self.obeyed.subscribe().wait_for(|obeyed| *obeyed >= asked).await.ok();
-        }
-    }
-}
-
-impl<'a> Turn<'a> {
-    fn new(backup: &'a Backup, node: &'a Node, client: &'a Client) -> Self {
-        let (url, began_unix_ms) = (backup.vault.url().into(), unix_ms());
+impl<'a> Tenure<'a> {
+    pub(crate) fn new(
+        vault: &'a Vault,
+        policy: &'a Policy,
+        flushes: &'a Flushes,
+        node: &'a Node,
+        client: &'a Client,
+    ) -> Self {
+        let (url, began_unix_ms) = (vault.url().into(), unix_ms());
         node.report_duties(|duties| {
             duties.backup = Some(Progress { url, began_unix_ms, ..Progress::default() })
         });
         Self {
-            backup,
+            vault,
+            policy,
+            flushes,
             node,
             client,
             history: Cell::new(node.state().members.birth),
@@ -112,7 +93,7 @@ impl<'a> Turn<'a> {
         unix_ms: u64,
         witness: u64,
     ) -> Object {
-        let (key_id, history) = (self.backup.vault.key_id(), self.history.get());
+        let (key_id, history) = (self.vault.key_id(), self.history.get());
         Object { end, after, unix_ms, witness, key_id, history, bytes: 0 }
     }
 
@@ -134,7 +115,7 @@ impl<'a> Turn<'a> {
     }
 
     /// It tries the same instant until that is there, since changes are being shipped that may need it.
-    async fn upload_snapshots(&self) -> Infallible {
+    pub(crate) async fn upload_snapshots(&self) -> Infallible {
         let (mut wanted, mut pause) = (self.uploading.subscribe(), RETRY_INTERVAL);
         loop {
             let next = wanted.wait_for(Option::is_some).await.ok().and_then(|next| next.clone());
@@ -142,7 +123,7 @@ impl<'a> Turn<'a> {
             let (ids, applied) = (self.node.public_ids(), object.end.sequence);
             let upload = async {
                 let blobs = blocking(move || snapshot.into_blobs(ids, applied)).await?;
-                let bytes = self.backup.vault.write_snapshot(&object, blobs).await?;
+                let bytes = self.vault.write_snapshot(&object, blobs).await?;
                 info!(revision = object.end.revision, bytes, "backed up a snapshot");
                 self.set_last_snapshot(Some(Object { bytes, ..object }));
                 self.uploading.send_replace(None);
@@ -155,9 +136,9 @@ impl<'a> Turn<'a> {
         }
     }
 
-    async fn keep_tidy(&self) -> Infallible {
+    pub(crate) async fn keep_tidy(&self) -> Infallible {
         loop {
-            timeout(self.backup.policy.snapshot_interval, self.untidy.notified()).await.ok();
+            timeout(self.policy.snapshot_interval, self.untidy.notified()).await.ok();
             let mut pause = RETRY_INTERVAL;
             while !self.conclude(Job::Retention, self.tidy().await) {
                 pause = sleep_and_double(pause).await;
@@ -167,9 +148,9 @@ impl<'a> Turn<'a> {
 
     /// Only in this cluster's own history: another's may be all that is left of that cluster.
     async fn tidy(&self) -> Result<(), Error> {
-        let vault = &self.backup.vault;
+        let vault = self.vault;
         let mut history = vault.history(self.history.get()).await?;
-        if let Some(retention) = self.backup.policy.retention {
+        if let Some(retention) = self.policy.retention {
             let outdated = history.outdated(unix_time().saturating_sub(retention).as_millis() as u64);
             vault.remove(&outdated).await?;
             let snapshots = outdated.iter().filter(|object| object.after.is_none()).count();

@@ -12,7 +12,7 @@ use quorate_proto::{
 use tokio::time::timeout;
 
 use super::{
-    Cluster,
+    context::Cluster,
     record::{Entry, Stage},
     spec::Party,
 };
@@ -23,7 +23,7 @@ const GREETING_LIMIT: Duration = Duration::from_millis(1500);
 const CALL_LIMIT: Duration = Duration::from_secs(4);
 
 #[derive(Default)]
-pub(super) struct Members {
+pub(super) struct Replies {
     /// Those that hold data.
     pub(super) answering: BTreeMap<String, (Member, SurveyResponse)>,
     /// Why some that may hold data have not been asked.
@@ -31,7 +31,7 @@ pub(super) struct Members {
     /// Why another has not answered.
     pub(super) silence: Option<String>,
     /// Whether the restored member leads and obeys the operator, or why not.
-    pub(super) seed: Option<Result<(), String>>,
+    pub(super) restored: Option<Result<(), String>>,
     /// As a majority has confirmed it, with the leader's id.
     pub(super) list: Option<(Vec<etcdserverpb::Member>, u64)>,
 }
@@ -51,12 +51,12 @@ impl Cluster {
         dialer.map(Some).or_else(|error| invalid(error.to_string()))
     }
 
-    pub(super) async fn ask_members(&self) -> Members {
+    pub(super) async fn ask_members(&self) -> Replies {
         let access = match self.access().await {
             Ok(access) => access,
-            Err(error) => return Members { hindrance: Some(error.to_string()), ..Members::default() },
+            Err(error) => return Replies { hindrance: Some(error.to_string()), ..Replies::default() },
         };
-        let is_asked = |entry: &&Entry| entry.stage.is_current() || entry.stage == Stage::Seed;
+        let is_asked = |entry: &&Entry| entry.stage.is_current() || entry.stage == Stage::Restoring;
         let asked = self.record.members.iter().filter(is_asked).filter_map(|entry| {
             let pod = self.objects.pods.get(&entry.name).filter(|pod| Condition::of(pod).has_run)?;
             let dialer = access.dialer.clone().at(text(&pod["status"]["podIP"]).parse().ok()?);
@@ -65,21 +65,24 @@ impl Cluster {
             let access = Access { dialer, login: access.login.clone() };
             Some(async move { (entry.name.clone(), entry.stage, survey(&url, access).await) })
         });
-        let mut members = Members::default();
+        let mut replies = Replies::default();
         for (name, stage, answer) in join_all(Vec::from_iter(asked)).await {
             match answer {
-                Ok((_, survey)) if stage == Stage::Seed => members.seed = survey.has_leader.then_some(Ok(())),
-                Err(Miss::Hindered(why) | Miss::Silent(why)) if stage == Stage::Seed => {
-                    members.seed = Some(Err(format!("the operator cannot ask the restored member: {why}")));
+                Ok((_, survey)) if stage == Stage::Restoring => {
+                    replies.restored = survey.has_leader.then_some(Ok(()))
                 }
-                Ok(answer) if answer.1.birth != 0 => drop(members.answering.insert(name, answer)),
+                Err(Miss::Hindered(why) | Miss::Silent(why)) if stage == Stage::Restoring => {
+                    replies.restored =
+                        Some(Err(format!("the operator cannot ask the restored member: {why}")));
+                }
+                Ok(answer) if answer.1.birth != 0 => drop(replies.answering.insert(name, answer)),
                 Ok(_) => {}
-                Err(Miss::Hindered(why)) => members.hindrance = Some(format!("{name}: {why}")),
-                Err(Miss::Silent(why)) => members.silence = Some(format!("{name}: {why}")),
+                Err(Miss::Hindered(why)) => replies.hindrance = Some(format!("{name}: {why}")),
+                Err(Miss::Silent(why)) => replies.silence = Some(format!("{name}: {why}")),
             }
         }
-        members.list = members.agreed_list().await;
-        members
+        replies.list = replies.agreed_list().await;
+        replies
     }
 
     async fn access(&self) -> Result<Access, Error> {
@@ -114,7 +117,7 @@ fn late(limit: Duration) -> quorate_client::Error {
     quorate_client::Error::Late(limit)
 }
 
-impl Members {
+impl Replies {
     pub(super) fn has_leader(&self) -> bool {
         self.led().next().is_some()
     }
@@ -129,9 +132,9 @@ impl Members {
         let (member, survey) = self.led().next()?;
         let stranger = self.led().find(|(_, other)| other.birth != survey.birth);
         if let Some((_, other)) = stranger {
-            let names = [&survey.name, &other.name];
+            let (one, other) = (&survey.name, &other.name);
             self.hindrance =
-                Some(format!("{names:?} are of two clusters; delete the pods and claims of one"));
+                Some(format!("{one} and {other} are of two clusters; delete the pods and claims of one"));
             return None;
         }
         let both = async {

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    Cluster,
     addresses::{CLIENT_PORT, PEER_PORT},
+    context::Cluster,
     objects::{HOLDS_DATA, holds_data},
     record::Stage,
 };
@@ -15,7 +15,7 @@ impl Cluster {
         format!("{}-client", self.name())
     }
 
-    pub(super) async fn keep_fixtures(&self) -> Result<(), Error> {
+    pub(super) async fn keep_supporting_objects(&self) -> Result<(), Error> {
         let (owner, selector) = (&self.owner, self.selector());
         let object = |name: &str, spec: Value| json!({"metadata": owner.metadata(name, selector.clone()), "spec": spec});
         let [client, peer] = [("client", CLIENT_PORT), ("peer", PEER_PORT)]

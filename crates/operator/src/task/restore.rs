@@ -12,7 +12,7 @@ use object_store::ObjectStoreExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Store;
+use super::store::Store;
 use crate::{
     Error,
     api::Namespace,
@@ -94,7 +94,7 @@ impl Source {
     }
 
     /// The folder appears only once it is whole, and is then left alone: a kubelet may run this at each start.
-    pub(super) async fn seed(&self) -> Result<(), Error> {
+    pub(super) async fn restore(&self) -> Result<(), Error> {
         if Path::new(DATA_DIR).exists() {
             return Ok(());
         }

@@ -1,0 +1,54 @@
+//! One pass over a cluster: observe, plan, act and report.
+
+use std::time::Duration;
+
+use super::{
+    clocks::Clocks,
+    context::Cluster,
+    plan::{self, Step},
+    restore, snapshots, status,
+};
+use crate::{
+    Error,
+    owner::{LATER, Owner, SOON},
+};
+
+/// Returns the time until the next.
+pub(crate) async fn pass(mut owner: Owner, image: &str, clocks: &Clocks) -> Result<Duration, Error> {
+    let mut cluster = match Cluster::open(owner.clone(), image).await {
+        Err(Error::Invalid(reason)) => {
+            return status::report_refusal(&mut owner, &reason).await.map(|()| LATER);
+        }
+        opened => opened?,
+    };
+    let is_paused = cluster.is_paused();
+    let mut troubles = Vec::new();
+    if !is_paused {
+        cluster.save().await?;
+        // Members need healing whatever has become of these.
+        troubles.extend(cluster.issue_certificates().await.err());
+        troubles.extend(cluster.keep_supporting_objects().await.err());
+    }
+    let orders = restore::Orders::read(&cluster).await?;
+    let replies = cluster.ask_members().await;
+    let situation = cluster.assess(&replies, &orders, clocks);
+    let (steps, mut ledger) = (plan::plan(&situation), owner.status()[snapshots::STATUS].clone());
+    if !is_paused {
+        cluster.note(&situation).await?;
+        for step in &steps {
+            if let Err(error) = cluster.take(step, &replies).await {
+                troubles.push(error);
+                // The others may count on it, unless it is one pod among several.
+                if !matches!(step, Step::Start(_)) {
+                    break;
+                }
+            }
+        }
+        troubles.extend(orders.report(&cluster, &situation, &replies).await.err());
+        troubles.extend(cluster.take_snapshots(&situation, &mut ledger).await.err());
+    }
+    let trouble = troubles.iter().find(|trouble| !trouble.is_conflict());
+    cluster.report(&situation, trouble, is_paused, ledger, clocks).await?;
+    let is_at_rest = is_paused || (steps.is_empty() && troubles.is_empty() && situation.is_settled());
+    Ok(if is_at_rest { LATER } else { SOON })
+}
