@@ -76,7 +76,9 @@ pub(crate) async fn within<T>(
     task: &str,
     work: impl Future<Output = io::Result<T>>,
 ) -> io::Result<T> {
-    let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, format!("{task} took more than {limit:?}"));
+    let timed_out = |_| {
+        io::Error::new(io::ErrorKind::TimedOut, format!("{task} took more than {}s", limit.as_secs_f32()))
+    };
     tokio::time::timeout(limit, work).await.map_err(timed_out)?
 }
 

@@ -109,7 +109,7 @@ impl Listener {
                 Err(error)
                     if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::Interrupted) => {}
                 Err(error) => {
-                    tracing::warn!(address = %self.address, %error, ?pause, "cannot accept connections");
+                    tracing::warn!(address = %self.address, %error, pause_ms = pause.as_millis(), "cannot accept connections");
                     tokio::time::sleep(pause).await;
                     pause = (pause * 2).min(LONGEST_PAUSE);
                 }

@@ -127,8 +127,17 @@ impl Certificate {
     }
 
     /// The SANs, for messages.
-    pub fn names(&self) -> Vec<String> {
-        self.dns_names.iter().cloned().chain(self.addresses.iter().map(IpAddr::to_string)).collect()
+    pub fn names(&self) -> String {
+        let addresses = self.addresses.iter().map(IpAddr::to_string);
+        quote_all(&Vec::from_iter(self.dns_names.iter().cloned().chain(addresses)))
+    }
+}
+
+/// A list for a message. Each name is quoted, since a stranger may have chosen it.
+pub fn quote_all(names: &[String]) -> String {
+    match names {
+        [] => "no name".into(),
+        _ => Vec::from_iter(names.iter().map(|name| format!("{name:?}"))).join(", "),
     }
 }
 

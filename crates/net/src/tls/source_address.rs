@@ -31,7 +31,7 @@ pub async fn check(certificate: &Certificate, source: IpAddr) -> io::Result<()> 
         }
     }
     let reason = format!(
-        "{source} does not match any of its certificate's SANs {:?}; add it to them or set \
+        "{source} does not match any of its certificate's SANs ({}); add it to them or set \
          --peer-skip-client-san-verification",
         certificate.names()
     );

@@ -10,7 +10,7 @@ use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Signatu
 
 use super::Role;
 use super::authorities::{Authorities, is_signed_by};
-use super::certificate::{Certificate, Usage, refusal};
+use super::certificate::{Certificate, Usage, quote_all, refusal};
 use super::protocol::ALGORITHMS;
 use super::revocations::Revocations;
 use crate::DialFailure;
@@ -45,10 +45,10 @@ impl Allowed {
         let common_name = leaf.common_name.clone().unwrap_or_default();
         let reason = match self {
             Self::CommonNames(names) if !names.contains(&common_name) => {
-                format!("CN {common_name:?} is not among the allowed {names:?}")
+                format!("CN {common_name:?} is not among the allowed {}", quote_all(names))
             }
             Self::Hostnames(hosts) if !hosts.iter().any(|host| leaf.covers(host)) => {
-                format!("SANs {:?} match none of the allowed {hosts:?}", leaf.names())
+                format!("SANs ({}) match none of the allowed {}", leaf.names(), quote_all(hosts))
             }
             _ => return Ok(()),
         };
@@ -161,7 +161,7 @@ impl ServerCertVerifier for Verifier {
         let (leaf, host) = (parse(leaf)?, server_name.to_str());
         self.verify(&leaf, intermediates, Usage::Server, now).map_err(|error| self.keep_reason(error))?;
         if !leaf.covers(&host) && !self.shared_name.as_ref().is_some_and(|name| leaf.covers(name)) {
-            let reason = format!("the certificate is valid for {:?}, not {host}", leaf.names());
+            let reason = format!("the certificate is valid for {}, not {host}", leaf.names());
             self.reason.get_or_init(|| (DialFailure::WrongName, reason.clone()));
             return Err(self.keep_reason(refusal(reason)));
         }
