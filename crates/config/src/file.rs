@@ -45,18 +45,13 @@ fn read_text(file: impl Read) -> io::Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(io::Error::other("it is larger than 1 MiB; check the path"));
     }
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, []) = rest.as_chunks() else { return None };
-        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
+    // A byte-order mark overrides UTF-8, and is removed.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     // The parser would take a NUL for the end of the file, and silently drop the rest.
-    text.filter(|text| !text.contains('\0'))
-        .ok_or_else(|| io::Error::other("it is not text; save it as UTF-8"))
+    if is_malformed || text.contains('\0') {
+        return Err(io::Error::other("it is not text; save it as UTF-8"));
+    }
+    Ok(text.into_owned())
 }
 
 fn read_section(section: &str, fields: &[Field], file: &Path, settings: &mut Settings) -> Result<(), Error> {
@@ -237,6 +232,20 @@ peer-transport-security:
         assert_eq!(load(&text), load(MEMBER));
         let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!(load_with(&utf16, "", &[]), load(MEMBER));
+    }
+
+    #[test]
+    fn bytes_that_are_no_text_are_refused() {
+        let refusal = "cannot read the configuration file FILE: it is not text; save it as UTF-8";
+        for (flaw, bytes) in [
+            ("Latin-1", &b"name: caf\xe9"[..]),
+            ("UTF-16 without its mark", b"a\0:\0"),
+            ("half a unit of UTF-16", b"\xff\xfea\0:"),
+            ("half a surrogate pair", b"\xfe\xff\xd8\x00\x00a"),
+            ("UTF-32", b"\xff\xfe\0\0a\0\0\0"),
+        ] {
+            assert_eq!(load_with(bytes, "", &[]), Err(refusal.into()), "{flaw}");
+        }
     }
 
     #[test]

@@ -3,14 +3,8 @@
 use std::{fs, net::IpAddr, sync::Arc, time::Duration};
 
 use chrono::{DateTime, NaiveDateTime, Utc};
-use object_store::{
-    ClientOptions, ObjectMeta, ObjectStore, RetryConfig, StaticCredentialProvider,
-    aws::AmazonS3Builder,
-    azure::MicrosoftAzureBuilder,
-    gcp::{GcpCredential, GoogleCloudStorageBuilder},
-    local::LocalFileSystem,
-    path::Path,
-};
+use object_store::{ObjectMeta, ObjectStore, path::Path};
+use quorate_buckets::{Bucket, Cloud, open_folder};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -24,6 +18,11 @@ use crate::{
 const SECRET_DIR: &str = "/etc/quorate/store";
 const VOLUME_DIR: &str = "/var/backups";
 const TIME_FORMAT: &str = "%Y-%m-%d-%H:%M:%S";
+/// For each piece of an answer, and for trying a request again.
+const WAIT_LIMIT: Duration = Duration::from_secs(30);
+
+/// By object_store's names.
+type Options = Vec<(&'static str, String)>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Provider {
@@ -102,23 +101,15 @@ impl Store {
 
     pub(super) fn open(&self) -> Result<Place, Error> {
         let (bucket, path) = self.split()?;
-        let limit = Duration::from_secs(30);
-        let retry = RetryConfig { max_retries: 3, retry_timeout: limit, ..RetryConfig::default() };
-        // The library's limit is on whole requests, which no large download fits.
-        let options =
-            ClientOptions::new().with_allow_http(true).with_timeout_disabled().with_read_timeout(limit);
-        macro_rules! built {
-            ($builder:expr) => {
-                $builder.with_retry(retry).with_client_options(options).build().map(|it| Arc::new(it) as _)
-            };
-        }
+        let open_bucket = |cloud, mut options: Options| {
+            options.push(("read_timeout", format!("{}s", WAIT_LIMIT.as_secs())));
+            Bucket { cloud, url: None, options, retry_timeout: WAIT_LIMIT }.open()
+        };
         let objects = match self.provider {
-            Provider::S3 | Provider::Oss => built!(self.s3(bucket)?),
-            Provider::Abs => built!(self.abs()?.with_container_name(bucket)),
-            Provider::Gcs => built!(self.gcs()?.with_bucket_name(bucket)),
-            Provider::Volume => {
-                LocalFileSystem::new_with_prefix(VOLUME_DIR).map(|it| Arc::new(it.with_fsync(true)) as _)
-            }
+            Provider::S3 | Provider::Oss => open_bucket(Cloud::S3, self.s3_options(bucket)?),
+            Provider::Abs => open_bucket(Cloud::Azure, self.abs_options(bucket)?),
+            Provider::Gcs => open_bucket(Cloud::Google, self.gcs_options(bucket)?),
+            Provider::Volume => open_folder(VOLUME_DIR.as_ref()),
         };
         Ok(Place { objects: objects.map_err(|error| Error::failed("open the store", error))?, path })
     }
@@ -128,13 +119,12 @@ impl Store {
         text.or_else(|_| invalid(format!("the Secret {:?} lacks {key:?}; add it", self.secret)))
     }
 
-    fn s3(&self, bucket: &str) -> Result<AmazonS3Builder, Error> {
-        let (mut builder, mut endpoint) =
-            (AmazonS3Builder::from_env().with_bucket_name(bucket), self.endpoint.clone());
+    fn s3_options(&self, bucket: &str) -> Result<Options, Error> {
+        let (mut options, mut endpoint) = (vec![("bucket", bucket.to_owned())], self.endpoint.clone());
         if self.provider == Provider::Oss {
             endpoint = if endpoint.is_empty() { "oss-cn-hangzhou.aliyuncs.com".into() } else { endpoint };
-            builder = builder.with_access_key_id(self.read("accessKeyID")?);
-            builder = builder.with_secret_access_key(self.read("accessKeySecret")?);
+            options.push(("access_key_id", self.read("accessKeyID")?));
+            options.push(("secret_access_key", self.read("accessKeySecret")?));
         } else if !self.secret.is_empty() {
             let files = [self.read("credentials")?, self.read("config").unwrap_or_default()];
             let setting = |name: &str| files.iter().find_map(|file| default_profile(file, name));
@@ -145,21 +135,21 @@ impl Store {
                     self.secret
                 ));
             };
-            builder = builder.with_access_key_id(id).with_secret_access_key(key);
-            builder = setting("aws_session_token").into_iter().fold(builder, AmazonS3Builder::with_token);
-            builder = setting("region").into_iter().fold(builder, AmazonS3Builder::with_region);
+            options.extend([("access_key_id", id.to_owned()), ("secret_access_key", key.to_owned())]);
+            options.extend(setting("aws_session_token").map(|token| ("session_token", token.to_owned())));
+            options.extend(setting("region").map(|region| ("region", region.to_owned())));
             endpoint =
                 setting("endpoint_url").filter(|_| endpoint.is_empty()).map_or(endpoint, str::to_owned);
         }
         if !endpoint.is_empty() {
             let (url, is_virtual) = bucket_url(&endpoint, bucket, self.force_path_style);
-            builder = builder.with_endpoint(url).with_virtual_hosted_style_request(is_virtual);
+            options.extend([("endpoint", url), ("virtual_hosted_style_request", is_virtual.to_string())]);
         }
-        Ok(builder)
+        Ok(options)
     }
 
-    fn abs(&self) -> Result<MicrosoftAzureBuilder, Error> {
-        let (builder, account) = (MicrosoftAzureBuilder::new(), self.read("storage-account")?);
+    fn abs_options(&self, container: &str) -> Result<Options, Error> {
+        let account = self.read("storage-account")?;
         let domain = match &self.read("cloud").unwrap_or_default().to_lowercase()[..] {
             "" | "azurepubliccloud" => "windows.net",
             "azurechinacloud" => "chinacloudapi.cn",
@@ -171,19 +161,22 @@ impl Store {
                 ));
             }
         };
-        let builder = builder.with_endpoint(format!("https://{account}.blob.core.{domain}"));
-        Ok(builder.with_account(account).with_access_key(self.read("storage-key")?))
+        Ok(vec![
+            ("container_name", container.to_owned()),
+            ("endpoint", format!("https://{account}.blob.core.{domain}")),
+            ("account_name", account),
+            ("access_key", self.read("storage-key")?),
+        ])
     }
 
-    fn gcs(&self) -> Result<GoogleCloudStorageBuilder, Error> {
-        let builder = GoogleCloudStorageBuilder::from_env();
-        Ok(match self.read("access-token") {
-            _ if self.secret.is_empty() => builder,
-            Ok(bearer) => {
-                builder.with_credentials(Arc::new(StaticCredentialProvider::new(GcpCredential { bearer })))
-            }
-            Err(_) => builder.with_service_account_key(self.read("credentials.json")?),
-        })
+    fn gcs_options(&self, bucket: &str) -> Result<Options, Error> {
+        let mut options = vec![("bucket", bucket.to_owned())];
+        match self.read("access-token") {
+            _ if self.secret.is_empty() => {}
+            Ok(token) => options.push(("bearer_token", token)),
+            Err(_) => options.push(("service_account_key", self.read("credentials.json")?)),
+        }
+        Ok(options)
     }
 }
 
