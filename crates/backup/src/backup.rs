@@ -21,7 +21,7 @@ impl Backup {
         Self { vault, policy, flushes: Flushes::default() }
     }
 
-    /// Give it a runtime that serves neither clients nor Raft.
+    /// Backs up whenever this member leads. Run it on a thread that serves neither clients nor Raft.
     pub async fn run(&self, node: &Node) -> Infallible {
         let client = node.client();
         let lead = async |_| {

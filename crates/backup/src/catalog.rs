@@ -34,7 +34,7 @@ impl History {
         })
     }
 
-    /// The last object that leads on from a snapshot, or that itself.
+    /// The last object of the snapshot's chain, or the snapshot itself if no changes follow it.
     pub(crate) fn end_of<'a>(&'a self, snapshot: &'a Object) -> &'a Object {
         self.chain(snapshot).last().unwrap_or(snapshot)
     }
@@ -79,8 +79,8 @@ impl History {
         gaps
     }
 
-    /// Changes that no snapshot leads to, which means that an object before them is missing. Those before the first
-    /// snapshot are only waiting to be removed.
+    /// Changes that no snapshot leads to, which means that an object before them is missing. Changes from before the
+    /// first snapshot do not count: they are only waiting to be removed.
     pub(crate) fn stranded(&self) -> impl Iterator<Item = &Object> {
         let (bounds, first) = (self.bounds(), self.snapshots.first().map(|first| first.end));
         let is_covered =

@@ -25,12 +25,12 @@ const SHORTEST_SECRET_BYTES: usize = 32;
 #[derive(Clone)]
 pub struct Key {
     secret: Prk,
-    /// It is in the names of objects, and tells nothing of the secret.
+    /// Identifies the key in the names of objects, and tells nothing of the secret.
     pub(crate) id: u64,
 }
 
 impl Key {
-    /// The secret is all of the file, less the end of a last line.
+    /// The secret is the whole file, without any white space at its end.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let unusable = |problem: String| Error::Other(format!("the key file {path:?} {problem}"));
         let bytes = fs::read(path).map_err(|error| unusable(format!("cannot be read: {error}")))?;
@@ -58,9 +58,9 @@ fn derive(secret: &Prk, purpose: &[u8]) -> [u8; 32] {
 
 /// What guards the frames of one object.
 struct Guard {
-    /// The name and the salt.
+    /// The object's name and salt, which each frame's checksum or tag covers.
     context: Vec<u8>,
-    /// The object's own, so that counting nonces never repeats one.
+    /// Its key is derived for this object alone, so nonces can simply count the frames.
     cipher: Option<LessSafeKey>,
     frames: u64,
 }
@@ -106,7 +106,7 @@ impl Sealer {
         Ok(Self { guard: Guard::new(name, key, &salt), header: [&FORMAT.header()[..], &salt].concat() })
     }
 
-    /// The object's next bytes.
+    /// Turns `content` into the object's next bytes. `ends` adds the last frame.
     pub(crate) fn seal(&mut self, content: &[u8], ends: bool) -> Bytes {
         let mut out = std::mem::take(&mut self.header);
         content.chunks(FRAME_BYTES).for_each(|piece| self.frame(piece, 0, &mut out));

@@ -1,7 +1,7 @@
 use quorate_cluster::Unserved;
 use quorate_disk::Fault;
 
-/// One sentence for the operator.
+/// One sentence for the administrator.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the backup's store has failed: {0}")]
@@ -21,7 +21,7 @@ impl Error {
         Self::Damaged { name: name.into(), problem: problem.to_string() }
     }
 
-    /// On one line, with the innermost cause, which the library's own words leave out.
+    /// An error of the object store, on one line and with the innermost cause, which the library's own text leaves out.
     pub(crate) fn store(error: impl std::error::Error) -> Self {
         let mut text = error.to_string();
         let cause =

@@ -3,10 +3,11 @@
 use crate::{Error, Vault};
 
 impl Vault {
-    /// Why no empty cluster may be founded, with the ways on.
+    /// Why no empty cluster may be founded, and what to do about it, or `None` if one may.
     ///
-    /// `fresh_start` names the histories that the operator has chosen to leave behind. The new cluster adds another, so
-    /// a flag that is left in place does not allow the next empty founding too.
+    /// `fresh_start` is a token for the histories that the administrator has chosen to leave behind. The new cluster
+    /// adds another history and so changes the token. A flag that is left in place thus does not allow a second empty
+    /// founding.
     pub async fn objection_to_founding(&self, fresh_start: Option<&str>) -> Option<String> {
         let url = self.url();
         match self.token_of_histories().await {
@@ -23,7 +24,8 @@ impl Vault {
         }
     }
 
-    /// `None` where there is nothing to restore. Any snapshot counts, since its name does not show users or v2 keys.
+    /// The token for all histories that have a snapshot, or `None` if none has. Even a snapshot at the first revision
+    /// counts, since it may hold users or v2 keys.
     async fn token_of_histories(&self) -> Result<Option<String>, Error> {
         let mut sum: Option<u64> = None;
         for id in self.history_ids().await? {

@@ -1,7 +1,14 @@
 //! Continuous backup to a store of objects, and restoring from it. `docs/backup.md` describes both.
 //!
-//! The leader ships snapshots, and the effects between them. No object is ever changed, and their names say how they
-//! fit together, so there is no index to keep in step and a deposed leader can do no harm.
+//! A backup holds two kinds of object: snapshots, and the changes between them. No object is ever changed, and their
+//! names say how they fit together. So there is no index to keep in step, and a deposed leader can do no harm. The
+//! objects that one cluster has written are a *history*, and one URL may hold several.
+//!
+//! Only the leader writes. For as long as it leads, which is one *tenure*, `shipper` reads what has changed from the
+//! member's own store once a second, and `tenure` uploads snapshots and removes what is outdated.
+//!
+//! A [`Vault`] is the place at a URL, and reads and writes objects, which `envelope` checksums or encrypts. `catalog`
+//! tells from names alone what can be restored. `restore` imports a snapshot and replays the changes after it.
 
 mod backup;
 mod catalog;

@@ -14,14 +14,14 @@ const RETRY_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct Location {
     pub(crate) store: Arc<dyn ObjectStore>,
     pub(crate) prefix: Path,
-    /// Without its options, which may hold secrets.
+    /// The URL without its options, which may hold secrets.
     pub(crate) url: String,
     /// For `file://`.
     pub(crate) folder: Option<PathBuf>,
 }
 
 impl Location {
-    /// It calls nobody yet.
+    /// Checks the URL and makes a client, without calling the store.
     pub(crate) fn open(text: &str) -> Result<Self, Error> {
         let invalid = |problem: &dyn std::fmt::Display| {
             Error::Other(format!(

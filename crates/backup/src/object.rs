@@ -11,7 +11,8 @@ pub(crate) const CHANGES: &str = "changes";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
     pub(crate) revision: i64,
-    /// Orders the changes that make no revision. It follows the log's index, which all leaders share.
+    /// Orders changes that make no revision, such as those to users. It follows the log's index, which all leaders
+    /// share.
     pub(crate) sequence: u64,
 }
 
@@ -20,9 +21,10 @@ pub struct Object {
     pub(crate) end: Position,
     /// Where changes begin. A snapshot has none.
     pub(crate) after: Option<Position>,
-    /// It holds nothing that is later.
+    /// A time that nothing in the object is later than.
     pub(crate) unix_ms: u64,
-    /// When its last revision was made, or 0 if that is not known. It tells apart two that have the same number.
+    /// When the object's last revision was made, or 0 if that is not known. A cluster that has been rolled back makes
+    /// revisions with the same numbers again, and this tells them apart.
     pub(crate) witness: u64,
     /// 0 where it is not encrypted.
     pub(crate) key_id: u64,
@@ -40,7 +42,7 @@ pub(crate) struct Changes {
 }
 
 impl Object {
-    /// Below the backup's URL. Names sort as their ends do.
+    /// The object's path below the backup's URL. Names sort in the order of their `end`.
     pub(crate) fn name(&self) -> String {
         let Self { end: Position { revision, sequence }, unix_ms, witness, key_id, history, .. } = self;
         let stem = format!("{revision:020}-{sequence:020}-{unix_ms}-{witness}-{key_id}");
@@ -68,7 +70,7 @@ impl Object {
     }
 }
 
-/// As `--time` takes it.
+/// Writes a time in the form that `quorate restore --time` takes.
 pub fn format_time(unix_ms: u64) -> String {
     let time = DateTime::from_timestamp_millis(unix_ms as i64).unwrap_or_default();
     time.to_rfc3339_opts(SecondsFormat::Millis, true)

@@ -6,12 +6,14 @@ use quorate_cluster::Node;
 use quorate_store::{Revision, View};
 use tokio::time::{Instant, timeout};
 
-/// A pin keeps compacted files on the disk, which a store that stays down must not fill.
+/// A pin keeps compacted files on the disk. It is dropped after this long, so that an object store which stays down
+/// cannot fill the disk.
 const LONGEST_HOLD: Duration = Duration::from_secs(600);
 const MOST_PINS: usize = 64;
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The store as it was just after each compaction, when that had yet to take anything. The oldest comes first.
+/// Views of the member's store, each taken just after a compaction and before that has freed anything. A view keeps its
+/// files readable. The oldest comes first.
 #[derive(Default)]
 pub(crate) struct Pins(RefCell<VecDeque<(Instant, View)>>);
 
@@ -30,7 +32,7 @@ impl Pins {
             pins.retain(|(since, _)| since.elapsed() < LONGEST_HOLD);
             if let Some(state) = new {
                 compacted = state.keys.compacted();
-                // One that reaches as far back makes the last needless.
+                // The new view replaces the last one if its history reaches as far back.
                 pins.pop_back_if(|(_, last)| last.released() == state.keys.released());
                 if pins.len() < MOST_PINS {
                     pins.push_back((Instant::now(), state.keys));
@@ -39,7 +41,7 @@ impl Pins {
         }
     }
 
-    /// A view in which the revision after `shipped` is whole, and none is later than in `current`.
+    /// A view that still holds all of the revision after `shipped`, and no revision later than those in `current`.
     pub(crate) fn view_after(&self, shipped: Revision, current: &View) -> Option<View> {
         let holds = |view: &&View| {
             view.released() <= shipped.next()

@@ -14,10 +14,11 @@ use crate::{
     vault::READS_AT_ONCE,
 };
 
-/// For the elections that came after the last thing that was saved.
+/// Added to the last term that was backed up, to exceed any that clients may have seen in later elections.
 const UNSEEN_TERMS: u64 = 1000;
 
-/// A cluster and its standby may both back up, and one of them writes last.
+/// Histories that end within this time of each other count as equally recent. A cluster and its standby may both back
+/// up, and which of them writes last means nothing.
 const SAME_TIME_MS: u64 = 10_000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,17 +30,17 @@ pub enum Target {
 
 pub struct Options {
     pub target: Target,
-    /// Needed only where it is not plain which is meant.
+    /// The id of the history to restore. It is needed only where the choice is not obvious.
     pub history: Option<u64>,
     pub keeps_revision: bool,
 }
 
 pub struct Restored {
-    /// The last one that was restored.
+    /// The last revision that was restored.
     pub revision: i64,
     pub new_revision: i64,
     pub keys: u64,
-    /// Of all of the data, before the revision has jumped.
+    /// A checksum of all the data, taken before the revision jumps to `new_revision`.
     pub checksum: u32,
     /// The time of the last thing that was restored, where that is known.
     pub unix_ms: Option<u64>,
@@ -123,7 +124,7 @@ pub async fn restore_backup(
                 _ => break,
             }
         }
-        // Clients have seen the ids of the backup's end, wherever the restore stops.
+        // Clients have seen the cluster id and term of the backup's last object, even if the restore stops earlier.
         if newest.after.is_some()
             && let Ok(last) = vault.read_changes(&newest).await
         {
@@ -146,7 +147,7 @@ fn remedy(reached: i64) -> String {
     )
 }
 
-/// With the highest revision in any history.
+/// Returns the history to restore, and the highest revision in any history.
 async fn choose_history(
     vault: &Vault,
     wanted: Option<u64>,
@@ -166,7 +167,8 @@ async fn choose_history(
     }
     let furthest = histories.iter().rposition(|history| !history.snapshots.is_empty());
     let furthest = histories.remove(furthest.unwrap_or(0));
-    // It may be a cluster that has lost its disks and written since, or the real one beside a rehearsal's.
+    // A shorter history that was written later may be a cluster that has lost its disks and gone on, or the real
+    // cluster beside a rehearsal. Only the administrator can tell.
     let is_later = |other: &&History| {
         !other.snapshots.is_empty() && end(other).0 > 1 && end(other).1 > end(&furthest).1 + SAME_TIME_MS
     };
@@ -248,7 +250,8 @@ fn import(
     Ok(machine)
 }
 
-/// Returns whether it has met the target, rather than the end of the changes, and the time that it has come to.
+/// Applies the changes that follow `base`. Returns whether it met the target before they ran out, and the time that it
+/// reached.
 async fn replay(
     vault: &Vault,
     history: &History,
@@ -286,7 +289,7 @@ async fn replay(
             )
         });
         let is_last = first_beyond.is_some() || is_beyond(object.end.revision, object.unix_ms);
-        // Only the last object of a catch-up has a compaction, and the tables.
+        // When a round of shipping takes several objects, only its last has the compaction and the tables.
         lacks_tables = effects.compacted.is_none() || (is_last && effects.tables.has_auth_or_v2());
         if is_last {
             effects.changes.truncate(first_beyond.unwrap_or(usize::MAX));
@@ -328,7 +331,7 @@ fn conclude(
     let (revision, term) = (machine.state().keys.revision().0, ancestor.term.saturating_add(UNSEEN_TERMS));
     machine.adopt_orphans();
     if options.keeps_revision {
-        // Under the old id, the revision would fall.
+        // The cluster gets a new id, since clients would otherwise see the revision fall under the old one.
         machine.descend_from(Ancestor { term, ..Ancestor::default() });
     } else {
         machine.descend_from(Ancestor { term, ..ancestor });

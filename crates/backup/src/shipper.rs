@@ -1,6 +1,6 @@
 //! The leader's part: shipping what has changed, once a second, from its own store.
 //!
-//! The store is the queue. So a backup that is slow or down takes no memory, and holds up no write.
+//! The member's store is the queue. So an object store that is slow or down costs no memory, and holds up no write.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -19,15 +19,15 @@ use crate::{
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
-/// For noticing objects that have been removed behind the cluster's back.
+/// How often the backup is listed, to notice objects that somebody else has removed.
 const INSPECTION_INTERVAL: Duration = Duration::from_secs(30);
 const MOST_ROLLBACKS: u64 = 1 << 16;
 const OBJECT_BYTES: usize = 8 << 20;
 /// A revision is read whole, so a larger one is left to a snapshot.
 const LARGEST_OBJECT_BYTES: usize = 256 << 20;
-/// The leases and the v2 store are shipped whole, so they wait if they are large.
+/// The leases and the v2 store are shipped whole, so large ones are shipped less often, to stay below this rate.
 const TABLE_BYTES_PER_SECOND: f64 = (256 << 10) as f64;
-/// Changes bring a snapshot forward once they are as large as the last one, and at least this.
+/// A snapshot is taken early once the changes since the last are larger than it, and larger than this.
 const CHANGE_BYTES_PER_SNAPSHOT: u64 = 64 << 20;
 
 /// How far the backup goes.
@@ -51,14 +51,14 @@ struct Cut {
     ancestor: Ancestor,
     tables: Tables,
     mark: TablesMark,
-    /// A table that has changed is waiting for its turn.
+    /// A table has changed, but is held back by [`TABLE_BYTES_PER_SECOND`].
     is_partial: bool,
     snapshot: Option<Snapshot>,
 }
 
 pub(crate) struct Shipper<'a> {
     tenure: &'a Tenure<'a>,
-    /// `None` where it takes a snapshot to go on.
+    /// `None` while no changes can be shipped until a new snapshot has been taken.
     cursor: Option<Cursor>,
     /// `None` until the store has been listed.
     inspected: Option<Instant>,
@@ -140,7 +140,8 @@ impl<'a> Shipper<'a> {
         Ok(())
     }
 
-    /// A cluster that has been put back to a copy of its disks makes the same revisions anew, and so begins another.
+    /// The history that this cluster writes to. A cluster that has been put back to a copy of its disks makes the same
+    /// revisions anew, and so must begin another history.
     async fn own_history(&self) -> Result<History, Error> {
         let (node, vault) = (self.tenure.node, self.tenure.vault);
         let birth = node.state().members.birth;
@@ -148,7 +149,8 @@ impl<'a> Shipper<'a> {
         let id = birth.wrapping_add(rollbacks.filter(|count| *count < MOST_ROLLBACKS).max().unwrap_or(0));
         let history = vault.recent_history(id).await?;
         let Some(newest) = history.newest() else { return Ok(history) };
-        // Only now, so that a leader which has been deposed does not take its successor's objects for a rollback.
+        // The linearizable read comes after the listing, so that a deposed leader does not take its successor's objects
+        // for a rollback.
         let (keys, revision) = (self.tenure.client.linearize().await?.keys, Revision(newest.end.revision));
         if revision <= keys.revision() && [0, newest.witness].contains(&witness(&keys, revision).await?) {
             return Ok(history);
@@ -204,7 +206,7 @@ impl Cursor {
     }
 }
 
-/// Returns whether it has reached the cut, which it cannot once the history in between is gone.
+/// Ships the changes from the cursor to the cut. Returns false if compaction has already taken some of them.
 async fn ship(tenure: &Tenure<'_>, cursor: &mut Cursor, cut: &mut Cut) -> Result<bool, Error> {
     let (keys, shown) = (&cut.state.keys, Some((cut.state.keys.compacted(), cut.ancestor)));
     loop {
@@ -247,7 +249,8 @@ async fn witness(keys: &View, revision: Revision) -> Result<u64, Error> {
     Ok(change.and_then(|change| change.origin).map_or(0, |origin| origin.unix_ms))
 }
 
-/// The next object's worth, with the leases that it names. `None` where those revisions cannot be read.
+/// Reads as many changes after `shipped` as fill an object, with the leases that they name. `None` if those revisions
+/// are gone.
 async fn read_changes(
     tenure: &Tenure<'_>,
     shipped: Revision,

@@ -1,4 +1,5 @@
-//! One leader's turn at the backup: what runs beside the shipping of changes, and the report on all of it.
+//! One unbroken spell of backing up as the leader: uploading snapshots and removing old objects beside the shipping of
+//! changes, and reporting on all three.
 
 use std::{
     cell::{Cell, RefCell},
@@ -55,7 +56,7 @@ pub(crate) struct Tenure<'a> {
     uploading: watch::Sender<Option<(Object, Snapshot)>>,
     last_snapshot: RefCell<Option<Object>>,
     untidy: Notify,
-    /// By [`Job`].
+    /// The present problem of each [`Job`].
     problems: RefCell<[Option<String>; 3]>,
 }
 
@@ -114,7 +115,7 @@ impl<'a> Tenure<'a> {
         self.untidy.notify_one();
     }
 
-    /// It tries the same instant until that is there, since changes are being shipped that may need it.
+    /// After a failure it tries the same snapshot again, since changes that lead on from it are already being shipped.
     pub(crate) async fn upload_snapshots(&self) -> Infallible {
         let (mut wanted, mut pause) = (self.uploading.subscribe(), RETRY_INTERVAL);
         loop {
@@ -146,7 +147,8 @@ impl<'a> Tenure<'a> {
         }
     }
 
-    /// Only in this cluster's own history: another's may be all that is left of that cluster.
+    /// Removes outdated objects and reports gaps, but only in this cluster's own history: another history may be all
+    /// that is left of its cluster.
     async fn tidy(&self) -> Result<(), Error> {
         let vault = self.vault;
         let mut history = vault.history(self.history.get()).await?;

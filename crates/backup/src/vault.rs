@@ -46,7 +46,7 @@ impl Vault {
         Ok(Self { location: Location::open(url)?, key })
     }
 
-    /// Fit to be shown.
+    /// The URL without any secrets, for messages.
     pub fn url(&self) -> &str {
         &self.location.url
     }
@@ -81,14 +81,14 @@ impl Vault {
         Ok(History { id, snapshots, changes: self.list(id, CHANGES, 0).await? })
     }
 
-    /// With only the changes from its last snapshot on, which are few.
+    /// The history with all its snapshots, but only the changes from the last snapshot on, which are few.
     pub(crate) async fn recent_history(&self, id: u64) -> Result<History, Error> {
         let snapshots = self.list(id, SNAPSHOTS, 0).await?;
         let changes = self.list(id, CHANGES, snapshots.last().map_or(0, |last| last.end.revision)).await?;
         Ok(History { id, snapshots, changes })
     }
 
-    /// In order, those that end at `revision` or later.
+    /// The objects of one kind that end at `revision` or later, in order.
     pub(crate) async fn list(&self, history: u64, kind: &str, revision: i64) -> Result<Vec<Object>, Error> {
         let folder = format!("{history:016x}/{kind}");
         let (prefix, offset) = (self.path(&folder), self.path(&format!("{folder}/{revision:020}")));
@@ -185,7 +185,7 @@ impl Vault {
         within(length.min(2 * PART_BYTES), writer.shutdown()).await.map(|()| length as u64)
     }
 
-    /// In the order given, a few at a time.
+    /// Removes objects in the order given, a few at a time.
     pub(crate) async fn remove(&self, objects: &[&Object]) -> Result<(), Error> {
         let kinds = objects.chunk_by(|one, next| one.after.is_some() == next.after.is_some());
         for objects in kinds.flat_map(|alike| alike.chunks(REMOVALS_AT_ONCE)) {
@@ -196,7 +196,7 @@ impl Vault {
         Ok(())
     }
 
-    /// The store would make it too, but for all to read.
+    /// Creates a `file://` history's folder for its owner alone. object_store would make it readable by all.
     async fn make_folder(&self, object: &Object) -> Result<(), Error> {
         let Some(folder) = self.location.folder.clone() else { return Ok(()) };
         let folder = folder.join(format!("{:016x}", object.history));

@@ -10,7 +10,7 @@ pub struct Verdict {
     pub unchecked: usize,
 }
 
-/// It fails only if the store does.
+/// Damage goes into the verdict. An error means that the object store itself has failed.
 pub async fn verify(vault: &Vault, history: &History, meter: &dyn Meter) -> Result<Verdict, Error> {
     let all = || history.snapshots.iter().chain(&history.changes);
     let objects = || all().filter(|object| object.key_id == vault.key_id());

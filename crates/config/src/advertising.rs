@@ -7,7 +7,7 @@ use quorate_net::Endpoint;
 use crate::config::Config;
 
 impl Config {
-    /// Whether it would advertise an address such as 0.0.0.0, and so needs [`Config::advertise_at`].
+    /// Whether the member would advertise an address such as 0.0.0.0, and so needs [`Config::advertise_at`].
     pub fn lacks_address(&self) -> bool {
         self.entry.has_own_defaults()
             && self.advertise_peer_urls.iter().chain(&self.advertise_client_urls).any(is_anywhere)

@@ -8,7 +8,7 @@ use crate::settings::Settings;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Backup {
-    /// Without it the rest means nothing.
+    /// Where to back up to. Without it, the other fields have no effect.
     pub url: Option<String>,
     pub key_file: Option<PathBuf>,
     /// `None` keeps everything.

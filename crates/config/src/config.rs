@@ -245,7 +245,8 @@ fn advertised_urls(settings: &Settings, flag: &str) -> Result<Vec<Endpoint>, Err
     }
 }
 
-/// etcd does not ask this of a configuration file, so files that work there may leave it out.
+/// Demands `--advertise-client-urls` beside `--listen-client-urls`. etcd does not demand it in a configuration file, so
+/// neither do we.
 fn check_clients_are_told(settings: &Settings) -> Result<(), Error> {
     match (settings.origin("listen-client-urls"), settings.origin("advertise-client-urls")) {
         (Some(Origin::Flag(_) | Origin::Variable(_)), None) => Err(Error::new(

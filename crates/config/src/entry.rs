@@ -1,4 +1,4 @@
-//! The ways to find a cluster, and the names and addresses that a member with `--join` or `--discover` need not be told.
+//! The ways in which a member without data finds its cluster.
 
 use std::path::PathBuf;
 
@@ -21,7 +21,7 @@ pub enum Entry {
     },
     Discover {
         dns_name: String,
-        /// The name is then `SERVICE` or `SERVICE.NAMESPACE`.
+        /// Whether to ask the Kubernetes API and not DNS. `dns_name` is then `SERVICE` or `SERVICE.NAMESPACE`.
         asks_kubernetes: bool,
         size: usize,
     },
@@ -128,7 +128,7 @@ impl Entry {
         }
     }
 
-    /// etcd's own ways keep etcd's defaults.
+    /// Whether the name and addresses default to the machine's. That is so only for the ways that etcd lacks.
     pub(crate) fn has_own_defaults(&self) -> bool {
         matches!(self, Self::Join { .. } | Self::Discover { .. })
     }

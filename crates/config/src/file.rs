@@ -90,7 +90,8 @@ fn read_section(section: &str, fields: &[Field], file: &Path, settings: &mut Set
     Ok(())
 }
 
-/// Files written for etcd 3.3 often have both.
+/// Whether `key` is the old `ca-file` beside its successor `trusted-ca-file`. Files written for etcd 3.3 often have
+/// both.
 fn is_superseded(key: &str, fields: &[Field]) -> bool {
     key == "ca-file"
         && fields.iter().any(|field| field.key == "trusted-ca-file" && !matches!(field.value, Node::Null))

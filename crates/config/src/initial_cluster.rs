@@ -34,8 +34,8 @@ impl Config {
         Ok(members)
     }
 
-    /// Gives this member's name to those of `urls` that are its own, and to each other its host and port, until
-    /// it says better. It may block on DNS.
+    /// Names the founders that SRV records list. This member's own URLs get its name. Each other URL is named by its
+    /// host and port, until that member announces its real name. It may block on DNS.
     pub fn name_founders(&self, urls: Vec<Endpoint>) -> Result<BTreeMap<String, Vec<Endpoint>>, Error> {
         let mut members = Members::new();
         for url in &urls {
@@ -58,7 +58,7 @@ impl Config {
     }
 }
 
-/// From pairs of `NAME=URL`.
+/// Groups pairs of `NAME=URL` by name.
 pub fn parse_members(pairs: &[String]) -> Result<Members, Error> {
     let mut members = Members::new();
     let mut seen = BTreeSet::new();

@@ -5,7 +5,8 @@ use crate::error::Error;
 use crate::settings::Settings;
 use crate::{command_line, environment, file};
 
-/// The flags whose loss would let strangers in, or at the data.
+/// The flags that protect a member or its data. A configuration file replaces all flags, and must not drop one of these
+/// in silence.
 const GUARDS: [&str; 11] = [
     "trusted-ca-file",
     "client-cert-auth",
@@ -20,7 +21,7 @@ const GUARDS: [&str; 11] = [
     "backup-key-file",
 ];
 
-/// What the operator asked for.
+/// What the administrator asked for.
 #[derive(Debug)]
 pub enum Invocation {
     Serve(Box<Config>),
@@ -51,7 +52,7 @@ fn file_instead_of(
     let mut settings = file::read(path)?;
     let mut variables = Settings::default();
     for variable in env {
-        // One that is not valid sets nothing.
+        // A variable that is not valid sets nothing, and is no error here, since only the file counts.
         environment::read(std::slice::from_ref(variable), &mut variables).ok();
     }
     for name in GUARDS.into_iter().filter(|name| !settings.is_changed(name)) {

@@ -1,7 +1,11 @@
 //! etcd's command line, as quorate takes it.
 //!
-//! `flags` is the one table of what can be set. `command_line`, `environment` and `file` each fill a
-//! `Settings` from their source, and [`Config`] is read out of that and checked as a whole.
+//! `flags` is the one table of what can be set. `command_line`, `environment` and `file` each fill a `Settings` from
+//! their source, which remembers where each value came from, so that an error can point there. [`parse`] chooses among
+//! those sources. [`Config`] is then read out of the `Settings`, with its defaults, and checked as a whole.
+//!
+//! Syntax and defaults are etcd's, and so are the first words of the errors that people search for. Files that flags
+//! name, such as certificates, are checked where they are loaded.
 
 mod advertising;
 mod auth;

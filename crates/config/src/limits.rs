@@ -7,13 +7,14 @@ use crate::settings::Settings;
 const LARGEST_LIMIT: usize = usize::MAX >> 4;
 /// The flags' defaults are for this much memory or more. Below it they shrink in proportion.
 const AMPLE_BYTES: u64 = 8 << 30;
-/// For the program, its log and its background work. Less is reckoned as this much.
+/// The memory set aside for the program, its log and its background work. A member with less is treated as having this
+/// much.
 const BASE_BYTES: u64 = 64 << 20;
 const LEAST_INDEX_BYTES: u64 = 8 << 20;
 /// A large txn or JSON request makes several claims on one buffer, which must fit together.
 const REQUESTS_IN_A_BUFFER: usize = 3;
 
-/// As the flags give them.
+/// The limits as the flags give them, before [`LimitFlags::fit`] scales the defaults to the memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LimitFlags {
     memory_bytes: Option<u64>,
@@ -30,10 +31,10 @@ enum Limit {
     Default(usize),
 }
 
-/// None is zero.
+/// The limits in force. None of them is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// What the others were made to fit.
+    /// The memory that the other limits were made to fit.
     pub memory_bytes: u64,
     pub connections: usize,
     pub calls: usize,

@@ -11,7 +11,7 @@ use crate::flags::{self, Disposition, Flag};
 use crate::go_syntax;
 use crate::value::Value;
 
-/// Where a value came from, so that a message points at what the operator wrote.
+/// Where a value came from, so that a message points at what the administrator wrote.
 #[derive(Clone)]
 pub(crate) enum Origin {
     Flag(String),
@@ -147,7 +147,8 @@ impl Settings {
     }
 }
 
-/// A wrong name or type here cannot depend on input: every start reads every honoured flag.
+/// The typed getters. They panic at a wrong name or type, which is a bug that no input causes and any test finds, since
+/// every start reads every honoured flag.
 impl Settings {
     pub(crate) fn is_on(&self, name: &str) -> bool {
         let Value::Switch(is_on) = self.value(name) else { unreachable!("{name} is not a switch") };

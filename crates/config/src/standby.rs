@@ -8,7 +8,7 @@ use crate::settings::Settings;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Standby {
-    /// Without any the rest means nothing.
+    /// The cluster to follow. If this is empty the member is no standby, and the other fields have no effect.
     pub source_urls: Vec<Endpoint>,
     pub tls: ClientFiles,
     pub user: String,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
-/// Far beyond any real file. They bound what nesting and aliases can cost.
+/// These limits are far beyond any real file, and bound what nesting and aliases can cost.
 const MAX_DEPTH: usize = 16;
 const MAX_WEIGHT: usize = 4 << 20;
 /// What a node weighs besides its text, which makes the weight about its bytes in memory.
@@ -31,7 +31,7 @@ pub(crate) struct SyntaxError {
     pub(crate) problem: String,
 }
 
-/// The entries of the mapping that the text consists of.
+/// The fields of the mapping that the text consists of.
 pub(crate) fn parse(text: &str) -> Result<Vec<Field>, SyntaxError> {
     let mut reader =
         Reader { parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0, line: 1 };

@@ -1,7 +1,11 @@
 //! quorate's passwords and tokens: the cryptography that tells who a client is.
 //!
-//! What that client may do is the machine's business. Nothing here reads a clock: callers pass the time
-//! since the Unix epoch.
+//! A client logs in with a password, which is checked against a bcrypt hash, and gets a token for its later calls. Both
+//! kinds of token, simple ones and JWTs, are signed [`Claims`]. So any member can verify one, and a login writes
+//! nothing to the log.
+//!
+//! What that client may do is decided by the state machine. Nothing here reads a clock: callers pass the time since the
+//! Unix epoch.
 
 mod jwt;
 mod password;

@@ -2,7 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-/// bcrypt reads no further.
+/// bcrypt ignores whatever a password has beyond this length.
 pub const LONGEST_PASSWORD_BYTES: usize = 72;
 
 pub fn hash_password(password: &str, cost: u32) -> Result<Vec<u8>, String> {
@@ -10,7 +10,7 @@ pub fn hash_password(password: &str, cost: u32) -> Result<Vec<u8>, String> {
     Ok(hash.format_for_version(bcrypt::Version::TwoA).into_bytes())
 }
 
-/// Nothing matches what is not a hash.
+/// If `hash` is not a valid hash, as for a user without a password, no password matches.
 pub fn password_matches(password: &str, hash: &[u8]) -> bool {
     str::from_utf8(hash).is_ok_and(|hash| bcrypt::verify(password, hash).unwrap_or(false))
 }

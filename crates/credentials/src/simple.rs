@@ -13,7 +13,7 @@ use ring::{
 
 use crate::Claims;
 
-/// Beyond this many, a token's use goes unrecorded, so it expires as if it had been idle since its issue.
+/// The most tokens whose last use is remembered. Any further token expires as if it had been idle since its issue.
 const MOST_IN_USE: usize = 100_000;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 

@@ -15,7 +15,7 @@ pub(crate) trait Backend: Send + Sync {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Open handles go on reading a removed file.
     fn remove(&self, path: &Path) -> io::Result<()>;
-    /// With all that is in it.
+    /// Removes the folder with all that is in it.
     fn remove_dir(&self, dir: &Path) -> io::Result<()>;
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
     fn space(&self, dir: &Path) -> io::Result<Space>;

@@ -52,7 +52,7 @@ impl Dir {
         Self::on(self.backend.clone(), self.path.join(name))
     }
 
-    /// This very folder, even once it has been moved. Another that is put at its path is never touched.
+    /// A handle that follows this folder if it is moved, and never touches another that is put at its path.
     pub fn pinned(&self) -> Result<Self, Fault> {
         Ok(Self {
             backend: attempt("open", &self.path, self.backend.pin(&self.path))?,
@@ -231,7 +231,7 @@ impl File {
         attempt("measure", &self.path, self.handle.size())
     }
 
-    /// False once it has been removed.
+    /// Whether the file is still in a folder. One that has been removed stays readable while it is open.
     pub fn has_name(&self) -> Result<bool, Fault> {
         attempt("measure", &self.path, self.handle.has_name())
     }

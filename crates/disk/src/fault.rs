@@ -21,7 +21,7 @@ pub enum Fault {
          quorate that wrote it"
     )]
     TooNew { path: PathBuf, found: u32, supported: u32 },
-    /// Skipping it would split this member from those who understood it.
+    /// A log entry of a kind that this release lacks. Skipping it would split this member from those that applied it.
     #[error("the log holds {0} that only a newer quorate can apply; run that release")]
     Unknown(&'static str),
     #[error("the folder {path:?} is locked by another running member; stop it or choose another --data-dir")]

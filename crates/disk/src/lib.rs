@@ -1,7 +1,11 @@
 //! quorate's only door to the file system.
 //!
-//! Everything stored goes through a [`Dir`], which is backed by the real disk or, in tests, by one that
-//! tears and loses whatever was not synced.
+//! Everything stored goes through a [`Dir`], which is backed by the real disk or, in tests, by one that tears and loses
+//! whatever was not synced.
+//!
+//! Every error is a [`Fault`], which names its path and tells a full disk, which can be outlasted, from damage and
+//! other failures, which cannot. Every file begins with a [`Format`] header, so that a file from a newer release is not
+//! taken for a damaged one.
 
 mod backend;
 mod dir;

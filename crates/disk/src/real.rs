@@ -59,7 +59,8 @@ impl RealDisk {
 
     fn handle(&self, path: &Path, flags: OFlags) -> io::Result<Box<dyn Handle>> {
         let file = fs::File::from(self.descriptor(path, flags | OFlags::RDWR)?);
-        // It saves a little on each read, and only a file's owner may ask for it.
+        // Not updating the access time saves a little on each read. Only a file's owner may ask for that, so failure is
+        // ignored.
         rustix::fs::fcntl_setfl(&file, OFlags::NOATIME).ok();
         Ok(Box::new(RealFile { file, syncs: self.syncs }))
     }
@@ -115,7 +116,7 @@ impl Backend for RealDisk {
     }
 
     fn remove_dir(&self, dir: &Path) -> io::Result<()> {
-        // Tried first, so that a link goes and what it points to stays.
+        // Unlinking is tried first, so that a symbolic link is removed and what it points to stays.
         match self.remove(dir) {
             Err(error) if error.kind() == io::ErrorKind::IsADirectory => {}
             removed => return removed,

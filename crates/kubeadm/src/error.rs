@@ -1,6 +1,6 @@
 use std::{fmt::Display, path::Path};
 
-/// One sentence for the operator, with the cause and where there is one the remedy.
+/// One sentence for the administrator, with the cause and where there is one the remedy.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(pub(crate) String);

@@ -12,7 +12,7 @@ use http::{Method, Request, StatusCode, Uri};
 /// Nobody can register a name below these.
 const PRIVATE_DOMAINS: [&str; 7] =
     ["localhost", "local", "localdomain", "internal", "home.arpa", "lan", "svc"];
-/// Monitoring services often pass for browsers, and these tell a page nothing.
+/// Paths that are exempt, because monitoring services often look like browsers, and the answers tell a page nothing.
 const HARMLESS_PATHS: [&str; 4] = ["/health", "/livez", "/readyz", "/version"];
 
 /// The default admits no other origin, and only names that a stranger cannot own. In both lists `*` allows all.
@@ -27,7 +27,8 @@ pub struct BrowserPolicy {
 }
 
 impl BrowserPolicy {
-    /// The error is the status and the text of the answer. With `is_open_to_programs`, those may use any name.
+    /// Refuses a request with the HTTP status and text to answer. With `is_open_to_programs`, `--host-whitelist` binds
+    /// only browsers.
     pub fn check<B>(
         &self,
         request: &Request<B>,

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 
 /// Keeps a silent party from holding a half-made connection for ever.
 pub(crate) const SETUP_LIMIT: Duration = Duration::from_secs(10);
-/// etcd's figure, which operators have sized their firewalls' idle timeouts for.
+/// etcd's figure, which administrators have sized their firewalls' idle timeouts for.
 const KEEPALIVE_PERIOD: Duration = Duration::from_secs(30);
 
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}

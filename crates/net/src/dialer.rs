@@ -34,7 +34,7 @@ impl Dialer {
         Ok(Self::with(Dialing::AsClient(Arc::new(ClientTls::load(files)?))))
     }
 
-    /// The same, but it checks no server's certificate.
+    /// Like [`Dialer::for_client`], but it checks no server's certificate.
     pub fn for_trusting_client(files: ClientFiles) -> Result<Self, Error> {
         Ok(Self::with(Dialing::AsClient(Arc::new(ClientTls::load(files)?.trusting_any_server()))))
     }
@@ -44,12 +44,12 @@ impl Dialer {
         Ok(Self::with(Dialing::AsClient(Arc::new(ClientTls::load_nameless(files, trusts_any_server)?))))
     }
 
-    /// From the name and the text of a certificate, its key and the CA. Errors call them by `origin` and name.
+    /// Takes the name and the PEM text of a certificate, of its key and of the CA. Errors cite `origin` and that name.
     pub fn from_pem(origin: &str, parts: [(&str, &str); 3]) -> Result<Self, Error> {
         Ok(Self::with(Dialing::AsClient(Arc::new(ClientTls::from_pem(origin, parts)?))))
     }
 
-    /// It looks up no name, which then only says what certificate to expect.
+    /// Dials this address whatever the endpoint's host is. The host then only says what certificate to expect.
     pub fn at(self, address: IpAddr) -> Self {
         Self { address: Some(address), ..self }
     }
@@ -69,7 +69,7 @@ impl Dialer {
         Self { network: Some(dial), ..Self::new(None) }
     }
 
-    /// Its TLS handshakes offer no other protocol.
+    /// Makes TLS handshakes offer HTTP/1.1 alone.
     pub fn for_http1(self) -> Self {
         Self { offers_http2: false, ..self }
     }
@@ -102,7 +102,7 @@ async fn connect_tcp(host: &str, port: u16) -> io::Result<Connection> {
         within(SETUP_LIMIT, "name lookup", lookup_host((host, port))).await.map_err(unresolved)?.collect();
     let mut failure = io::Error::new(ErrorKind::NotFound, format!("{host} has no address"));
     for &address in &addresses {
-        // Shared out, so that an address that drops packets leaves time for the rest.
+        // The time is divided among the addresses, so that one which drops packets leaves time for the rest.
         let limit = SETUP_LIMIT.div_f32(addresses.len() as f32);
         match within(limit, "connecting", TcpStream::connect(address)).await {
             Ok(stream) => return Connection::tcp(stream, address),

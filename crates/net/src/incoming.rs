@@ -54,7 +54,7 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    /// For passing its bytes on as they are, TLS and all.
+    /// Skips the TLS handshake, for a caller whose bytes are passed on as they are.
     pub fn unsecured(self) -> Self {
         Self { security: Security::Plain, ..self }
     }

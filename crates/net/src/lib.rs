@@ -1,7 +1,14 @@
 //! quorate's sockets and TLS.
 //!
-//! [`Listener::bind`] and [`Dialer::connect`] turn [`Endpoint`]s into [`Connection`]s, secured by what
-//! [`Tls::load`] read. Nothing here knows what the connections carry.
+//! [`Listener::bind`] and [`Dialer::connect`] turn [`Endpoint`]s into [`Connection`]s, secured by what [`Tls::load`]
+//! read. A listener hands out each socket as an [`Incoming`], before any handshake, so that the thread which will serve
+//! it does that work.
+//!
+//! URLs, sockets and certificates are treated as Go treats them, so that what works with etcd works here. Certificate
+//! files are read anew at each handshake, and renewing one needs no restart.
+//!
+//! Connections are plain byte streams. Only two parts look at what they carry: `opening` tells health probes from other
+//! callers, and [`BrowserPolicy`] keeps web pages out.
 
 mod bind;
 mod browsers;
@@ -31,7 +38,7 @@ pub use options::{SocketOptions, TlsOptions, TlsVersion};
 pub use port::{Handshake, Port};
 pub use tls::{ClientFiles, Role, Tls, protocol::install_cryptography};
 
-/// A setting that cannot work, as one sentence for the operator: what, why, and the remedy.
+/// A setting that cannot work, as one sentence for the administrator: what, why, and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(String);

@@ -19,7 +19,7 @@ use crate::{Endpoint, Error, SocketOptions, Tls};
 /// A shortage of descriptors or memory leaves the socket readable, so retrying at once would spin.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// Beyond these the oldest is closed, whose caller has most likely given up.
+/// The most connections that wait in `kept`. Beyond that the oldest is closed, whose caller has most likely given up.
 const MOST_KEPT: usize = 256;
 const PEEK_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -29,7 +29,8 @@ pub struct Listener {
     registration: Option<AsyncFd<Arc<Socket>>>,
     address: Address,
     security: Security,
-    /// Accepted in the search for a probe, and not read from.
+    /// Connections that [`Listener::accept_probe`] has accepted and left unread, for [`Listener::accept`] to return
+    /// later.
     kept: VecDeque<(Incoming, Opening)>,
 }
 

@@ -40,7 +40,8 @@ fn of_plain(start: &[u8]) -> Opening {
     }
 }
 
-/// The path is encrypted, so all count as probes but gRPC's clients, which offer HTTP/2 and not HTTP/1.1.
+/// Under TLS the path is encrypted. So every caller counts as a probe, except gRPC clients, which offer HTTP/2 and not
+/// HTTP/1.1.
 fn of_tls(mut start: &[u8]) -> Opening {
     let mut acceptor = Acceptor::default();
     while !start.is_empty() && acceptor.read_tls(&mut start).is_ok() {}

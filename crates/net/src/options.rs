@@ -1,8 +1,8 @@
-//! Settings as the operator gave them.
+//! Settings as the administrator gave them.
 
 use std::path::PathBuf;
 
-/// The TLS flags of one side of a member: those for clients, or their `--peer-` twins.
+/// The TLS flags of one side of a member: those for clients, or their counterparts that begin with `--peer-`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TlsOptions {
     pub cert_file: Option<PathBuf>,
@@ -25,7 +25,7 @@ pub struct TlsOptions {
     pub self_signed_validity_years: u32,
     /// Admits a peer from an address that its certificate does not list.
     pub skip_client_san_verification: bool,
-    /// A name for all who are dialed. Their certificates may list it in place of the host in their URLs.
+    /// A name that the certificate of any dialed member may list, in place of the host in that member's URL.
     pub shared_name: Option<String>,
 }
 

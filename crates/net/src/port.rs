@@ -6,7 +6,7 @@ use crate::{Connection, Listener};
 
 /// A [`Listener`], or what stands for one in a simulation.
 pub trait Port: Send + 'static {
-    /// Waits for a caller. What it gives completes the handshake, and so belongs in a task of its own.
+    /// Waits for a caller. The future that it returns completes the handshake, and so belongs in a task of its own.
     fn next_caller(&mut self) -> impl Future<Output = Handshake> + Send;
 }
 

@@ -25,7 +25,8 @@ pub async fn lookup(service: &str, name: &str, domain: &str) -> Result<Vec<Endpo
     Ok([secure, plain].into_iter().flatten().flatten().collect())
 }
 
-/// At least one. They are sorted, since DNS servers rotate their answers.
+/// The URLs in one name's records, or an error if there are none. They are sorted, since DNS servers rotate their
+/// answers.
 async fn targets(resolver: &TokioResolver, scheme: &str, name: String) -> Result<Vec<Endpoint>, String> {
     let records = match resolver.srv_lookup(name.as_str()).await {
         Ok(found) => found.answers().to_vec(),

@@ -63,7 +63,7 @@ impl Kind {
     }
 }
 
-/// From `KUBECONFIG`, or else the pod's service account.
+/// Makes a client from `KUBECONFIG`, or else from the pod's service account.
 pub(crate) async fn connect() -> Result<Client, Error> {
     quorate_net::install_cryptography();
     Client::try_default().await.map_err(|error| {
@@ -71,6 +71,7 @@ pub(crate) async fn connect() -> Result<Client, Error> {
     })
 }
 
+/// The API server, for the objects of one namespace.
 #[derive(Clone)]
 pub(crate) struct Namespace {
     pub(crate) client: Client,
@@ -95,12 +96,13 @@ impl Namespace {
         self.send("POST", kind, "", JSON, Some(typed(kind, object))).await
     }
 
-    /// Has it checked and admitted, but not stored.
+    /// A dry run: the API server checks and admits the object, but does not store it.
     pub(crate) async fn rehearse(&self, kind: Kind, object: Value) -> Result<Value, Error> {
         self.send("POST", kind, "?dryRun=All&fieldValidation=Strict", JSON, Some(typed(kind, object))).await
     }
 
-    /// Creates it if it has no `resourceVersion`, and otherwise replaces that version alone.
+    /// Creates the object if it has no `resourceVersion`. Otherwise replaces that version, and fails if there is a
+    /// newer one.
     pub(crate) async fn put(&self, kind: Kind, object: Value) -> Result<Value, Error> {
         if object["metadata"]["resourceVersion"].is_null() {
             return self.create(kind, object).await;
@@ -113,7 +115,7 @@ impl Namespace {
         self.send("PUT", kind, &path, JSON, Some(typed(kind, object))).await
     }
 
-    /// Leaves alone the fields that only others have set.
+    /// A server-side apply, which leaves alone the fields that only others have set.
     pub(crate) async fn apply(&self, kind: Kind, object: Value) -> Result<Value, Error> {
         let path = format!("{}?fieldManager=quorate&force=true", named(name_of(&object))?);
         self.send("PATCH", kind, &path, "application/apply-patch+yaml", Some(typed(kind, object))).await
@@ -124,13 +126,13 @@ impl Namespace {
         self.send("PATCH", kind, &named(name)?, "application/merge-patch+json", patch).await.map(drop)
     }
 
-    /// That very object, and no successor of its name.
+    /// Deletes the object with this uid, and never a later one of the same name.
     pub(crate) async fn delete(&self, kind: Kind, object: &Value) -> Result<(), Error> {
         if_found(self.send("DELETE", kind, &named(name_of(object))?, JSON, Some(only(object))).await)
             .map(drop)
     }
 
-    /// Without waiting for its node, so it may go on running.
+    /// Deletes a pod without waiting for its node to confirm, so its process may go on running there.
     pub(crate) async fn forget_pod(&self, pod: &Value) -> Result<(), Error> {
         let mut options = only(pod);
         options["gracePeriodSeconds"] = 0.into();
@@ -146,7 +148,7 @@ impl Namespace {
         if_found(self.send("POST", Kind::POD, &path, JSON, Some(eviction)).await).map(drop)
     }
 
-    /// The values of `keys`, all of which it must have.
+    /// The values of `keys` in the Secret `name`. It is an error if the Secret or any key is missing.
     pub(crate) async fn secret<const N: usize>(
         &self,
         name: &str,
@@ -249,7 +251,7 @@ pub(crate) fn now() -> String {
     Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
-/// The same for equal objects, in whatever order their fields are.
+/// A short hash that is the same for equal objects, in whatever order their fields are.
 pub(crate) fn digest(object: &Value) -> String {
     let mut sorted = object.clone();
     sorted.sort_all_objects();

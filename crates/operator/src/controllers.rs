@@ -29,7 +29,7 @@ const AFTER_FAILURE: Duration = Duration::from_secs(5);
 const PASSES_AT_ONCE: u16 = 32;
 
 pub struct Options {
-    /// Of the pods of resources that name none.
+    /// The image for the pods of resources that name none.
     pub image: String,
     pub lease_duration: Duration,
 }
@@ -94,7 +94,7 @@ async fn control(kind: Kind, context: Arc<Context>) {
     passes.for_each(report).await;
 }
 
-/// The watch only says when: its copy may be older than the last pass's own writes.
+/// Reads the resource anew, since the watch's copy may be older than the last pass's own writes.
 async fn pass(kind: Kind, cached: Arc<DynamicObject>, context: Arc<Context>) -> Result<Action, Error> {
     let api = Namespace {
         client: context.client.clone(),

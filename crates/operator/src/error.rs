@@ -12,7 +12,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// With its innermost cause, which is the one that says something.
+    /// Adds the innermost cause, since libraries' outer errors often say no more than "request failed".
     pub(crate) fn failed(doing: &str, error: impl std::error::Error) -> Self {
         let (text, causes) = (error.to_string(), std::iter::successors(error.source(), |it| it.source()));
         let cause = causes.last().map(|cause| format!(": {cause}")).filter(|it| !text.contains(&it[2..]));

@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub(crate) const LEASE_NAME: &str = "quorate-operator";
-/// Fixed, so that an operator in a pod and one on a desk elect one leader.
+/// Fixed, so that operators inside and outside the Kubernetes cluster elect one leader among them.
 pub(crate) const LEASE_NAMESPACE: &str = "kube-system";
 
 pub(crate) struct Candidate {
@@ -31,7 +31,8 @@ impl Candidate {
         Self { api, identity: format!("{host}_{:016x}", fastrand::u64(..)), duration, seen: None }
     }
 
-    /// Returns when it asked for the lease that it has got.
+    /// Waits until this operator holds the lease. Returns the time of the request that won it, from which the lease
+    /// runs.
     pub(crate) async fn win(&mut self) -> Instant {
         info!("waiting to become the leading operator");
         loop {
@@ -45,7 +46,7 @@ impl Candidate {
         }
     }
 
-    /// Returns before another can win.
+    /// Renews the lease for as long as it can. Returns early enough that no other operator can have won it yet.
     pub(crate) async fn hold(&mut self, mut renewed: Instant) -> Error {
         loop {
             sleep(self.duration / 8).await;
@@ -60,7 +61,7 @@ impl Candidate {
         }
     }
 
-    /// Spares the next one the wait.
+    /// Gives the lease up, so that the next operator need not wait for it to expire.
     pub(crate) async fn resign(&self) -> Result<(), Error> {
         if let Some(mut lease) = self.api.get(Kind::LEASE, LEASE_NAME).await?
             && lease["spec"]["holderIdentity"] == self.identity

@@ -1,7 +1,16 @@
 //! quorate in Kubernetes: the operator that `docs/operator.md` describes, and `--discover=kubernetes:`.
 //!
-//! The operator remembers nothing but how long things have been wrong. Each pass reads a resource and all that
-//! belongs to it, and takes steps of which any can be the last.
+//! `controllers` watches four custom resources and runs a *pass* over one whenever it or its pods change, and on a
+//! timer. A pass over a cluster reads the resource, its pods and its volume claims, and asks the members. The pure
+//! function in `cluster/plan` turns those facts into steps, and the pass takes them and writes the status.
+//!
+//! The operator may die after any step. So what it must not forget is in the cluster's *record*, a ConfigMap, and its
+//! memory holds only how long things have been wrong. Of several operators one acts, which `leadership` elects.
+//!
+//! Work on data, which is taking a snapshot or restoring one, is a *task*. It runs in a pod of the resource's own
+//! namespace, and never in the operator.
+//!
+//! `service` is apart from all that: members use it to find each other through the Kubernetes API.
 
 mod api;
 mod backup;
@@ -21,5 +30,5 @@ pub use manifests::manifests;
 pub use service::Service;
 pub use task::perform_task;
 
-/// As the Dockerfile's is tagged.
+/// The name and tag that the Dockerfile's image is built under.
 pub const DEFAULT_IMAGE: &str = concat!("quorate:", env!("CARGO_PKG_VERSION"));

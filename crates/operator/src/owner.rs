@@ -12,12 +12,13 @@ use crate::{
     error::invalid,
 };
 
-/// On all that the operator makes.
+/// A label on all that the operator makes.
 pub(crate) const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "quorate");
-/// An annotation: of what the operator wanted when it made the object.
+/// An annotation: the digest of what the operator wanted when it made the object.
 pub(crate) const DIGEST: &str = "quorate/digest";
-/// Between passes while something is under way, and otherwise.
+/// The pause between passes while something is under way.
 pub(crate) const SOON: Duration = Duration::from_secs(1);
+/// The pause between passes otherwise.
 pub(crate) const LATER: Duration = Duration::from_secs(10);
 /// The most that an Event takes.
 const LONGEST_MESSAGE_CHARS: usize = 1000;
@@ -47,13 +48,13 @@ impl Owner {
         json!([{"apiVersion": version, "kind": kind, "name": self.name(), "uid": self.uid(), "controller": true}])
     }
 
-    /// For an object that goes when this one does.
+    /// Metadata for an object that Kubernetes is to delete together with this resource.
     pub(crate) fn metadata(&self, name: &str, mut labels: Value) -> Value {
         labels[MANAGED_BY.0] = MANAGED_BY.1.into();
         json!({"name": name, "labels": labels, "ownerReferences": self.references()})
     }
 
-    /// Passes what it owns, and what the operator has made and nobody owns any more.
+    /// Fails unless this resource owns `object`, or the operator has made it and nobody owns it any more.
     pub(crate) fn check_claim_to(&self, kind: Kind, object: &Value) -> Result<(), Error> {
         let metadata = &object["metadata"];
         let whose = match items(&metadata["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
@@ -76,7 +77,7 @@ impl Owner {
         Ok(found)
     }
 
-    /// Writes only where it wants something else than last time, so that users' edits stay.
+    /// Applies `wanted` only if it differs from what was applied last time, so that users' edits stay.
     pub(crate) async fn ensure(&self, kind: Kind, mut wanted: Value) -> Result<(), Error> {
         let (digest, found) = (digest(&wanted), self.get_own(kind, name_of(&wanted)).await?);
         if found.is_none_or(|found| found["metadata"]["annotations"][DIGEST] != digest) {
@@ -86,7 +87,7 @@ impl Owner {
         Ok(())
     }
 
-    /// Returns whether that is a change.
+    /// Writes the status if it has changed, and returns whether it has.
     pub(crate) async fn set_status(&mut self, mut status: Value) -> Result<bool, Error> {
         status["observedGeneration"] = self.object["metadata"]["generation"].clone();
         if let Some(fields) = status.as_object_mut() {

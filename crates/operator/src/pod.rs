@@ -10,7 +10,7 @@ use crate::api::{is_deleted, items, text, time};
 
 const PROGRAM: &str = "/usr/local/bin/quorate";
 pub(crate) const NODE_LABEL: &str = "kubernetes.io/hostname";
-/// As in the image.
+/// The user that the image runs as.
 const USER_ID: u32 = 65532;
 
 /// `spec.pod`.
@@ -55,7 +55,7 @@ impl Policy {
         if context["fsGroup"].is_null() && context["runAsUser"].is_null() {
             context["fsGroup"] = USER_ID.into();
         }
-        // The variables of a Service called etcd would be taken for flags.
+        // Service links are off, because members would take the variables of a Service called etcd for flags.
         let mut spec = json!({
             "securityContext": context,
             "affinity": self.affinity, "enableServiceLinks": false, "automountServiceAccountToken": false,
@@ -78,7 +78,7 @@ impl Policy {
     }
 }
 
-/// So that the kubelet expands nothing in it.
+/// Escapes `text`, so that the kubelet expands no `$(VARIABLE)` in it.
 pub(crate) fn literally(text: &str) -> String {
     text.replace('$', "$$")
 }
@@ -157,7 +157,7 @@ impl Condition {
     }
 }
 
-/// Webhooks may add others.
+/// The status of the operator's container in one of a pod's lists, to which webhooks may have added others.
 pub(crate) fn own_container<'a>(status: &'a Value, list: &str) -> &'a Value {
     let is_own = |container: &&Value| ["etcd", "task"].contains(&text(&container["name"]));
     items(&status[list]).iter().find(is_own).unwrap_or(&Value::Null)

@@ -15,7 +15,8 @@ use crate::{
 };
 
 const FORMAT: &str = "1";
-/// A replica that waits asks far more often than the API server should hear from it.
+/// How long a list of addresses is reused. A replica that waits asks far more often than the API server should hear
+/// from it.
 const LIST_LIFE: Duration = Duration::from_secs(1);
 
 type Slices = Result<Vec<Value>, Error>;
@@ -35,14 +36,14 @@ impl Service {
         Ok(Self { api: Namespace { client, name: namespace }, name, listed: Mutex::default() })
     }
 
-    /// Of all its pods, ready or not.
+    /// The addresses of all the Service's pods, ready or not.
     pub async fn addresses(&self) -> Result<Vec<IpAddr>, Error> {
         let slices = self.slices().await?;
         let endpoints = slices.iter().flat_map(|slice| items(&slice["endpoints"]));
         Ok(endpoints.filter_map(|endpoint| text(&endpoint["addresses"][0]).parse().ok()).collect())
     }
 
-    /// That of a ConfigMap.
+    /// The name of the ConfigMap that records the founding.
     pub fn record_name(&self) -> String {
         format!("{}-founding", self.name)
     }
@@ -68,7 +69,7 @@ impl Service {
         }
     }
 
-    /// It belongs to the Service, so that an application can be deleted and installed anew.
+    /// The Service owns the record, so that deleting an application and installing it anew founds a new cluster.
     async fn record(&self, cluster_id: u64) -> Result<Value, Error> {
         let slices = self.slices().await?;
         let mut owners = slices.iter().flat_map(|slice| items(&slice["metadata"]["ownerReferences"]));

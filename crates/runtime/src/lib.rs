@@ -1,7 +1,10 @@
 //! quorate's only door to tasks, threads, the wall clock and ids that must not repeat.
 //!
-//! Code that goes through here can run inside a simulated process, which a seed schedules, pauses and kills.
-//! tokio's timers and `fastrand` need no door: the simulation controls those as they are.
+//! In the product each function is a thin call to tokio or std. With the feature `simulated`, it first looks whether
+//! the calling task belongs to a simulated process, and if so leaves the work to that. The simulation can then
+//! schedule, pause and kill a whole member, and replay the run from its random seed.
+//!
+//! tokio's timers and `fastrand` may be used directly, since the simulation controls those as they are.
 
 #[cfg(feature = "simulated")]
 mod simulated;
@@ -68,7 +71,7 @@ fn spawn_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
     tokio::task::spawn_blocking(work)
 }
 
-/// Since 1970, by a clock that may jump. Measure spans with tokio's `Instant` instead.
+/// The time since 1970, by a clock that may jump. Measure spans with tokio's `Instant` instead.
 pub fn unix_time() -> Duration {
     #[cfg(feature = "simulated")]
     if let Some(process) = Process::current() {
@@ -81,7 +84,7 @@ pub fn unix_ms() -> u64 {
     unix_time().as_millis() as u64
 }
 
-/// Not zero, and not to be drawn twice by any member: std keys it from the operating system's randomness.
+/// A number that is not zero and that no member will draw twice: std keys it from the operating system's randomness.
 pub fn random_id() -> u64 {
     #[cfg(feature = "simulated")]
     if Process::current().is_some() {

@@ -22,7 +22,7 @@ thread_local! {
     static CURRENT: RefCell<Option<Process>> = const { RefCell::new(None) };
 }
 
-/// Draws its delays from the thread's `fastrand`.
+/// A simulated process. It draws its delays from the thread's `fastrand`.
 #[derive(Clone)]
 pub struct Process(Arc<Mutex<State>>);
 
@@ -61,7 +61,7 @@ impl Process {
         self.0.lock().name.clone()
     }
 
-    /// The one whose task is running.
+    /// The process whose task is running on this thread.
     pub fn current() -> Option<Self> {
         CURRENT.with_borrow(Clone::clone)
     }
@@ -171,7 +171,7 @@ struct Task<T> {
 
 impl<T> Task<T> {
     /// Decides whether the task may take its step now.
-    fn poll_turn(&mut self, context: &mut Context) -> Poll<()> {
+    fn poll_may_run(&mut self, context: &mut Context) -> Poll<()> {
         let mut state = self.process.0.lock();
         if state.dead || state.paused || (self.uses_disk && state.disk_stalled) {
             state.held_back.push(context.waker().clone());
@@ -188,7 +188,7 @@ impl<T> Task<T> {
             ready!(delay.as_mut().poll(context));
             self.delay = None;
         } else if fastrand::u8(..8) == 0 {
-            // To the back of the queue, as real threads overtake each other.
+            // Now and then a task goes to the back of the queue, as real threads overtake each other.
             context.waker().wake_by_ref();
             return Poll::Pending;
         }
@@ -201,7 +201,7 @@ impl<T> Future for Task<T> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<T> {
         let _entered = self.process.enter();
-        ready!(self.poll_turn(context));
+        ready!(self.poll_may_run(context));
         self.work.as_mut().map_or(Poll::Pending, |work| work.as_mut().poll(context))
     }
 }

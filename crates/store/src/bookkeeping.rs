@@ -9,7 +9,7 @@ pub(crate) struct Ledger {
     pub(crate) dead: Vec<u8>,
     pub(crate) dead_bytes: u32,
     pub(crate) checkpointed_bytes: u32,
-    /// It has one, or is better off without.
+    /// The segment has a hint file, or its keys are too large for one to be worthwhile.
     pub(crate) needs_no_hint: bool,
 }
 
@@ -29,7 +29,7 @@ impl Ledger {
 /// The progress of [`Store::sweep`](crate::Store::sweep).
 pub(crate) struct Sweep {
     pub(crate) finished: Revision,
-    /// The compaction being swept. A newer one waits for its turn.
+    /// The compaction being swept. A newer one waits until this sweep has finished.
     pub(crate) target: Revision,
     pub(crate) next: RecordId,
 }

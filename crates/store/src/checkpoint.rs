@@ -13,7 +13,7 @@ use crate::{
     segment::Segment,
 };
 
-/// An instant of the store, with the caller's attachment. It keeps its files readable.
+/// An instant of the store, with an *attachment*: the caller's own state at that instant. It keeps its files readable.
 pub struct Checkpoint {
     pub(crate) folder: Folder,
     pub(crate) manifest: Manifest,

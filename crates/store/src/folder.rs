@@ -47,7 +47,7 @@ impl Folder {
         Ok(Self { dir, next_number, pulse: Arc::default() })
     }
 
-    /// Shared by all stores in this folder, so it goes on when a snapshot or a seed replaces one.
+    /// All stores in this folder share one pulse, so it keeps counting when a received snapshot replaces the store.
     pub fn pulse(&self) -> &Arc<Pulse> {
         &self.pulse
     }

@@ -42,7 +42,8 @@ impl View {
     /// Like [`View::hash`], but of what compaction has left only, so it is the same after a restart.
     pub fn hash_of_remains(&self, revision: Revision) -> Result<HistoryHash, Fault> {
         let mut kept = Values::at(self, revision);
-        // etcd takes "no key is live" for "leave nothing out". To it, a bump's row is a live key.
+        // If no key is live at `revision`, etcd leaves nothing out of its hash. It counts the row of a bumped revision
+        // as a live key.
         if kept.is_empty() && self.bumped.is_none() {
             kept = Values::at(self, self.compacted);
         }
@@ -54,7 +55,7 @@ impl View {
         self.compactions.iter().any(|compaction| compaction.hash.get().is_none())
     }
 
-    /// Until this is done, the disk keeps the files that recent compactions have emptied.
+    /// Computes the hashes of recent compactions. Until then, the disk keeps the files that those have emptied.
     pub fn hash_compactions(&self) -> Result<(), Fault> {
         self.compactions.iter().try_for_each(|compaction| compaction.hash().map(drop))
     }

@@ -23,7 +23,7 @@ pub(crate) fn is_worthwhile(records: usize, key_bytes: usize) -> bool {
     records * ROW_BYTES + key_bytes <= MOST_BYTES
 }
 
-/// Writes nothing unless that [`is_worthwhile`].
+/// Writes the segment's hint, if that [`is_worthwhile`].
 pub(crate) fn write(folder: &Folder, segment: &Segment) -> Result<(), Fault> {
     let (mut rows, mut key_bytes, records) = (Vec::new(), 0, segment.slots().len());
     segment.for_each_record(|_, slot, stored| {

@@ -1,4 +1,4 @@
-//! Filling a store with a history that was made elsewhere. That of a new store may have gaps.
+//! Filling a store with a history that was made elsewhere. A history imported into a new store may skip revisions.
 
 use quorate_disk::Fault;
 use quorate_proto::mvccpb::KeyValue;
@@ -28,7 +28,7 @@ impl Store {
         (self.view.revision, self.view.bumped) = (revision, Some(revision));
     }
 
-    /// Comes last. What the compaction had yet to remove is swept in the usual way.
+    /// Ends an import by setting the compacted revision. Records from before it are swept in the usual way.
     pub fn import_compaction(&mut self, revision: Revision) {
         self.view.revision = self.view.revision.max(revision);
         self.view.compacted = revision;

@@ -3,8 +3,11 @@
 //! History is a log: every change is a record, appended in revision order to segment files. An index in
 //! memory leads from each key to its newest record, and each record to the one it replaced.
 //!
-//! One [`Store`] writes. Readers take a [`View`], which never changes and blocks nobody. Nothing is durable
-//! until a [`Checkpoint`] is persisted; the Raft log covers the time between.
+//! One [`Store`] writes. Readers take a [`View`], which never changes and blocks nobody. Nothing is durable until a
+//! [`Checkpoint`] is persisted; the Raft log covers the time between.
+//!
+//! Space comes back in four steps. *Compacting* closes old revisions to new readers. *Releasing*, a moment later, gives
+//! them up. A *sweep* marks their records as dead, and a [`Chore`] rewrites the segments that hold many of those.
 
 mod bits;
 mod bookkeeping;

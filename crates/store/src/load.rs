@@ -93,7 +93,7 @@ impl Store {
             changes_checksum: 0,
         };
         match store.ledgers.last_mut() {
-            // It grows again from the checkpoint, even if it had been sealed since.
+            // The last segment takes appends again from where the checkpoint ends, even if it was sealed after that.
             Some(active) => {
                 active.needs_no_hint = false;
                 store.active().file.truncate(store.active().bytes().into())?;
@@ -131,7 +131,7 @@ struct Loader<'a> {
     verify: Verify,
     index: Builder,
     next_id: RecordId,
-    /// Those that the next record may have.
+    /// The revisions that the next record may have.
     revisions: RangeInclusive<Revision>,
 }
 

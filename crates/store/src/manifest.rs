@@ -32,11 +32,11 @@ pub(crate) struct Manifest {
 pub(crate) struct ListedSegment {
     #[prost(uint64, tag = 1)]
     pub(crate) number: u64,
-    /// Anything beyond came after the checkpoint.
+    /// The segment's length at the checkpoint. Any bytes beyond were written later, and are dropped at a start.
     #[prost(uint32, tag = 2)]
     pub(crate) bytes: u32,
-    /// A bit for each record. Without it, dropping a deletion from one segment would bring back the
-    /// value that another still holds.
+    /// A bit for each record, set if it is dead. Without these, dropping a deletion from one segment would bring back
+    /// the value that another still holds.
     #[prost(bytes = "vec", tag = 3)]
     pub(crate) dead: Vec<u8>,
 }

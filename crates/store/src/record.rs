@@ -10,7 +10,8 @@ use quorate_proto::mvccpb::KeyValue;
 use crate::{LeaseId, Revision};
 
 pub(crate) const HEADER_BYTES: usize = 14;
-/// No revision or version comes near this, imported ones included, and it leaves room to count on.
+/// The highest revision or version that is believed. No real one comes near it, and counting on from it cannot
+/// overflow.
 pub(crate) const HIGHEST_COUNT: i64 = i64::MAX / 8 * 7;
 
 /// What the index needs to know of a record, apart from its key.
@@ -48,7 +49,7 @@ impl Summary {
             && self.key_value_bytes as usize >= least_bytes
     }
 
-    /// For a summary that is not known yet to fit a segment.
+    /// Like [`Summary::record_bytes`], but cannot overflow on sizes that were read from a damaged file.
     pub(crate) fn unchecked_record_bytes(&self) -> u64 {
         HEADER_BYTES as u64 + u64::from(self.key_value_bytes) + u64::from(self.note_bytes)
     }
@@ -90,7 +91,7 @@ pub(crate) fn checked_key_value(record: &[u8]) -> Option<&[u8]> {
     valid.then(|| &record[HEADER_BYTES..][..rest.get_u32_le() as usize])
 }
 
-/// Of a record that has been checked.
+/// The record's place within its revision. `record` must have been checked.
 pub(crate) fn sub_revision(record: &[u8]) -> u32 {
     (&record[8..]).get_u32_le()
 }

@@ -79,7 +79,7 @@ pub struct Rows {
     /// Whether deletions at the compaction's own revision count too.
     keeps_last_deletions: bool,
     is_outline: bool,
-    /// Until its row has been visited.
+    /// A bumped revision whose empty row has yet to be visited.
     bump: Option<Revision>,
     segment: usize,
     at: usize,
@@ -151,7 +151,8 @@ impl Rows {
                     (0, &blank[..])
                 }
             };
-            // Our deletions end with their revision, and etcd's hold the key alone.
+            // Our record of a deletion ends with its revision, and etcd's row holds the key alone, so that field is cut
+            // off.
             let extra = if is_deletion {
                 key_len(MOD_REVISION_FIELD) + encoded_len_varint(revision.0 as u64)
             } else {

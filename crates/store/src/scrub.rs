@@ -25,7 +25,8 @@ impl Checkpoint {
         self.check_names().map(|()| None)
     }
 
-    /// A file that has lost its name can still be read, but only until the next start.
+    /// Checks that each listed segment is still in the folder. An open file that was removed can be read, but only
+    /// until the next start.
     fn check_names(&self) -> Result<(), Fault> {
         let listed = || Manifest::load(&self.folder).map(|manifest| manifest.segments);
         for number in listed()?.iter().map(|segment| segment.number) {

@@ -19,6 +19,7 @@ pub(crate) const BLOCK_BYTES: u32 = FULL_BYTES / 256;
 /// The newest records stay in memory, which is where watchers that keep up find them.
 const TAIL_BYTES: usize = 4 * BLOCK_BYTES as usize;
 
+/// What memory holds of one record: where it is in its segment, and its summary.
 #[derive(Clone, Copy)]
 pub(crate) struct Slot {
     pub(crate) id: RecordId,
@@ -34,7 +35,7 @@ impl Slot {
     }
 }
 
-/// Only grows, and only while it is the last of its store. So views can share it.
+/// A segment is only appended to, and only while it is the last of its store. So views can share it.
 pub(crate) struct Segment {
     pub(crate) number: FileNumber,
     /// Above the ids of all earlier segments, and at most this one's first.
@@ -74,7 +75,7 @@ impl Segment {
         self.contents.read().end()
     }
 
-    /// Hold it briefly: appends wait for it.
+    /// Hold the guard briefly: appends wait for it.
     pub(crate) fn slots(&self) -> MappedRwLockReadGuard<'_, [Slot]> {
         RwLockReadGuard::map(self.contents.read(), |contents| &contents.slots[..])
     }

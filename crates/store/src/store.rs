@@ -22,7 +22,7 @@ pub struct Touched {
     pub deleted: bool,
 }
 
-/// After a fault it is half changed, and must be dropped.
+/// The writer of the keys. After any fault it may be half changed, and must be dropped.
 pub struct Store {
     pub(crate) folder: Folder,
     pub(crate) view: View,
@@ -117,7 +117,8 @@ impl Store {
     pub(crate) fn append(&mut self, key_value: KeyValue) -> Result<(), Fault> {
         assert!(!key_value.key.is_empty(), "checked by the caller");
         if self.active().bytes() >= self.folder.full_bytes() {
-            // On a full disk the segment grows on in memory, by no more than the log has room for.
+            // On a full disk the segment keeps growing in memory. That is bounded, since the Raft log fills the same
+            // disk and stops new writes.
             unless_full(self.start_segment())?;
         }
         let (record, revision) = (self.view.next_id, self.view.revision);

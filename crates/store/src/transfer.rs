@@ -50,14 +50,16 @@ impl Outgoing {
         let slots = segment.block_of_slots(first, |slot| slot.offset < listed.bytes);
         let mut chunk = Vec::new();
         let block = segment.read(start, slots.last().map_or(listed.bytes, Slot::end), &mut chunk)?;
-        // Damage is this member's to report: the receiver could only refuse it again and again.
+        // The sender checks each record, because only it can act on damage. The receiver could only refuse the snapshot
+        // again and again.
         slots.iter().try_for_each(|slot| block.record(slot.offset, slot.end()).map(drop))?;
         self.cursor.advance(chunk.len() as u32, manifest);
         Ok(Some(chunk.into()))
     }
 }
 
-/// Dropping it, or the store it makes before that has a checkpoint, leaves no trace in the folder.
+/// A checkpoint that is being received. Dropping it removes its files, and so does dropping the store made from it
+/// before that store's first checkpoint.
 pub struct Incoming {
     manifest: Manifest,
     files: Unadopted,

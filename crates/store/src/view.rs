@@ -37,14 +37,14 @@ pub struct View {
     pub(crate) last_deletions_bytes: u64,
     /// Where `etcdutl snapshot restore --bump-revision` last moved the revision to.
     pub(crate) bumped: Option<Revision>,
-    /// The latest since this store was opened, oldest first.
+    /// The last few compactions since this store was opened, oldest first.
     pub(crate) compactions: Arc<[Arc<Compaction>]>,
 }
 
-/// At the revision of a recent compaction, etcd's hash still covers the records that it removed.
+/// A recent compaction. etcd's hash at its revision still covers the records that it removed, so that hash is kept.
 pub(crate) struct Compaction {
     pub(crate) revision: Revision,
-    /// The store just before. It holds on to those records until they have been hashed.
+    /// The store just before the compaction. It holds on to the removed records until they have been hashed.
     pub(crate) before: Mutex<Option<View>>,
     pub(crate) hash: OnceLock<HistoryHash>,
 }
@@ -152,8 +152,8 @@ impl View {
         self.index.memory_bytes() + (slots * size_of::<Slot>()) as u64
     }
 
-    /// The part of that which is for keys deleted at the very revision of the last swept compaction. A watch may start
-    /// there, so only a later compaction frees it.
+    /// The part of [`View::memory_bytes`] that is for keys deleted at the very revision of the last swept compaction. A
+    /// watch may start there, so only a later compaction frees it.
     pub fn last_deletions_bytes(&self) -> u64 {
         self.last_deletions_bytes
     }

@@ -32,7 +32,7 @@ pub(crate) struct Catalog {
     entries: VecDeque<Listed>,
     pub(crate) vote: Option<Vote>,
     pub(crate) purged: Option<Position>,
-    /// Entries below this have been written, even if to a file that is gone.
+    /// All entries below this index have been written, even if their file has since been removed.
     next: Option<u64>,
 }
 
@@ -105,7 +105,7 @@ impl Reader {
         (listed.position.index == index).then_some(listed.position)
     }
 
-    /// The last entry here that is committed, given that the one at `committed` is.
+    /// The last entry in this log that is committed, given that the one at `committed` is.
     ///
     /// A member may apply an entry that others have synced and it has not. Its own last entry is then
     /// committed too, if the same leader wrote both.

@@ -14,7 +14,8 @@ const FORMAT: Format = Format { magic: *b"QRT-CMT\n", version: 1 };
 pub struct CommitHint {
     file: File,
     owner: u64,
-    /// What the file held at the start, which replaying a shorter log must not erase.
+    /// The position that the file held at the start. No lower one is written, so that replaying a shorter log does not
+    /// erase it.
     floor: Option<Position>,
 }
 
@@ -32,7 +33,7 @@ impl CommitHint {
         Ok((Self { floor: position, ..hint }, position))
     }
 
-    /// Lets the hint fall, for a log that is meant to go on without what it has lost.
+    /// Allows lower positions to be written, for a member that is meant to go on without the entries that it has lost.
     pub fn give_up_floor(&mut self) {
         self.floor = None;
     }

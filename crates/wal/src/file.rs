@@ -13,7 +13,8 @@ pub(crate) const ALIGNMENT: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Header {
-    /// Ties the file to one data folder. Being random, it also keeps a client's value from passing for a frame.
+    /// Ties the file to one data folder. Each frame's checksum covers this random number, so no client can write a
+    /// value that passes for a frame.
     pub(crate) owner: u64,
     pub(crate) number: u64,
     /// Where the previous file's frames end, so that a loss at its end shows.
@@ -79,7 +80,7 @@ impl Header {
         records.iter().for_each(|record| record.encode(out));
         let (mut head, body) = out.split_at_mut(FRAME_HEADER_BYTES);
         let (length, body_checksum) = (body.len() as u32, crc32c::crc32c(body));
-        // Stored with its own header counted, so that it is never zero like the space after it.
+        // The stored length includes the frame's header, so that it is never zero like the unwritten space after it.
         let length = length + FRAME_HEADER_BYTES as u32;
         head.put_u32_le(length);
         head.put_u32_le(body_checksum);
@@ -120,15 +121,15 @@ impl LogFile {
 }
 
 /// The next file of the log, filled with zeroes ahead of time so that syncing a frame writes no metadata.
-pub struct Spare {
+pub struct Preallocated {
     pub(crate) file: File,
     pub(crate) bytes: u64,
 }
 
-impl Spare {
+impl Preallocated {
     pub(crate) fn prepare(dir: &Dir, name: &str, bytes: u64) -> Result<Self, Fault> {
         let file = dir.create(name)?;
-        // Half a spare would only take the last of a full disk.
+        // A file that is only half filled is removed, since it would take the last space of a full disk for nothing.
         write_zeroes(&file, 0, bytes).inspect_err(|_| drop(dir.remove(name)))?;
         Ok(Self { file, bytes })
     }

@@ -118,10 +118,10 @@ fn write_until_failure(disk: &SimulatedDisk, mut wal: Wal, synced: &mut Model, r
         }
         *synced = attempted;
         synced.check(&reader, random);
-        // A spare may be ready at once, or only after the log has moved on without it.
-        ordered = ordered.or_else(|| wal.order_spare());
-        if let Some(Ok(spare)) = ordered.take_if(|_| random.u8(..4) == 0).map(|job| job()) {
-            wal.accept_spare(spare);
+        // A preallocated file may be ready at once, or only after the log has moved on without it.
+        ordered = ordered.or_else(|| wal.order_preallocation());
+        if let Some(Ok(preallocated)) = ordered.take_if(|_| random.u8(..4) == 0).map(|job| job()) {
+            wal.accept_preallocated(preallocated);
         }
     }
 }

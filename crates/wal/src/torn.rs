@@ -1,4 +1,5 @@
-//! A note that the end of the log has been cut off. It outlasts restarts, which the evidence does not.
+//! A marker file which says that a torn frame has been cut off. Cutting erases the evidence, so a second restart would
+//! not know otherwise.
 
 use quorate_disk::{Dir, Fault, Format};
 

@@ -7,15 +7,15 @@ use quorate_disk::{Dir, Fault, File};
 use quorate_planted::planted;
 
 use crate::{
-    Reader, Record, Spare,
+    Preallocated, Reader, Record,
     catalog::{Catalog, FramePlace},
     file::{HEADER_BYTES, Header, LogFile, file_name, file_number},
     recovery::{Recovered, recover},
 };
 
-/// What a file is called until it has its header: one that is needed now, and one made ahead of time.
+/// What a file is called until it has its header: one that is needed at once, and one that is preallocated.
 const NEXT_NAME: &str = "next";
-const SPARE_NAME: &str = "spare";
+const PREALLOCATED_NAME: &str = "spare";
 
 /// Files start small, so that a new member starts at once, and grow with use.
 fn first_file_bytes(dir: &Dir) -> u64 {
@@ -29,8 +29,8 @@ pub struct Wal {
     files: VecDeque<Arc<LogFile>>,
     end: u64,
     capacity: u64,
-    spare: Option<Spare>,
-    spare_ordered: bool,
+    preallocated: Option<Preallocated>,
+    is_preallocating: bool,
     frame: Vec<u8>,
     cut_torn_frame: bool,
 }
@@ -41,8 +41,8 @@ impl Wal {
         for name in dir.list()?.iter().filter(|name| file_number(name).is_some()) {
             dir.remove(name)?;
         }
-        let spare = Spare::prepare(dir, NEXT_NAME, first_file_bytes(dir))?;
-        start_file(dir, spare.file, Header { owner, number: 0, previous_end: 0 }, &[])?;
+        let preallocated = Preallocated::prepare(dir, NEXT_NAME, first_file_bytes(dir))?;
+        start_file(dir, preallocated.file, Header { owner, number: 0, previous_end: 0 }, &[])?;
         Self::open(dir, owner)
     }
 
@@ -54,8 +54,8 @@ impl Wal {
             capacity: files[files.len() - 1].file.size()?,
             files,
             end,
-            spare: None,
-            spare_ordered: false,
+            preallocated: None,
+            is_preallocating: false,
             frame: Vec::new(),
             cut_torn_frame,
         })
@@ -69,7 +69,7 @@ impl Wal {
     /// Whether a file of this name in the log's folder is part of the log.
     pub fn owns(name: &str) -> bool {
         file_number(name).is_some()
-            || [NEXT_NAME, SPARE_NAME, crate::torn::NAME, crate::commit_hint::NAME].contains(&name)
+            || [NEXT_NAME, PREALLOCATED_NAME, crate::torn::NAME, crate::commit_hint::NAME].contains(&name)
     }
 
     pub fn reader(&self) -> Reader {
@@ -97,19 +97,21 @@ impl Wal {
         Ok(())
     }
 
-    /// Once the current file is half full, returns the slow job of preparing the next. Run it on another
-    /// thread and pass its result to [`Wal::accept_spare`]. Without a spare the log is only slower.
-    pub fn order_spare(&mut self) -> Option<impl Fn() -> Result<Spare, Fault> + Clone + use<>> {
-        if self.spare_ordered || self.end < self.capacity / 2 {
+    /// Once the current file is half full, returns the slow job of preallocating the next. Run it on another thread and
+    /// pass its result to [`Wal::accept_preallocated`]. Without that the log is only slower.
+    pub fn order_preallocation(
+        &mut self,
+    ) -> Option<impl Fn() -> Result<Preallocated, Fault> + Clone + use<>> {
+        if self.is_preallocating || self.end < self.capacity / 2 {
             return None;
         }
-        self.spare_ordered = true;
+        self.is_preallocating = true;
         let (dir, bytes) = (self.dir.clone(), self.next_capacity());
-        Some(move || Spare::prepare(&dir, SPARE_NAME, bytes))
+        Some(move || Preallocated::prepare(&dir, PREALLOCATED_NAME, bytes))
     }
 
-    pub fn accept_spare(&mut self, spare: Spare) {
-        self.spare = Some(spare);
+    pub fn accept_preallocated(&mut self, preallocated: Preallocated) {
+        self.preallocated = Some(preallocated);
     }
 
     fn next_capacity(&self) -> u64 {
@@ -134,28 +136,29 @@ impl Wal {
     }
 
     fn move_to_next_file(&mut self) -> Result<(), Fault> {
-        let spare = match self.spare.take() {
-            Some(spare) => {
-                self.spare_ordered = false;
-                spare
+        let preallocated = match self.preallocated.take() {
+            Some(preallocated) => {
+                self.is_preallocating = false;
+                preallocated
             }
-            None => Spare { file: self.dir.create(NEXT_NAME)?, bytes: self.next_capacity() },
+            None => Preallocated { file: self.dir.create(NEXT_NAME)?, bytes: self.next_capacity() },
         };
         let current = self.files[self.files.len() - 1].header;
         let header = Header { number: current.number + 1, previous_end: self.end, ..current };
-        // Restated in every file, so that older files can go, and so that it shows if they go too soon.
+        // Each file begins with the vote and both ends of the log. So older files can be removed, and a start notices
+        // if one was removed too soon.
         let log = self.reader();
-        let standing = [
+        let restated = [
             log.vote().map(Record::Vote),
             log.purged().map(Record::PurgeThrough),
             log.last().map(|last| Record::TruncateFrom(last.index.saturating_add(1))),
         ];
-        let standing: Vec<Record> = standing.into_iter().flatten().collect();
-        let (next, end) = start_file(&self.dir, spare.file, header, &standing)?;
+        let restated: Vec<Record> = restated.into_iter().flatten().collect();
+        let (next, end) = start_file(&self.dir, preallocated.file, header, &restated)?;
         // An empty frame closes the old file, so that the loss of the new one would show.
         self.write_frame(&[])?;
         self.files.push_back(Arc::new(next));
-        (self.end, self.capacity) = (end, spare.bytes);
+        (self.end, self.capacity) = (end, preallocated.bytes);
         Ok(())
     }
 

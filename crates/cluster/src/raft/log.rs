@@ -185,7 +185,7 @@ async fn write_frames(
             next = (bytes < FRAME_BYTES).then(|| queue.try_recv().ok()).flatten();
         }
         if let Ok(spare) = spares.try_recv() {
-            wal.accept_spare(spare?);
+            wal.accept_preallocated(spare?);
         }
         if !records.is_empty() {
             let write = || {
@@ -202,7 +202,7 @@ async fn write_frames(
         for done in awaited {
             done.send(()).ok();
         }
-        if let Some(prepare) = wal.order_spare() {
+        if let Some(prepare) = wal.order_preallocation() {
             let (spare_ready, space) = (spare_ready.clone(), space.clone());
             spawn(async move {
                 let spare = loop {

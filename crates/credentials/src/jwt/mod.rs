@@ -18,7 +18,8 @@ pub struct Jwt {
     method: String,
     keys: Keys,
     lifetime: Duration,
-    /// A signature can take a millisecond to check, and a client sends the same one with every request.
+    /// Tokens whose signatures have been checked. A check can take a millisecond, and a client sends the same token
+    /// with every request.
     genuine: Mutex<Cache>,
 }
 
@@ -36,7 +37,7 @@ struct Contents {
 }
 
 impl Jwt {
-    /// With only a public key, it verifies tokens but cannot issue them. The error is for the operator.
+    /// With only a public key, it verifies tokens but cannot issue them. The error is for the administrator.
     pub fn load(
         method: &str,
         public_key: Option<&Path>,
@@ -50,7 +51,8 @@ impl Jwt {
     /// Slow. `None` without a private key.
     pub fn issue(&self, claims: &Claims, now: Duration) -> Option<String> {
         let encode = |part: Value| URL_SAFE_NO_PAD.encode(part.to_string());
-        // Rounded up, where etcd rounds down: a token of one second could otherwise be born dead.
+        // Rounded up, where etcd rounds down: a token that lasts one second could otherwise have expired when it is
+        // issued.
         let expiry = now.saturating_add(self.lifetime).as_secs_f64().ceil() as u64;
         let header = encode(json!({ "alg": self.method, "typ": "JWT" }));
         let payload = encode(json!({ "exp": expiry, "revision": claims.revision, "username": claims.user }));

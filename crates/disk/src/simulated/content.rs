@@ -36,7 +36,7 @@ impl Content {
         self.write_back(true, || true);
     }
 
-    /// As Linux does: the pages count as clean, so they can be read but no later sync stores them.
+    /// A failed sync as Linux has it: the pages count as clean, so they can be read but no later sync stores them.
     pub(super) fn fail_sync(&mut self, random: &mut Rng) {
         self.write_back(true, || random.bool());
     }

@@ -33,7 +33,7 @@ struct State {
     crash: Option<Box<dyn FnOnce() + Send>>,
     syncs_before_failure: Option<u64>,
     capacity: u64,
-    /// Handles from an earlier one are dead.
+    /// Counts the processes that have used this disk. Handles of an earlier process can change nothing.
     boot: u64,
 }
 

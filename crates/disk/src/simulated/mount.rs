@@ -12,7 +12,7 @@ use crate::{
 
 pub(super) struct Mount {
     pub(super) disk: SimulatedDisk,
-    /// `None` outlives any process.
+    /// The process that this belongs to. With `None` it goes on working after any process has died.
     pub(super) boot: Option<u64>,
 }
 

@@ -26,9 +26,9 @@ use crate::{
 
 const AGREED: &str = "/quorate/kubeadm/agreed";
 const AGREED_SECONDS: i64 = 60 * 60;
-/// So long does a master count as ready after its command has died.
+/// How long a master still counts as ready after its command has died.
 const READY_SECONDS: i64 = 5;
-/// Of the fence. Every master must use the same.
+/// What the fence's token is made from. Every master must use the same.
 const MARK: u64 = u64::from_be_bytes(*b"\0kubeadm");
 const SILENCE: Duration = Duration::from_secs(30);
 
@@ -53,8 +53,8 @@ pub(super) async fn reach(job: &Job<'_>, journal: &Journal) -> Result<()> {
         };
         until("the other masters", WHENEVER, offer).await?;
     }
-    // A member that lags could no longer learn of it once the others have stopped. One that is silent, or is already of
-    // the other product, has gone ahead.
+    // Waits until all members know of the agreement, since one that lags could not learn of it once the others have
+    // stopped. A member that is silent, or is already of the other product, has gone ahead.
     let lags = async |other: &Master| match job.store.greet(&other.member.client_url).await {
         Ok((member, standing)) if member.is_etcd() == (job.plan.goal == Goal::Adopt) => {
             is_known(journal, &member, &standing).await.is_ok_and(|is_known| !is_known)
@@ -91,7 +91,8 @@ pub(super) async fn withdraw(job: &Job<'_>) -> Result<()> {
     fence(&own, &standing, Action::Lift(fence_token(MARK))).await
 }
 
-/// Otherwise a master whose command died at that point would still take the agreement for binding.
+/// Deletes the agreement after an adoption has been given up. A master whose command has died would otherwise still
+/// take it for binding.
 pub(super) async fn forget(own: &Member) -> Result<()> {
     own.call(DeleteRangeRequest { key: AGREED.into(), ..Default::default() })
         .await

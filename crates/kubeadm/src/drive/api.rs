@@ -21,7 +21,7 @@ const CONFIGURATION: &str = "configmaps/kubeadm-config";
 pub(super) struct Api(Client);
 
 impl Api {
-    /// Calls nobody yet.
+    /// Makes a client, without calling the API server.
     pub(super) async fn new(kubeconfig: &Path) -> Result<Self> {
         quorate_net::install_cryptography();
         let action = format!("use --kubeconfig={kubeconfig:?}");
@@ -39,13 +39,13 @@ impl Api {
         }
     }
 
-    /// Fails if it has changed since it was read.
+    /// Fails if the ConfigMap has changed since it was read.
     pub(super) async fn replace_configuration(&self, config_map: &Value) -> Result<()> {
         let answer = self.send("PUT", CONFIGURATION, config_map.to_string().into()).await?;
         answer.map(drop).map_or_else(|| refuse("the ConfigMap kubeadm-config has been deleted"), Ok)
     }
 
-    /// The node and the client URL of each.
+    /// The node and the client URL of each etcd pod.
     pub(super) async fn etcd_pods(&self) -> Result<Vec<(String, String)>> {
         let pods =
             self.send("GET", "pods?labelSelector=component%3Detcd", Vec::new()).await?.unwrap_or_default();

@@ -14,12 +14,12 @@ use crate::{
 
 /// Inside the data folder, so that pods see it and a rename moves what is made there into place.
 const SCRATCH: &str = "kubeadm-scratch";
-/// etcd's log, which is copied once.
+/// Room for one copy of etcd's log.
 const LOG_BYTES: u64 = 512 << 20;
 
 pub(super) struct Data {
     root: PathBuf,
-    /// That of `--wal-dir`, unless it is where the log would be anyway.
+    /// The folder of `--wal-dir`, unless that is where the log would be anyway.
     wal: Option<PathBuf>,
     pub(super) scratch: PathBuf,
     pub(super) scratch_in_pod: PathBuf,
@@ -34,12 +34,13 @@ impl Data {
         Ok(Self { scratch: root.join(SCRATCH), scratch_in_pod: config.data_dir.join(SCRATCH), root, wal })
     }
 
-    /// quorate puts a folder at this path before it takes a write.
+    /// Whether etcd's database is still in place. quorate replaces it with a folder before it takes any write.
     pub(super) fn has_etcd_files(&self) -> bool {
         self.root.join("member/snap/db").is_file()
     }
 
-    /// Filling the disk under a store that serves would be worse than not starting.
+    /// Checks that the swap's copies will fit, since filling the disk under a store that serves is worse than not
+    /// starting.
     pub(super) fn check_room(&self, store_bytes: u64, snapshot_dir: &Path) -> Result<()> {
         // Two snapshots, which may be on the same disk, and two more copies in the data folder.
         for (folder, needed) in [(&*self.root, 4 * store_bytes + LOG_BYTES), (snapshot_dir, 2 * store_bytes)]

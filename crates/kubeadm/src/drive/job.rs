@@ -49,7 +49,7 @@ impl<'a> Job<'a> {
         Ok(self.manifests.read(pods::ETCD)?.as_ref() == Some(&self.plan.old_manifest))
     }
 
-    /// One for each start of the store's container in the pod etcd, as far as the kubelet has kept them.
+    /// The store's log files in the pod etcd: one for each start of its container, as far as the kubelet has kept them.
     pub(super) fn store_logs(&self) -> Vec<PathBuf> {
         let prefix = format!("{POD_LOGS}/kube-system_{}-{}_", pods::ETCD, self.plan.own.node);
         let mut folders = files::list(Path::new(POD_LOGS)).unwrap_or_default();
@@ -63,7 +63,7 @@ impl<'a> Job<'a> {
         mirror.ok_or_else(|| Error(format!("the kubelet has not registered the pod {pod}")))
     }
 
-    /// Ends once the kubelet has stopped the pod and deleted its mirror.
+    /// Removes a static pod, and waits until the kubelet has stopped it and deleted its mirror.
     pub(super) async fn retire(&self, pod: &str) -> Result<()> {
         self.manifests.remove(pod)?;
         let is_gone =

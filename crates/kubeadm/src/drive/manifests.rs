@@ -15,7 +15,7 @@ use crate::{
 
 const FOLDER: &str = "/etc/kubernetes/manifests";
 
-/// No other `quorate kubeadm` runs on this master while this is kept.
+/// The folder, with a lock on it. No other `quorate kubeadm` runs on this master while this value lives.
 pub(super) struct Manifests {
     _lock: File,
 }
@@ -33,7 +33,7 @@ impl Manifests {
         }
     }
 
-    /// Holds the journal, and is shared with the helper pods.
+    /// The folder that holds the journal, and that the helper pods mount.
     pub(super) fn shared(&self) -> PathBuf {
         Path::new(FOLDER).join(".quorate")
     }

@@ -4,6 +4,7 @@ mod agreement;
 mod api;
 mod data;
 mod files;
+mod handover_lock;
 mod job;
 mod manifests;
 mod progress;
@@ -11,7 +12,6 @@ mod proof;
 mod store;
 mod survey;
 mod swap;
-mod turn;
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! Telling the operator what happens, and waiting for what takes time.
+//! Telling the administrator what happens, and waiting for what takes time.
 
 use std::{
     io::{Write, stdout},
@@ -9,15 +9,15 @@ use tokio::time::{Instant, sleep};
 
 use crate::error::{Result, refuse};
 
-/// For what only takes a kubelet or an API server that works.
+/// The time limit for a step that needs only a working kubelet or API server.
 pub(super) const SOON: Option<Duration> = Some(Duration::from_secs(5 * 60));
-/// For what takes as long as the data is large, or waits for a person.
+/// No time limit, for a step whose length depends on the size of the data, or on a person.
 pub(super) const WHENEVER: Option<Duration> = None;
 
 pub(super) const POLL: Duration = Duration::from_millis(100);
 const REMINDER: Duration = Duration::from_secs(15);
 
-/// A terminal that has gone is no reason to stop halfway.
+/// Prints a line and ignores failure, since a terminal that has gone is no reason to stop halfway.
 pub(super) fn say(text: impl AsRef<str>) {
     writeln!(stdout(), "{}", text.as_ref().trim_end()).ok();
 }

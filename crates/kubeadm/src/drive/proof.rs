@@ -26,9 +26,9 @@ use crate::{
 
 const TRIAL: &str = "quorate/trial";
 
-/// Whatever comes of it, the store is as it was.
+/// Saves a snapshot and tries the new image out. Whether or not that works, the running store is left as it was.
 pub(super) async fn prove(job: &Job<'_>) -> Result<Journal> {
-    // An earlier run may have left these, still at work on its files.
+    // An earlier run may have left these pods, still at work on the files that are removed next.
     job.retire(PROOF).await?;
     job.retire(STAND_IN).await?;
     job.clear()?;
@@ -115,7 +115,7 @@ async fn run<T>(
     outcome.map_err(|reason| Error(format!("the trial of {image} has failed: {reason}")))
 }
 
-/// On loopback, which kubeadm's certificates list.
+/// Two URLs with free ports. They are on loopback, which kubeadm's certificates list.
 fn unused_urls() -> Result<[String; 2]> {
     let bind = || TcpListener::bind("127.0.0.1:0").cannot("find an unused port");
     let url = |port: &TcpListener| {

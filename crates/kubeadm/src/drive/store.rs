@@ -43,7 +43,8 @@ impl Store {
         }))
     }
 
-    /// Needs no quorum. The connection then knows which product it is.
+    /// Connects to a member and asks for its role, which needs no quorum. The connection then knows whether it is to
+    /// etcd or quorate.
     pub(super) async fn greet(&self, url: &str) -> Result<(Member, StandingResponse)> {
         let action = format!("call the member at {url}");
         let endpoint = url.parse().cannot(&action)?;
@@ -63,7 +64,7 @@ impl Store {
     }
 }
 
-/// As a majority knows it.
+/// The store's revision, by a linearizable read.
 pub(super) async fn revision(member: &Member) -> Result<i64> {
     let answer = member.call(RangeRequest { key: "health".into(), ..Default::default() }).await;
     Ok(answer.cannot(&format!("read from {}", member.url()))?.header.unwrap_or_default().revision)

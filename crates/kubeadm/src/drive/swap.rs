@@ -6,10 +6,10 @@ use tokio::time::sleep;
 
 use super::{
     agreement, files,
+    handover_lock::with_handover_lock,
     job::{Job, POD_LOGS},
     progress::{POLL, SOON, WHENEVER, require, say, until},
     store::save_snapshot,
-    turn::in_turn,
 };
 use crate::{
     error::{Error, Result, refuse},
@@ -34,7 +34,8 @@ pub(super) async fn swap(job: &Job<'_>, mut journal: Journal) -> Result<()> {
 }
 
 async fn agree(job: &Job<'_>, journal: &Journal) -> Result<Step> {
-    // Once the others have gone ahead there is no API to ask, and this stand-in ran before they did.
+    // Once the others have gone ahead there is no API server to ask about the stand-in. It was already running before
+    // they could.
     if !agreement::is_reached(job, journal).await? {
         say("Starting the stand-in, which waits for its turn.");
         job.write_stand_in()?;
@@ -93,7 +94,8 @@ async fn stop(job: &Job<'_>, journal: &Journal) -> Result<Step> {
     until("the stand-in", WHENEVER, serves).await.map(|_| Step::HandOver)
 }
 
-/// Somebody may have lifted it between two runs of the command, and the restore would then lack their writes.
+/// Checks that the fence still stands. Somebody may have lifted it between two runs of the command, and the restore
+/// would then lack the writes since.
 async fn require_fence(job: &Job<'_>, journal: &Journal) -> Result<()> {
     if job.is_parked(ETCD)? || agreement::is_reached(job, journal).await? {
         return Ok(());
@@ -117,7 +119,8 @@ async fn hand_over(job: &Job<'_>, journal: &mut Journal) -> Result<Step> {
     say(format!("{} serves. Handing over to the pod etcd.", job.plan.new_product()));
     job.retire(ETCD).await?;
     let restart = async {
-        // Left beside the stand-in by an earlier run, the pod has been failing, and the kubelet would wait for minutes.
+        // After an earlier try, the pod has been failing beside the stand-in, and the kubelet would back off for
+        // minutes. A changed manifest ends that.
         let manifest = match journal.handovers {
             0 => job.new.text.clone(),
             _ => job.new.renewed(&files::timestamp())?,
@@ -130,7 +133,7 @@ async fn hand_over(job: &Job<'_>, journal: &mut Journal) -> Result<Step> {
         job.park(STAND_IN)?;
         await_serving(job).await
     };
-    in_turn(job, restart).await.map(|()| Step::Finish)
+    with_handover_lock(job, restart).await.map(|()| Step::Finish)
 }
 
 /// The kubelet starts the container about a second after it has made the mirror, and by then the stand-in has gone.

@@ -13,7 +13,7 @@ const KEY: &str = "ClusterConfiguration";
 /// Holds the [`ImageSettings`] from before quorate. kubeadm leaves annotations alone.
 const FORMER: &str = "quorate/etcd-image-settings";
 
-/// Those of `etcd.local`. Where one is missing, kubeadm chooses.
+/// The image settings under `etcd.local`. Where one is missing, kubeadm chooses.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ImageSettings {
@@ -58,7 +58,7 @@ impl Configuration {
     /// The settings that name etcd, for a cluster whose member runs quorate from `running`.
     pub(crate) fn etcd_settings(&self, running: &str) -> ImageSettings {
         let recorded = serde_json::from_str(text(&self.config_map["metadata"]["annotations"][FORMER])).ok();
-        // They still name etcd where somebody has only changed the manifest.
+        // Without the annotation, the present settings still name etcd if somebody has changed only the manifest.
         let names_quorate = self.image(&self.settings(), "").to_string() == running;
         recorded.unwrap_or_else(|| if names_quorate { ImageSettings::default() } else { self.settings() })
     }

@@ -38,7 +38,7 @@ pub(crate) fn without(words: &[String], is_unwanted: impl Fn(&str) -> bool) -> V
     kept
 }
 
-/// As kubeadm would write them for that version of etcd.
+/// The flags without quorate's own, and spelled as kubeadm would for that version of etcd.
 pub(crate) fn for_etcd(words: &[String], version: (u32, u32)) -> Vec<String> {
     let has_gates = words.iter().any(|word| name_of(word) == Some("feature-gates"));
     let respell = |word: String| {

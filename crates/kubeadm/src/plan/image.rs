@@ -1,4 +1,4 @@
-//! The name of an image, as far as kubeadm can be told it.
+//! The name of an image, in the only form that kubeadm can be told.
 
 use std::{fmt, str::FromStr};
 

@@ -11,10 +11,10 @@ const FRESH_SECONDS: i64 = 10 * 60;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Journal {
     pub(crate) plan: Plan,
-    /// The first that is not known to be done.
+    /// The first step that is not known to be done.
     pub(crate) step: Step,
     pub(crate) proved_at_unix: i64,
-    /// The store's revision then. An agreement from before it was that of another attempt.
+    /// The store's revision at the proofs. An agreement from before that belongs to an earlier attempt.
     pub(crate) proved_at_revision: i64,
     /// How often the new manifest has been put beside the stand-in.
     pub(crate) handovers: u32,
@@ -46,6 +46,7 @@ pub(crate) struct Findings {
     pub(crate) now_unix: i64,
 }
 
+/// What a command does about the journal of an earlier one.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Sequel {
     GoOn,

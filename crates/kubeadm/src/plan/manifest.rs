@@ -17,7 +17,7 @@ pub(crate) const CLIENT_URL: &str = "kubeadm.kubernetes.io/etcd.advertise-client
 pub(crate) struct Manifest {
     pub(crate) text: String,
     pub(crate) pod: Value,
-    /// Its paths are the container's.
+    /// The pod's flags. Paths in them are as the container sees them.
     pub(crate) config: Config,
 }
 

@@ -40,7 +40,8 @@ pub(crate) fn condition(mirror: &Value) -> Condition {
     }
 }
 
-/// etcd follows a flag that it does not know with its usage.
+/// The line of a failed container's output that says why. That is the last, except that etcd follows an unknown flag
+/// with its usage.
 fn last_words(output: &str) -> Option<String> {
     let lines = || output.lines().map(str::trim).filter(|line| !line.is_empty());
     let line = lines().find(|line| line.starts_with("flag provided but")).or_else(|| lines().next_back())?;

@@ -139,7 +139,7 @@ impl Plan {
     }
 }
 
-/// This one, and the others.
+/// Returns this master, and the others.
 fn masters(facts: &Facts) -> Result<(Master, Vec<Master>)> {
     let mut masters = Vec::new();
     for member in &facts.members {

@@ -19,7 +19,7 @@ pub(crate) const IDLE: &str = "idle";
 
 const SHARED: &str = "/run/quorate-kubeadm";
 
-/// The new store, behind a gate that `quorate_image` keeps.
+/// The stand-in's pod: the new store, after an init container of `quorate_image` that waits at the gate.
 pub(crate) fn stand_in(new: &Manifest, quorate_image: &str, shared: &Path) -> Result<Value> {
     let mut pod = like(STAND_IN, new);
     let mut gate = task("gate", quorate_image, &["gate", SHARED, &new.peer_address()?]);
@@ -46,7 +46,7 @@ pub(crate) fn quorate_proof(new: &Manifest, copy: Option<&Path>) -> Value {
     if let Some(limit) = new.container()["resources"]["limits"].get("memory") {
         container["resources"] = json!({"limits": {"memory": limit}, "requests": {"memory": "0"}});
     }
-    // kubeadm's next manifest will lack this, so the image must run as root by itself.
+    // kubeadm's next manifest will lack `runAsUser`, so the proof must show that the image runs as root by itself.
     if container["securityContext"]["runAsUser"] == 0 {
         yaml::remove(&mut container["securityContext"], &["runAsUser"]);
     }
@@ -89,13 +89,13 @@ fn like(name: &str, manifest: &Manifest) -> Value {
 }
 
 fn pod(name: &str, mut spec: Value) -> Value {
-    // A node under pressure turns away any other.
+    // A node under pressure turns away pods of any lower priority.
     spec["priorityClassName"] = "system-node-critical".into();
     spec["priority"] = 2_000_001_000.into();
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "kube-system"}, "spec": spec})
 }
 
-/// Should it fail, its mirror holds the end of its output.
+/// Makes the pod run once. Should it fail, its mirror holds the end of its output.
 fn once(mut pod: Value) -> Value {
     pod["spec"]["restartPolicy"] = "Never".into();
     pod["spec"]["containers"][0]["terminationMessagePolicy"] = "FallbackToLogsOnError".into();

@@ -1,9 +1,9 @@
-//! A plan, as the operator reads it.
+//! A plan, as the administrator reads it.
 
 use super::{Goal, Plan, Step};
 
 impl Plan {
-    /// What carries it out, or finishes it.
+    /// The command line that carries the plan out, or finishes it.
     pub(crate) fn command(&self) -> String {
         match self.goal {
             Goal::Revert if self.settings != (&self.image).into() => "quorate kubeadm revert --apply".into(),

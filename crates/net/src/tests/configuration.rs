@@ -1,4 +1,4 @@
-//! What the flags do, and what the operator is told when they cannot work.
+//! What the flags do, and what the administrator is told when they cannot work.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -88,7 +88,7 @@ impl Party {
         }
     }
 
-    /// Writes this CA's CRL in DER form, long out of date as operators' often are.
+    /// Writes this CA's CRL in DER form, long out of date as administrators' often are.
     pub fn revoke(&self, parties: &[&Party]) -> Option<PathBuf> {
         let entry = |party: &&Party| RevokedCertParams {
             serial_number: party.params.serial_number.clone().unwrap(),

@@ -54,7 +54,7 @@ impl Authorities {
         Self { trusted: certificates.into_iter().map(trust).collect(), subjects }
     }
 
-    /// The latest, since a bundle holds an old CA beside the one that replaces it.
+    /// When the last of the certificates expires, since a bundle holds an old CA beside the one that replaces it.
     pub fn expiry(&self) -> Option<i64> {
         self.trusted.iter().map(|trusted| trusted.certificate.expiry()).max()
     }

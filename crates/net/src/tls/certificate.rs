@@ -81,7 +81,7 @@ impl Certificate {
         })
     }
 
-    /// At least one, in the file's order.
+    /// The file's certificates in order, or an error if it has none.
     pub fn parse_pem(Contents { file, bytes }: Contents<'_>) -> Result<Vec<Self>, Error> {
         let certificates: Option<Vec<_>> =
             CertificateDer::pem_slice_iter(bytes).map(|der| Self::parse(&der.ok()?)).collect();
@@ -110,7 +110,8 @@ impl Certificate {
         }
     }
 
-    /// Version 1 has no way to say "CA", so there the operator's trust has to say it.
+    /// Whether this may sign other certificates. Version 1 has no way to say "CA", so any trusted one of that version
+    /// may.
     pub fn may_issue(&self) -> bool {
         (self.is_ca || self.is_version_1) && self.key_may_sign_certificates
     }
@@ -147,7 +148,7 @@ fn address_from(octets: &[u8]) -> Option<IpAddr> {
     Some(address.ok()?.to_canonical())
 }
 
-/// Of several, Go takes the last, and it becomes a user name, so we must take the same.
+/// Of several common names Go takes the last. It becomes a user name, so we must take the same.
 fn common_name(subject: &X509Name<'_>) -> Option<String> {
     let attribute = subject.iter_common_name().last()?;
     let name = match attribute.attr_value().tag() {

@@ -39,7 +39,7 @@ impl ClientTls {
         Self { trusts_any_server: true, ..self }
     }
 
-    /// The rule holds for each reload too.
+    /// Refuses a certificate that has a common name, now and at each reload.
     pub fn load_nameless(files: ClientFiles, trusts_any_server: bool) -> Result<Self, Error> {
         Ok(Self { trusts_any_server, ..Self::load_with(files, identity::parse_nameless)? })
     }

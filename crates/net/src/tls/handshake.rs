@@ -25,7 +25,7 @@ impl Tls {
         let acceptor = TlsAcceptor::from(Arc::new(self.0.server_config(verifier.clone())));
         let stream =
             acceptor.accept(plain.stream).await.map_err(|error| explain(error, verifier.as_deref()))?;
-        // There is one only if we asked for it, and then it has been verified.
+        // The caller has a certificate only if we asked for one, and then it has been verified.
         let leaf =
             stream.get_ref().1.peer_certificates().and_then(|chain| Certificate::parse(chain.first()?));
         if self.0.checks_source_address
@@ -64,7 +64,8 @@ pub async fn connect(
         Dialing::AsClient(tls) => tls.config()?,
     };
     config.resumption = Resumption::disabled();
-    // One protocol only, by which a member that does not serve yet tells a gRPC client from a probe.
+    // Only one protocol is offered, since that is how a member that does not serve yet tells a gRPC client from a
+    // probe.
     config.alpn_protocols.retain(|protocol| offers_http2 || protocol != b"h2");
     config.alpn_protocols.truncate(1);
     let without_zone = host.split_once('%').map_or(host, |(address, _)| address);
@@ -127,7 +128,7 @@ fn explain(error: io::Error, verifier: Option<&Verifier>) -> io::Error {
         return failure.error(error.kind(), reason.clone());
     }
     let reason = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        // These begin as in etcd's log, since that is what operators search for.
+        // These begin as in etcd's log, since that is what administrators search for.
         Some(rustls::Error::AlertReceived(AlertDescription::BadCertificate)) => {
             "remote error: tls: bad certificate: the other side refused ours, and its log says why".to_owned()
         }

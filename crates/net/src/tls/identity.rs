@@ -11,7 +11,7 @@ use crate::Error;
 
 pub fn parse_nameless(files: [Contents<'_>; 2]) -> Result<CertifiedKey, Error> {
     match &Certificate::parse_pem(files[0])?[0].common_name {
-        // It begins as etcd's does, since that is what operators search for.
+        // It begins as etcd's does, since that is what administrators search for.
         Some(name) => Err(Error(format!(
             "cert has non empty Common Name ({name}): with {}, every caller would act as that user; \
              issue a certificate without a CN",

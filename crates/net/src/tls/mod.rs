@@ -149,7 +149,7 @@ impl Tls {
         }))))
     }
 
-    /// Of the files as they are now: each one's flag, and when it expires, in seconds since 1970.
+    /// For each certificate file as it is now, its flag and when it expires, in seconds since 1970.
     pub fn expiries(&self) -> Vec<(String, i64)> {
         let Settings { role, identity, dialing_identity, authorities, is_self_signed, .. } = &*self.0;
         let of = |identity: &Watched<CertifiedKey>| {

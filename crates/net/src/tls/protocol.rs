@@ -13,8 +13,8 @@ pub static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> =
 
 const EXAMPLE_SUITE: &str = "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256";
 
-/// Go knows these and rustls leaves them out. Hardening guides list some beside the modern suites, so
-/// naming one must not stop a member.
+/// Go knows these suites and rustls leaves them out. Hardening guides list some beside the modern ones, so naming one
+/// must not stop a member.
 const OBSOLETE_SUITES: &[&str] = &[
     "TLS_RSA_WITH_RC4_128_SHA",
     "TLS_RSA_WITH_3DES_EDE_CBC_SHA",

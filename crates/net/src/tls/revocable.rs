@@ -18,15 +18,16 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 struct Revocable {
     stream: Box<dyn Stream>,
     tls: Tls,
-    /// Of the other side's chain.
+    /// The serial numbers of the other side's certificate chain.
     serials: Vec<Vec<u8>>,
-    /// It wakes a reader, so that an idle connection ends too.
+    /// This timer wakes a waiting reader, so that an idle connection ends too.
     next_check: Pin<Box<Sleep>>,
     is_logged: bool,
 }
 
 impl Tls {
-    /// Without a revocation list, the stream as it is.
+    /// Wraps the stream so that it fails once one of `serials` is revoked. Without a revocation list, returns it as it
+    /// is.
     pub(super) fn until_revoked(
         &self,
         stream: impl Stream + 'static,
@@ -51,7 +52,7 @@ pub(super) fn serials_of(chain: Option<&[CertificateDer<'_>]>) -> Vec<Vec<u8>> {
 }
 
 impl Revocable {
-    /// Once it has failed, it always does.
+    /// Fails if a certificate is revoked. The timer is not reset then, so each later call checks and fails again.
     fn check(&mut self) -> io::Result<()> {
         let (now, Some(list)) = (Instant::now(), &self.tls.0.revocations) else { return Ok(()) };
         if now >= self.next_check.deadline() {

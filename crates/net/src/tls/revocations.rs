@@ -9,7 +9,7 @@ use x509_parser::prelude::{CertificateRevocationList, FromDer};
 use super::watched::Contents;
 use crate::Error;
 
-/// As in etcd, the operator's file is taken at its word as a list of serial numbers. Checking its version,
+/// As in etcd, the administrator's file is taken at its word as a list of serial numbers. Checking its version,
 /// signature or dates could only let a revoked certificate back in.
 #[derive(Debug, Default)]
 pub struct Revocations {

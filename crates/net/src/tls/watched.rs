@@ -51,7 +51,7 @@ pub struct Watched<T> {
 }
 
 struct State<T> {
-    /// Good or bad, so that each change is parsed and reported once.
+    /// What the files last held, valid or not, so that each change is parsed and reported once.
     latest: Reading,
     read_at: Instant,
     value: Arc<T>,
@@ -74,20 +74,20 @@ impl<T: 'static> Watched<T> {
         })
     }
 
-    /// For what was never in a file.
+    /// A value that came from no file, and so never changes.
     pub fn fixed(value: T) -> Self {
         let state =
             Mutex::new(State { latest: Ok(Vec::new()), read_at: Instant::now(), value: Arc::new(value) });
         Self { files: Vec::new(), parse: Box::new(|_, _| Err(Error("it has no files".into()))), state }
     }
 
-    /// Compares contents, as timestamps are too coarse to tell quick rewrites apart. Reading a few cached
-    /// kilobytes is cheap beside a handshake.
+    /// Reads the files, and parses them again if they have changed. It compares contents, as timestamps are too coarse
+    /// to tell quick rewrites apart. Reading a few cached kilobytes is cheap beside a handshake.
     pub fn current(&self) -> Arc<T> {
         self.no_older_than(Duration::ZERO)
     }
 
-    /// For a question that many connections ask.
+    /// Like [`Watched::current`], but reads the files at most once in `age`, for a check that many connections make.
     pub fn no_older_than(&self, age: Duration) -> Arc<T> {
         // Reading under the lock keeps an older reading from replacing a newer one.
         let mut state = self.state.lock();

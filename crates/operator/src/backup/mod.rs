@@ -1,4 +1,4 @@
-//! `EtcdBackup`.
+//! The pass over an `EtcdBackup`, which asks for one snapshot or for one in each interval.
 
 mod schedule;
 
@@ -38,7 +38,7 @@ pub(crate) struct Frequency {
     pub(crate) max_backups: usize,
 }
 
-/// Returns the time until the next.
+/// Returns the time until the next pass.
 pub(crate) async fn pass(mut owner: Owner, image: &str) -> Result<Duration, Error> {
     let mut status = owner.status().clone();
     let is_over = status["succeeded"] == true
@@ -46,7 +46,7 @@ pub(crate) async fn pass(mut owner: Owner, image: &str) -> Result<Duration, Erro
     status["succeeded"] = (status["succeeded"] == true).into();
     let pause = match advance(&owner, image, &mut status).await {
         Ok(pause) => pause,
-        // Losing its success would have a single snapshot overwritten.
+        // Once a single snapshot has succeeded, reporting a failure would have it taken again and overwritten.
         Err(error) if is_over || error.is_conflict() => return Err(error),
         Err(error) => {
             fail(&mut status, &error.to_string());

@@ -18,9 +18,9 @@ use crate::{
     task::LOGIN_KEYS,
 };
 
-/// `-client` follows it in the name of a Service.
+/// Of a cluster. The name of its client Service adds `-client`, and may have 63 characters.
 const LONGEST_NAME: usize = 56;
-/// Beside those that a pod is given.
+/// Flags that users must not set, in addition to those that the operator passes to each pod.
 const RESERVED_FLAGS: [&str; 9] = [
     "config-file",
     "initial-cluster-state",
@@ -61,7 +61,7 @@ impl Cluster {
                 }
             }
         }
-        // Only an operator that was being deposed can have made these.
+        // Pods that the record lacks can only have been made by an operator just as it lost its leadership.
         for name in cluster.objects.pods.keys() {
             if cluster.record.get(name).is_none() {
                 cluster.record.members.push(Entry {
@@ -74,6 +74,7 @@ impl Cluster {
         Ok(cluster)
     }
 
+    /// Makes `wanted` the spec to follow. After an error the caller must put the old spec and record back.
     async fn accept(&mut self, wanted: Value) -> Result<(), Error> {
         (self.spec, self.record.spec) = (parse_spec(&wanted)?, wanted);
         check_alone(&self.spec, self.name())?;
@@ -129,7 +130,7 @@ impl Cluster {
         self.first_source().map(drop)
     }
 
-    /// As the member itself would, as far as the values are known.
+    /// Parses the pod's flags and variables as the member would, leaving out values that only the kubelet can fill in.
     fn check_environment(&self, entry: &Entry, pod: &Value) -> Result<(), Error> {
         let container = &pod["spec"]["containers"][0];
         let arguments =
@@ -168,6 +169,7 @@ fn check_name(name: &str) -> Result<(), Error> {
     }
 }
 
+/// The checks that need nothing but the spec itself.
 fn check_alone(spec: &Spec, name: &str) -> Result<(), Error> {
     let has = |party| spec.secret(name, party).is_some();
     let validity = spec.tls.issued.as_ref().and_then(|issued| issued.validity_hours);

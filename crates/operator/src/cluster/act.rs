@@ -37,7 +37,7 @@ impl Cluster {
             }
             Step::Restart(name) => {
                 match api.evict(&self.objects.pods[name]).await {
-                    // No pod can be evicted that the user's own budget covers too.
+                    // Kubernetes answers 500 for a pod that two disruption budgets cover, such as ours and the user's.
                     Err(error) if error.code() == Some(500) => {
                         api.delete(Kind::POD, &self.objects.pods[name]).await?
                     }
@@ -67,7 +67,7 @@ impl Cluster {
                 let (member, survey) = &replies.answering[name];
                 self.record.recovering = Some(name.clone());
                 self.save().await?;
-                // A broken connection is what its restart looks like.
+                // The member restarts to recover, so a broken connection is no failure.
                 match member.call(RecoverRequest { birth: survey.birth }).await {
                     Err(error) if error.code().is_some() => return Err(Error::failed("recover", error)),
                     _ => {}
@@ -115,7 +115,7 @@ impl Cluster {
         if self.objects.pods.contains_key(name) {
             return Ok(());
         }
-        // It has nothing to keep, so it may as well have the volume that the spec now asks for.
+        // A member without a claim has no data to keep, so it gets the kind of volume that the spec now asks for.
         for entry in self.record.members.iter_mut().filter(|entry| is_empty && entry.name == name) {
             entry.has_claim = self.spec.has_claims();
         }

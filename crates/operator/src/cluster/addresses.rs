@@ -9,18 +9,19 @@ pub(super) const CLIENT_PORT: u16 = 2379;
 pub(super) const PEER_PORT: u16 = 2380;
 pub(super) const PROBE_PORT: u16 = 2381;
 
-/// Fixed for the life of a cluster: members know each other by it.
+/// How members' URLs are formed. It is fixed for the life of a cluster, since members know each other by them.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Addressing {
-    /// That of the headless Service.
+    /// The DNS name of the headless Service, below which each member has a name.
     domain: String,
     peer_tls: bool,
     client_tls: bool,
 }
 
 impl Addressing {
-    /// Users' certificates name the hosts as each kind's own operator did.
+    /// The two kinds of resource come from two earlier operators, which formed host names differently. Users'
+    /// certificates list those names, so each kind keeps its own form.
     pub(super) fn of(owner: &Owner, spec: &Spec) -> Self {
         let suffix = match spec.pod.cluster_domain.trim_start_matches('.') {
             "" if owner.kind == Kind::CLUSTER => ".cluster.local".into(),
@@ -52,7 +53,7 @@ impl Addressing {
         url(self.client_tls, host, CLIENT_PORT)
     }
 
-    /// `None` for a member that the user runs elsewhere.
+    /// The name of the member with this peer URL, or `None` for a member that the user runs elsewhere.
     pub(super) fn member_at<'a>(&self, peer_url: &'a str) -> Option<&'a str> {
         let name = peer_url.split_once("://")?.1.split('.').next()?;
         (self.peer_url(name) == peer_url).then_some(name)

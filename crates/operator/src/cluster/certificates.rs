@@ -84,7 +84,8 @@ impl Cluster {
     }
 }
 
-/// A CA lasts ten years. Its successor is trusted for a year before it signs, and it signs nothing in its own last.
+/// Creates or renews the CA. One lasts ten years. Its successor is made and trusted in the ninth, and does the signing
+/// from the tenth on, so that no certificate outlives its CA.
 fn advance_authority(mut files: Files, now: i64) -> Result<Files, rcgen::Error> {
     let left = expiry(files.get("tls.crt")).map(|expiry| expiry - now);
     let mut rename = |from: &str, to: &str| files.remove(from).and_then(|text| files.insert(to.into(), text));

@@ -1,4 +1,4 @@
-//! How long things have been wrong. A new operator starts them again, which only makes it wait longer.
+//! How long things have been wrong. A new operator starts these clocks from zero, which only makes it wait longer.
 
 use std::{
     collections::HashMap,
@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-/// What has not been seen for this long may have been right meanwhile.
+/// A trouble that no pass has seen for this long may have ended meanwhile, so its clock starts again.
 const LONGEST_GAP: Duration = Duration::from_secs(45);
 
 struct Trouble {

@@ -9,12 +9,12 @@ use super::{
 };
 use crate::{Error, api::Kind, owner::Owner};
 
-/// So that a member's name is a valid host name.
+/// How much of the cluster's name goes into a member's, which must be a valid host name.
 const LONGEST_STEM: usize = 52;
 
 pub(super) struct Cluster {
     pub(super) owner: Owner,
-    /// The one in the record.
+    /// The spec in force, parsed from the record. It differs from the resource's own while that is invalid.
     pub(super) spec: Spec,
     pub(super) image: String,
     pub(super) record: Record,
@@ -34,7 +34,7 @@ impl Cluster {
         self.owner.object["spec"]["paused"] == true
     }
 
-    /// Writes it if it has changed, and fails if anyone else has changed it.
+    /// Writes the record if this pass has changed it. Fails if anyone else has written it since it was read.
     pub(super) async fn save(&mut self) -> Result<(), Error> {
         let data = self.record.data();
         if self.stored["data"] != data
@@ -48,7 +48,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// Under a name that no member has had.
+    /// An entry for a new member, under a name that no member has had.
     pub(super) fn new_entry(&self, stage: Stage) -> Entry {
         let letters = || fastrand::choice(b"bcdfghjklmnpqrstvwxz2456789").map(|it| char::from(*it));
         let suffix = String::from_iter(std::iter::from_fn(letters).take(10));

@@ -1,4 +1,4 @@
-//! `EtcdCluster` and `Cluster`. A pass observes, plans, acts and reports.
+//! The resources `EtcdCluster` and `Cluster`. Begin at `pass`, which calls the other files in order.
 
 mod acceptance;
 mod act;

@@ -23,10 +23,10 @@ pub(super) const SERVES: &str = "etcd_cluster";
 pub(super) const HOLDS_DATA: &str = "quorate/holds-data";
 /// A label in the place of [`CLUSTER`], on a claim that is kept for the user.
 pub(super) const SET_ASIDE: &str = "quorate/set-aside-from";
-/// An annotation of a claim: what the others know its member by.
+/// An annotation of a claim: the peer URL by which the other members know its member.
 pub(super) const PEER_URL: &str = "quorate/peer-url";
 
-/// By name, which is their member's.
+/// Each pod and claim by its name, which is that of its member.
 #[derive(Default)]
 pub(super) struct Objects {
     pub(super) pods: BTreeMap<String, Value>,
@@ -44,12 +44,14 @@ impl Objects {
         Ok(Self { pods, claims })
     }
 
-    /// The record of a cluster that has none. It takes up what an earlier resource of its name has left.
+    /// Makes the first record of a cluster. It takes in the pods and claims that an earlier resource of the same name
+    /// has left.
     pub(super) async fn adopt(&self, owner: &Owner, addressing: &Addressing) -> Result<Record, Error> {
         let labels = serving_selector(owner.name());
         let (serving, claims) =
             tokio::try_join!(owner.api.list(Kind::POD, &labels), owner.api.list(Kind::CLAIM, &labels))?;
-        // Without volumes, that may be all that is left of it. One that the user has made has no owner.
+        // The Service may be all that is left of another operator's cluster without volumes. A Service that the user
+        // has made has no owner, and is no sign of one.
         let service = owner.api.get(Kind::SERVICE, owner.name()).await?;
         let service = service.filter(|it| it["metadata"]["ownerReferences"][0]["uid"] == owner.uid());
         let is_foreign = |object: &&Value| object["metadata"]["labels"][MANAGED_BY.0] != MANAGED_BY.1;

@@ -20,12 +20,12 @@ use crate::{
     pod::Condition,
 };
 
-/// An image or a volume may take this long, however soon the user wants members replaced.
+/// Pulling an image or attaching a volume may take this long, however low `spec.lostAfterSeconds` is.
 const LEAST_START_TIME: Duration = Duration::from_secs(300);
 
 impl Cluster {
     pub(super) fn assess(&self, replies: &Replies, orders: &Orders, clocks: &Clocks) -> Situation {
-        // What the operator has not been allowed to mend is not lost.
+        // No clock runs during a pause, since the operator is not allowed to mend anything then.
         let has_lasted = |subject: &str, symptom: Option<&str>, least: Duration| {
             let (subject, symptom) =
                 (format!("{}/{subject}", self.owner.uid()), symptom.filter(|_| !self.is_paused()));
@@ -52,7 +52,8 @@ impl Cluster {
             };
             member.is_lost = has_lasted(&member.name, is_wrong.then_some(""), patience);
         }
-        // A member that has just returned may have the others close behind it, and one that has just gone may be back.
+        // The wait for a lost quorum starts again whenever the set of survivors changes: more members may be about to
+        // return.
         let survivors = Vec::from_iter(replies.answering.keys().map(String::as_str));
         let is_restarting = self.record.recovering.as_deref().is_some_and(|name| !survivors.contains(&name));
         let patience = if is_restarting { LEAST_START_TIME } else { Duration::ZERO };
@@ -125,7 +126,7 @@ impl Cluster {
         }
     }
 
-    /// Records what needs no decision.
+    /// Writes into the record what follows from the facts alone, and is no step of the plan.
     pub(super) async fn note(&mut self, situation: &Situation) -> Result<(), Error> {
         self.record.is_founded = situation.is_founded;
         self.record.recovering.take_if(|_| situation.has_quorum());

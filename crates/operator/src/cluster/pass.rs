@@ -13,7 +13,7 @@ use crate::{
     owner::{LATER, Owner, SOON},
 };
 
-/// Returns the time until the next.
+/// Returns the time until the next pass.
 pub(crate) async fn pass(mut owner: Owner, image: &str, clocks: &Clocks) -> Result<Duration, Error> {
     let mut cluster = match Cluster::open(owner.clone(), image).await {
         Err(Error::Invalid(reason)) => {
@@ -25,7 +25,7 @@ pub(crate) async fn pass(mut owner: Owner, image: &str, clocks: &Clocks) -> Resu
     let mut troubles = Vec::new();
     if !is_paused {
         cluster.save().await?;
-        // Members need healing whatever has become of these.
+        // A failure of either is reported, and must not keep the pass from mending members.
         troubles.extend(cluster.issue_certificates().await.err());
         troubles.extend(cluster.keep_supporting_objects().await.err());
     }
@@ -38,7 +38,7 @@ pub(crate) async fn pass(mut owner: Owner, image: &str, clocks: &Clocks) -> Resu
         for step in &steps {
             if let Err(error) = cluster.take(step, &replies).await {
                 troubles.push(error);
-                // The others may count on it, unless it is one pod among several.
+                // Later steps may depend on the one that failed. Only the starts of pods are independent.
                 if !matches!(step, Step::Start(_)) {
                     break;
                 }

@@ -16,17 +16,18 @@ use crate::{
     task::{DATA_DIR, Task, VOLUME_DIR},
 };
 
-/// Where users' scripts expect them.
+/// By [`Party`]. These are the earlier operator's paths, which users' scripts expect.
 const TLS_DIRS: [&str; 3] =
     ["/etc/etcdtls/member/peer-tls", "/etc/etcdtls/member/server-tls", "/etc/etcdtls/operator/etcd-tls"];
 
 impl Cluster {
-    /// Of the Services.
+    /// The labels that the Services select pods by.
     pub(super) fn selector(&self) -> Value {
         json!({"app": "etcd", SERVES: self.name()})
     }
 
-    /// As it is started. Only here does it name the others, since a change of members must not outdate it.
+    /// [`Cluster::pod`] with `--initial-cluster` added. That flag is left out of the pod's digest, so that a change of
+    /// members does not make every pod outdated.
     pub(super) fn pod_to_start(&self, entry: &Entry) -> Value {
         let (mut pod, addressing) = (self.pod(entry), &self.record.addressing);
         let members =
@@ -40,7 +41,8 @@ impl Cluster {
         pod
     }
 
-    /// A seed is in no Service and ships no backup, since it may yet be given up.
+    /// The pod that the spec asks for. One that is being restored is in no Service and ships no backup, since it may
+    /// yet be given up.
     pub(super) fn pod(&self, entry: &Entry) -> Value {
         let (policy, name, is_restoring) = (&self.spec.pod, &entry.name, entry.stage == Stage::Restoring);
         let backup = self.spec.continuous_backup.as_ref().filter(|_| !is_restoring);
@@ -74,7 +76,7 @@ impl Cluster {
             let mut task = Task::Restore(restore.source.clone()).container(policy, self.image(), &mut spec);
             mount(&mut spec, &mut task, VOLUME_DIR, volume);
             spec["initContainers"] = json!([task]);
-            // The old members keep their nodes until it is ready.
+            // The old members keep their nodes until this one is ready, so it must be able to share a node with them.
             spec["affinity"]["podAntiAffinity"] = Value::Null;
         } else {
             labels[SERVES] = self.name().into();
@@ -124,7 +126,8 @@ impl Cluster {
                 flag(&format!("{prefix}client-cert-auth"), "true");
             }
         }
-        // All members share one certificate. Asking for that needs no reverse lookup, which lags behind a new pod.
+        // All members share one certificate, so a caller is checked for that certificate's name. Checking its address
+        // would need a reverse lookup, which lags behind a new pod.
         if self.spec.secret(self.name(), Party::Peer).is_some() {
             flag("peer-skip-client-san-verification", "true");
             flag("peer-cert-allowed-hostname", &addressing.host(name));

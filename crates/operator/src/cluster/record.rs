@@ -21,10 +21,10 @@ pub(super) const STATE_KEY: &str = "state";
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Record {
-    /// The last that was valid.
+    /// The last spec that was valid, as the user wrote it.
     pub(super) spec: Value,
     pub(super) addressing: Addressing,
-    /// It has had a leader, so no pod may found it again.
+    /// The cluster has had a leader, so no pod may found it again.
     pub(super) is_founded: bool,
     pub(super) members: Vec<Entry>,
     /// What the member in [`Stage::Restoring`] is made from.
@@ -34,7 +34,7 @@ pub(super) struct Record {
     pub(super) recovering: Option<String>,
     /// The uid of the last `EtcdRestore` that has been carried out.
     pub(super) restored: String,
-    /// The last that all members have run.
+    /// The last `spec.version` that all members have run.
     pub(super) version: String,
 }
 
@@ -79,7 +79,7 @@ pub(super) fn name(cluster: &str) -> String {
 }
 
 impl Record {
-    /// With the ConfigMap, or null.
+    /// Returns the record and the ConfigMap that holds it, or `None` and null for a new cluster.
     pub(super) async fn load(owner: &Owner) -> Result<(Option<Self>, Value), Error> {
         let name = name(owner.name());
         let Some(stored) = owner.get_own(Kind::CONFIG_MAP, &name).await? else {

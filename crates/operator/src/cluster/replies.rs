@@ -18,21 +18,22 @@ use super::{
 };
 use crate::{Error, api::text, error::invalid, pod::Condition, task::LOGIN_KEYS};
 
-/// A member that has yet to join takes connections and does not answer.
+/// Short, because a member that has yet to join takes connections and does not answer.
 const GREETING_LIMIT: Duration = Duration::from_millis(1500);
 const CALL_LIMIT: Duration = Duration::from_secs(4);
 
+/// What the members have told this pass.
 #[derive(Default)]
 pub(super) struct Replies {
-    /// Those that hold data.
+    /// By name, the members that have answered and hold data, each with its connection.
     pub(super) answering: BTreeMap<String, (Member, SurveyResponse)>,
-    /// Why some that may hold data have not been asked.
+    /// Why a member that is alive, and may hold data, could not be asked. The quorum is then not recovered.
     pub(super) hindrance: Option<String>,
-    /// Why another has not answered.
+    /// Why a member has not answered at all.
     pub(super) silence: Option<String>,
     /// Whether the restored member leads and obeys the operator, or why not.
     pub(super) restored: Option<Result<(), String>>,
-    /// As a majority has confirmed it, with the leader's id.
+    /// The list of members as a majority has confirmed it, and the leader's id.
     pub(super) list: Option<(Vec<etcdserverpb::Member>, u64)>,
 }
 
@@ -42,7 +43,8 @@ enum Miss {
 }
 
 impl Cluster {
-    /// `None` without TLS. It fails unless the Secret holds a certificate, its key and a CA.
+    /// A dialer with the party's certificate, or `None` without TLS. Fails unless the Secret holds a certificate, its
+    /// key and a CA.
     pub(super) async fn credentials(&self, party: Party) -> Result<Option<Dialer>, Error> {
         let Some(name) = self.spec.secret(self.name(), party) else { return Ok(None) };
         let (keys, texts) = (party.keys(), self.owner.api.secret(&name, party.keys()).await?);
@@ -93,7 +95,7 @@ impl Cluster {
     }
 }
 
-/// One that answers at all is alive, even if it cannot check a password for want of a quorum.
+/// Asks first without logging in: a member without a quorum cannot check a password, yet must not pass for dead.
 async fn survey(url: &Endpoint, access: Access) -> Result<(Member, SurveyResponse), Miss> {
     let nameless = Access { dialer: access.dialer.clone(), login: None };
     let greeting = async { Member::connect(url, &nameless).await?.call(MemberListRequest::default()).await };
@@ -152,7 +154,7 @@ impl Replies {
         }
     }
 
-    /// Through a member other than `subject`, which may not live to answer.
+    /// Sends a request about the member `subject` to another member, since `subject` may not live to answer it.
     pub(super) async fn call_about<R: Rpc>(
         &self,
         subject: &str,

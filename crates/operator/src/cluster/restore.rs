@@ -19,7 +19,8 @@ use crate::{
     task::{Continuous, Point, Source, Stores},
 };
 
-/// For what is applied together with it. One that waited for ever would replace the data when nobody expects it.
+/// How long an `EtcdRestore` waits for a cluster or Secret that is applied together with it. One that waited for ever
+/// would replace the data when nobody expects it.
 const PATIENCE: TimeDelta = TimeDelta::seconds(60);
 const MOST_ATTEMPTS: u64 = 3;
 
@@ -34,13 +35,13 @@ struct Spec {
     point: Point,
 }
 
-/// The restores that name a cluster.
+/// The `EtcdRestore`s that name a cluster.
 pub(super) struct Orders {
     /// The oldest that is not over, and what it asks for.
     first: Option<(Owner, Result<Source, Error>)>,
-    /// The name of the last, if that has failed.
+    /// The name of the newest, if that has failed.
     failed: Option<String>,
-    /// The first has been switched to.
+    /// The cluster has switched to the member that `first` asked for.
     is_done: bool,
 }
 
@@ -69,7 +70,8 @@ impl Orders {
         Some(Restore { source: source.clone().ok()?, order: restore.uid().into() })
     }
 
-    /// Also one that is invalid so far.
+    /// The name of a restore that has not succeeded: one that is pending or invalid, or else the newest if that has
+    /// failed.
     pub(super) fn failed(&self) -> Option<String> {
         self.first.as_ref().map(|(restore, _)| restore.name().into()).or(self.failed.clone())
     }
@@ -108,7 +110,7 @@ impl Orders {
     }
 }
 
-/// No pass over a cluster would tell it so.
+/// Reports on an `EtcdRestore` whose cluster does not exist, and so has no pass that would.
 pub(crate) async fn note_missing_target(mut restore: Owner) -> Result<Duration, Error> {
     if is_over(&restore.object) {
         return Ok(Duration::from_secs(60 * 60));
@@ -131,7 +133,8 @@ pub(crate) fn target(restore: &Value) -> &str {
     text(&restore["spec"]["etcdCluster"]["name"])
 }
 
-/// One without a phase has its status from the operator before this one, and must not be carried out again.
+/// A status without a phase was written by the operator that quorate's has replaced. Such a restore must not be carried
+/// out again.
 fn is_over(restore: &Value) -> bool {
     let status = &restore["status"];
     match text(&status["phase"]) {

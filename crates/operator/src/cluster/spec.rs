@@ -147,13 +147,13 @@ impl Spec {
         if self.version.is_empty() { DEFAULT_VERSION } else { self.version.trim_start_matches('v') }
     }
 
-    /// `None` where the version is none of etcd's.
+    /// Whether that version of etcd serves the v2 API by default, or `None` if it is no version number.
     pub(super) fn serves_v2(&self) -> Option<bool> {
         let mut numbers = self.version().split('.').map(str::parse::<u32>);
         Some((numbers.next()?.ok()?, numbers.next()?.ok()?) < (3, 4))
     }
 
-    /// A `backup` has always meant that the cluster is restored from it.
+    /// Without `spec.recovery`, a `spec.backup` allows recovery from it, as it did under the earlier operator.
     pub(super) fn recovery(&self) -> Recovery {
         self.recovery.unwrap_or(self.backup.as_ref().map_or(Recovery::Never, |_| Recovery::SurvivorOrBackup))
     }

@@ -20,10 +20,10 @@ use crate::{
     owner::Owner,
 };
 
-/// Of a `Cluster`'s conditions.
+/// The most conditions that a `Cluster` keeps.
 const LONGEST_HISTORY: usize = 10;
 
-/// The type, whether it holds, the reason and the message.
+/// A condition without its times: the type, whether it holds, the reason and the message.
 type Finding = (&'static str, bool, &'static str, String);
 
 /// For a resource that has no spec to follow. Whatever runs is left alone.

@@ -23,12 +23,13 @@ impl Cluster {
         let headless = json!({"selector": selector, "ports": [client, peer], "clusterIP": "None", "publishNotReadyAddresses": true});
         let for_clients = json!({"selector": selector, "ports": [client]});
 
-        // One at a time. Where fewer than three have no volumes, none can be spared.
+        // The budget lets one member be evicted at a time. Of fewer than three, one without a claim could never rejoin,
+        // so then it allows none.
         let voters = self.record.members.iter().filter(|entry| entry.stage == Stage::Member);
         let (count, all_have_claims) = (voters.clone().count(), voters.clone().all(|entry| entry.has_claim));
         let needed = if count > 2 || all_have_claims { count.saturating_sub(1) } else { count };
         let budget = json!({"selector": {"matchLabels": selector}, "minAvailable": needed, "unhealthyPodEvictionPolicy": "IfHealthyBudget"});
-        // Each whatever becomes of the others, since the user may have taken a name.
+        // All four are tried even if one fails, since the user may have taken one of the names.
         let outcomes = [
             self.keep_ownership().await,
             owner.ensure(Kind::SERVICE, object(self.name(), headless)).await,

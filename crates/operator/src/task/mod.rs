@@ -19,7 +19,7 @@ use crate::{
     pod::{Policy, literally, push},
 };
 
-/// The number is the format's: the pod's image need not be the operator's.
+/// Holds the task as JSON. The number is the version of that format, since the pod's image need not be the operator's.
 const VARIABLE: &str = "QUORATE_TASK_1";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub(crate) enum Task {
 }
 
 impl Task {
-    /// Also adds the volumes that it needs to the pod's `spec`.
+    /// The container that performs this task. The volumes that it needs are added to the pod's `spec`.
     pub(crate) fn container(&self, policy: &Policy, image: &str, spec: &mut Value) -> Value {
         let mut container = policy.container("task", image, &["operator".into(), "task".into()]);
         push(&mut container["env"], json!({"name": VARIABLE, "value": literally(&json!(self).to_string())}));

@@ -22,7 +22,7 @@ use crate::{
 
 pub(crate) const VOLUME_DIR: &str = "/var/etcd";
 pub(crate) const DATA_DIR: &str = "/var/etcd/data";
-/// Nothing outside it is ever removed.
+/// Where a restore is made. The task removes nothing outside this folder.
 const SCRATCH_DIR: &str = "/var/etcd/restoring";
 const KEY_DIR: &str = "/etc/quorate/backup-key";
 
@@ -39,12 +39,12 @@ pub(crate) enum Source {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Continuous {
     pub(crate) url: String,
-    /// Of environment variables.
+    /// A Secret whose keys become environment variables, for the store's credentials.
     secret: Option<String>,
     key_secret: Option<String>,
 }
 
-/// As `quorate restore` takes them. The default is the latest.
+/// Where in a continuous backup to stop, as the flags of `quorate restore` say it. The default is the latest point.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Point {
     revision: Option<i64>,

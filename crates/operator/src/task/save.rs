@@ -35,9 +35,9 @@ pub(crate) struct Save {
     pub(crate) tls_secret: Option<String>,
     pub(crate) root_secret: Option<String>,
     pub(crate) store: Store,
-    /// Each snapshot then has a name of its own.
+    /// If so, each snapshot gets a name of its own, with its revision and time.
     pub(crate) is_periodic: bool,
-    /// 0 keeps all.
+    /// How many periodic snapshots to keep. 0 keeps all.
     pub(crate) most_kept: usize,
 }
 
@@ -49,7 +49,7 @@ pub(crate) struct Saved {
     pub(crate) revision: i64,
     pub(crate) bytes: u64,
     pub(crate) took: Duration,
-    /// Of the periodic snapshots.
+    /// How many periodic snapshots the store now holds.
     pub(crate) kept: usize,
     pub(crate) kept_bytes: u64,
 }

@@ -41,7 +41,7 @@ pub(crate) struct Store {
     pub(crate) provider: Provider,
     /// `BUCKET/OBJECT`.
     pub(crate) path: String,
-    /// Without one, the pod's own identity is used.
+    /// The Secret with the credentials. If this is empty, the pod's own identity is used.
     #[serde(alias = "awsSecret", alias = "absSecret", alias = "gcpSecret", alias = "ossSecret")]
     pub(crate) secret: String,
     pub(crate) endpoint: String,
@@ -76,7 +76,7 @@ impl Stores {
 }
 
 impl Store {
-    /// A pod whose Secret is missing would wait without a word.
+    /// Checks the path and the Secret beforehand, since a pod whose Secret is missing would wait without a word.
     pub(crate) async fn check(&self, api: &Namespace) -> Result<(), Error> {
         self.split()?;
         if self.secret.is_empty() { Ok(()) } else { api.secret(&self.secret, []).await.map(drop) }
@@ -189,7 +189,7 @@ fn default_profile<'a>(file: &'a str, name: &str) -> Option<&'a str> {
     settings.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
 }
 
-/// Also whether the bucket is in the host's name.
+/// The endpoint's URL, and whether the bucket is part of its host name.
 fn bucket_url(endpoint: &str, bucket: &str, force_path_style: bool) -> (String, bool) {
     let (scheme, host) = endpoint.split_once("://").unwrap_or(("https", endpoint));
     let is_address =
@@ -211,7 +211,8 @@ impl Place {
         path.map_err(|error| Error::failed("name the snapshot", error))
     }
 
-    /// The oldest first. Revisions say nothing of that, since a cluster may have been made anew.
+    /// The periodic snapshots, the oldest first. They are ordered by time, since a cluster that is made anew starts its
+    /// revisions again.
     pub(super) async fn periodic(&self) -> Result<Vec<ObjectMeta>, Error> {
         let listed = self.objects.list_with_delimiter(self.path.parent().as_ref()).await;
         let mut objects = listed.map_err(|error| Error::failed("list the snapshots", error))?.objects;

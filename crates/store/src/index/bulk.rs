@@ -47,7 +47,7 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
-    /// In the order of history.
+    /// Records must be added in the order of history.
     pub(crate) fn add(&mut self, key: &[u8], head: Head) {
         self.unsorted.push(key, Chain { oldest: head.record, head });
         if self.unsorted.bytes() >= RUN_BYTES {
@@ -109,7 +109,7 @@ impl Writer {
                 return Some(Link { record: chain.oldest, previous });
             }
             if self.open.len() == ITEMS_IN_A_NODE || self.open.key_bytes() + key.len() > MOST_LEAF_KEY_BYTES {
-                // A clone has no spare room.
+                // Cloning drops the unused capacity.
                 self.run.push(self.open.clone());
                 self.open.clear();
             }
@@ -150,7 +150,7 @@ impl Cursor {
     }
 }
 
-/// Reversed, as a heap gives its greatest.
+/// Reversed, since `BinaryHeap` yields its greatest item and the merge needs the least.
 impl Ord for Cursor {
     fn cmp(&self, other: &Self) -> Ordering {
         other.place().cmp(&self.place())

@@ -88,7 +88,7 @@ impl<T> Packed<T> {
         self.items[at..].iter_mut().for_each(|item| item.key_end += key.len() as u32);
     }
 
-    /// Unlike `insert`, it leaves spare room.
+    /// Unlike `insert`, it lets the buffers grow beyond what they need.
     pub(super) fn push(&mut self, key: &[u8], value: T) {
         self.keys.extend_from_slice(key);
         self.items.push(Item { key_end: self.keys.len() as u32, value });

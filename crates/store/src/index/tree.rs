@@ -11,7 +11,7 @@ use crate::{KeyRange, Revision, types::RecordId};
 pub(super) const MOST_ITEMS: usize = if cfg!(test) { 4 } else { 32 };
 /// Keeps the cost of copying a leaf low where keys are huge.
 pub(super) const MOST_LEAF_KEY_BYTES: usize = 16 << 10;
-/// A head, and where its key ends.
+/// The size of an item in a leaf: a head, and the offset at which its key ends.
 const ITEM_BYTES: usize = 32;
 
 /// A key's newest record.
@@ -129,7 +129,8 @@ impl Index {
     }
 }
 
-/// Keys count twice, since a long one has a leaf to itself and is repeated in the node above.
+/// The memory that keys take in the index. Their bytes count twice, since a long key has a leaf to itself and is
+/// repeated in the node above.
 pub(crate) fn cost(keys: usize, key_bytes: usize) -> u64 {
     (keys * ITEM_BYTES + 2 * key_bytes) as u64
 }

@@ -71,7 +71,7 @@ impl Store {
         Ok(Some(Chore { folder: self.folder.clone(), task }))
     }
 
-    /// For a chore that a full disk has stopped. It will be due again.
+    /// Gives up a chore that a full disk has stopped. [`Store::next_chore`] will return it again.
     pub fn abandon_chore(&mut self, chore: &Chore) {
         let first = match &chore.task {
             Task::Hint(first) => first,
@@ -107,7 +107,7 @@ impl Store {
         dead > 0 && (thorough || dead >= self.view.segments[at].bytes() / 4)
     }
 
-    /// Takes in small and wasteful neighbours, so that the files stay few.
+    /// The segments to rewrite into one: `wasteful` and its small or wasteful neighbours, so that the files stay few.
     fn with_small_neighbours(&self, wasteful: usize, thorough: bool) -> Range<usize> {
         let live = |at: usize| self.view.segments[at].bytes() - self.ledgers[at].dead_bytes;
         let (mut total, full) = (live(wasteful), self.folder.full_bytes());

@@ -9,13 +9,13 @@ use quorate_planted::planted;
 
 use crate::{Store, bookkeeping::Sweep, segment::Slot, view::Found};
 
-/// Writes wait for a step, and a deletion costs a read and a change of the index.
+/// Small, since writes wait while a step runs, and each deletion in it costs a read and a change of the index.
 const RECORDS_IN_A_STEP: usize = if cfg!(test) { 8 } else { 32 };
 
 impl Store {
     /// Whether [`Store::sweep`] has work that it can do now.
     pub fn can_sweep(&self) -> bool {
-        // A chore copies records by the marks it started with.
+        // A running chore copies records by the marks that it started with, so no more may be marked meanwhile.
         !self.is_swept() && !self.chore_running
     }
 

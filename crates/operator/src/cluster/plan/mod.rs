@@ -11,33 +11,38 @@ use super::{
     spec::Recovery,
 };
 
-/// Most name a member.
+/// One action. A `String` in it is the name of a member.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Step {
     /// Record that many new members.
     Add(usize),
-    /// Have the cluster list it as a learner.
+    /// Add the member to the cluster as a learner, and start its pod.
     Enlist(String),
-    /// Make its pod, and its claim if that is missing.
+    /// Create the member's pod, and its claim if that is missing.
     Start(String),
-    /// Record that it votes.
+    /// Record that the member has become a voter.
     Confirm(String),
-    /// Evict its pod, which serves.
+    /// Evict the pod of a healthy member, so that it comes back with the new spec.
     Restart(String),
-    /// Delete its pod, which does not.
+    /// Delete a pod that does not serve, so that it is made anew.
     Discard(String),
-    /// Remove it from the cluster.
+    /// Remove the member from the cluster.
     Dismiss(String),
+    /// Remove a member that the cluster lists and the record does not, by its id.
     DismissStray(String, u64),
+    /// Give these members up without asking the cluster, and keep their claims.
     Abandon(Vec<String>),
-    /// Delete its pod, and then deal with its claim and forget it.
+    /// Delete the pod of a member that has left. Once that is gone, delete its claim or set it aside, and drop it from
+    /// the record.
     Clear(String),
+    /// Have this survivor go on as a cluster of one.
     Recover(String),
+    /// Record a member that is to be made from a backup, beside the present ones.
     BeginRestore(Restore),
     CancelRestore,
-    /// Make the seed the only member.
+    /// Make the restored member the only one, and abandon the others.
     Switch,
-    /// Put its pod in the Services.
+    /// Label the member's pod so that the Services select it.
     Admit(String),
 }
 
@@ -45,10 +50,10 @@ pub(super) fn plan(situation: &Situation) -> Vec<Step> {
     let leaving =
         situation.members.iter().filter(|member| matches!(member.stage, Stage::Removed | Stage::Abandoned));
     let mut steps = Vec::from_iter(leaving.map(|member| Step::Clear(member.name.clone())));
-    // Until those have stopped, they may be a cluster of their own.
+    // Abandoned members may still form a cluster of their own, so nothing is decided until they have stopped.
     let is_cleared = situation.members.iter().all(|member| member.stage != Stage::Abandoned);
     let decided = is_cleared.then(|| decide(situation)).flatten();
-    // A change that keeps failing must not keep members from their pods.
+    // Missing pods are started beside the decided step, so that a step which keeps failing does not keep members down.
     let is_compatible = |step: &Step| match &decided {
         None => true,
         Some(Step::Abandon(_) | Step::CancelRestore | Step::Switch) => false,
@@ -61,13 +66,14 @@ pub(super) fn plan(situation: &Situation) -> Vec<Step> {
     steps
 }
 
-/// The one change that is made at a time.
+/// Chooses the next change to the cluster, of which there is one at a time.
 fn decide(situation: &Situation) -> Option<Step> {
     let (wanted, hidden) = (wanted_restore(situation), situation.current().find(|member| member.is_hidden));
     match (situation.restored_member(), wanted) {
         _ if hidden.is_some() => return hidden.map(|member| Step::Admit(member.name.clone())),
         (Some(_), wanted) if wanted != situation.restore => return Some(Step::CancelRestore),
-        // One that an `EtcdRestore` has asked for fails that instead.
+        // A restored member that does not start is given up. If an `EtcdRestore` has asked for it, that is marked as
+        // failed first.
         (Some(member), _) if member.is_lost && situation.order.is_none() => return Some(Step::CancelRestore),
         (Some(member), _) => return (member.is_ready() && member.answers).then_some(Step::Switch),
         (None, Some(wanted)) => return Some(Step::BeginRestore(wanted)),
@@ -85,7 +91,8 @@ fn decide(situation: &Situation) -> Option<Step> {
             let silent = names(situation.current().filter(|member| !member.answers));
             Some(if silent.is_empty() { Step::Recover(best.clone()) } else { Step::Abandon(silent) })
         }
-        // Only a voter is ready. Until it is recorded as one, neither its pod nor its claim is protected.
+        // The list cannot be had, but only a voter's pod is ready. Until the member is recorded as a voter, neither its
+        // pod nor its claim is protected.
         Quorum::Hidden(_) => {
             let voter =
                 situation.current().find(|member| member.stage == Stage::Joining && member.is_ready());
@@ -104,7 +111,8 @@ fn wanted_restore(situation: &Situation) -> Option<Restore> {
         _ if !situation.is_founded => {
             situation.first_source.clone().filter(|_| situation.current().count() == 0)
         }
-        // A new operator's clock has yet to run out on a seed that the last one has sown.
+        // A restore that is under way stays wanted even if the loss is not overdue, since a new operator's clocks start
+        // from zero.
         Quorum::Lost { is_overdue, survival: Survival::None }
             if situation.recovery == Recovery::SurvivorOrBackup =>
         {
@@ -148,7 +156,7 @@ fn resize(situation: &Situation) -> Option<Step> {
     let (size, sound) = (situation.size, situation.current().filter(|member| !member.is_lost));
     let is_new_learner =
         |member: &MemberState| member.stage == Stage::Joining && member.listing == Listing::Learner;
-    // The worn are replaced one at a time.
+    // Of the members that need replacing only one is counted as leaving, so they are replaced one at a time.
     let staying =
         sound.clone().count() - usize::from(sound.clone().any(|member| situation.needs_replacing(member)));
     let is_needless = |member: &&MemberState| {
@@ -191,7 +199,8 @@ fn keep_running(situation: &Situation, member: &MemberState) -> Option<Step> {
     let is_overdue = matches!(situation.quorum, Quorum::Lost { is_overdue: true, .. });
     let keeps_data =
         !member.is_ephemeral() || !pod.has_run || !situation.is_founded || member.stage == Stage::Restoring;
-    // The new spec may be what mends it.
+    // An unhealthy pod with an old spec is made anew, since the new spec may mend it, unless that could lose data or
+    // the quorum.
     let is_mendable = member.is_outdated
         && !member.is_healthy
         && (has_healthy_majority || (keeps_data && (!pod.is_running || is_overdue)));

@@ -14,16 +14,18 @@ pub(in crate::cluster) struct Situation {
     pub size: usize,
     pub is_founded: bool,
     pub recovery: Recovery,
-    /// The oldest first.
+    /// All members in the record, the oldest first.
     pub members: Vec<MemberState>,
     pub quorum: Quorum,
+    /// The restore that is under way.
     pub restore: Option<Restore>,
     /// What an `EtcdRestore` asks for.
     pub order: Option<Restore>,
-    /// The name of one that has failed.
+    /// The name of an `EtcdRestore` for this cluster that has not succeeded.
     pub failed_order: Option<String>,
-    /// What a new cluster is made from.
+    /// The snapshot that `spec.restore` asks a new cluster to be made from.
     pub first_source: Option<Source>,
+    /// The cluster's own latest backup, for a recovery without survivors.
     pub backup: Option<Source>,
 }
 
@@ -34,7 +36,7 @@ pub(in crate::cluster) enum Quorum {
         voters: usize,
         strays: Vec<(String, u64)>,
     },
-    /// There is one, and the operator cannot get its list, perhaps for a reason that it knows.
+    /// The cluster has a quorum, but the operator cannot get its list of members. Holds the reason, if that is known.
     Hidden(Option<String>),
     Lost {
         is_overdue: bool,
@@ -48,6 +50,7 @@ impl Default for Quorum {
     }
 }
 
+/// Which member a cluster without a quorum could go on from.
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::cluster) enum Survival {
     None,
@@ -55,6 +58,7 @@ pub(in crate::cluster) enum Survival {
     Unclear(String),
 }
 
+/// All that is known of one member: from the record, its pod, its claim and the cluster's list.
 #[derive(Clone, Debug, Default)]
 pub(in crate::cluster) struct MemberState {
     pub name: String,
@@ -67,7 +71,7 @@ pub(in crate::cluster) struct MemberState {
     pub volume: Volume,
     pub listing: Listing,
     pub is_leader: bool,
-    /// With its data.
+    /// It has answered the operator, and holds data.
     pub answers: bool,
     pub is_healthy: bool,
     /// It has not been healthy for too long.
@@ -86,7 +90,7 @@ pub(in crate::cluster) enum Volume {
     Terminating,
 }
 
-/// In the cluster's own list.
+/// What the cluster's own list of members says of a member.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(in crate::cluster) enum Listing {
     #[default]
@@ -135,7 +139,8 @@ impl Situation {
         self.current().filter(|member| member.is_healthy).count()
     }
 
-    /// Whether only a new member can give it what the spec asks for. Below three, one that restarts empty cannot rejoin.
+    /// Whether a restart cannot give the member what the spec asks for. That includes any change to a member without a
+    /// claim in a cluster of fewer than three, where one that restarts empty cannot rejoin.
     pub fn needs_replacing(&self, member: &MemberState) -> bool {
         match member.volume {
             Volume::Ephemeral { is_wanted } => !is_wanted || (member.is_outdated && self.size < 3),

@@ -1,6 +1,6 @@
 //! Masters hand over one at a time, since two members that restart at once would cost the quorum.
 //!
-//! The turn is a lease with a fixed id, so it ends by itself when its holder dies.
+//! The lock is a lease with a fixed id, so it ends by itself when its holder dies.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -18,7 +18,7 @@ const LEASE: i64 = i64::from_be_bytes(*b"\0kubeadm");
 const TTL_SECONDS: i64 = 30;
 const RENEWAL: Duration = Duration::from_secs(5);
 
-pub(super) async fn in_turn(job: &Job<'_>, work: impl Future<Output = Result<()>>) -> Result<()> {
+pub(super) async fn with_handover_lock(job: &Job<'_>, work: impl Future<Output = Result<()>>) -> Result<()> {
     if job.plan.others.is_empty() {
         return work.await;
     }
@@ -47,7 +47,7 @@ async fn renew(job: &Job<'_>) -> Infallible {
     }
 }
 
-/// This master's own is down for part of its turn.
+/// A member that serves, preferably another master's, since this master's own is down for part of its handover.
 async fn any_member(job: &Job<'_>) -> Result<Member> {
     for other in &job.plan.others {
         if let Ok(member) = job.store.serving(&other.member.client_url, job.plan.goal).await {
