@@ -4,6 +4,9 @@
 //! timer. A pass over a cluster reads the resource, its pods and its volume claims, and asks the members. The pure
 //! function in `cluster/plan` turns those facts into steps, and the pass takes them and writes the status.
 //!
+//! `resources` has the spec and status of each custom resource as types, from which their schemas are derived.
+//! Kubernetes' own objects stay JSON, so that what users write into a pod's spec passes through whatever their version.
+//!
 //! The operator may die after any step. So what it must not forget is in the cluster's *record*, a ConfigMap, and its
 //! memory holds only how long things have been wrong. Of several operators one acts, which `leadership` elects.
 //!
@@ -21,6 +24,8 @@ mod leadership;
 mod manifests;
 mod owner;
 mod pod;
+mod resources;
+mod schema;
 mod service;
 mod task;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
@@ -10,6 +10,7 @@ use crate::{
     Error,
     api::{Kind, Namespace, digest, items, name_of, now, text},
     error::invalid,
+    resources::Observed,
 };
 
 /// A label on all that the operator makes.
@@ -39,8 +40,8 @@ impl Owner {
         text(&self.object["metadata"]["uid"])
     }
 
-    pub(crate) fn status(&self) -> &Value {
-        &self.object["status"]
+    pub(crate) fn status<T: DeserializeOwned + Default>(&self) -> Result<T, Error> {
+        parse_status(&self.object)
     }
 
     pub(crate) fn references(&self) -> Value {
@@ -88,16 +89,17 @@ impl Owner {
     }
 
     /// Writes the status if it has changed, and returns whether it has.
-    pub(crate) async fn set_status(&mut self, mut status: Value) -> Result<bool, Error> {
-        status["observedGeneration"] = self.object["metadata"]["generation"].clone();
-        if let Some(fields) = status.as_object_mut() {
-            fields.retain(|_, value| !value.is_null());
-        }
-        if status == *self.status() {
+    pub(crate) async fn set_status<T>(&mut self, status: T) -> Result<bool, Error>
+    where
+        T: Serialize + DeserializeOwned + Default + PartialEq,
+    {
+        let status = Observed { status, observed_generation: self.object["metadata"]["generation"].as_i64() };
+        if self.status().is_ok_and(|stored: Observed<T>| stored == status) {
             return Ok(false);
         }
         let mut object = self.object.clone();
-        object["status"] = status;
+        object["status"] = json!(status);
+        remove_nulls(&mut object["status"]);
         self.object = self.api.put_status(self.kind, object).await?;
         Ok(true)
     }
@@ -129,7 +131,24 @@ impl Owner {
 }
 
 pub(crate) fn parse_spec<T: DeserializeOwned + Default>(spec: &Value) -> Result<T, Error> {
-    let parsed =
-        Option::deserialize(spec).or_else(|error| invalid(format!("the spec is malformed: {error}")));
-    parsed.map(Option::unwrap_or_default)
+    parse_or_default(spec).or_else(|error| invalid(format!("the spec is malformed: {error}")))
+}
+
+pub(crate) fn parse_status<T: DeserializeOwned + Default>(resource: &Value) -> Result<T, Error> {
+    parse_or_default(&resource["status"]).map_err(|error| Error::failed("read the status", error))
+}
+
+fn parse_or_default<T: DeserializeOwned + Default>(value: &Value) -> serde_json::Result<T> {
+    Option::deserialize(value).map(Option::unwrap_or_default)
+}
+
+fn remove_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(remove_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(remove_nulls),
+        _ => {}
+    }
 }

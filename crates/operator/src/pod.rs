@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 
 use chrono::Utc;
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::{is_deleted, items, text, time};
+use crate::{
+    api::{is_deleted, items, text, time},
+    schema::AnyObject,
+};
 
 const PROGRAM: &str = "/usr/local/bin/quorate";
 pub(crate) const NODE_LABEL: &str = "kubernetes.io/hostname";
@@ -14,35 +18,49 @@ pub(crate) const NODE_LABEL: &str = "kubernetes.io/hostname";
 const USER_ID: u32 = 65532;
 
 /// `spec.pod`.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Policy {
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) annotations: BTreeMap<String, String>,
+    #[schemars(with = "AnyObject")]
     affinity: Value,
     pub(crate) anti_affinity: bool,
+    #[schemars(with = "Vec<AnyObject>")]
     pub(crate) etcd_env: Vec<Value>,
+    #[schemars(with = "AnyObject")]
     pub(crate) persistent_volume_claim_spec: Value,
     #[serde(rename = "ClusterDomain")]
     pub(crate) cluster_domain: String,
+    #[schemars(with = "AnyObject")]
     resources: Value,
+    #[schemars(with = "AnyObject")]
     security_context: Value,
     #[serde(flatten)]
-    rest: BTreeMap<String, Value>,
+    passed_on: PassedOn,
+    /// This and the next have no effect. They set up the earlier operator's init container, which waited for DNS.
+    busybox_image: String,
+    #[serde(rename = "DNSTimeoutInSecond")]
+    dns_timeout_in_second: u64,
+}
+
+/// The fields of `spec.pod` that are copied into a pod's spec as they are.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct PassedOn {
+    node_selector: Option<BTreeMap<String, String>>,
+    #[schemars(with = "Vec<AnyObject>")]
+    tolerations: Option<Vec<Value>>,
+    #[schemars(with = "Vec<AnyObject>")]
+    topology_spread_constraints: Option<Vec<Value>>,
+    priority_class_name: Option<String>,
+    service_account_name: Option<String>,
+    automount_service_account_token: Option<bool>,
+    #[schemars(with = "Vec<AnyObject>")]
+    image_pull_secrets: Option<Vec<Value>>,
 }
 
 impl Policy {
-    /// The fields that mean what they do in a pod.
-    pub(crate) const PASSED_ON: [&str; 7] = [
-        "nodeSelector",
-        "tolerations",
-        "topologySpreadConstraints",
-        "priorityClassName",
-        "serviceAccountName",
-        "automountServiceAccountToken",
-        "imagePullSecrets",
-    ];
-
     /// A pod's spec, without its containers.
     pub(crate) fn spec(&self) -> Value {
         let restricted = json!({
@@ -60,7 +78,9 @@ impl Policy {
             "securityContext": context,
             "affinity": self.affinity, "enableServiceLinks": false, "automountServiceAccountToken": false,
         });
-        for (name, value) in self.rest.iter().filter(|(name, _)| Self::PASSED_ON.contains(&&name[..])) {
+        let passed_on = json!(self.passed_on);
+        for (name, value) in passed_on.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+        {
             spec[name] = value.clone();
         }
         spec
@@ -166,6 +186,19 @@ pub(crate) fn own_container<'a>(status: &'a Value, list: &str) -> &'a Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Any other field in the pod would change its digest, and restart every member.
+    #[test]
+    fn what_users_write_passes_through_and_nothing_is_added() {
+        let given = json!({
+            "nodeSelector": {"disk": "ssd"}, "tolerations": [{"ofALaterKubernetes": [1]}], "imagePullSecrets": [],
+            "affinity": {"ofALaterKubernetes": {}}, "securityContext": {"runAsUser": 7}, "priorityClassName": "",
+        });
+        let mut expected = given.clone();
+        (expected["enableServiceLinks"], expected["automountServiceAccountToken"]) =
+            (false.into(), false.into());
+        assert_eq!(serde_json::from_value::<Policy>(given).unwrap().spec(), expected);
+    }
 
     #[test]
     fn a_pod_has_a_token_only_if_it_asks_for_one() {

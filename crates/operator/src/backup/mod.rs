@@ -4,60 +4,35 @@ mod schedule;
 
 use std::time::Duration;
 
-pub(crate) use schedule::{Schedule, fail};
-use serde::Deserialize;
-use serde_json::Value;
+pub(crate) use schedule::Schedule;
 
 use crate::{
     Error,
     owner::{LATER, Owner, parse_spec},
-    pod::Policy,
-    task::{Save, Stores},
+    resources::{BackupSpec, BackupStatus},
+    task::Save,
 };
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    etcd_endpoints: Vec<String>,
-    #[serde(rename = "clientTLSSecret")]
-    client_tls_secret: Option<String>,
-    root_secret: Option<String>,
-    storage_type: String,
-    backup_policy: Frequency,
-    #[serde(flatten)]
-    stores: Stores,
-    image: Option<String>,
-    pod: Policy,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Frequency {
-    pub(crate) timeout_in_second: u64,
-    pub(crate) backup_interval_in_second: u64,
-    pub(crate) max_backups: usize,
-}
 
 /// Returns the time until the next pass.
 pub(crate) async fn pass(mut owner: Owner, image: &str) -> Result<Duration, Error> {
-    let mut status = owner.status().clone();
-    let is_over = status["succeeded"] == true
+    let mut status: BackupStatus = owner.status()?;
+    let has_succeeded = *status.attempts.succeeded.get_or_insert_default();
+    let is_over = has_succeeded
         && owner.object["spec"]["backupPolicy"]["backupIntervalInSecond"].as_u64().unwrap_or_default() == 0;
-    status["succeeded"] = (status["succeeded"] == true).into();
     let pause = match advance(&owner, image, &mut status).await {
         Ok(pause) => pause,
         // Once a single snapshot has succeeded, reporting a failure would have it taken again and overwritten.
         Err(error) if is_over || error.is_conflict() => return Err(error),
         Err(error) => {
-            fail(&mut status, &error.to_string());
+            status.attempts.fail(&error.to_string());
             LATER
         }
     };
     owner.set_status(status).await.map(|_| pause)
 }
 
-async fn advance(owner: &Owner, image: &str, status: &mut Value) -> Result<Duration, Error> {
-    let spec: Spec = parse_spec(&owner.object["spec"])?;
+async fn advance(owner: &Owner, image: &str, status: &mut BackupStatus) -> Result<Duration, Error> {
+    let spec: BackupSpec = parse_spec(&owner.object["spec"])?;
     let interval = Duration::from_secs(spec.backup_policy.backup_interval_in_second);
     let schedule = Schedule {
         save: Save {
@@ -73,9 +48,9 @@ async fn advance(owner: &Owner, image: &str, status: &mut Value) -> Result<Durat
         policy: &spec.pod,
         image: spec.image.as_deref().unwrap_or(image),
     };
-    if let Some(saved) = schedule.advance(owner, status).await? {
-        (status["etcdVersion"], status["etcdRevision"]) = (saved.version.into(), saved.revision.into());
-        status["path"] = saved.path.into();
+    if let Some(saved) = schedule.advance(owner, &mut status.attempts).await? {
+        (status.etcd_version, status.etcd_revision) = (Some(saved.version), Some(saved.revision));
+        status.path = Some(saved.path);
     }
     Ok(if interval.is_zero() { LATER } else { LATER.min(interval / 2) })
 }

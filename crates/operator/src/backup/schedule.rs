@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
 use crate::{
     Error,
-    api::{Kind, digest, is_deleted, text, time},
+    api::{Kind, digest, is_deleted, text},
     owner::{DIGEST, Owner},
     pod::{Condition, Policy, own_container},
+    resources::Attempts,
     task::{Save, Saved, Task},
 };
 
@@ -27,56 +28,63 @@ pub(crate) struct Schedule<'a> {
 }
 
 impl Schedule<'_> {
-    /// Keeps `succeeded`, `Reason`, `lastExecutionDate` and `lastSuccessDate` in `ledger`, which is a part of the
-    /// owner's status. A snapshot is returned until that has been stored.
-    pub(crate) async fn advance(&self, owner: &Owner, ledger: &mut Value) -> Result<Option<Saved>, Error> {
+    /// Starts a snapshot if one is due, and notes in `attempts` how it ends. A new snapshot is returned again at each
+    /// pass until the caller has stored `attempts` in the owner's status.
+    pub(crate) async fn advance(
+        &self,
+        owner: &Owner,
+        attempts: &mut Attempts,
+    ) -> Result<Option<Saved>, Error> {
         let wanted = self.pod(owner);
         let Some(pod) = owner.get_own(Kind::POD, text(&wanted["metadata"]["name"])).await? else {
-            if self.is_due(ledger) {
+            if self.is_due(attempts) {
                 self.save.check(&owner.api).await?;
                 owner.api.create(Kind::POD, wanted).await?;
             }
             return Ok(None);
         };
-        let (began, condition) = (&pod["metadata"]["creationTimestamp"], Condition::of(&pod));
+        let began = Some(text(&pod["metadata"]["creationTimestamp"]).to_owned());
+        let condition = Condition::of(&pod);
         let is_outdated = pod["metadata"]["annotations"][DIGEST] != wanted["metadata"]["annotations"][DIGEST];
         if condition.is_overdue {
             owner.api.forget_pod(&pod).await?;
         } else if is_deleted(&pod) {
         } else if !condition.is_finished && !is_outdated {
             if !condition.trouble.is_empty() {
-                fail(ledger, &condition.trouble);
+                attempts.fail(&condition.trouble);
             }
-        } else if !condition.is_finished || ledger["lastExecutionDate"] == *began {
+        } else if !condition.is_finished || attempts.last_execution_date == began {
             owner.api.delete(Kind::POD, &pod).await?;
         } else {
-            ledger["lastExecutionDate"] = began.clone();
+            attempts.last_execution_date.clone_from(&began);
             let end = &own_container(&pod["status"], "containerStatuses")["state"]["terminated"];
             if let (true, Ok(saved)) =
                 (end["exitCode"] == 0, serde_json::from_str::<Saved>(text(&end["message"])))
             {
-                (ledger["succeeded"], ledger["Reason"]) = (true.into(), "".into());
-                ledger["lastSuccessDate"] = began.clone();
+                (attempts.succeeded, attempts.reason) = (Some(true), Some(String::new()));
+                attempts.last_success_date = began;
                 owner
                     .announce("BackedUp", &format!("saved revision {} as {}", saved.revision, saved.path))
                     .await;
                 return Ok(Some(saved));
             }
-            let reason = [text(&pod["status"]["message"]), &condition.trouble, "its pod has failed"];
-            fail(ledger, reason.iter().find(|reason| !reason.is_empty()).unwrap_or(&""));
-            owner.warn("BackupFailed", text(&ledger["Reason"])).await;
+            let reasons = [text(&pod["status"]["message"]), &condition.trouble, "its pod has failed"];
+            let reason = reasons.into_iter().find(|reason| !reason.is_empty()).unwrap_or_default();
+            attempts.fail(reason);
+            owner.warn("BackupFailed", reason).await;
         }
         Ok(None)
     }
 
-    fn is_due(&self, ledger: &Value) -> bool {
-        let pause = match (ledger["succeeded"] == true, self.interval) {
+    fn is_due(&self, attempts: &Attempts) -> bool {
+        let pause = match (attempts.succeeded == Some(true), self.interval) {
             (true, Duration::ZERO) => return false,
             (true, interval) => interval,
             (false, Duration::ZERO) => AFTER_FAILURE,
             (false, interval) => interval.min(AFTER_FAILURE),
         };
-        let last = time(&ledger["lastExecutionDate"]).or(time(&ledger["lastSuccessDate"]));
+        let dates = [&attempts.last_execution_date, &attempts.last_success_date];
+        let last = dates.into_iter().flatten().find_map(|date| date.parse::<DateTime<Utc>>().ok());
         last.is_none_or(|last| (Utc::now() - last).to_std().is_ok_and(|since| since >= pause))
     }
 
@@ -93,8 +101,4 @@ impl Schedule<'_> {
         metadata["annotations"][DIGEST] = digest(&spec).into();
         json!({"metadata": metadata, "spec": spec})
     }
-}
-
-pub(crate) fn fail(ledger: &mut Value, reason: &str) {
-    (ledger["succeeded"], ledger["Reason"]) = (false.into(), reason.into());
 }

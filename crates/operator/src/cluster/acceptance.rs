@@ -8,13 +8,13 @@ use super::{
     context::Cluster,
     objects::Objects,
     record::{Entry, Record, Stage},
-    spec::{MOST_MEMBERS, MOST_VALIDITY_HOURS, Party, Recovery, Spec},
 };
 use crate::{
     Error,
     api::{Kind, items, text},
     error::invalid,
     owner::{Owner, parse_spec},
+    resources::{ClusterSpec, MOST_MEMBERS, MOST_VALIDITY_HOURS, Party, Recovery},
     task::LOGIN_KEYS,
 };
 
@@ -170,7 +170,7 @@ fn check_name(name: &str) -> Result<(), Error> {
 }
 
 /// The checks that need nothing but the spec itself.
-fn check_alone(spec: &Spec, name: &str) -> Result<(), Error> {
+fn check_alone(spec: &ClusterSpec, name: &str) -> Result<(), Error> {
     let has = |party| spec.secret(name, party).is_some();
     let validity = spec.tls.issued.as_ref().and_then(|issued| issued.validity_hours);
     let is_reserved =

@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::spec::{Party, Spec};
-use crate::{api::Kind, owner::Owner};
+use crate::{
+    api::Kind,
+    owner::Owner,
+    resources::{ClusterSpec, Party},
+};
 
 pub(super) const CLIENT_PORT: u16 = 2379;
 pub(super) const PEER_PORT: u16 = 2380;
@@ -22,7 +25,7 @@ pub(super) struct Addressing {
 impl Addressing {
     /// The two kinds of resource come from two earlier operators, which formed host names differently. Users'
     /// certificates list those names, so each kind keeps its own form.
-    pub(super) fn of(owner: &Owner, spec: &Spec) -> Self {
+    pub(super) fn of(owner: &Owner, spec: &ClusterSpec) -> Self {
         let suffix = match spec.pod.cluster_domain.trim_start_matches('.') {
             "" if owner.kind == Kind::CLUSTER => ".cluster.local".into(),
             "" => String::new(),

@@ -11,14 +11,12 @@ use rcgen::{
 use serde_json::{Value, json};
 use x509_parser::pem::parse_x509_pem;
 
-use super::{
-    context::Cluster,
-    spec::{MOST_VALIDITY_HOURS, Party},
-};
+use super::context::Cluster;
 use crate::{
     Error,
     api::{Kind, digest, secret_values},
     owner::DIGEST,
+    resources::{MOST_VALIDITY_HOURS, Party},
 };
 
 const HOUR: i64 = 60 * 60;

@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 use super::{
     objects::Objects,
     record::{self, Entry, Record, Stage},
-    spec::Spec,
 };
-use crate::{Error, api::Kind, owner::Owner};
+use crate::{Error, api::Kind, owner::Owner, resources::ClusterSpec};
 
 /// How much of the cluster's name goes into a member's, which must be a valid host name.
 const LONGEST_STEM: usize = 52;
@@ -15,7 +14,7 @@ const LONGEST_STEM: usize = 52;
 pub(super) struct Cluster {
     pub(super) owner: Owner,
     /// The spec in force, parsed from the record. It differs from the resource's own while that is invalid.
-    pub(super) spec: Spec,
+    pub(super) spec: ClusterSpec,
     pub(super) image: String,
     pub(super) record: Record,
     /// The record's ConfigMap as it was last read or written, or null.

@@ -15,11 +15,9 @@ mod record;
 mod replies;
 mod restore;
 mod snapshots;
-mod spec;
 mod status;
 mod supporting;
 
 pub(crate) use clocks::Clocks;
 pub(crate) use pass::pass;
 pub(crate) use restore::{note_missing_target, target as restore_target};
-pub(crate) use spec::{MOST_MEMBERS, MOST_VALIDITY_HOURS};

@@ -6,7 +6,7 @@ use super::{
     clocks::Clocks,
     context::Cluster,
     plan::{self, Step},
-    restore, snapshots, status,
+    restore, status,
 };
 use crate::{
     Error,
@@ -32,7 +32,8 @@ pub(crate) async fn pass(mut owner: Owner, image: &str, clocks: &Clocks) -> Resu
     let orders = restore::Orders::read(&cluster).await?;
     let replies = cluster.ask_members().await;
     let situation = cluster.assess(&replies, &orders, clocks);
-    let (steps, mut ledger) = (plan::plan(&situation), owner.status()[snapshots::STATUS].clone());
+    let steps = plan::plan(&situation);
+    let mut snapshots = status::stored(&owner).backup_service_status.unwrap_or_default();
     if !is_paused {
         cluster.note(&situation).await?;
         for step in &steps {
@@ -45,10 +46,10 @@ pub(crate) async fn pass(mut owner: Owner, image: &str, clocks: &Clocks) -> Resu
             }
         }
         troubles.extend(orders.report(&cluster, &situation, &replies).await.err());
-        troubles.extend(cluster.take_snapshots(&situation, &mut ledger).await.err());
+        troubles.extend(cluster.take_snapshots(&situation, &mut snapshots).await.err());
     }
     let trouble = troubles.iter().find(|trouble| !trouble.is_conflict());
-    cluster.report(&situation, trouble, is_paused, ledger, clocks).await?;
+    cluster.report(&situation, trouble, is_paused, snapshots, clocks).await?;
     let is_at_rest = is_paused || (steps.is_empty() && troubles.is_empty() && situation.is_settled());
     Ok(if is_at_rest { LATER } else { SOON })
 }

@@ -7,12 +7,12 @@ use super::{
     context::Cluster,
     objects::{CLUSTER, PEER_URL, SERVES},
     record::{self, Entry, STATE_KEY, Stage},
-    spec::Party,
 };
 use crate::{
     api::{digest, text},
     owner::DIGEST,
     pod::{NODE_LABEL, claim_volume, mount, push, secret_volume},
+    resources::Party,
     task::{DATA_DIR, Task, VOLUME_DIR},
 };
 

@@ -14,9 +14,8 @@ use tokio::time::timeout;
 use super::{
     context::Cluster,
     record::{Entry, Stage},
-    spec::Party,
 };
-use crate::{Error, api::text, error::invalid, pod::Condition, task::LOGIN_KEYS};
+use crate::{Error, api::text, error::invalid, pod::Condition, resources::Party, task::LOGIN_KEYS};
 
 /// Short, because a member that has yet to join takes connections and does not answer.
 const GREETING_LIMIT: Duration = Duration::from_millis(1500);

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     context::Cluster,
@@ -15,25 +14,15 @@ use super::{
 use crate::{
     Error,
     api::{Kind, is_deleted, text, time},
-    owner::{LATER, Owner, parse_spec},
-    task::{Continuous, Point, Source, Stores},
+    owner::{LATER, Owner, parse_spec, parse_status},
+    resources::{RestorePhase as Phase, RestoreSpec, RestoreStatus},
+    task::{Point, Source},
 };
 
 /// How long an `EtcdRestore` waits for a cluster or Secret that is applied together with it. One that waited for ever
 /// would replace the data when nobody expects it.
 const PATIENCE: TimeDelta = TimeDelta::seconds(60);
 const MOST_ATTEMPTS: u64 = 3;
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    backup_storage_type: String,
-    #[serde(flatten)]
-    stores: Stores,
-    continuous_backup: Option<Continuous>,
-    #[serde(flatten)]
-    point: Point,
-}
 
 /// The `EtcdRestore`s that name a cluster.
 pub(super) struct Orders {
@@ -51,7 +40,7 @@ impl Orders {
         let mut all = api.list(Kind::ETCD_RESTORE, "").await?;
         all.retain(|restore| target(restore) == cluster.name() && !is_deleted(restore));
         all.sort_by_key(|restore| time(&restore["metadata"]["creationTimestamp"]));
-        let failed = all.last().filter(|last| is_over(last) && last["status"]["succeeded"] != true);
+        let failed = all.last().filter(|last| is_over(last) && !has_succeeded(last));
         let failed = failed.map(|restore| text(&restore["metadata"]["name"]).to_owned());
         all.sort_by_key(|restore| restore["metadata"]["uid"] != cluster.record.restored);
         let Some(object) = all.into_iter().find(|restore| !is_over(restore)) else {
@@ -88,21 +77,21 @@ impl Orders {
         let is_serving = situation.members.iter().all(|member| member.stage != Stage::Abandoned)
             && situation.current().all(|member| !member.is_hidden);
         let (phase, reason) = match (source, restored.and_then(|member| member.pod.as_ref())) {
-            _ if self.is_done && is_serving => ("Succeeded", String::new()),
+            _ if self.is_done && is_serving => (Phase::Succeeded, String::new()),
             _ if cluster.record.restored == restore.uid() => {
-                ("Restoring", "the old members are stopping".into())
+                (Phase::Restoring, "the old members are stopping".into())
             }
             (Err(error), _) => (waiting_or_failed(&restore), error.to_string()),
             (_, Some(pod)) if pod.failed_inits >= MOST_ATTEMPTS && !pod.has_run => {
-                ("Failed", pod.trouble.clone())
+                (Phase::Failed, pod.trouble.clone())
             }
             _ => {
                 let trouble = restored
                     .and_then(MemberState::trouble)
                     .or(replies.restored.clone().and_then(Result::err));
                 match restored.is_some_and(|member| member.is_lost) {
-                    true => ("Failed", trouble.unwrap_or("the restored member has not started".into())),
-                    false => ("Restoring", trouble.unwrap_or_default()),
+                    true => (Phase::Failed, trouble.unwrap_or("the restored member has not started".into())),
+                    false => (Phase::Restoring, trouble.unwrap_or_default()),
                 }
             }
         };
@@ -134,22 +123,30 @@ pub(crate) fn target(restore: &Value) -> &str {
 }
 
 /// A status without a phase was written by the operator that quorate's has replaced. Such a restore must not be carried
-/// out again.
+/// out again, and neither must one whose status cannot be read.
 fn is_over(restore: &Value) -> bool {
-    let status = &restore["status"];
-    match text(&status["phase"]) {
-        "" => status["succeeded"] == true || !text(&status["reason"]).is_empty(),
-        phase => ["Succeeded", "Failed"].contains(&phase),
+    match parse_status(restore) {
+        Ok(RestoreStatus { phase: Some(phase), .. }) => matches!(phase, Phase::Succeeded | Phase::Failed),
+        Ok(RestoreStatus { phase: None, succeeded, reason }) => succeeded || !reason.is_empty(),
+        Err(_) => true,
     }
 }
 
-fn waiting_or_failed(restore: &Owner) -> &'static str {
+fn has_succeeded(restore: &Value) -> bool {
+    parse_status(restore).is_ok_and(|status: RestoreStatus| status.succeeded)
+}
+
+fn waiting_or_failed(restore: &Owner) -> Phase {
     let created = time(&restore.object["metadata"]["creationTimestamp"]);
-    if created.is_some_and(|created| Utc::now() - created < PATIENCE) { "Pending" } else { "Failed" }
+    if created.is_some_and(|created| Utc::now() - created < PATIENCE) {
+        Phase::Pending
+    } else {
+        Phase::Failed
+    }
 }
 
 async fn source(restore: &Owner) -> Result<Source, Error> {
-    let spec: Spec = parse_spec(&restore.object["spec"])?;
+    let spec: RestoreSpec = parse_spec(&restore.object["spec"])?;
     let source = match spec.continuous_backup {
         Some(backup) => Source::Continuous(backup, spec.point),
         None if spec.point == Point::default() => {
@@ -164,11 +161,14 @@ async fn source(restore: &Owner) -> Result<Source, Error> {
     source.check(&restore.api).await.map(|()| source)
 }
 
-async fn set_phase(restore: &mut Owner, phase: &str, reason: &str) -> Result<(), Error> {
-    let status = json!({"phase": phase, "succeeded": phase == "Succeeded", "reason": reason});
+async fn set_phase(restore: &mut Owner, phase: Phase, reason: &str) -> Result<(), Error> {
+    let status =
+        RestoreStatus { phase: Some(phase), succeeded: phase == Phase::Succeeded, reason: reason.into() };
     match (restore.set_status(status).await?, phase) {
-        (true, "Succeeded") => restore.announce("Restored", "the cluster serves the restored data").await,
-        (true, "Failed") => restore.warn("RestoreFailed", reason).await,
+        (true, Phase::Succeeded) => {
+            restore.announce("Restored", "the cluster serves the restored data").await
+        }
+        (true, Phase::Failed) => restore.warn("RestoreFailed", reason).await,
         _ => {}
     }
     Ok(())

@@ -4,21 +4,16 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{
-    context::Cluster,
-    plan::Situation,
-    spec::{Party, RestoreFrom, Snapshots},
-};
+use super::{context::Cluster, plan::Situation};
 use crate::{
     Error,
     api::Kind,
-    backup::{Schedule, fail},
+    backup::Schedule,
     error::invalid,
+    resources::{Party, RecentBackup, RestoreFrom, Snapshots, SnapshotsStatus},
     task::{Point, Provider, Save, Source, Store},
 };
 
-/// The field of the status.
-pub(super) const STATUS: &str = "backupServiceStatus";
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(30 * 60);
 const DEFAULT_VOLUME_MB: u64 = 512;
 
@@ -37,7 +32,7 @@ impl Cluster {
                 ..Store::default()
             })),
             "S3" if s3.s3_bucket.is_empty() => invalid("spec.backup.s3.s3Bucket is missing; add it"),
-            "S3" => Ok(Some(Store { path: path(&s3.s3_bucket, &s3.prefix), ..s3.store.clone() })),
+            "S3" => Ok(Some(s3.access.clone().store_at(path(&s3.s3_bucket, &s3.prefix)))),
             "ABS" if abs.abs_container.is_empty() => {
                 invalid("spec.backup.abs.absContainer is missing; add it")
             }
@@ -56,7 +51,7 @@ impl Cluster {
     }
 
     pub(super) fn first_source(&self) -> Result<Option<Source>, Error> {
-        let Some(RestoreFrom { backup_cluster_name }) = &self.spec.restore else { return Ok(None) };
+        let Some(RestoreFrom { backup_cluster_name, .. }) = &self.spec.restore else { return Ok(None) };
         match self.store_of(backup_cluster_name)? {
             Some(store) if !backup_cluster_name.is_empty() => Ok(Some(Source::Snapshot(store))),
             _ => invalid(
@@ -74,7 +69,7 @@ impl Cluster {
     pub(super) async fn take_snapshots(
         &self,
         situation: &Situation,
-        ledger: &mut Value,
+        status: &mut SnapshotsStatus,
     ) -> Result<(), Error> {
         let (Some(snapshots), Some(store)) = (&self.spec.backup, self.snapshot_store()?) else {
             return Ok(());
@@ -104,16 +99,19 @@ impl Cluster {
             image: self.image(),
         };
         let megabytes = |bytes: u64| (bytes as f64 / 1e3).round() / 1e3;
-        match schedule.advance(&self.owner, ledger).await {
+        match schedule.advance(&self.owner, &mut status.attempts).await {
             Ok(Some(saved)) => {
-                ledger["recentBackup"] = json!({
-                    "creationTime": ledger["lastSuccessDate"], "size": megabytes(saved.bytes), "revision": saved.revision,
-                    "version": saved.version, "timeTookInSecond": saved.took.as_secs(), "path": saved.path,
+                status.recent_backup = Some(RecentBackup {
+                    creation_time: status.attempts.last_success_date.clone(),
+                    size: megabytes(saved.bytes),
+                    revision: saved.revision,
+                    version: saved.version,
+                    time_took_in_second: saved.took.as_secs(),
+                    path: saved.path,
                 });
-                (ledger["backups"], ledger["backupSize"]) =
-                    (saved.kept.into(), megabytes(saved.kept_bytes).into());
+                (status.backups, status.backup_size) = (Some(saved.kept), Some(megabytes(saved.kept_bytes)));
             }
-            Err(error) if !error.is_conflict() => fail(ledger, &error.to_string()),
+            Err(error) if !error.is_conflict() => status.attempts.fail(&error.to_string()),
             _ => {}
         }
         Ok(())

@@ -2,8 +2,6 @@
 
 use std::time::Instant;
 
-use serde_json::{Value, json};
-
 use super::{
     addresses::CLIENT_PORT,
     clocks::Clocks,
@@ -11,13 +9,12 @@ use super::{
     objects::serving_selector,
     plan::{MemberState, Quorum, Situation, Survival},
     record::Stage,
-    snapshots,
-    spec::Recovery,
 };
 use crate::{
     Error,
-    api::{Kind, items, now},
+    api::{Kind, now},
     owner::Owner,
+    resources::{ClusterCondition, ClusterPhase, ClusterStatus, MemberNames, Recovery, SnapshotsStatus},
 };
 
 /// The most conditions that a `Cluster` keeps.
@@ -26,12 +23,23 @@ const LONGEST_HISTORY: usize = 10;
 /// A condition without its times: the type, whether it holds, the reason and the message.
 type Finding = (&'static str, bool, &'static str, String);
 
+/// A status that cannot be read, such as another operator's, counts as none, since each pass writes it anew.
+pub(super) fn stored(owner: &Owner) -> ClusterStatus {
+    owner.status().unwrap_or_default()
+}
+
 /// For a resource that has no spec to follow. Whatever runs is left alone.
 pub(super) async fn report_refusal(owner: &mut Owner, reason: &str) -> Result<(), Error> {
-    let mut status = json!({"phase": "Failed", "reason": reason, "size": 0, snapshots::STATUS: owner.status()[snapshots::STATUS]});
-    if owner.kind == Kind::ETCD_CLUSTER {
-        status["conditions"] = conditions(owner, &[("Accepted", false, "InvalidSpec", reason.into())]);
-    }
+    let stored = stored(owner);
+    let refusal = ("Accepted", false, "InvalidSpec", reason.into());
+    let status = ClusterStatus {
+        phase: Some(ClusterPhase::Failed),
+        reason: reason.into(),
+        conditions: (owner.kind == Kind::ETCD_CLUSTER)
+            .then(|| conditions(&stored.conditions.unwrap_or_default(), &[refusal])),
+        backup_service_status: stored.backup_service_status,
+        ..ClusterStatus::default()
+    };
     if owner.set_status(status).await? {
         owner.warn("InvalidSpec", reason).await;
     }
@@ -44,7 +52,7 @@ impl Cluster {
         situation: &Situation,
         failure: Option<&Error>,
         is_paused: bool,
-        ledger: Value,
+        snapshots: SnapshotsStatus,
         clocks: &Clocks,
     ) -> Result<(), Error> {
         let names = |is_healthy: bool| {
@@ -52,7 +60,7 @@ impl Cluster {
                 situation
                     .current()
                     .filter(|member| member.is_healthy == is_healthy)
-                    .map(|member| &member.name),
+                    .map(|member| member.name.clone()),
             )
         };
         let (loss, failure) = (loss(situation), failure.map(Error::to_string));
@@ -70,27 +78,29 @@ impl Cluster {
         let reasons = [self.objection.clone(), loss.clone(), failure, blindness, blocker];
         let reasons =
             reasons.into_iter().flatten().chain(situation.members.iter().find_map(MemberState::trouble));
-        let (version, was_running) = (self.spec.version(), self.owner.status()["phase"] == "Running");
+        let (version, stored) = (self.spec.version(), stored(&self.owner));
+        let was_running = stored.phase == Some(ClusterPhase::Running);
         let is_running = situation.is_founded && (was_running || situation.healthy() >= situation.size);
         let findings = self.findings(situation, loss.clone());
-        let status = json!({
-            "phase": if is_running { "Running" } else { "Creating" },
-            "reason": Vec::from_iter(reasons).join(". "),
-            "controlPaused": is_paused,
-            "size": situation.current().count(),
-            "serviceName": self.service_name(),
-            "clientPort": CLIENT_PORT,
-            "selector": serving_selector(self.name()),
-            "members": {"ready": names(true), "unready": names(false)},
-            "leader": situation.current().find(|member| member.is_leader).map(|member| &member.name),
-            "currentVersion": self.record.version,
-            "targetVersion": if self.record.version == version { "" } else { version },
-            "conditions": match self.owner.kind {
-                Kind::CLUSTER => history(&self.owner, situation, &findings),
-                _ => conditions(&self.owner, &findings),
-            },
-            snapshots::STATUS: ledger,
-        });
+        let earlier = stored.conditions.unwrap_or_default();
+        let status = ClusterStatus {
+            phase: Some(if is_running { ClusterPhase::Running } else { ClusterPhase::Creating }),
+            reason: Vec::from_iter(reasons).join(". "),
+            control_paused: Some(is_paused),
+            size: situation.current().count(),
+            service_name: Some(self.service_name()),
+            client_port: Some(CLIENT_PORT),
+            selector: Some(serving_selector(self.name())),
+            members: Some(MemberNames { ready: names(true), unready: names(false) }),
+            leader: situation.current().find(|member| member.is_leader).map(|member| member.name.clone()),
+            current_version: Some(self.record.version.clone()),
+            target_version: Some(if self.record.version == version { "" } else { version }.into()),
+            conditions: Some(match self.owner.kind {
+                Kind::CLUSTER => history(earlier, situation, &findings),
+                _ => conditions(&earlier, &findings),
+            }),
+            backup_service_status: Some(snapshots).filter(|it| *it != SnapshotsStatus::default()),
+        };
         self.owner.set_status(status).await?;
         for (reason, message) in [("InvalidSpec", &self.objection), ("QuorumLost", &loss)] {
             // One Event for each problem, and not one for each pass.
@@ -176,26 +186,32 @@ fn loss(situation: &Situation) -> Option<String> {
     Some(format!("the cluster has no quorum; {next}"))
 }
 
-fn conditions(owner: &Owner, findings: &[Finding]) -> Value {
+fn conditions(earlier: &[ClusterCondition], findings: &[Finding]) -> Vec<ClusterCondition> {
     let condition = |(name, holds, reason, message): &Finding| {
-        let old = items(&owner.status()["conditions"])
-            .iter()
-            .find(|old| old["type"] == *name)
-            .unwrap_or(&Value::Null);
-        let status = if *holds { "True" } else { "False" };
-        let since = |field: &str, is_same: bool| if is_same { old[field].clone() } else { now().into() };
-        json!({
-            "type": name, "status": status, "reason": reason, "message": message,
-            "lastTransitionTime": since("lastTransitionTime", old["status"] == status),
-            "lastUpdateTime": since("lastUpdateTime", old["status"] == status && old["message"] == *message),
-        })
+        let (status, message) =
+            (Some(if *holds { "True" } else { "False" }.to_owned()), Some(message.clone()));
+        let same_status = earlier.iter().find(|old| old.name == *name && old.status == status);
+        let same_message = same_status.filter(|old| old.message == message);
+        ClusterCondition {
+            name: name.to_string(),
+            status,
+            reason: reason.to_string(),
+            message,
+            last_transition_time: same_status
+                .map_or_else(|| Some(now()), |old| old.last_transition_time.clone()),
+            last_update_time: same_message.map_or_else(|| Some(now()), |old| old.last_update_time.clone()),
+            transition_time: None,
+        }
     };
     findings.iter().map(condition).collect()
 }
 
 /// A `Cluster`'s conditions are the things that it has done, the latest last.
-fn history(owner: &Owner, situation: &Situation, findings: &[Finding]) -> Value {
-    let mut history = items(&owner.status()["conditions"]).to_vec();
+fn history(
+    mut history: Vec<ClusterCondition>,
+    situation: &Situation,
+    findings: &[Finding],
+) -> Vec<ClusterCondition> {
     let doing = findings.iter().find_map(|(name, holds, reason, message)| match (*name, *holds, *reason) {
         ("Available", false, "QuorumLost") | ("Recovering", true, "Restoring") => {
             Some(("Recovering", &message[..]))
@@ -207,9 +223,14 @@ fn history(owner: &Owner, situation: &Situation, findings: &[Finding]) -> Value 
     });
     let doing = doing.or(situation.is_settled().then_some(("Ready", "")));
     if let Some((name, reason)) =
-        doing.filter(|(name, _)| history.last().is_none_or(|last| last["type"] != *name))
+        doing.filter(|(name, _)| history.last().is_none_or(|last| last.name != *name))
     {
-        history.push(json!({"type": name, "reason": reason, "transitionTime": now()}));
+        history.push(ClusterCondition {
+            name: name.into(),
+            reason: reason.into(),
+            transition_time: Some(now()),
+            ..ClusterCondition::default()
+        });
     }
-    history.split_off(history.len().saturating_sub(LONGEST_HISTORY)).into()
+    history.split_off(history.len().saturating_sub(LONGEST_HISTORY))
 }

@@ -1,6 +1,6 @@
 //! What `quorate operator manifests` prints.
 
-mod schemas;
+mod definitions;
 
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 /// YAML for `kubectl apply`, with each object after those that it needs.
 pub fn manifests(namespace: &str, image: &str) -> Result<String, Error> {
     let metadata = json!({"name": NAME, "namespace": namespace});
-    let mut objects = schemas::definitions();
+    let mut objects = definitions::definitions();
     objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}));
     objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}));
     let roles = [

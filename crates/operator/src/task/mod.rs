@@ -12,7 +12,7 @@ pub(crate) use restore::{Continuous, DATA_DIR, Point, Source, VOLUME_DIR};
 pub(crate) use save::{CLIENT_KEYS, LOGIN_KEYS, Save, Saved};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-pub(crate) use store::{Provider, Store, Stores};
+pub(crate) use store::{Provider, Store};
 
 use crate::{
     Error,

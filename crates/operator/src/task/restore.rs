@@ -9,6 +9,7 @@ use std::{
 
 use futures_util::TryStreamExt;
 use object_store::ObjectStoreExt;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -35,8 +36,9 @@ pub(crate) enum Source {
 }
 
 /// `spec.continuousBackup`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["url"]))]
 pub(crate) struct Continuous {
     pub(crate) url: String,
     /// A Secret whose keys become environment variables, for the store's credentials.
@@ -45,8 +47,9 @@ pub(crate) struct Continuous {
 }
 
 /// Where in a continuous backup to stop, as the flags of `quorate restore` say it. The default is the latest point.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Point {
+    #[schemars(range(min = 0))]
     revision: Option<i64>,
     time: Option<String>,
     history: Option<String>,

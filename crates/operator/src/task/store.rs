@@ -35,6 +35,7 @@ pub(crate) enum Provider {
     Volume,
 }
 
+/// Where a snapshot lies, in the form that records and tasks hold.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Store {
@@ -42,37 +43,9 @@ pub(crate) struct Store {
     /// `BUCKET/OBJECT`.
     pub(crate) path: String,
     /// The Secret with the credentials. If this is empty, the pod's own identity is used.
-    #[serde(alias = "awsSecret", alias = "absSecret", alias = "gcpSecret", alias = "ossSecret")]
     pub(crate) secret: String,
     pub(crate) endpoint: String,
     pub(crate) force_path_style: bool,
-}
-
-/// The fields of which a storage type chooses one.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Stores {
-    s3: Option<Store>,
-    abs: Option<Store>,
-    gcs: Option<Store>,
-    oss: Option<Store>,
-}
-
-impl Stores {
-    pub(crate) fn choose(self, storage_type: &str) -> Result<Store, Error> {
-        let (provider, store) = match storage_type {
-            "S3" => (Provider::S3, self.s3),
-            "ABS" => (Provider::Abs, self.abs),
-            "GCS" => (Provider::Gcs, self.gcs),
-            "OSS" => (Provider::Oss, self.oss),
-            other => {
-                return invalid(format!("the storage type {other:?} is unknown; use S3, ABS, GCS or OSS"));
-            }
-        };
-        let missing = || Error::Invalid(format!("spec.{} is missing; add it", storage_type.to_lowercase()));
-        let store = Store { provider, ..store.ok_or_else(missing)? };
-        store.split().map(drop).map(|()| store)
-    }
 }
 
 impl Store {
@@ -90,7 +63,8 @@ impl Store {
         }
     }
 
-    fn split(&self) -> Result<(&str, Path), Error> {
+    /// The bucket, and the path within it.
+    pub(crate) fn split(&self) -> Result<(&str, Path), Error> {
         let parts =
             self.path.split_once('/').and_then(|(bucket, rest)| Some((bucket, Path::parse(rest).ok()?)));
         let parts = parts.filter(|(bucket, path)| !bucket.is_empty() && path.filename().is_some());

@@ -6,10 +6,8 @@ mod tests;
 
 pub(super) use situation::{Listing, MemberState, Quorum, Situation, Survival, Volume};
 
-use super::{
-    record::{Restore, Stage},
-    spec::Recovery,
-};
+use super::record::{Restore, Stage};
+use crate::resources::Recovery;
 
 /// One action. A `String` in it is the name of a member.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,11 +1,9 @@
 //! The facts that a plan is made of.
 
 use crate::{
-    cluster::{
-        record::{Restore, Stage},
-        spec::Recovery,
-    },
+    cluster::record::{Restore, Stage},
     pod::Condition,
+    resources::Recovery,
     task::Source,
 };
 
