@@ -4,8 +4,8 @@ use std::{convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration};
 
 use quorate_backup::{Backup, Key, Policy, Vault};
 use quorate_client::Access;
-use quorate_cluster::{BackupCheck, Node};
 use quorate_config::Config;
+use quorate_lifecycle::{BackupCheck, Node};
 use quorate_net::Dialer;
 use quorate_standby::{Source, Standby};
 use tokio::time::timeout;

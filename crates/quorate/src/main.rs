@@ -70,7 +70,7 @@ fn run(work: impl Future<Output = Result<(), Failure>>) -> ExitCode {
 fn conclude(outcome: Result<(), Failure>) -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
-        Err(failure) if failure.downcast_ref().is_some_and(quorate_cluster::Error::wants_restart) => {
+        Err(failure) if failure.downcast_ref().is_some_and(quorate_lifecycle::Error::wants_restart) => {
             tracing::error!("{failure}");
             fail(format!("cannot start afresh: {}; start this member again", start_afresh()), 1)
         }

@@ -7,10 +7,12 @@ use quorate_api::{
     Authenticator, ETCD_VERSION, Forwarder, Lobby, Options, QUORATE_VERSION, Server, Spans, Surface,
     TunnelExit,
 };
-use quorate_archive::{check_leftovers, find_seed};
-use quorate_cluster::{AutoCompaction, DataFolder, InitialCluster, Node, Places, Restoration, Settings};
 use quorate_config::{Config, Limits, V2};
+use quorate_consensus::Timing;
 use quorate_disk::Syncs;
+use quorate_etcd_files::{check_leftovers, find_initial_state};
+use quorate_folder::{DataFolder, Places};
+use quorate_lifecycle::{AutoCompaction, InitialCluster, Node, Settings, restored_state};
 use quorate_net::{BrowserPolicy, Dialer, Endpoint, Listener, Role, Tls};
 use quorate_runtime::blocking;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -75,15 +77,12 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let mut lobby = Lobby::new(Forwarder::new(serving, settings.dialer.clone()), waiting.clone(), hold);
     let start = async {
         let most_learners = config.max_learners as u64;
-        let mut settings = match Restoration::find_seed(&settings)? {
-            None => {
-                blocking(move || {
-                    find_seed(&settings, most_learners).map(|seed| Settings { seed, ..settings })
-                })
-                .await?
-            }
-            seed => Settings { seed, ..settings },
+        let (places, shortest_lease) = (settings.places.clone(), settings.timing.shortest_lease_seconds());
+        let initial_state = match restored_state(&settings)? {
+            None => blocking(move || find_initial_state(&places, shortest_lease, most_learners)).await?,
+            restored => restored,
         };
+        let mut settings = Settings { initial_state, ..settings };
         entry::find_members(&config, &mut settings, client_tls.or(peer_tls)).await?;
         Ok::<_, Failure>(Node::start(settings, peer_ports).await?)
     };
@@ -168,18 +167,19 @@ pub fn cluster_settings(config: &Config, places: Places, dialer: Dialer) -> Sett
     let limits = config.limits.fit(memory::available_bytes());
     Settings {
         name: config.name.clone(),
-        data_dir: places.member,
-        wal_dir: places.wal,
+        places,
         peer_urls: config.advertise_peer_urls.clone(),
         client_urls: config.advertise_client_urls.clone(),
         initial_cluster: members.map(|members| InitialCluster { members, token, existing }),
-        seed: None,
+        initial_state: None,
         discovery: None,
         backup_check: None,
         dialer,
         waiting: Default::default(),
-        heartbeat_interval: config.heartbeat_interval,
-        election_timeout: config.election_timeout,
+        timing: Timing {
+            heartbeat_interval: config.heartbeat_interval,
+            election_timeout: config.election_timeout,
+        },
         snapshot_count: config.snapshot_count,
         catch_up_entries: config.snapshot_catchup_entries,
         verify_everything: config.initial_corrupt_check,
@@ -189,7 +189,7 @@ pub fn cluster_settings(config: &Config, places: Places, dialer: Dialer) -> Sett
         most_index_bytes: limits.index_bytes,
         memory_bytes: limits.memory_bytes,
         force_new_cluster: config.force_new_cluster,
-        highest_level: quorate_cluster::Level::HIGHEST,
+        highest_level: quorate_lifecycle::Level::HIGHEST,
         has_source: !config.standby.source_urls.is_empty(),
         auto_compaction: config.auto_compaction.map(|policy| match policy {
             quorate_config::AutoCompaction::Periodic(retention) => AutoCompaction::Periodic(retention),

@@ -5,8 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use quorate_gateway::Gateway;
 use quorate_net::{Listener, Role, SocketOptions, Tls, TlsOptions};
+use quorate_proxy::Gateway;
 use tracing::{info, warn};
 
 use super::{connection::parse_url, seeds::Seeds};

@@ -21,12 +21,12 @@ mod text;
 
 use std::path::Path;
 
-use quorate_cluster::DataFolder;
+use quorate_folder::DataFolder;
 
 use crate::output::{Output, WriteOut};
 
 /// Refuses what a start would: a folder that holds two histories, of which a command could only guess one.
-fn stopped_member(data_dir: &Path, wal_dir: Option<&Path>) -> Result<DataFolder, quorate_cluster::Error> {
+fn stopped_member(data_dir: &Path, wal_dir: Option<&Path>) -> Result<DataFolder, quorate_folder::Error> {
     let folder = DataFolder::lock_existing(data_dir, wal_dir)?;
-    quorate_archive::check_leftovers(&folder).map(|()| folder)
+    quorate_etcd_files::check_leftovers(&folder).map(|()| folder)
 }

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use futures_util::StreamExt;
 use quorate_client::{Hindrance, Member, most_advanced};
-use quorate_cluster::order_recovery;
+use quorate_lifecycle::order_recovery;
 use quorate_proto::quoratepb::{RecoverRequest, SurveyRequest, SurveyResponse};
 use serde_json::json;
 use tokio::time::{Instant, sleep};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use chrono::DateTime;
 use quorate_backup::{Key, Restored, Target, Vault, format_time, restore_backup, restore_file};
-use quorate_cluster::Restoration;
+use quorate_folder::Restoration;
 
 use super::meter::Bar;
 use crate::{Failure, print};

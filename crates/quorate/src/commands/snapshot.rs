@@ -8,10 +8,11 @@ use std::{
 };
 
 use futures_util::StreamExt;
-use quorate_archive::{Snapshot, SnapshotFile};
 use quorate_backup::Meter;
 use quorate_client::{Error, Member};
-use quorate_cluster::DataFolder;
+use quorate_etcd_files::{Snapshot, SnapshotFile};
+use quorate_folder::DataFolder;
+use quorate_lifecycle::read_stopped;
 use quorate_proto::etcdserverpb::{MemberListRequest, SnapshotRequest, StatusRequest, StatusResponse};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
@@ -90,17 +91,17 @@ pub async fn run(Command::Save(options): Command) -> Result<(), Failure> {
 
 async fn from_folder(folder: &DataFolder, draft: &mut Draft<'_>, bar: &Bar) -> Result<Source, Failure> {
     let scratch = tempfile::Builder::new().prefix(".quorate-copy-").tempdir_in(draft.folder)?;
-    let remains = folder.read_stopped(scratch.path(), Snapshot::of).await?;
-    remains.seen.check_is_whole()?;
-    let mut blobs = remains.seen.into_blobs(remains.public_ids, remains.log_end.index)?;
+    let stopped = read_stopped(folder, scratch.path(), Snapshot::of).await?;
+    stopped.seen.check_is_whole()?;
+    let mut blobs = stopped.seen.into_blobs(stopped.public_ids, stopped.log_end.index)?;
     while let batch @ [_, ..] = &blobs.next_batch()?[..] {
         batch.iter().try_for_each(|blob| draft.write(&blob.bytes, blob.remaining_bytes, bar))?;
     }
     let caveat =
         "Other members may have later writes: the one with the highest term, and then index, has them all.";
     Ok(Source {
-        log_end: Some((remains.log_end.term, remains.log_end.index)),
-        caveat: (remains.voters > 1).then_some(caveat),
+        log_end: Some((stopped.log_end.term, stopped.log_end.index)),
+        caveat: (stopped.voters > 1).then_some(caveat),
     })
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use quorate_client::{Access, Code, Error, Member};
-use quorate_cluster::{InitialCluster, Settings, check_peer_port};
+use quorate_lifecycle::{InitialCluster, Settings, check_peer_port};
 use quorate_net::{Dialer, Endpoint};
 use quorate_proto::{
     etcdserverpb::{self, MemberListRequest},

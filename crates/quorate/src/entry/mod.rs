@@ -8,9 +8,10 @@ mod retry;
 
 pub use address::fill_in_address;
 use quorate_client::Access;
-use quorate_cluster::{InitialCluster, Occupant, Settings};
 use quorate_config::{Config, Entry};
 use quorate_disk::Fault;
+use quorate_folder::Occupant;
+use quorate_lifecycle::{InitialCluster, Settings};
 use quorate_net::{Dialer, Tls, srv};
 pub use replicas::discovery;
 
@@ -21,8 +22,8 @@ use crate::{Failure, auth::login};
 /// that has data.
 pub async fn find_members(config: &Config, settings: &mut Settings, tls: Option<Tls>) -> Result<(), Failure> {
     // One that cannot read whose its data is needs to be told whom to take a new copy from.
-    let has_data = settings.seed.is_some()
-        || !matches!(Occupant::of(&settings.data_dir), Ok(None) | Err(Fault::Damaged { .. }));
+    let has_data = settings.initial_state.is_some()
+        || !matches!(Occupant::of(&settings.places.member), Ok(None) | Err(Fault::Damaged { .. }));
     settings.initial_cluster = Ok(match &config.entry {
         Entry::Listed | Entry::Discover { .. } => return Ok(()),
         _ if has_data => {

@@ -1,8 +1,8 @@
 //! etcd's v3 discovery: founders register in another cluster, and the first so many are the members.
 
 use quorate_client::{Access, Login, Member};
-use quorate_cluster::{InitialCluster, Settings};
 use quorate_config::{Registry, parse_members};
+use quorate_lifecycle::{InitialCluster, Settings};
 use quorate_net::{Dialer, Endpoint};
 use quorate_proto::{
     etcdserverpb::{PutRequest, RangeRequest},

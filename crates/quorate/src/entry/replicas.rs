@@ -3,8 +3,8 @@
 use std::{net::IpAddr, sync::Arc};
 
 use futures_util::FutureExt;
-use quorate_cluster::{Discovery, FoundingRecord, Lookup};
 use quorate_config::{Config, Entry};
+use quorate_lifecycle::{Discovery, FoundingRecord, Lookup};
 use quorate_net::Endpoint;
 use quorate_operator::Service;
 use tokio::{net::lookup_host, sync::watch};

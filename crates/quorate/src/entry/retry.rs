@@ -3,7 +3,7 @@
 use std::{fmt::Display, time::Duration};
 
 use quorate_client::{Error, EtcdError};
-use quorate_cluster::Waiting;
+use quorate_lifecycle::Waiting;
 use tokio::time::{Instant, sleep};
 
 use crate::Failure;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use quorate_cluster::{InitialCluster, sound_peer};
 use quorate_config::{Config, Entry};
+use quorate_lifecycle::{InitialCluster, sound_peer};
 use quorate_net::{DialFailure, Dialer, Endpoint, Role, Tls};
 use quorate_runtime::unix_time;
 use tokio::{

@@ -39,8 +39,8 @@ pub(super) fn examine(overview: &OverviewResponse, now: Duration) -> Vec<Finding
             Some(vitals) => findings.extend(check_member(overview, member, vitals, now)),
             None if upgrade.refused.contains(&&member.name[..]) => {}
             None => {
-                let problem = failure_to_reach(overview, member);
-                findings.push(explain_silence(&member.name, Symptom::of_report(problem), problem));
+                let (symptom, problem) = failure_to_reach(overview, member);
+                findings.push(explain_silence(&member.name, symptom, problem));
             }
         }
     }
@@ -67,11 +67,13 @@ fn all_vitals(overview: &OverviewResponse) -> impl Iterator<Item = &Vitals> {
     overview.members.iter().flat_map(|member| &member.vitals)
 }
 
-fn failure_to_reach<'a>(overview: &'a OverviewResponse, member: &MemberOverview) -> &'a str {
+fn failure_to_reach<'a>(overview: &'a OverviewResponse, member: &MemberOverview) -> (Symptom, &'a str) {
     let mut links = all_vitals(overview).flat_map(|vitals| &vitals.peers);
     links
         .find(|peer| peer.member == member.id && !peer.problem.is_empty())
-        .map_or("it does not answer", |peer| &peer.problem)
+        .map_or((Symptom::Unknown, "it does not answer"), |peer| {
+            (Symptom::of_report(peer.failure()), &peer.problem)
+        })
 }
 
 fn check_quorum(overview: &OverviewResponse) -> Option<Finding> {
@@ -134,7 +136,7 @@ fn check_member(
             continue;
         };
         if !peer.problem.is_empty() {
-            let symptom = Symptom::of_report(&peer.problem);
+            let symptom = Symptom::of_report(peer.failure());
             findings.push(explain_silence(&format!("from {name}, {}", other.name), symptom, &peer.problem));
         } else if peer.member == vitals.leader && peer.round_trip_us > SLOW_PEER_US {
             let cause = format!("{name} needs {} to reach the leader and back", millis(peer.round_trip_us));

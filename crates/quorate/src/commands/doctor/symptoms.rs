@@ -1,6 +1,7 @@
 //! Why a peer cannot be reached, and the remedy for each cause.
 
 use quorate_net::DialFailure;
+use quorate_proto::quoratepb::PeerFailure;
 
 use super::Finding;
 
@@ -13,21 +14,15 @@ pub(super) enum Symptom {
 }
 
 impl Symptom {
-    /// For a failure that a member has met. It goes by the words, since `PeerTime` carries nothing else.
-    pub(super) fn of_report(problem: &str) -> Self {
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| problem.contains(phrase));
-        if says(&["is valid for"]) {
-            Self::Dial(DialFailure::WrongName)
-        } else if says(&["cluster ID mismatch"]) {
-            Self::OtherCluster
-        } else if says(&["certificate", "TLS", "corrupt message"]) {
-            Self::Dial(DialFailure::Tls)
-        } else if says(&["refused"]) {
-            Self::Dial(DialFailure::Refused)
-        } else if says(&["timed out", "deadline", "unreachable", "No route", "resolve", "lookup"]) {
-            Self::Dial(DialFailure::Unreachable)
-        } else {
-            Self::Unknown
+    /// For a failure that a member has met.
+    pub(super) fn of_report(failure: PeerFailure) -> Self {
+        match failure {
+            PeerFailure::Refused => Self::Dial(DialFailure::Refused),
+            PeerFailure::Unreachable => Self::Dial(DialFailure::Unreachable),
+            PeerFailure::WrongName => Self::Dial(DialFailure::WrongName),
+            PeerFailure::Tls => Self::Dial(DialFailure::Tls),
+            PeerFailure::OtherCluster => Self::OtherCluster,
+            PeerFailure::Other => Self::Unknown,
         }
     }
 }

@@ -5,11 +5,11 @@ mod unsupported;
 use std::{path::PathBuf, slice};
 
 use clap::{ArgAction, Args, value_parser};
-use quorate_gateway::Proxy;
 use quorate_net::{
     ClientFiles, Dialer, Endpoint, Listener, Role, SocketOptions, Tls, TlsOptions, TlsVersion,
 };
 use quorate_proto::etcdserverpb::Member;
+use quorate_proxy::Proxy;
 use tracing::{info, warn};
 
 use self::unsupported::Unsupported;

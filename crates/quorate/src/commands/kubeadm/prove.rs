@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use quorate_archive::find_seed;
-use quorate_cluster::DataFolder;
 use quorate_config::Invocation;
 use quorate_disk::Syncs;
+use quorate_etcd_files::find_initial_state;
+use quorate_folder::DataFolder;
 use quorate_net::{Dialer, Role, Tls};
 use quorate_store::Folder;
 
@@ -37,8 +37,13 @@ pub fn run(Options { copy, flags }: Options) -> Result<(), Failure> {
     let Some(copy) = copy else { return Ok(()) };
     let mut folder = DataFolder::lock(&copy, None, Syncs::Off)?;
     let settings = cluster_settings(&config, folder.prepare()?, Dialer::new(peer_tls));
-    let seed = find_seed(&settings, config.max_learners as u64)?.ok_or("the copy holds no data of etcd's")?;
-    let machine = (seed.import)(&Folder::new(settings.data_dir.child("proof")?)?)?;
+    let found = find_initial_state(
+        &settings.places,
+        settings.timing.shortest_lease_seconds(),
+        config.max_learners as u64,
+    )?;
+    let initial = found.ok_or("the copy holds no data of etcd's")?;
+    let machine = (initial.import)(&Folder::new(settings.places.member.child("proof")?)?)?;
     let (needed, allowed) = (machine.state().keys.memory_bytes(), settings.most_index_bytes);
     if needed > allowed {
         return Err(format!(

@@ -8,8 +8,8 @@ mod round;
 use std::{env, sync::Mutex, thread, time::Instant};
 
 use fault::Fault;
+use quorate_checker::Summary;
 use quorate_harness::setting;
-use quorate_history::Summary;
 use round::{FAULTS_PER_ROUND, Tally};
 
 /// One round for each size of cluster.

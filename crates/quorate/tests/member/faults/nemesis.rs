@@ -8,8 +8,8 @@ use std::{
 
 use fastrand::Rng;
 use futures_util::future::join_all;
+use quorate_checker::Workload;
 use quorate_harness::{Cluster, Member, Passage, eventually};
-use quorate_history::Workload;
 use quorate_proto::etcdserverpb::{StatusRequest, StatusResponse};
 use tokio::time::{sleep, timeout};
 

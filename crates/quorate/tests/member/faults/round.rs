@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, fs, panic::AssertUnwindSafe, sync::Arc, time::D
 
 use fastrand::Rng;
 use futures_util::FutureExt;
+use quorate_checker::{Options, Summary, Workload};
 use quorate_harness::{Client, Cluster, Plan};
-use quorate_history::{Options, Summary, Workload};
 
 use super::{Fault, nemesis::Nemesis};
 use crate::support::{KIB, server};

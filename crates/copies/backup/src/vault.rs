@@ -1,0 +1,209 @@
+//! Listing, reading, writing and removing a backup's objects. No wait is without a limit.
+
+use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, time::Duration};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::{ObjectStoreExt, buffered::BufWriter, path::Path};
+use prost::Message;
+use quorate_etcd_files::Blobs;
+use quorate_runtime::blocking;
+use tokio::{io::AsyncWriteExt, time::timeout};
+
+use crate::{
+    Error, History, Key, Object,
+    envelope::{Opener, Sealer},
+    location::Location,
+    object::{CHANGES, Changes, SNAPSHOTS},
+};
+
+const ANSWER_LIMIT: Duration = Duration::from_secs(15);
+/// A store that takes less than this in a second counts as down.
+const SLOWEST_BYTES_PER_SECOND: usize = 64 << 10;
+/// S3 takes at most 10,000 parts, which makes 160 GB.
+const PART_BYTES: usize = 16 << 20;
+const REMOVALS_AT_ONCE: usize = 100;
+pub(crate) const READS_AT_ONCE: usize = 8;
+
+#[derive(Clone)]
+pub struct Vault {
+    location: Location,
+    key: Option<Key>,
+}
+
+async fn within<T, E: std::error::Error>(
+    bytes: usize,
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, Error> {
+    let limit = ANSWER_LIMIT + Duration::from_secs((bytes / SLOWEST_BYTES_PER_SECOND) as u64);
+    timeout(limit, work)
+        .await
+        .map_err(|_| Error::Store(format!("no answer within {}s", limit.as_secs())))?
+        .map_err(Error::store)
+}
+
+impl Vault {
+    pub fn open(url: &str, key: Option<Key>) -> Result<Self, Error> {
+        Ok(Self { location: Location::open(url)?, key })
+    }
+
+    /// The URL without any secrets, for messages.
+    pub fn url(&self) -> &str {
+        &self.location.url
+    }
+
+    pub(crate) fn key_id(&self) -> u64 {
+        self.key.as_ref().map_or(0, |key| key.id)
+    }
+
+    /// Every history with all of its objects. It fails if there is none.
+    pub async fn histories(&self) -> Result<Vec<History>, Error> {
+        let mut histories = Vec::new();
+        for id in self.history_ids().await? {
+            histories.push(self.history(id).await?);
+        }
+        histories.retain(|history| history.newest().is_some());
+        histories.sort_by(|one, other| one.newest().cmp(&other.newest()));
+        if histories.is_empty() { Err(self.holds_nothing()) } else { Ok(histories) }
+    }
+
+    pub(crate) fn holds_nothing(&self) -> Error {
+        Error::Other(format!("there is no backup at {}; give the URL that --backup-to had", self.url()))
+    }
+
+    pub(crate) async fn history_ids(&self) -> Result<Vec<u64>, Error> {
+        let listed = within(0, self.location.store.list_with_delimiter(Some(&self.location.prefix))).await?;
+        let names = listed.common_prefixes.iter().filter_map(Path::filename).filter(|name| name.len() == 16);
+        Ok(names.filter_map(|name| u64::from_str_radix(name, 16).ok()).collect())
+    }
+
+    pub(crate) async fn history(&self, id: u64) -> Result<History, Error> {
+        let snapshots = self.list(id, SNAPSHOTS, 0).await?;
+        Ok(History { id, snapshots, changes: self.list(id, CHANGES, 0).await? })
+    }
+
+    /// The history with all its snapshots, but only the changes from the last snapshot on, which are few.
+    pub(crate) async fn recent_history(&self, id: u64) -> Result<History, Error> {
+        let snapshots = self.list(id, SNAPSHOTS, 0).await?;
+        let changes = self.list(id, CHANGES, snapshots.last().map_or(0, |last| last.end.revision)).await?;
+        Ok(History { id, snapshots, changes })
+    }
+
+    /// The objects of one kind that end at `revision` or later, in order.
+    pub(crate) async fn list(&self, history: u64, kind: &str, revision: i64) -> Result<Vec<Object>, Error> {
+        let folder = format!("{history:016x}/{kind}");
+        let (prefix, offset) = (self.path(&folder), self.path(&format!("{folder}/{revision:020}")));
+        let (mut listing, mut objects) =
+            (self.location.store.list_with_offset(Some(&prefix), &offset), Vec::new());
+        while let Some(found) = within(0, listing.try_next()).await? {
+            let object = found.location.filename().and_then(|name| Object::parse(history, name, found.size));
+            objects.extend(object.filter(|object| self.path(&object.name()) == found.location));
+        }
+        objects.sort();
+        Ok(objects)
+    }
+
+    pub(crate) async fn holds(&self, object: &Object) -> Result<bool, Error> {
+        let path = self.path(&object.name());
+        within(0, async {
+            match self.location.store.head(&path).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(false),
+                found => found.map(|_| true),
+            }
+        })
+        .await
+    }
+
+    /// Hands on the content in pieces, each of them checked.
+    pub(crate) async fn read(
+        &self,
+        object: &Object,
+        mut take: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let name = object.name();
+        if object.key_id != self.key_id() {
+            return Err(Error::Other(match (object.key_id, &self.key) {
+                (0, _) => format!(
+                    "the object {name} is not encrypted; if that is as it should be, leave out --backup-key-file"
+                ),
+                (_, None) => format!("the object {name} is encrypted; give its key with --backup-key-file"),
+                _ => format!(
+                    "the object {name} is encrypted with another key; give that one with --backup-key-file"
+                ),
+            }));
+        }
+        let mut pieces = within(0, self.location.store.get(&self.path(&name))).await?.into_stream();
+        let mut opener = Opener::new(&name, self.key.as_ref());
+        while let Some(piece) = within(0, pieces.try_next()).await? {
+            opener.open(&piece, &mut take)?;
+        }
+        opener.finish()
+    }
+
+    pub(crate) async fn read_changes(&self, object: &Object) -> Result<Changes, Error> {
+        let mut content = Vec::new();
+        let gather = |piece: &[u8]| {
+            content.extend_from_slice(piece);
+            Ok(())
+        };
+        self.read(object, gather).await?;
+        Changes::decode(bytes::Bytes::from(content)).map_err(|error| Error::damaged(&object.name(), error))
+    }
+
+    /// Returns the bytes written.
+    pub(crate) async fn write_changes(&self, object: &Object, changes: Changes) -> Result<u64, Error> {
+        self.make_folder(object).await?;
+        let (name, key) = (object.name(), self.key.as_ref());
+        let bytes = Sealer::new(&name, key)?.seal(&changes.encode_to_vec(), true);
+        let length = bytes.len();
+        within(length, self.location.store.put(&self.path(&name), bytes.into())).await.map(|_| length as u64)
+    }
+
+    /// The object appears only once it is whole. Returns the bytes written.
+    pub(crate) async fn write_snapshot(&self, object: &Object, mut blobs: Blobs) -> Result<u64, Error> {
+        self.make_folder(object).await?;
+        let (name, store) = (object.name(), self.location.store.clone());
+        let (mut sealer, mut length) = (Sealer::new(&name, self.key.as_ref())?, 0);
+        let mut writer =
+            BufWriter::with_capacity(store, self.path(&name), PART_BYTES).with_max_concurrency(2);
+        let send = async {
+            loop {
+                let batch;
+                (batch, blobs) = blocking(move || (blobs.next_batch(), blobs)).await;
+                let content = Vec::from_iter(batch?.into_iter().map(|blob| blob.bytes)).concat();
+                let sealed = sealer.seal(&content, content.is_empty());
+                length += sealed.len();
+                within(PART_BYTES, writer.put(sealed)).await?;
+                if content.is_empty() {
+                    return Ok::<_, Error>(());
+                }
+            }
+        };
+        if let Err(error) = send.await {
+            within(0, writer.abort()).await.ok();
+            return Err(error);
+        }
+        within(length.min(2 * PART_BYTES), writer.shutdown()).await.map(|()| length as u64)
+    }
+
+    /// Removes objects in the order given, a few at a time.
+    pub(crate) async fn remove(&self, objects: &[&Object]) -> Result<(), Error> {
+        let kinds = objects.chunk_by(|one, next| one.after.is_some() == next.after.is_some());
+        for objects in kinds.flat_map(|alike| alike.chunks(REMOVALS_AT_ONCE)) {
+            let paths: Vec<_> = objects.iter().map(|object| Ok(self.path(&object.name()))).collect();
+            let mut removed = self.location.store.delete_stream(stream::iter(paths).boxed());
+            while within(0, removed.try_next()).await?.is_some() {}
+        }
+        Ok(())
+    }
+
+    /// Creates a `file://` history's folder for its owner alone. object_store would make it readable by all.
+    async fn make_folder(&self, object: &Object) -> Result<(), Error> {
+        let Some(folder) = self.location.folder.clone() else { return Ok(()) };
+        let folder = folder.join(format!("{:016x}", object.history));
+        within(0, blocking(move || DirBuilder::new().recursive(true).mode(0o700).create(folder))).await
+    }
+
+    fn path(&self, name: &str) -> Path {
+        self.location.prefix.parts().chain(name.split('/').map(Into::into)).collect()
+    }
+}

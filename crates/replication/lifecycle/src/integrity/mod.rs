@@ -1,0 +1,11 @@
+//! Finding damaged files, and members whose data differs, while the other copies are still sound.
+
+mod audit;
+mod comparison;
+mod hashing;
+mod scrub;
+
+pub(crate) use audit::{Evidence, audit};
+pub(crate) use comparison::Comparison;
+pub(crate) use hashing::{check_at_start, check_regularly, hash_compactions};
+pub(crate) use scrub::scrub;

@@ -1,0 +1,102 @@
+//! What a running member says of itself.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use quorate_consensus::Births;
+use quorate_folder::Identity;
+use quorate_machine::MemberId;
+use quorate_protocol::{Birth, Hello, Passes, Position};
+use quorate_replica::Replica;
+use quorate_wal::Reader;
+use tokio::time::Instant;
+
+use crate::settings::Settings;
+
+pub(crate) struct Profile {
+    /// As it was read at the start.
+    pub(crate) identity: Identity,
+    /// The part of its greeting that never changes.
+    fixed: Hello,
+    replica: Replica,
+    log: Reader,
+    births: Births,
+    passes: Passes,
+    started: Instant,
+    is_stopping: AtomicBool,
+}
+
+impl Profile {
+    pub(crate) fn new(
+        settings: &Settings,
+        identity: Identity,
+        replica: Replica,
+        log: Reader,
+        births: Births,
+        passes: Passes,
+    ) -> Self {
+        let fixed = Hello {
+            cluster_id: Some(identity.cluster_id),
+            member: Some(identity.member),
+            founded_on: identity.founded_on,
+            peer_urls: settings.advertised_peer_urls(),
+            replica_set: settings.replica_set(),
+            recoveries: identity.recoveries.clone(),
+            highest_level: settings.highest_level,
+            ..Hello::default()
+        };
+        Self {
+            identity,
+            fixed,
+            replica,
+            log,
+            births,
+            passes,
+            started: Instant::now(),
+            is_stopping: false.into(),
+        }
+    }
+
+    pub(crate) fn birth(&self) -> Option<Birth> {
+        self.births.known()
+    }
+
+    pub(crate) fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Whether its own log holds an entry of a leader.
+    pub(crate) fn has_been_led(&self) -> bool {
+        self.log.last().is_some_and(|last| Position::from(last).is_from_a_leader())
+    }
+
+    pub(crate) fn note_stopping(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn hello(&self) -> Hello {
+        let published = self.replica.published();
+        Hello {
+            birth: self.birth(),
+            founded: !self.identity.is_founder() || self.has_been_led(),
+            members: published.state.members.list.clone(),
+            applied: published.applied.unwrap_or_default().index,
+            level: published.state.level,
+            is_stopping: self.is_stopping.load(Ordering::Relaxed),
+            ..self.fixed.clone()
+        }
+    }
+
+    /// For a connection on which it is going to make calls.
+    pub(crate) fn hello_to(&self, callee: MemberId) -> Hello {
+        let key = self.replica.published().state.cluster_key.clone();
+        let cluster_pass = (!key.is_empty()).then(|| Passes::of_key(&key).pass_for(callee));
+        Hello {
+            pass: self.passes.pass_for(callee),
+            cluster_pass: cluster_pass.unwrap_or_default(),
+            ..self.hello()
+        }
+    }
+}
