@@ -4,7 +4,7 @@ use std::{cmp::Ordering, io};
 
 use openraft::{
     Snapshot,
-    raft::{AppendEntriesRequest, AppendEntriesResponse, TransferLeaderRequest, VoteRequest},
+    raft::{AppendEntriesRequest, AppendError, TransferLeaderRequest, VoteRequest},
 };
 use quorate_protocol::{
     Append, Appended, Body, Position, RequestVote, TransferLeadership, Vote, VoteResponse,
@@ -36,29 +36,29 @@ impl Raft {
         {
             return Err(RaftError::LostWrites);
         }
-        let last = positions().next_back();
         let request = AppendEntriesRequest {
             vote: raft_vote(vote),
             prev_log_id: previous.map(log_id),
             entries,
             leader_commit: committed.map(log_id),
         };
-        Ok(self.inner.append_entries(request).await.ok().and_then(|response| match response {
-            AppendEntriesResponse::Success => Some(Body::Appended(Appended { matching: last })),
-            AppendEntriesResponse::PartialSuccess(matching) => {
-                Some(Body::Appended(Appended { matching: matching.map(position) }))
-            }
-            AppendEntriesResponse::Conflict => previous.map(Body::Conflict),
-            AppendEntriesResponse::HigherVote(vote) => Some(Body::CurrentVote(convert::vote(vote))),
+        Ok(self.inner.append_entries(request).await.ok().map(|response| match response {
+            Ok(matching) => Body::Appended(Appended { matching: matching.map(position) }),
+            Err(AppendError::Conflict { log_id, .. }) => Body::Conflict(position(log_id)),
+            Err(AppendError::HigherVote(vote)) => Body::CurrentVote(convert::vote(vote)),
         }))
     }
 
     pub(crate) async fn answer_vote(&self, request: RequestVote, may_vote: bool) -> Option<VoteResponse> {
         let RequestVote { vote, last, is_pre_vote, is_transfer, .. } = request;
+        // The message does not say which leader has asked for the election. It can only be that of the term before.
+        let authority = is_transfer
+            .then(|| self.role().vote)
+            .filter(|ours| vote.term.0.checked_sub(1) == Some(ours.term.0));
         let request = VoteRequest {
             vote: raft_vote(vote),
             last_log_id: last.map(log_id),
-            leadership_transfer: is_transfer,
+            leadership_transfer_from: authority.map(raft_vote),
         };
         // A member that may not vote answers as to a pre-vote, which binds nobody and still tells its term and log.
         let response = if is_pre_vote || !may_vote {

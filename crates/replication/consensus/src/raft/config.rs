@@ -28,7 +28,7 @@ pub(super) fn config(timing: Timing) -> Result<Arc<openraft::Config>, RaftError>
         max_payload_entries: 1024,
         // Raft answers no heartbeat while this is full, so it must outlast a long apply. It holds only positions.
         state_machine_channel_size: Some(1 << 16),
-        backoff: format!("{0}ms {0}ms {0}ms", timing.retry_interval().as_millis().max(1)),
+        backoff: Some(format!("{0}ms {0}ms {0}ms", timing.retry_interval().as_millis().max(1))),
         ..Default::default()
     };
     Ok(Arc::new(config.validate().map_err(|error| RaftError::Timing(error.to_string()))?))

@@ -93,6 +93,13 @@ impl Raft {
 
     pub(crate) fn run(&self) {
         self.inner.run();
+        // openraft has a restarted follower honour its last leader's lease for a whole timeout, to protect lease reads.
+        // quorate makes none, and a cluster that restarts as a whole should elect at once.
+        let stored = self.synced.vote().map(Vote::from);
+        if let Some(vote) = stored.filter(|vote| vote.elected && vote.candidate != self.me.raft_id) {
+            let raft = self.clone();
+            quorate_runtime::spawn(async move { raft.end_lease_of(vote).await });
+        }
     }
 
     pub(super) fn look<T>(&self, look: impl FnOnce(&Metrics) -> T) -> T {

@@ -8,17 +8,13 @@ use std::{
     },
 };
 
-use futures_util::{
-    FutureExt, Stream, StreamExt,
-    future::BoxFuture,
-    stream::{self, BoxStream},
-};
+use futures_util::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::BoxStream};
 use openraft::{
     RaftNetworkFactory,
     errors::{RPCError, ReplicationClosed, StreamingError, Unreachable},
     network::{Backoff, NetBackoff, NetSnapshot, NetStreamAppend, NetTransferLeader, NetVote, RPCOption},
     raft::{
-        AppendEntriesRequest, SnapshotResponse, StreamAppendError, StreamAppendResult, TransferLeaderRequest,
+        AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest,
         TransferLeaderResponse, VoteRequest, VoteResponse,
     },
     type_config::alias::SnapshotOf,
@@ -38,8 +34,6 @@ use crate::{
 
 /// Appends sent to a follower before the first is answered.
 const PIPELINE_DEPTH: usize = 8;
-/// More than it takes to announce the commits of all entries in flight.
-const MOST_EMPTY_APPENDS: usize = 4;
 
 pub(crate) struct Network {
     pub(crate) links: Arc<Links>,
@@ -94,7 +88,7 @@ impl Peer {
         &self,
         append: Append,
         acknowledged: Acknowledged,
-    ) -> impl Future<Output = Answered<StreamAppendResult<Types>>> + use<> {
+    ) -> impl Future<Output = Answered<AppendResult<Types>>> + use<> {
         let ended = self.appends.sent(self.link.member, &append.entries);
         let answer = self.link.call(Body::Append(append)).inspect(|answer| ended(answer.is_some()));
         answer.map(move |answer| match answer {
@@ -103,8 +97,8 @@ impl Peer {
                 acknowledged.note(matching);
                 Ok(Ok(matching))
             }
-            Some(Body::Conflict(at)) => Ok(Err(StreamAppendError::Conflict(log_id(at)))),
-            Some(Body::CurrentVote(vote)) => Ok(Err(StreamAppendError::HigherVote(raft_vote(vote)))),
+            Some(Body::Conflict(at)) => Ok(Err(AppendError::Conflict { log_id: log_id(at), hint: None })),
+            Some(Body::CurrentVote(vote)) => Ok(Err(AppendError::HigherVote(raft_vote(vote)))),
             _ => unreachable(),
         })
     }
@@ -119,7 +113,7 @@ impl Peer {
             vote: convert::vote(request.vote),
             last: request.last_log_id.map(position),
             is_pre_vote,
-            is_transfer: request.leadership_transfer,
+            is_transfer: request.leadership_transfer_from.is_some(),
         };
         match self.link.call(Body::RequestVote(request)).await {
             Some(Body::VoteResponse(response)) => {
@@ -130,29 +124,17 @@ impl Peer {
     }
 }
 
-/// Where a follower has lost entries that the leader has since purged, openraft's stream sends empty appends for
-/// ever, even after a snapshot has made up for them. It looks for new orders only once the stream has ended.
-fn until_idle(
-    requests: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
-) -> impl Stream<Item = AppendEntriesRequest<Types>> {
-    stream::unfold((requests, 0), async |(mut requests, empty_ones)| {
-        let request = if empty_ones < MOST_EMPTY_APPENDS { requests.next().await? } else { return None };
-        let empty_ones = if request.entries.is_empty() { empty_ones + 1 } else { 0 };
-        Some((request, (requests, empty_ones)))
-    })
-}
-
 impl NetStreamAppend<Types> for Peer {
     fn stream_append<'s, S>(
         &'s mut self,
         requests: S,
         _: RPCOption,
-    ) -> BoxFuture<'s, Answered<BoxStream<'s, Answered<StreamAppendResult<Types>>>>>
+    ) -> BoxFuture<'s, Answered<BoxStream<'s, Answered<AppendResult<Types>>>>>
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
         let (acknowledged, link) = (Acknowledged::default(), self.link.clone());
-        let appends = paced(until_idle(requests), acknowledged.clone(), move || link.clone().hurried());
+        let appends = paced(requests, acknowledged.clone(), move || link.clone().hurried());
         let send = move |(earlier, request)| {
             let append = self.encode(request);
             if earlier > 0 && append.entries.is_empty() {
@@ -223,27 +205,5 @@ impl NetBackoff<Types> for Peer {
     /// Leaves it to the configuration.
     fn backoff(&self) -> Option<Backoff> {
         None
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_stream_ends_only_after_a_run_of_empty_appends() {
-        let append = |entries: usize| AppendEntriesRequest {
-            vote: RaftVote::new(1, RaftId(1)),
-            prev_log_id: None,
-            entries: convert::from_stored(
-                quorate_protocol::Entry::of_founding(&[Default::default()]).into_stored(),
-            )
-            .into_iter()
-            .take(entries)
-            .collect(),
-            leader_commit: None,
-        };
-        let requests = stream::iter([0, 0, 0, 1].into_iter().chain([0; 100]).map(append));
-        assert_eq!(until_idle(requests).count().now_or_never(), Some(4 + MOST_EMPTY_APPENDS));
     }
 }

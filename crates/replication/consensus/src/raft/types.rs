@@ -21,7 +21,9 @@ impl openraft::RaftTypeConfig for Types {
     /// One leader a term, which is what lets a member learn the fate of a write it forwarded.
     type LeaderId = LeaderId<u64, RaftId>;
     type Vote = openraft::Vote<Self::LeaderId>;
-    type Payload = openraft::EntryPayload<EncodedRound, RaftId, Seat>;
+    type Membership = Membership;
+    type MembershipEdit = openraft::ChangeMembers<RaftId, Seat>;
+    type Payload = openraft::EntryPayload<EncodedRound, Membership>;
     type Entry = openraft::Entry<CommittedLeaderId<u64>, Self::Payload>;
     type AsyncRuntime = Runtime;
     type Responder<T: Send + 'static> = OneshotResponder<Self, T>;
