@@ -4,6 +4,7 @@ mod auth;
 mod commands;
 mod duties;
 mod entry;
+mod failure;
 mod logging;
 mod member;
 mod memory;
@@ -30,7 +31,7 @@ use crate::output::print;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Prints as one sentence for the operator.
-type Failure = Box<dyn std::error::Error>;
+use failure::Failure;
 
 fn main() -> ExitCode {
     let Ok(args) = env::args_os().skip(1).map(|arg| arg.into_string()).collect::<Result<Vec<_>, _>>() else {

@@ -9,6 +9,8 @@
 //!
 //! A [`Vault`] is the place at a URL, and reads and writes objects, which `envelope` checksums or encrypts. `catalog`
 //! tells from names alone what can be restored. `restore` imports a snapshot and replays the changes after it.
+//!
+//! The shipper's queue is the store's history, so a slow backup costs disk for a while, and no memory.
 
 mod backup;
 mod catalog;

@@ -1,4 +1,7 @@
 //! Getting a new leader without waiting for Raft's timer: when the old one's port is closed, or at its own wish.
+//!
+//! Raft's timer has a follower stand after 1.1 to 1.4 election timeouts of silence. A member that has just started does not
+//! wait that long either. A leader transfers its office on SIGTERM, when its disk stalls, and when no voter can call it.
 
 use std::{io, sync::Arc, time::Duration};
 

@@ -26,6 +26,16 @@
 //!   time, as its client takes it.
 //! - Long scans run on helper threads, so that one call does not delay the others on its thread.
 //! - An error is a `status` with etcd's code and exact text, since etcd's clients compare both.
+//!
+//! # Choices
+//!
+//! gRPC's framing is done directly on hyper rather than through tonic. That lets a list go out in pieces, and lets many
+//! small messages share a frame. All that one poll of a connection produces leaves in one system call.
+//!
+//! Any member answers questions about all, by asking the others over its peer links, since their client ports may be on
+//! loopback. It applies its caller's permissions to what they send. A change's origin is stored in its record, so it is
+//! replicated, backed up and compacted with it. Tracing is polled: a poll turns on a ring in each member for 5 s, so a
+//! tracer that dies leaves nothing on, and while it is off a request reads one flag.
 
 mod activity;
 mod api;

@@ -2,6 +2,11 @@
 //!
 //! A [`Machine`] has no clock, socket or randomness: members that apply the same commands hold the same
 //! state. A [`Refusal`] is an answer to the client; a `Fault` is this member's own trouble.
+//!
+//! A [`Command`] holds one [`Operation`], on keys, leases, members, alarms, users, the v2 tree or the lineage. After
+//! applying, the machine gives out a [`State`], whose parts share their nodes with its own and so cost little to take.
+//!
+//! **To add a command**, give [`Operation`] a variant with a new tag, a level in `level.rs`, and a rule in `machine.rs`.
 
 mod alarms;
 mod auth;

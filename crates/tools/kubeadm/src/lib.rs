@@ -12,6 +12,12 @@
 //!
 //! While the store is down no manifest is ever removed, because the kubelet would delete its mirror from its main loop,
 //! and start no container until that call ended. The pod is *parked* instead: replaced by one that does nothing.
+//!
+//! # Several masters
+//!
+//! A plan holds all that its steps need, since neither the store nor the API may answer then. Masters agree through the
+//! store, and each reads the agreement from its own member, so none needs a quorum to follow it. For a revert the
+//! agreement is a standby's fence. Behind it all members hold the same data, and each master restores from its own.
 
 mod drive;
 mod error;

@@ -14,6 +14,12 @@
 //! namespace, and never in the operator.
 //!
 //! `service` is apart from all that: members use it to find each other through the Kubernetes API.
+//!
+//! A pass changes the membership by one step at most. Pods are bare, each with a claim of its name, and no name is used
+//! twice: a StatefulSet cannot remove any but its last member, start a replacement before the old one goes, or keep the
+//! leader for last. The record is no part of the status, since tools that copy resources drop that. It is written by
+//! compare-and-swap, which also stops an operator that has been deposed. Once a cluster has had a leader, the record gives
+//! each pod `--initial-cluster-state=existing`, so that wiped members found nothing.
 
 mod api;
 mod backup;

@@ -1,4 +1,7 @@
 //! The leader's part in letting members join by themselves: calling each, and giving it its vote once it has caught up.
+//!
+//! `--join` and `--discover` list such a member as an *enlisted* learner. One that replaces another gets a new id, so that
+//! an old disk which returns cannot claim its seat. The old member is removed by the entry that promotes the new.
 
 use quorate_consensus::Client;
 use quorate_machine::{MemberChange, MemberId, Operation};

@@ -5,6 +5,9 @@
 //!
 //! Safety does not rest on that check, since a member can go back to an older release at any instant. It rests on
 //! this: a member stops at a rise that it does not know, and is sent no snapshot from beyond one.
+//!
+//! A member that is added or rolled back while the rise is in flight fares as if that had happened just after. One that is
+//! too old still gets true greetings and is still called, so that it founds no second cluster, but it gets nothing else.
 
 use std::{collections::BTreeSet, sync::Arc};
 
