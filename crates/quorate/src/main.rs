@@ -25,13 +25,10 @@ use std::{
 use quorate_api::{ETCD_VERSION, QUORATE_VERSION};
 use quorate_config::Invocation;
 
-use crate::output::print;
+use crate::{failure::Failure, output::print};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Prints as one sentence for the operator.
-use failure::Failure;
 
 fn main() -> ExitCode {
     let Ok(args) = env::args_os().skip(1).map(|arg| arg.into_string()).collect::<Result<Vec<_>, _>>() else {

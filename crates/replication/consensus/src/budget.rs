@@ -39,7 +39,8 @@ mod tests {
         let budget = Budget::new(100);
         let first = budget.take(60).unwrap();
         assert!(budget.take(41).is_none() && budget.take(1000).is_none());
-        assert_eq!((budget.take(40).is_some(), budget.taken_bytes()), (true, 60));
+        assert!(budget.take(40).is_some());
+        assert_eq!(budget.taken_bytes(), 60);
         drop(first);
         let whole = budget.take(1000);
         assert!(whole.is_some() && budget.take(1).is_none());

@@ -86,7 +86,11 @@ async fn one_that_was_added_is_believed_until_it_is_removed_and_its_nonsense_is_
 
 #[tokio::test]
 async fn a_member_that_was_away_while_all_others_were_replaced_believes_the_new_ones() {
-    let mut cluster = plan(5).flag("strict-reconfig-check", false).lay_out();
+    let mut cluster = plan(5)
+        .flag("strict-reconfig-check", false)
+        .flag("snapshot-count", 1)
+        .flag("snapshot-catchup-entries", 1)
+        .lay_out();
     let founders: Vec<_> =
         cluster.members[..3].iter().map(|it| format!("{}={}", it.name, it.peer_url)).collect();
     let first = cluster[0].endpoint.url();
@@ -122,7 +126,6 @@ async fn a_member_that_has_moved_is_refused_until_its_url_is_updated() {
     cluster[2].set_flag("listen-peer-urls", &url);
     cluster[2].set_flag("initial-advertise-peer-urls", &url);
     cluster[2].spawn().wait_for("etcdctl member update").await;
-    cluster.leader().await;
     cluster[0].client().call(MemberUpdateRequest { id, peer_ur_ls: vec![url] }).await;
     cluster[2].process().wait_for(READY_LINE).await;
     cluster[2].client().put("key", "moved").await;

@@ -34,7 +34,7 @@ const INQUIRY_LIMIT: Duration = Duration::from_secs(3);
 type Roster = BTreeMap<MemberId, Vec<String>>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Belief {
+pub(crate) enum Belief {
     Firm,
     /// The caller is checked again once this member [knows better](Admission::knows_its_cluster).
     Provisional,
@@ -85,28 +85,35 @@ pub(crate) struct Admission {
     pub(crate) leadership: LeadershipWatch,
     pub(crate) surroundings: Arc<Surroundings>,
     pub(crate) has_caught_up: watch::Receiver<bool>,
-    /// Of the pass that each member was last firmly believed for, so that a broken connection costs no inquiry.
-    pub(crate) digests: Mutex<BTreeMap<MemberId, Bytes>>,
+    /// The digest of the pass that each member was last believed for, so that a broken connection costs no inquiry.
+    pub(crate) digests: Mutex<BTreeMap<MemberId, (Bytes, Belief)>>,
 }
 
 impl Admission {
     /// `None` where the caller is not the `member` that it claims to be.
     pub(super) async fn belief_in(&self, member: MemberId, claim: &Hello) -> Option<Belief> {
         let digest = digest_of(&claim.pass);
-        if self.digests.lock().get(&member) == Some(&digest) || planted!("believe-any-caller") {
+        let before =
+            self.digests.lock().get(&member).filter(|(known, _)| *known == digest).map(|(_, belief)| *belief);
+        if before == Some(Belief::Firm) || planted!("believe-any-caller") {
             return Some(Belief::Firm);
         }
+        // The leader that this member has may be this very caller, which needs a second connection for a snapshot.
+        let has_leader = self.leadership.borrow().leader.is_some();
+        let is_led = if before.is_some() { self.knows_its_cluster() } else { has_leader };
         let mut case = Case {
             ours: &self.profile.hello(),
             claim,
             rests_on_hearsay: self.roster_with_hearsay() != self.roster(),
             may_be_of_the_cluster: self.holds_cluster_key(claim) || self.is_empty_and_listed_by(claim),
-            is_led: self.leadership.borrow().leader.is_some(),
+            is_led,
         };
         let is_confirmed = self.inquire(Some(member), |answer| case.is_confirmed_by(answer)).await;
         let belief = case.verdict(is_confirmed);
-        if belief == Some(Belief::Firm) && claim.highest_level > Level::ONE {
-            self.digests.lock().insert(member, digest);
+        if let Some(belief) =
+            belief.filter(|it| *it == Belief::Provisional || claim.highest_level > Level::ONE)
+        {
+            self.digests.lock().insert(member, (digest, belief));
         }
         belief
     }
