@@ -20,7 +20,7 @@ use crate::{
 
 /// A leader's closed port starts an election this many times in a row, and then once in each election timeout. So a
 /// port that flaps starts no more elections than timers could.
-const ALARMS_IN_A_ROW: u32 = 5;
+const EARLY_ELECTIONS_IN_A_ROW: u32 = 5;
 
 #[derive(Clone)]
 pub struct Elections {
@@ -30,8 +30,8 @@ pub struct Elections {
     pub(crate) fitness: Fitness,
     pub(crate) contact: Arc<Contact>,
     pub(crate) leadership: LeadershipWatch,
-    /// When the alarms so far will no longer count against [`ALARMS_IN_A_ROW`].
-    pub(crate) alarms_expire: Arc<Mutex<Option<Instant>>>,
+    /// When the early elections so far will no longer count against [`EARLY_ELECTIONS_IN_A_ROW`].
+    pub(crate) allowance_restored: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Elections {
@@ -67,7 +67,7 @@ impl Elections {
                 Err(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotConnected)
                     if self.leadership.borrow().leader == Some(leader) =>
                 {
-                    if !self.may_raise_alarm() {
+                    if !self.may_elect_early() {
                         return;
                     }
                     self.contact.forget();
@@ -79,13 +79,13 @@ impl Elections {
         }
     }
 
-    fn may_raise_alarm(&self) -> bool {
-        let (mut expire, now, each) =
-            (self.alarms_expire.lock(), Instant::now(), self.timing.election_timeout);
-        let with_this_one = expire.unwrap_or(now).max(now) + each;
-        let may = with_this_one - now <= ALARMS_IN_A_ROW * each;
+    fn may_elect_early(&self) -> bool {
+        let (mut restored, now, each) =
+            (self.allowance_restored.lock(), Instant::now(), self.timing.election_timeout);
+        let with_this_one = restored.unwrap_or(now).max(now) + each;
+        let may = with_this_one - now <= EARLY_ELECTIONS_IN_A_ROW * each;
         if may {
-            *expire = Some(with_this_one);
+            *restored = Some(with_this_one);
         }
         may
     }

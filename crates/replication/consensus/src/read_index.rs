@@ -10,7 +10,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use quorate_planted::planted;
-use quorate_protocol::{Body, LogIndex, RaftId, SyncedTerm};
+use quorate_protocol::{Body, LogIndex, SyncedTerm};
 use quorate_replica::Replica;
 use tokio::{sync::oneshot, time::timeout};
 
@@ -27,10 +27,10 @@ impl ReadIndex {
     /// The index that a read must wait for, if a majority confirms that this member leads. The asker must have
     /// looked up its term after the read began.
     pub(crate) async fn confirm(&self, asker: SyncedTerm) -> Option<LogIndex> {
-        let (term, index, configuration) = loop {
-            let (term, committed, configuration) = self.raft.leaders_view().await?;
+        let (term, index, voters) = loop {
+            let (term, committed, voters) = self.raft.leaders_view().await?;
             match committed {
-                Some(committed) if committed.term == term => break (term, committed.index, configuration),
+                Some(committed) if committed.term == term => break (term, committed.index, voters),
                 // Until an entry of its own is committed, a leader cannot tell how much its predecessors committed.
                 _ => {
                     let first =
@@ -41,14 +41,12 @@ impl ReadIndex {
         };
         let mut loyal = BTreeSet::from([self.raft.me.raft_id]);
         loyal.extend((asker.term <= term).then_some(asker.raft_id));
-        let is_majority = |loyal: &BTreeSet<RaftId>| configuration.is_quorum(|voter| loyal.contains(&voter));
-        if is_majority(&loyal) || planted!("leader-reads-without-a-majority") {
+        if voters.is_quorum(&loyal) || planted!("leader-reads-without-a-majority") {
             return Some(index);
         }
-        let unasked = configuration.voters().filter(|(voter, _)| !loyal.contains(voter));
         let mut answers: FuturesUnordered<_> =
-            unasked.map(|(_, seat)| self.links.to(seat.member).call(Body::AskTerm(()))).collect();
-        while !is_majority(&loyal) {
+            voters.beside(&loyal).map(|member| self.links.to(member).call(Body::AskTerm(()))).collect();
+        while !voters.is_quorum(&loyal) {
             // An answer from another disk of the same member has another Raft id, and counts for nothing.
             if let Some(Body::SyncedTerm(theirs)) = answers.next().await? {
                 loyal.extend((theirs.term <= term).then_some(theirs.raft_id));

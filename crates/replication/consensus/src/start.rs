@@ -91,7 +91,7 @@ pub async fn open(
     };
     let (links, has_lost_majority) = (Arc::new(Links::new(origin)), Arc::<AtomicBool>::default());
     let committed = applied_before.and_then(|applied| synced.last_committed(applied));
-    let log = Log::start(wal, committed, &halt, space.clone(), stats.clone());
+    let log = Log::start(settings.me.raft_id, wal, committed, &halt, space.clone(), stats.clone());
     let (last, applied_before) = (synced.last().map(Position::from), applied_before.map(Position::from));
     // A lone voter applies only what it has synced itself, so its log cannot end before that unless it is damaged.
     if applied_before > last
@@ -163,7 +163,7 @@ impl Opened {
             fitness: fitness.clone(),
             contact: Arc::default(),
             leadership: leadership.clone(),
-            alarms_expire: Arc::default(),
+            allowance_restored: Arc::default(),
         };
         let monitor = Monitor {
             raft: raft.clone(),

@@ -1,7 +1,8 @@
 //! Protobuf messages whose fields have this crate's types. prost's derive takes only bare numbers.
 //!
 //! A field's type decides its encoding: ids are `fixed64`, other numbers are varints, and a value that equals its
-//! default is left out. A nested message that is no `Option` is always written.
+//! default is left out. A nested message that is no `Option` is always written. A message that needs another encoding,
+//! a map or a oneof uses prost's derive.
 
 use bytes::Bytes;
 use prost::encoding::{self, message};
@@ -114,11 +115,39 @@ macro_rules! scalars {
 scalars! {
     bool: bool as bool, bool::clone, bool::from;
     u64: uint64 as u64, u64::clone, u64::from;
-    String: string as String, String::clone, String::from;
-    Bytes: bytes as Bytes, Bytes::clone, Bytes::from;
     Term: uint64 as u64, |term: &Term| term.0, Term;
     LogIndex: uint64 as u64, |index: &LogIndex| index.0, LogIndex;
     Level: uint32 as u32, |level: &Level| level.to_field(), Level::from_number;
+}
+
+/// Unlike a number, these are written and read in place.
+macro_rules! texts {
+    ($($type:ty: $module:ident;)*) => {$(
+        impl Field for $type {
+            fn absent() -> Self {
+                Self::new()
+            }
+
+            fn write(&self, tag: u32, out: &mut impl BufMut) {
+                if !self.is_empty() {
+                    encoding::$module::encode(tag, self, out);
+                }
+            }
+
+            fn length(&self, tag: u32) -> usize {
+                if self.is_empty() { 0 } else { encoding::$module::encoded_len(tag, self) }
+            }
+
+            fn read(&mut self, wire_type: WireType, input: &mut impl Buf, context: DecodeContext) -> Result<(), DecodeError> {
+                encoding::$module::merge(wire_type, self, input, context)
+            }
+        }
+    )*};
+}
+
+texts! {
+    String: string;
+    Bytes: bytes;
 }
 
 macro_rules! ids {

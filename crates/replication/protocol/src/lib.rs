@@ -6,8 +6,13 @@
 //! An [`Entry`] of the log holds a [`Round`] of clients' commands, or Raft's [`Configuration`]. A connection between
 //! members begins with a [`Hello`] each way, and goes on with [`Frame`]s.
 //!
-//! **To add a peer message**, give it a variant of [`Body`] and a cluster level in `level.rs`. Raft's own calls are
-//! answered in `quorate-consensus`, in `server.rs`, and all others in `quorate-lifecycle`, in `peers/answers.rs`.
+//! **To add a peer message:**
+//!
+//! 1. Give [`Body`] a variant with a new tag, and add that tag to the list on [`Frame`]'s field.
+//! 2. In `level.rs`, give it the highest cluster level, or a new one if a release has had that.
+//! 3. Answer it in `server.rs` of `quorate-consensus` if that has all the handles for it, and otherwise in
+//!    `peers/answers.rs` of `quorate-lifecycle`. A call that neither answers is refused.
+//! 4. Send it with a link's `call` or `tell`, and add it to the table of levels in `docs/formats.md`.
 
 pub mod codec;
 mod configuration;

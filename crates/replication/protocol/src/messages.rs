@@ -20,7 +20,7 @@ pub struct Frame {
     /// The caller's birth, or 0. It is repeated here because a founder learns it only after it has greeted.
     #[prost(fixed64, tag = 100)]
     birth: u64,
-    /// `None` refuses a call, or is a call of a newer release.
+    /// `None` refuses a call, or is a call of a newer release. Tags 20 and 21 are not used.
     #[prost(
         oneof = "Body",
         tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33"

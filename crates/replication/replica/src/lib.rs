@@ -6,9 +6,6 @@
 //!
 //! After publishing, the applier tells this member's [`Sessions`] what became of their batches, and wakes watchers
 //! through the [`Feed`]. A fault in either thread goes to [`Halt`], and ends the process.
-//!
-//! **To add a log command**, nothing here changes. Give it a variant of `Operation`, a cluster level and a rule in
-//! `quorate-machine`, and write it through a `Client`.
 
 mod applied;
 mod applier;

@@ -11,7 +11,7 @@ use std::{
 use quorate_disk::{Fault, unless_full};
 use tokio::{sync::Notify, time::sleep};
 
-const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(125);
+const PAUSE_WHEN_FULL: Duration = Duration::from_millis(125);
 /// A fast disk could fill the whole reserve between two regular measurements.
 const BYTES_BETWEEN_MEASUREMENTS: usize = 2 << 20;
 
@@ -22,7 +22,7 @@ pub struct Space(Arc<Flags>);
 #[derive(Default)]
 struct Flags {
     /// A write has failed since the last measurement, whatever the file system says is free.
-    was_refused: AtomicBool,
+    write_has_failed: AtomicBool,
     is_full: AtomicBool,
     logged_since_measurement: AtomicUsize,
     measurement_is_due: Notify,
@@ -51,7 +51,7 @@ impl Space {
 
     /// Returns whether the disk counts as full from now on.
     pub fn end_measurement(&self, is_low: bool) -> bool {
-        let is_full = self.0.was_refused.swap(false, Relaxed) || is_low;
+        let is_full = self.0.write_has_failed.swap(false, Relaxed) || is_low;
         self.0.is_full.store(is_full, Relaxed);
         is_full
     }
@@ -71,15 +71,15 @@ impl Space {
             if let Some(done) = unless_full(work())? {
                 return Ok(done);
             }
-            self.wait_after_refusal().await;
+            self.wait_for_room().await;
         }
     }
 
-    /// Takes note that the disk has refused a write, and returns when that is worth trying again.
-    pub async fn wait_after_refusal(&self) {
-        self.0.was_refused.store(true, Relaxed);
+    /// Takes note that a write has failed for lack of space, and returns when that is worth trying again.
+    pub async fn wait_for_room(&self) {
+        self.0.write_has_failed.store(true, Relaxed);
         self.0.is_full.store(true, Relaxed);
         self.ask_for_room();
-        sleep(PAUSE_AFTER_REFUSAL).await;
+        sleep(PAUSE_WHEN_FULL).await;
     }
 }

@@ -80,7 +80,7 @@ impl Upkeep {
                         }
                     },
                     Job::AwaitSpace => {
-                        space.wait_after_refusal().await;
+                        space.wait_for_room().await;
                         Finished::Persisted
                     }
                     Job::Persist(checkpoint, done) => {

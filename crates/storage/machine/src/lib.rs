@@ -6,7 +6,12 @@
 //! A [`Command`] holds one [`Operation`], on keys, leases, members, alarms, users, the v2 tree or the lineage. After
 //! applying, the machine gives out a [`State`], whose parts share their nodes with its own and so cost little to take.
 //!
-//! **To add a command**, give [`Operation`] a variant with a new tag, a level in `level.rs`, and a rule in `machine.rs`.
+//! **To add a command:**
+//!
+//! 1. Give [`Operation`] a variant with a new tag, and add that tag to the list on [`Command`]'s field.
+//! 2. Give it a level in `level.rs`, and a rule in `machine.rs`.
+//! 3. Name it in `Operation::changes_data` if a fence must stop it, and in `Operation::check` and `is_understood` if
+//!    it can be malformed. If only a leader may make it, forbid it in `proposal.rs` of `quorate-protocol`.
 
 mod alarms;
 mod auth;

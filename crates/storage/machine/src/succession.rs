@@ -165,7 +165,7 @@ impl Machine {
         Ok(Ok(()))
     }
 
-    /// Its files go with the next checkpoint.
+    /// Its files are deleted by the next checkpoint.
     pub(crate) fn drop_seed(&mut self) {
         if let Some(seed) = self.seed.take() {
             self.store.supersede(seed.store);

@@ -16,7 +16,7 @@ async fn serves(process: &mut Process) -> bool {
     .await
 }
 
-/// The value of `key`, or `None` where the server exits.
+/// Starts the server and reads the key "key". `None` if it exits.
 async fn served_by(server: PathBuf, member: &mut Member) -> Option<String> {
     member.server = server;
     if !serves(member.spawn()).await {

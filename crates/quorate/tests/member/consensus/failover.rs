@@ -117,3 +117,16 @@ async fn flapping_connections_cause_no_storm_of_elections() {
     let elections = cluster[follower].status().await.raft_term - first_term;
     assert!(elections <= 25, "{elections} elections in 60 flaps");
 }
+
+#[tokio::test]
+async fn followers_that_restart_in_turn_do_not_depose_the_leader() {
+    // So long that no pause of a busy machine causes an election.
+    let mut cluster = plan(3).flag("election-timeout", 5000).start().await;
+    let [leader, first, second] = cluster.roles().await;
+    let term = cluster[leader].status().await.raft_term;
+    for follower in [first, second, first] {
+        cluster[follower].kill();
+        cluster[follower].start().await;
+    }
+    assert_eq!((cluster.leader().await, cluster[leader].status().await.raft_term), (leader, term));
+}

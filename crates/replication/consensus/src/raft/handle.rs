@@ -8,6 +8,7 @@ use openraft::{
     impls::OneshotResponder, metrics::RaftServerMetrics, raft::TransferLeaderRequest,
     type_config::alias::WatchReceiverOf,
 };
+use quorate_machine::MemberId;
 use quorate_protocol::{
     Configuration, EncodedRound, LogIndex, Position, RaftId, Seat, SyncedTerm, Term, Vote,
 };
@@ -22,7 +23,7 @@ use super::{
     network::Network,
     state_machine::StateMachine,
     status::{Follower, RaftStatus, Role},
-    types::{Metrics, Types},
+    types::{Metrics, StoredMembership, Types},
 };
 use crate::settings::{Ids, Timing};
 
@@ -55,6 +56,24 @@ impl fmt::Display for SeatChange {
             Self::SetVoters(disks) => write!(formatter, "make the voters {}", list(disks)),
             Self::RemoveVoters(disks) => write!(formatter, "remove the voters {}", list(disks)),
         }
+    }
+}
+
+/// Raft's own configuration, which is shared and not copied, since each round of reads needs it.
+pub(crate) struct Voters(Arc<StoredMembership>);
+
+impl Voters {
+    pub(crate) fn is_quorum(&self, present: &BTreeSet<RaftId>) -> bool {
+        self.0
+            .membership()
+            .get_joint_config()
+            .iter()
+            .all(|set| 2 * set.intersection(present).count() > set.len())
+    }
+
+    pub(crate) fn beside(&self, present: &BTreeSet<RaftId>) -> impl Iterator<Item = MemberId> {
+        let absent = self.0.voter_ids().filter(|voter| !present.contains(voter));
+        absent.filter_map(|voter| Some(self.0.membership().get_node(&voter)?.member))
     }
 }
 
@@ -93,13 +112,6 @@ impl Raft {
 
     pub(crate) fn run(&self) {
         self.inner.run();
-        // openraft has a restarted follower honour its last leader's lease for a whole timeout, to protect lease reads.
-        // quorate makes none, and a cluster that restarts as a whole should elect at once.
-        let stored = self.synced.vote().map(Vote::from);
-        if let Some(vote) = stored.filter(|vote| vote.elected && vote.candidate != self.me.raft_id) {
-            let raft = self.clone();
-            quorate_runtime::spawn(async move { raft.end_lease_of(vote).await });
-        }
     }
 
     pub(super) fn look<T>(&self, look: impl FnOnce(&Metrics) -> T) -> T {
@@ -173,9 +185,9 @@ impl Raft {
         Some(convert::configuration(look.await.ok()?.membership()))
     }
 
-    /// If this member leads: its term, the last entry that it knows to be committed, and the configuration, all from
+    /// If this member leads: its term, the last entry that it knows to be committed, and the voters, all from
     /// one instant.
-    pub(crate) async fn leaders_view(&self) -> Option<(Term, Option<Position>, Configuration)> {
+    pub(crate) async fn leaders_view(&self) -> Option<(Term, Option<Position>, Voters)> {
         let look = self.inner.with_raft_state(|state| {
             let vote = (state.server_state == ServerState::Leader).then_some(*state.vote_ref());
             (vote, state.local_committed().copied(), Arc::clone(state.membership_state.effective()))
@@ -183,7 +195,7 @@ impl Raft {
         let (vote, committed, seats) = look.await.ok()?;
         let vote =
             vote.map(convert::vote).filter(|vote| vote.elected && vote.candidate == self.me.raft_id)?;
-        Some((vote.term, committed.map(convert::position), convert::configuration(seats.membership())))
+        Some((vote.term, committed.map(convert::position), Voters(seats)))
     }
 
     /// Logs a round, provided that this member still leads in `term`. The future that it returns ends when the round is

@@ -15,6 +15,7 @@ use openraft::{
 };
 use parking_lot::Mutex;
 use quorate_disk::Fault;
+use quorate_protocol::{RaftId, Vote};
 use quorate_replica::{Halt, Space};
 use quorate_runtime::{blocking, spawn};
 use quorate_wal::{Reader, Record, Wal};
@@ -69,6 +70,7 @@ fn weight(entry: &quorate_wal::Entry) -> usize {
 
 impl Log {
     pub(crate) fn start(
+        me: RaftId,
         wal: Wal,
         committed: Option<quorate_wal::Position>,
         halt: &Halt,
@@ -76,8 +78,12 @@ impl Log {
         stats: Arc<Stats>,
     ) -> Self {
         let synced = wal.reader();
+        // A follower that starts with an elected vote honours that leader's lease for a whole timeout, which only lease
+        // reads need. A cluster that restarts as a whole should elect at once. A living leader's next append marks the
+        // vote as elected again.
+        let without_lease = |vote: Vote| Vote { elected: vote.elected && vote.candidate == me, ..vote };
         let recent = Recent {
-            vote: synced.vote().map(|vote| raft_vote(vote.into())),
+            vote: synced.vote().map(Vote::from).map(without_lease).map(raft_vote),
             purged: synced.purged().map(log_id),
             last: synced.last().map(log_id),
             entries: VecDeque::new(),
@@ -200,7 +206,7 @@ async fn write_frames(
             spawn(async move {
                 let file = loop {
                     match blocking(prepare.clone()).await {
-                        Err(Fault::Full { .. }) => space.wait_after_refusal().await,
+                        Err(Fault::Full { .. }) => space.wait_for_room().await,
                         prepared => break prepared,
                     }
                 };

@@ -1,4 +1,4 @@
-//! Holding back, for a moment, the appends that nobody is waiting for.
+//! Delaying, for a moment, the appends that nobody is waiting for.
 //!
 //! News of a commit can ride on the next entry. And a follower without which the last entry was committed can take
 //! the next few together, with one sync. Neither waits where the follower has clients of its own.
@@ -21,9 +21,9 @@ use super::types::{LogId, Types};
 type Append = AppendEntriesRequest<Types>;
 
 /// This is also the most that a write loses when the follower that was quickest stops answering.
-const LONGEST_HOLD: Duration = Duration::from_millis(2);
+const LONGEST_DELAY: Duration = Duration::from_millis(2);
 /// An append of this size gains nothing from being merged with more.
-const HELD_BYTES: usize = 64 << 10;
+const DELAYED_BYTES: usize = 64 << 10;
 
 /// How many entries the follower has said that it holds.
 #[derive(Clone, Default)]
@@ -42,7 +42,7 @@ fn last(append: &Append) -> Option<LogId> {
 fn bytes(append: &Append) -> usize {
     let payloads = append.entries.iter().map(|entry| match &entry.payload {
         EntryPayload::Normal(payload) => payload.stored_bytes(),
-        EntryPayload::Blank | EntryPayload::Membership(_) => HELD_BYTES,
+        EntryPayload::Blank | EntryPayload::Membership(_) => DELAYED_BYTES,
     });
     payloads.sum()
 }
@@ -55,12 +55,13 @@ pub(super) fn paced<F: Future<Output = ()>>(
 ) -> impl Stream<Item = Append> {
     let state = (Box::pin(appends.peekable()), None, acknowledged, is_awaited);
     stream::unfold(state, |(mut appends, sent, acknowledged, is_awaited)| async move {
-        let mut held = appends.next().await?;
+        let mut delayed = appends.next().await?;
         if let Some(sent) = sent {
-            let was_outrun = held.leader_commit.next_index() >= sent && acknowledged.0.load(Relaxed) < sent;
-            let (mut deadline, mut awaited) = (pin!(sleep(LONGEST_HOLD)), pin!(is_awaited()));
-            while held.entries.is_empty() || (was_outrun && bytes(&held) < HELD_BYTES) {
-                let follows = |next: &Append| next.prev_log_id == last(&held) && next.vote == held.vote;
+            let was_outrun =
+                delayed.leader_commit.next_index() >= sent && acknowledged.0.load(Relaxed) < sent;
+            let (mut deadline, mut awaited) = (pin!(sleep(LONGEST_DELAY)), pin!(is_awaited()));
+            while delayed.entries.is_empty() || (was_outrun && bytes(&delayed) < DELAYED_BYTES) {
+                let follows = |next: &Append| next.prev_log_id == last(&delayed) && next.vote == delayed.vote;
                 let next = tokio::select! {
                     biased;
                     next = appends.as_mut().next_if(follows) => next,
@@ -68,12 +69,12 @@ pub(super) fn paced<F: Future<Output = ()>>(
                     () = &mut deadline => None,
                 };
                 let Some(next) = next else { break };
-                held.entries.extend(next.entries);
-                held.leader_commit = next.leader_commit;
+                delayed.entries.extend(next.entries);
+                delayed.leader_commit = next.leader_commit;
             }
         }
-        let sent = Some(last(&held).next_index());
-        Some((held, (appends, sent, acknowledged, is_awaited)))
+        let sent = Some(last(&delayed).next_index());
+        Some((delayed, (appends, sent, acknowledged, is_awaited)))
     })
 }
 
@@ -127,7 +128,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn only_what_nobody_waits_for_is_held() {
+    async fn only_what_nobody_waits_for_is_delayed() {
         let writes = || vec![append(1..2, 0), append(2..2, 1), append(2..3, 1), append(3..3, 2)];
         let needed = sent(writes(), 1, false, 3).await;
         assert_eq!(needed, [(1, 0, false), (1, 1, false), (0, 2, true)], "news of a commit rides or waits");

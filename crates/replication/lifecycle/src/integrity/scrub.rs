@@ -33,24 +33,24 @@ async fn read_everything(dir: Dir, replica: Replica, log: Reader) -> Result<(), 
     let path = dir.path().join(IDENTITY);
     blocking(move || Identity::read(&dir)).await?.ok_or_else(|| Fault::damaged(&path, "it is missing"))?;
     // Each step takes the newest checkpoint, so that a pass keeps no removed file on the disk.
-    step_through(Scrubbed::default(), move |place| {
+    step_through(Scrubbed::default(), move |cursor| {
         let checkpoint = replica.durable().borrow().checkpoint.clone();
-        checkpoint.scrub(place)
+        checkpoint.scrub(cursor)
     })
     .await?;
     let Some(last) = log.last() else { return Ok(()) };
     step_through(0, move |index| if index > last.index { Ok(None) } else { log.scrub(index) }).await
 }
 
-/// `step` returns the next place and the bytes that it read.
-async fn step_through<Place: Send + 'static>(
-    mut place: Place,
-    step: impl Fn(Place) -> Result<Option<(Place, usize)>, Fault> + Clone + Send + 'static,
+/// `step` returns the next cursor and the bytes that it read.
+async fn step_through<Cursor: Send + 'static>(
+    mut cursor: Cursor,
+    step: impl Fn(Cursor) -> Result<Option<(Cursor, usize)>, Fault> + Clone + Send + 'static,
 ) -> Result<(), Fault> {
     loop {
         let step = step.clone();
-        let Some((next, bytes)) = blocking(move || step(place)).await? else { return Ok(()) };
+        let Some((next, bytes)) = blocking(move || step(cursor)).await? else { return Ok(()) };
         sleep(Duration::from_secs_f64(bytes.max(LEAST_BYTES) as f64 / BYTES_PER_SECOND)).await;
-        place = next;
+        cursor = next;
     }
 }

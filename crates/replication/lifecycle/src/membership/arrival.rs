@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use crate::{
-    entry::of_another_cluster,
+    bootstrap::of_another_cluster,
     error::Error,
     giving_way::GivingWay,
     profile::Profile,

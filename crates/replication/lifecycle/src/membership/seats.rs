@@ -64,7 +64,7 @@ impl Seats {
             let is_caught_up = |raft_id| self.is_caught_up(&status, raft_id);
             let is_live = |raft_id| status.is_live(raft_id, timing.election_timeout);
             let answers = |raft_id| status.has_answered(raft_id, timing.election_timeout);
-            asking.retain(|member, raft_id| !has_a_running_rival(seats, *member, *raft_id, answers));
+            asking.retain(|member, raft_id| !another_disk_answers(seats, *member, *raft_id, answers));
             let change = || {
                 impostors_seat(seats, answers)
                     .or_else(|| next_change(seats, members, &asking, is_caught_up, is_live))
@@ -101,7 +101,7 @@ impl Seats {
 
 /// Whether another disk answers for this member. Then `raft_id` is no successor, but a process that has been started
 /// with a live member's flags. Its seat could never be filled, and the log would be kept for it.
-fn has_a_running_rival(
+fn another_disk_answers(
     seats: &Configuration,
     member: MemberId,
     raft_id: RaftId,
@@ -113,7 +113,7 @@ fn has_a_running_rival(
 /// Takes back a seat that such a process was given while the member itself was silent.
 fn impostors_seat(seats: &Configuration, answers: impl Fn(RaftId) -> bool) -> Option<SeatChange> {
     let is_impostor = |(raft_id, seat): &(RaftId, &Seat)| {
-        !answers(*raft_id) && has_a_running_rival(seats, seat.member, *raft_id, &answers)
+        !answers(*raft_id) && another_disk_answers(seats, seat.member, *raft_id, &answers)
     };
     let (found, _) = seats.learners().find(is_impostor).filter(|_| seats.is_uniform())?;
     Some(SeatChange::RemoveLearner(found))

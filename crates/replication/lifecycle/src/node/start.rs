@@ -18,8 +18,8 @@ use super::{
     tasks::{Local, start_tasks},
 };
 use crate::{
-    entry::{
-        Place, Starting, check_folder, find_place, force_is_due, force_new_cluster, hello_while_starting,
+    bootstrap::{
+        Prepared, Starting, check_folder, find_place, force_is_due, force_new_cluster, hello_while_starting,
     },
     error::Error,
     giving_way::check_not_left_behind,
@@ -75,7 +75,7 @@ impl Node {
 /// Replays the log, and checks that this data is the one to run on.
 async fn open(
     settings: &Settings,
-    Place { mut identity, is_forced }: Place,
+    Prepared { mut identity, is_forced }: Prepared,
     passes: Passes,
 ) -> Result<(Local, Opened), Error> {
     let (state, hint, open_log) = open_files(settings, &mut identity, is_forced).await?;

@@ -97,7 +97,7 @@ pub(super) fn start_tasks(
     let client = node.client();
     start_membership(&node.0, &client, sequencer, giving_way.clone(), set_ready);
     start_discovery(&node, &client, giving_way);
-    start_upkeep(&node.0, client, log);
+    start_maintenance(&node.0, client, log);
     node
 }
 
@@ -164,7 +164,7 @@ fn start_discovery(node: &Node, client: &Client, giving_way: Arc<GivingWay>) {
     });
 }
 
-fn start_upkeep(all: &Handles, client: Client, log: Reader) {
+fn start_maintenance(all: &Handles, client: Client, log: Reader) {
     let Handles { settings, replica, raft, halt, .. } = all;
     let (comparison, folder) = (&all.answers.comparison, settings.places.member.path());
     let audit =

@@ -46,8 +46,6 @@ struct Case<'a> {
     claim: &'a Hello,
     /// Some of the URLs that are asked come only from the list that this member joined by.
     rests_on_hearsay: bool,
-    /// The caller holds the cluster's key, or this member has too little data to have that key.
-    may_be_of_the_cluster: bool,
     /// This member, or one that has answered, has a leader.
     is_led: bool,
 }
@@ -61,11 +59,12 @@ impl Case<'_> {
         answer.member == self.claim.member && (answer.pass_digest == digest_of(&self.claim.pass) || is_old)
     }
 
-    fn verdict(&self, is_confirmed: bool) -> Option<Belief> {
+    /// A caller `may_be_of_the_cluster` if it holds the key, or if this member has too little data to have that.
+    fn verdict(&self, is_confirmed: bool, may_be_of_the_cluster: bool) -> Option<Belief> {
         match is_confirmed {
             true if self.rests_on_hearsay => Some(Belief::Provisional),
             true => Some(Belief::Firm),
-            false => (!self.is_led && self.may_be_of_the_cluster).then_some(Belief::Provisional),
+            false => (!self.is_led && may_be_of_the_cluster).then_some(Belief::Provisional),
         }
     }
 }
@@ -105,11 +104,11 @@ impl Admission {
             ours: &self.profile.hello(),
             claim,
             rests_on_hearsay: self.roster_with_hearsay() != self.roster(),
-            may_be_of_the_cluster: self.holds_cluster_key(claim) || self.is_empty_and_listed_by(claim),
             is_led,
         };
         let is_confirmed = self.inquire(Some(member), |answer| case.is_confirmed_by(answer)).await;
-        let belief = case.verdict(is_confirmed);
+        let belief =
+            case.verdict(is_confirmed, self.holds_cluster_key(claim) || self.is_empty_and_listed_by(claim));
         if let Some(belief) =
             belief.filter(|it| *it == Belief::Provisional || claim.highest_level > Level::ONE)
         {
@@ -214,10 +213,9 @@ mod tests {
     /// What m1, which has no leader itself, makes of a claim once it has had these answers.
     fn verdict(claim: &Hello, has_key: bool, answers: &[Hello]) -> Option<Belief> {
         let ours = &running(1, &[1, 2, 3]);
-        let mut case =
-            Case { ours, claim, rests_on_hearsay: false, may_be_of_the_cluster: has_key, is_led: false };
+        let mut case = Case { ours, claim, rests_on_hearsay: false, is_led: false };
         let is_confirmed = answers.iter().any(|answer| case.is_confirmed_by(answer));
-        case.verdict(is_confirmed)
+        case.verdict(is_confirmed, has_key)
     }
 
     #[test]

@@ -88,7 +88,7 @@ impl Gate {
     }
 
     /// For a caller of another cluster with the same id, which this member may have to give way to.
-    pub(super) async fn meet_relative(&self, Caller { claim, is_certified, .. }: Caller) {
+    pub(super) async fn meet_other_cluster(&self, Caller { claim, is_certified, .. }: Caller) {
         if is_certified || self.admission.holds_cluster_key(&claim) {
             self.giving_way.heed(&claim);
         } else if claim.founded_on.is_some() || !claim.recoveries.is_empty() {

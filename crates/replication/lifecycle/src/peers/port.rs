@@ -15,7 +15,7 @@ use tokio::{io::BufReader, task::JoinHandle};
 use tracing::warn;
 
 use super::gate::{Caller, Gate, note_end};
-use crate::entry::Starting;
+use crate::bootstrap::Starting;
 
 /// Connections whose callers are not believed yet. A flood of them must not use up the descriptors.
 const MOST_STRANGERS: usize = 32;
@@ -97,7 +97,7 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, port: &P
             warn!(address = address.map(tracing::field::display), peer_urls = caller.claim.address(), reason = %mismatch, "refused a peer");
             drop(channel);
             if let (Mismatch::Birth | Mismatch::InitialState, Some(gate)) = (mismatch, gate) {
-                gate.meet_relative(caller).await;
+                gate.meet_other_cluster(caller).await;
             }
         }
         (Kind::Seeker | Kind::Member(_) | Kind::TakeoverVoter, None) => {

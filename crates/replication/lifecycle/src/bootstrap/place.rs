@@ -20,7 +20,7 @@ use crate::{
     settings::{BackupCheck, Settings},
 };
 
-pub(crate) struct Place {
+pub(crate) struct Prepared {
     pub(crate) identity: Identity,
     /// The member is to drop all others, and go on alone with its data.
     pub(crate) is_forced: bool,
@@ -33,7 +33,7 @@ pub(crate) async fn find_place(
     stored: Option<Identity>,
     mut notice: Option<Notice>,
     backup: Option<&BackupCheck>,
-) -> Result<Place, Error> {
+) -> Result<Prepared, Error> {
     let places = &settings.places;
     if let Some(discovery) = settings.discovery.as_ref().filter(|_| stored.is_none() && notice.is_none())
         && settings.initial_state.as_ref().is_some_and(|initial| initial.is_sole)
@@ -81,7 +81,7 @@ pub(crate) async fn find_place(
         let dir = places.member.clone();
         blocking(move || takeover_vote::spend(&dir)).await?;
     }
-    Ok(Place { identity, is_forced })
+    Ok(Prepared { identity, is_forced })
 }
 
 /// Also returns the initial state, if it has been made here.

@@ -67,7 +67,7 @@ impl Search {
         places.max_by_key(|(theirs, _)| theirs.applied)
     }
 
-    /// Whether all replicas have answered, and none of them has ever known of a cluster.
+    /// Whether all replicas have answered, and none of them has ever known of a cluster. It remembers any that it hears of.
     fn finds_no_cluster(&mut self, heard: &Heard) -> bool {
         let all = || heard.believed().chain(&heard.claims);
         self.me.has_seen_cluster |= all().any(Hello::has_been_led);

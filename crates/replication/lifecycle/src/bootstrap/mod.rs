@@ -6,7 +6,7 @@
 //! | Nothing | `--discover` | `seeking` |
 //! | The files of an etcd that has run | Any | `takeover` |
 //! | A notice against its data | Any | `rejoining` |
-//! | Its own data | `--force-new-cluster`, or after `quorate recover` | `force` |
+//! | Its own data | `--force-new-cluster`, or after `quorate recover` | `force`, once the log is open |
 //!
 //! Nothing here can use Raft. Members learn of each other only from greetings.
 
@@ -26,5 +26,5 @@ pub use census::{check_peer_port, sound_peer};
 pub(crate) use checks::{check_folder, of_another_cluster};
 pub(crate) use force::{force_is_due, force_new_cluster};
 pub use identities::restored_state;
-pub(crate) use place::{Place, find_place};
+pub(crate) use place::{Prepared, find_place};
 pub(crate) use starting::{Starting, hello_while_starting};

@@ -81,7 +81,7 @@ fn reports(census: &Census, others: &[Member]) -> Reports {
     census.answers.iter().filter(has_spoken).filter_map(report).collect()
 }
 
-fn standing(vote: TakeoverVote) -> TakeoverVote {
+fn stand(vote: TakeoverVote) -> TakeoverVote {
     TakeoverVote { backs: Candidacy { member: vote.member, attempt: Nonce(random_id()) }, ..vote }
 }
 
@@ -135,7 +135,7 @@ pub(super) async fn take_over(
                     );
                     return Ok(as_founder);
                 }
-                (None, Step::Stand) => vote = save(dir, standing(vote)).await?,
+                (None, Step::Stand) => vote = save(dir, stand(vote)).await?,
                 (None, Step::Back(backs)) => vote = save(dir, TakeoverVote { backs, ..vote }).await?,
                 (None, _) => {}
             },
@@ -162,7 +162,7 @@ async fn resume(dir: &Dir, me: &Member, log_end: Position) -> Result<TakeoverVot
     };
     match takeover_vote::load(dir) {
         Ok(Some(old)) if (old.member, old.log_end) == (new.member, log_end) => Ok(old),
-        Ok(_) => save(dir, standing(new)).await,
+        Ok(_) => save(dir, stand(new)).await,
         Err(Fault::Damaged { .. }) => Ok(TakeoverVote { is_spent: true, ..new }),
         Err(fault) => Err(fault),
     }
@@ -212,7 +212,7 @@ mod tests {
     const VOTERS: [MemberId; 3] = [MemberId(1), MemberId(2), MemberId(3)];
 
     fn candidate(id: u64, log_end: Position) -> TakeoverVote {
-        standing(TakeoverVote { member: MemberId(id), log_end, is_voter: true, ..TakeoverVote::default() })
+        stand(TakeoverVote { member: MemberId(id), log_end, is_voter: true, ..TakeoverVote::default() })
     }
 
     fn hears(vote: TakeoverVote) -> Census {
@@ -261,7 +261,7 @@ mod tests {
                 continue;
             }
             match next_vote(&votes[at], &std::mem::take(&mut heard[at]), &voters) {
-                Step::Stand => votes[at] = standing(votes[at]),
+                Step::Stand => votes[at] = stand(votes[at]),
                 Step::Back(backs) => votes[at].backs = backs,
                 Step::Found => founders.push(at),
                 _ => {}
