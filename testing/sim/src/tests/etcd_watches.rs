@@ -1,10 +1,11 @@
 //! Watches that etcd once got wrong, named after its issues.
 
+use futures_util::future::join_all;
 use quorate_harness::{Watch, request};
 use quorate_proto::etcdserverpb::{CompactionRequest, DefragmentRequest, WatchCreateRequest};
 use tokio::time::{sleep, timeout};
 
-use super::{SECOND, revisions, scenario};
+use super::{SECOND, lost_copies::LONG_LOG, revisions, scenario, try_seed};
 use crate::host::Death;
 
 /// Reads, asking for progress all the while, and expects exactly these revisions with no notice ahead of them.
@@ -45,6 +46,30 @@ fn etcd_15220_no_progress_notice_comes_ahead_of_events() {
         let mut watch = client.watch(with_notices(2)).await;
         tokio::join!(expect_events(&mut watch, 2..=61), write());
     });
+}
+
+/// The history takes three responses, and the request for progress arrives together with that for the watch.
+pub(super) fn progress_is_asked_during_a_long_history(planted: Option<&'static str>) -> Result<(), String> {
+    try_seed(LONG_LOG, 1, 0, planted, &async |world, _| {
+        let client = world.client(0);
+        for _ in 0..21 {
+            join_all((0..100).map(|_| client.put("k", ""))).await;
+        }
+        let (last, mut watch) = (client.revision().await, client.watch(request::watch_prefix("idle")).await);
+        watch.send(request::create_watch(request::watch_prefix_from("k", 2)));
+        watch.send(request::request_progress());
+        assert!(watch.next().await.created);
+        let mut seen = 1;
+        while let [.., newest] = revisions(&watch.next().await.events)[..] {
+            seen = newest;
+        }
+        assert!(seen == last, "WatchProgress: a notice came after revision {seen} of {last}");
+    })
+}
+
+#[test]
+fn a_request_for_progress_waits_for_the_whole_history() {
+    progress_is_asked_during_a_long_history(None).unwrap();
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use super::{
     bad_disks::a_deletion_is_dropped_before_its_value,
     discovery::{an_unlisted_replica_seeks_a_place, blind_to_each_other, split_in_two_from_the_start},
+    etcd_watches::progress_is_asked_during_a_long_history,
     founding::interrupt_the_founding,
     levels::{
         a_new_command_is_written_too_early, a_new_member_leads_an_old_one, members_go_back_after_the_rise,
@@ -42,7 +43,6 @@ planted! {
     checkpoint_unsynced_segments => Exit,
     drop_delete_at_compaction => WatchEvents,
     future_watch_gets_old_events => WatchEvents,
-    progress_ahead_of_events => WatchProgress,
     ignore_renewal => LeaseEndedEarly,
     leases_never_end => LeaseOutlived,
     read_a_compacted_revision => Compaction | WrongRead,
@@ -93,6 +93,12 @@ fn forget_dead_records() {
 #[test]
 fn found_over_a_survivor() {
     caught_by_script("found-over-a-survivor", "TwoClusters", LONG_LOG, 3, a_majority_is_wiped);
+}
+
+#[test]
+fn progress_ahead_of_events() {
+    let violation = progress_is_asked_during_a_long_history(Some("progress-ahead-of-events")).unwrap_err();
+    assert!(violation.starts_with("WatchProgress"), "{violation}");
 }
 
 #[test]
