@@ -39,6 +39,7 @@ methods! {
     "/quoratepb.Insight/Trace": quoratepb::TraceRequest => quoratepb::TraceResponse,
     "/quoratepb.Roster/Join": quoratepb::JoinRequest => quoratepb::JoinResponse,
     "/quoratepb.Roster/Survey": quoratepb::SurveyRequest => quoratepb::SurveyResponse,
+    "/quoratepb.Succession/Standing": quoratepb::StandingRequest => quoratepb::StandingResponse,
     "/quoratepb.Roster/Recover": quoratepb::RecoverRequest => quoratepb::RecoverResponse,
     "/etcdserverpb.KV/Range": RangeRequest => RangeResponse,
     "/etcdserverpb.KV/Put": PutRequest => PutResponse,

@@ -105,6 +105,16 @@ impl Member {
     }
 
     /// As the running member gives it.
+    /// For a quorate source. A standby announces itself by a `Fence` call, which a test must not take for the fence.
+    pub async fn wait_to_know_of_standby(&mut self) {
+        self.process().wait_for("the cluster level has risen").await;
+        crate::eventually("the standby to announce itself", async || {
+            let standing = self.client().call(quorate_proto::quoratepb::StandingRequest::default()).await;
+            if standing.would_note_standby { Err(()) } else { Ok(()) }
+        })
+        .await
+    }
+
     pub async fn id(&self) -> u64 {
         self.status().await.header.unwrap().member_id
     }

@@ -61,6 +61,9 @@ async fn interrupt(server: PathBuf, victim: Victim, (step, calls, hold): (&str, 
     let (old, new) = (source[0].client(), standby[(leader + 1) % usize::from(size)].client());
     old.call(put_leased("leased", old.call(grant(600)).await.id)).await;
     tool.wait_for_copy("standby", 2).await;
+    if calls.contains(&"Fence") {
+        source[0].wait_to_know_of_standby().await;
+    }
 
     let is_over = Cell::new(false);
     let act = async {

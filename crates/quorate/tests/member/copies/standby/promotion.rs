@@ -217,6 +217,7 @@ async fn no_number_of_failed_attempts_makes_a_standby_forget_its_fence() {
     let tollgate = Tollgate::start(&source[0].endpoint).await;
     let standby = standby_of(&source, 1).flag("standby-of", tollgate.endpoint.url()).start().await;
     source[0].client().put("key", "value").await;
+    source[0].wait_to_know_of_standby().await;
     tollgate.hold(&["Fence"], Hold::Response);
     let _promote = quorate().on(&standby).spawn(&["promote"], &standby.folder().join("promote"));
     tollgate.caught().await;
@@ -232,10 +233,11 @@ async fn no_number_of_failed_attempts_makes_a_standby_forget_its_fence() {
 
 #[tokio::test]
 async fn a_fenced_source_whose_standby_is_gone_for_good_can_be_forced() {
-    let source = plan(1).start().await;
+    let mut source = plan(1).start().await;
     let tollgate = Tollgate::start(&source[0].endpoint).await;
     let mut standby = standby_of(&source, 1).flag("standby-of", tollgate.endpoint.url()).start().await;
     source[0].client().put("key", "value").await;
+    source[0].wait_to_know_of_standby().await;
     tollgate.hold(&["Fence"], Hold::Response);
     let _promote = quorate().on(&standby).spawn(&["promote"], &standby.folder().join("promote"));
     tollgate.caught().await;
