@@ -29,7 +29,7 @@ async fn crash_during(world: &World, seed: u64, work: impl Future) -> bool {
 
 /// Tries each disk operation of `work` on a lone member, and shows that none was left out.
 fn crash_at_every_operation(compact_first: bool, work: impl AsyncFn(&Client, i64)) {
-    const SEEDS: u64 = 80;
+    const SEEDS: u64 = 120;
     scenario(1, SEEDS, async |world, seed| {
         let client = world.client(0);
         let deleted_at = churn(&client).await;

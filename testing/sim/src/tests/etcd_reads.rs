@@ -21,6 +21,8 @@ fn etcd_14571_members_agree_on_whether_auth_is_on() {
         let root = world.client(leader).enable_auth().await;
         world.leave_behind(follower, &root).await;
         world.network.heal();
+        // A write that the snapshot overtakes has no known outcome.
+        until("the snapshot", || world.host(follower).node().unwrap().auth().is_enabled()).await;
         // First as it has just learnt of auth from a snapshot, then from its own disk.
         for _ in 0..2 {
             let stranger = world.client(follower);

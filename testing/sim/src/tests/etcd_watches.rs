@@ -93,6 +93,8 @@ fn etcd_17247_no_event_is_repeated_when_the_member_is_sent_a_snapshot() {
         let first = world.client(follower).put("k", "").await;
         let last = world.leave_behind(follower, &world.client(leader)).await;
         world.network.heal();
+        // Catches up first, since a write that the snapshot overtakes has no known outcome.
+        world.client(follower).revision().await;
         world.client(follower).put("k", "").await;
         expect_events(&mut watch, first..=last + 1).await;
     });
