@@ -16,19 +16,3 @@ pub fn authenticator(config: &Config) -> Result<Authenticator, Failure> {
     };
     Ok(Authenticator::new(tokens, config.bcrypt_cost, config.client_tls.client_cert_auth))
 }
-
-/// From `--PURPOSE-user` and `--PURPOSE-password-file`, for calling a cluster as a client.
-pub fn login(
-    purpose: &str,
-    user: &str,
-    password_file: Option<&std::path::Path>,
-) -> Result<Option<quorate_client::Login>, String> {
-    let read = |path| match std::fs::read_to_string(path) {
-        Ok(text) => Ok(quorate_client::Login {
-            user: user.into(),
-            password: text.trim_end_matches(['\r', '\n']).into(),
-        }),
-        Err(error) => Err(format!("--{purpose}-password-file {path:?} cannot be read: {error}")),
-    };
-    password_file.map(read).transpose()
-}

@@ -3,14 +3,15 @@
 use std::{convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration};
 
 use quorate_backup::{Backup, Key, Policy, Vault};
-use quorate_client::Access;
+use quorate_client::{Access, Login};
 use quorate_config::Config;
 use quorate_lifecycle::{BackupCheck, Node};
 use quorate_net::Dialer;
+use quorate_runtime::start_thread;
 use quorate_standby::{Source, Standby};
 use tokio::time::timeout;
 
-use crate::{Failure, auth::login, workers::start_thread};
+use crate::Failure;
 
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
@@ -76,7 +77,7 @@ fn source(flags: &quorate_config::Standby) -> Result<Option<Source>, Failure> {
     if flags.source_urls.is_empty() {
         return Ok(None);
     }
-    let login = login("standby", &flags.user, flags.password_file.as_deref())?;
+    let login = Login::from_flags("standby", &flags.user, flags.password_file.as_deref())?;
     let access = Access { dialer: Dialer::for_client(flags.tls.clone())?, login };
     Ok(Some(Source { urls: flags.source_urls.clone(), access }))
 }

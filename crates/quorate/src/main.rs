@@ -3,7 +3,6 @@
 mod auth;
 mod commands;
 mod duties;
-mod entry;
 mod failure;
 mod logging;
 mod member;
@@ -14,7 +13,6 @@ mod output;
 mod signals;
 mod span_export;
 mod systemd;
-mod workers;
 
 use std::{
     env,
@@ -56,8 +54,9 @@ fn variables() -> Vec<(String, String)> {
 }
 
 fn run(work: impl Future<Output = Result<(), Failure>>) -> ExitCode {
-    let outcome = workers::runtime().map_err(Failure::from).and_then(|runtime| {
-        let outcome = runtime.block_on(work);
+    let outcome = quorate_runtime::new_runtime().map_err(Failure::from).and_then(|runtime| {
+        let mut outcome = Ok(());
+        quorate_runtime::block_on(&runtime, std::pin::pin!(async { outcome = work.await }));
         // All that was acknowledged is on disk, so nothing is left to finish.
         std::mem::forget(runtime);
         outcome

@@ -5,7 +5,7 @@ use std::{cell::Cell, time::Duration};
 use futures_util::FutureExt;
 use quorate_api::{
     Authenticator, ETCD_VERSION, Forwarder, Lobby, Options, QUORATE_VERSION, Server, Spans, Surface,
-    TunnelExit,
+    TunnelExit, Workers,
 };
 use quorate_config::{Config, Limits, V2};
 use quorate_consensus::Timing;
@@ -21,8 +21,7 @@ use tracing::{info, warn};
 use crate::{
     Failure, auth,
     duties::{Duties, backup_check},
-    entry, logging, memory, open_files, signals, span_export, systemd,
-    workers::{self, Workers},
+    logging, memory, open_files, signals, span_export, systemd,
 };
 
 /// Clients wait this long, at most, for a starting member to find its leader. Otherwise those that require
@@ -44,7 +43,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let Limits { memory_bytes, buffer_bytes, index_bytes, .. } = limits;
     info!(memory_bytes, buffer_bytes, index_bytes, "fitted the limits to the memory");
     tokio::select! {
-        () = entry::fill_in_address(&mut config) => {}
+        () = quorate_entry::fill_in_address(&mut config) => {}
         () = &mut terminated => return Ok(()),
     }
     let (authenticator, duties) = (auth::authenticator(&config)?, Duties::prepare(&config)?);
@@ -67,12 +66,11 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
     let mut probe_ports = bind(&config.listen_metrics_urls, &client_tls)?;
 
     let settings = cluster_settings(&config, places, Dialer::new(peer_tls.clone()));
-    let (discovery, backup_check) = (entry::discovery(&config).await?, backup_check(&config)?);
+    let (discovery, backup_check) = (quorate_entry::discovery(&config).await?, backup_check(&config)?);
     let settings = Settings { discovery, backup_check, ..settings };
     let serving = settings.discovery.as_ref().map(|discovery| discovery.serving.subscribe());
     let all_ports = client_ports.iter().chain(&http_ports).chain(&probe_ports);
-    let tunnel_exit =
-        serving.is_some().then(|| TunnelExit::start(all_ports, workers::runtime()?)).transpose()?;
+    let tunnel_exit = serving.is_some().then(|| TunnelExit::start(all_ports)).transpose()?;
     let (waiting, hold) = (settings.waiting.clone(), (3 * config.election_timeout).min(LONGEST_HOLD));
     let mut lobby = Lobby::new(Forwarder::new(serving, settings.dialer.clone()), waiting.clone(), hold);
     let start = async {
@@ -83,7 +81,7 @@ pub async fn run(mut config: Config) -> Result<(), Failure> {
             restored => restored,
         };
         let mut settings = Settings { initial_state, ..settings };
-        entry::find_members(&config, &mut settings, client_tls.or(peer_tls)).await?;
+        quorate_entry::find_members(&config, &mut settings, client_tls.or(peer_tls)).await?;
         Ok::<_, Failure>(Node::start(settings, peer_ports).await?)
     };
     let node = tokio::select! {

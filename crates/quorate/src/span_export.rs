@@ -15,7 +15,7 @@ use tokio::{
 };
 use tracing::warn;
 
-use crate::workers::start_thread;
+use quorate_runtime::start_thread;
 
 const MOST_WAITING: usize = 8192;
 const MOST_AT_ONCE: usize = 512;

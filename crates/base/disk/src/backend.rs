@@ -2,7 +2,17 @@
 
 use std::{io, path::Path, sync::Arc};
 
-use crate::{Kind, Space};
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Folder,
+}
+
+#[derive(Clone, Copy)]
+pub struct Space {
+    pub free_bytes: u64,
+    pub total_bytes: u64,
+}
 
 pub(crate) trait Backend: Send + Sync {
     /// Creates the folder and its parents, durably.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    Fault, Format, Syncs,
+    Fault, Format, Kind, Space, Syncs,
     backend::{Backend, Handle},
     fault::attempt,
     real::RealDisk,
@@ -22,18 +22,6 @@ pub struct Dir {
 /// Keeps other processes out of a folder until it is dropped or this process dies.
 pub struct Lock {
     _held: Box<dyn Send + Sync>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    File,
-    Folder,
-}
-
-#[derive(Clone, Copy)]
-pub struct Space {
-    pub free_bytes: u64,
-    pub total_bytes: u64,
 }
 
 impl Dir {

@@ -15,7 +15,8 @@ mod real;
 #[cfg(feature = "simulated")]
 mod simulated;
 
-pub use dir::{Dir, File, Kind, Lock, Space};
+pub use backend::{Kind, Space};
+pub use dir::{Dir, File, Lock};
 pub use fault::{Fault, unless_full};
 pub use format::Format;
 pub use real::Syncs;

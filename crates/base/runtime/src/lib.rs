@@ -8,6 +8,7 @@
 
 #[cfg(feature = "simulated")]
 mod simulated;
+mod threads;
 
 use std::{
     hash::{BuildHasher, RandomState},
@@ -17,6 +18,7 @@ use std::{
 
 #[cfg(feature = "simulated")]
 pub use simulated::Process;
+pub use threads::{block_on, new_runtime, start_thread};
 use tokio::{runtime::Handle, task::JoinHandle};
 
 /// Starts a task on the calling runtime.

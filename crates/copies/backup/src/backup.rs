@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 
+use futures_util::future::LocalBoxFuture;
 use quorate_lifecycle::Node;
 
 use crate::{
@@ -22,18 +23,20 @@ impl Backup {
     }
 
     /// Backs up whenever this member leads. Run it on a thread that serves neither clients nor Raft.
-    pub async fn run(&self, node: &Node) -> Infallible {
-        let client = node.client();
-        let lead = async |_| {
-            let tenure = Tenure::new(&self.vault, &self.policy, &self.flushes, node, &client);
-            tokio::select! {
-                never = tenure.pins.keep(node) => never,
-                never = Shipper::run(&tenure) => never,
-                never = tenure.upload_snapshots() => never,
-                never = tenure.keep_tidy() => never,
-            }
-        };
-        node.while_leading(lead).await
+    pub fn run<'a>(&'a self, node: &'a Node) -> LocalBoxFuture<'a, Infallible> {
+        Box::pin(async move {
+            let client = node.client();
+            let lead = async |_| {
+                let tenure = Tenure::new(&self.vault, &self.policy, &self.flushes, node, &client);
+                tokio::select! {
+                    never = tenure.pins.keep(node) => never,
+                    never = Shipper::run(&tenure) => never,
+                    never = tenure.upload_snapshots() => never,
+                    never = tenure.keep_tidy() => never,
+                }
+            };
+            node.while_leading(lead).await
+        })
     }
 
     /// If this member leads, returns once it has tried to ship all that it has applied.

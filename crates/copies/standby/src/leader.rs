@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::LocalBoxFuture;
 use quorate_consensus::Client;
 use quorate_lifecycle::Node;
 use quorate_machine::{Lineage, Move, Operation, Role, Turn};
@@ -56,15 +57,26 @@ impl Standby {
     }
 
     /// Give it a runtime that serves neither clients nor Raft.
-    pub async fn run(&self) -> Infallible {
-        let (client, in_step_unix_ms) = (&self.node.client(), &AtomicU64::new(0));
-        let lead = async |turn| {
-            let (node, (needs_seed, fenced_for, downloads)) = (&self.node, Default::default());
-            Leader { standby: self, node, client, turn, in_step_unix_ms, needs_seed, fenced_for, downloads }
+    pub fn run(&self) -> LocalBoxFuture<'_, Infallible> {
+        Box::pin(async move {
+            let (client, in_step_unix_ms) = (&self.node.client(), &AtomicU64::new(0));
+            let lead = async |turn| {
+                let (node, (needs_seed, fenced_for, downloads)) = (&self.node, Default::default());
+                Leader {
+                    standby: self,
+                    node,
+                    client,
+                    turn,
+                    in_step_unix_ms,
+                    needs_seed,
+                    fenced_for,
+                    downloads,
+                }
                 .run()
                 .await
-        };
-        self.node.while_leading(lead).await
+            };
+            self.node.while_leading(lead).await
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use quorate_machine::MemberId;
 use quorate_planted::planted;
 use quorate_protocol::{Append, Body, Frame, SnapshotOffer, VoteResponse};
@@ -21,6 +21,8 @@ use crate::{
 };
 
 const MOST_CALLS_AT_ONCE: usize = 256;
+
+type OtherCalls = dyn Fn(Body) -> BoxFuture<'static, Option<Body>> + Sync;
 
 pub struct Server {
     pub(crate) settings: Arc<Settings>,
@@ -44,25 +46,27 @@ impl Server {
 
     /// Runs until the connection ends. `answer_other` takes the calls that are not about consensus, and refuses one
     /// with `None`.
-    pub async fn serve<F: Future<Output = Option<Body>>>(
-        &self,
+    pub fn serve<'a>(
+        &'a self,
         mut channel: Channel,
         caller: MemberId,
-        answer_other: impl Fn(Body) -> F,
-    ) -> io::Result<()> {
-        channel.open_to(caller, self.settings.longest_frame_bytes());
-        let ended = self.answer_calls(channel, caller, &answer_other).await;
-        if self.elections.leadership.borrow().leader == Some(caller) {
-            spawn(self.elections.clone().check_on(caller));
-        }
-        ended
+        answer_other: &'a OtherCalls,
+    ) -> BoxFuture<'a, io::Result<()>> {
+        Box::pin(async move {
+            channel.open_to(caller, self.settings.longest_frame_bytes());
+            let ended = self.answer_calls(channel, caller, answer_other).await;
+            if self.elections.leadership.borrow().leader == Some(caller) {
+                spawn(self.elections.clone().check_on(caller));
+            }
+            ended
+        })
     }
 
-    async fn answer_calls<F: Future<Output = Option<Body>>>(
+    async fn answer_calls(
         &self,
         mut channel: Channel,
         caller: MemberId,
-        answer_other: &impl Fn(Body) -> F,
+        answer_other: &OtherCalls,
     ) -> io::Result<()> {
         // Answers are first polled in the order in which they are pushed, which keeps pipelined appends in order.
         let (mut answers, link) = (FuturesUnordered::new(), self.elections.links.to(caller));
@@ -112,12 +116,7 @@ impl Server {
     }
 
     /// `None` refuses the call, as it does one of Raft's that is meant for another disk of this member.
-    async fn answer<F: Future<Output = Option<Body>>>(
-        &self,
-        caller: MemberId,
-        call: Option<Body>,
-        answer_other: &impl Fn(Body) -> F,
-    ) -> Option<Body> {
+    async fn answer(&self, caller: MemberId, call: Option<Body>, answer_other: &OtherCalls) -> Option<Body> {
         let Elections { raft, fitness, links, .. } = &self.elections;
         let me = raft.me.raft_id;
         match call? {

@@ -39,6 +39,7 @@ impl Capacity {
         Self { places, most_index_bytes, replica, space, lacks_memory, was_alarmed, report_is_due }
     }
 
+    #[inline]
     pub(crate) fn is_lacking(&self) -> bool {
         self.space.is_full()
             || self.lacks_memory.load(Relaxed)

@@ -1,7 +1,7 @@
 //! Everything that a member says to its clients: etcd's v3 API over gRPC and as JSON, the v2 API, and plain pages.
 //!
-//! A program makes one [`Server`] for the member and a [`Worker`] on each client thread, and gives each new connection
-//! to a worker. A connection stays on that thread. Until the member can serve, a [`Lobby`] holds its ports.
+//! A program makes one [`Server`] for the member. [`Workers`] starts the client threads, and gives each new connection
+//! to the [`Worker`] of one. A connection stays on that thread. Until the member can serve, a [`Lobby`] holds its ports.
 //!
 //! # The way of a request
 //!
@@ -61,6 +61,7 @@ mod tunnel;
 mod v2;
 mod version;
 mod watch;
+mod workers;
 
 pub use activity::Spans;
 pub use authenticator::Authenticator;
@@ -74,3 +75,4 @@ pub use tunnel::{Forwarder, TunnelExit};
 #[cfg(feature = "fuzzing")]
 pub use v2::fuzz;
 pub use version::{ETCD_VERSION, QUORATE_VERSION};
+pub use workers::Workers;

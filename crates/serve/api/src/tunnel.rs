@@ -11,7 +11,7 @@ use quorate_net::{Dialer, Endpoint, Incoming, Listener};
 use quorate_runtime::spawn;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional},
-    runtime::{Handle, Runtime},
+    runtime::Handle,
     sync::{Semaphore, watch},
     task::JoinSet,
     time::{sleep, timeout},
@@ -131,18 +131,19 @@ pub struct TunnelExit {
 }
 
 impl TunnelExit {
-    /// Runs `runtime` on a thread of its own.
-    pub fn start<'a>(ports: impl Iterator<Item = &'a Listener>, runtime: Runtime) -> io::Result<Self> {
+    /// Starts a thread for the tunnels.
+    pub fn start<'a>(ports: impl Iterator<Item = &'a Listener>) -> io::Result<Self> {
         let locally = |port: &Listener| match port.address().parse::<SocketAddr>() {
             // On Linux, 0.0.0.0 and :: lead to this machine.
             Ok(address) => Ok(Endpoint::at(false, address)),
             Err(_) => format!("unix://{}", port.address()).parse().map_err(io::Error::other),
         };
         let ports = ports.map(locally).collect::<io::Result<_>>()?;
+        let runtime = quorate_runtime::new_runtime()?;
         let exit = Self { ports, runtime: runtime.handle().clone() };
         std::thread::Builder::new()
             .name("tunnels".into())
-            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+            .spawn(move || quorate_runtime::block_on(&runtime, std::pin::pin!(std::future::pending())))?;
         Ok(exit)
     }
 

@@ -5,7 +5,10 @@ use prost::{Message, Oneof};
 use quorate_proto::etcdserverpb::{AlarmMember, DeleteRangeRequest, PutRequest, TxnRequest};
 use quorate_store::Revision;
 
-use crate::{AuthCommand, Caller, Member, OpReply, Refusal, Step, v2};
+use crate::{
+    Admission, AuthChange, AuthCommand, Caller, Enlistment, Found, Grant, Member, MemberChange, Move,
+    OpReply, Publish, Refusal, Step, v2,
+};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Command {
@@ -18,7 +21,7 @@ pub struct Command {
     /// `None` for what a member does of its own accord, which needs no permission.
     #[prost(message, optional, tag = 100)]
     pub caller: Option<Caller>,
-    /// As in [`Origin`].
+    /// As in [`Origin`](crate::Origin).
     #[prost(bytes = "bytes", tag = 101)]
     pub client: Bytes,
 }
@@ -84,7 +87,38 @@ pub enum Operation {
     SetClusterKey(Bytes),
 }
 
+impl From<AuthChange> for Operation {
+    fn from(change: AuthChange) -> Self {
+        Self::Auth(AuthCommand { change: Some(change) })
+    }
+}
+
+impl Move {
+    pub fn in_turn(self, turn: u64) -> Operation {
+        Operation::Succession(Box::new(Step { r#move: Some(self), turn: Some(turn) }))
+    }
+}
+
+impl From<Move> for Operation {
+    fn from(r#move: Move) -> Self {
+        Self::Succession(Box::new(Step { r#move: Some(r#move), turn: None }))
+    }
+}
+
 impl Operation {
+    /// Whether it changes what a standby copies. Members, alarms and tokens are each cluster's own.
+    pub fn changes_data(&self) -> bool {
+        use Operation::*;
+        match self {
+            Put(_) | Delete(_) | Txn(_) | Compact(_) | GrantLease(_) | RevokeLease(_) | RenewLease(_)
+            | V2(_) => true,
+            Auth(command) => !matches!(command.change, Some(AuthChange::OfferTokenKey(_))),
+            Found(_) | Publish(_) | AddMember(_) | RemoveMember(_) | MoveMember(_) | PromoteMember(_)
+            | Refound(_) | RaiseAlarm(_) | DisarmAlarm(_) | ReportDisk(_) | Succession(_) | Enlist(_)
+            | RaiseLevel(_) | SetClusterKey(_) => false,
+        }
+    }
+
     /// False where a part of it is of a kind that this release does not know, so that applying it stops a member.
     pub fn is_understood(&self) -> bool {
         match self {
@@ -94,55 +128,6 @@ impl Operation {
             _ => true,
         }
     }
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct Grant {
-    #[prost(int64, tag = 1)]
-    pub id: i64,
-    /// Already raised to the minimum, which depends on a member's flags.
-    #[prost(int64, tag = 2)]
-    pub ttl_seconds: i64,
-}
-
-/// Gives the cluster its birth id and first members. Only the first one counts.
-#[derive(Clone, PartialEq, Message)]
-pub struct Found {
-    #[prost(fixed64, tag = 1)]
-    pub birth: u64,
-    #[prost(message, repeated, tag = 2)]
-    pub members: Vec<Member>,
-}
-
-/// Carries the asking member's flags, since others may have different ones.
-#[derive(Clone, PartialEq, Message)]
-pub struct Admission {
-    #[prost(message, required, tag = 1)]
-    pub member: Member,
-    #[prost(bool, tag = 2)]
-    pub strict: bool,
-    #[prost(uint64, tag = 3)]
-    pub most_learners: u64,
-}
-
-/// Adds a member that votes, and takes the place of another, only once it has caught up. Without a `size`, it takes
-/// that place at once where the two have a peer URL in common.
-#[derive(Clone, PartialEq, Message)]
-pub struct Enlistment {
-    #[prost(message, required, tag = 1)]
-    pub member: Member,
-    /// The `--cluster-size` of a cluster that discovers its members, or 0.
-    #[prost(uint64, tag = 2)]
-    pub size: u64,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct MemberChange {
-    #[prost(fixed64, tag = 1)]
-    pub id: u64,
-    /// Refuse unless a majority of the voters after it have started.
-    #[prost(bool, tag = 2)]
-    pub strict: bool,
 }
 
 /// Raises a member's NOSPACE alarm, or clears one that such a report raised.
@@ -155,36 +140,6 @@ pub struct DiskReport {
     /// What is full is not its disk, but the memory for its keys. From level 2.
     #[prost(bool, tag = 3)]
     pub is_memory: bool,
-}
-
-/// What a member says of itself once it runs.
-#[derive(Clone, PartialEq, Message)]
-pub struct Publish {
-    #[prost(fixed64, tag = 1)]
-    pub member: u64,
-    #[prost(string, tag = 2)]
-    pub name: String,
-    #[prost(string, repeated, tag = 3)]
-    pub client_urls: Vec<String>,
-    /// Empty unless the member's address is its own to change.
-    #[prost(string, repeated, tag = 4)]
-    pub peer_urls: Vec<String>,
-}
-
-/// When and by which way a change came. It is stored with each record.
-#[derive(Clone, PartialEq, Message)]
-pub struct Origin {
-    /// By the clock of the leader that ordered it.
-    #[prost(uint64, tag = 1)]
-    pub unix_ms: u64,
-    /// The member that took the request; 0 for a lease's expiry.
-    #[prost(fixed64, tag = 2)]
-    pub member: u64,
-    #[prost(fixed64, tag = 3)]
-    pub leader: u64,
-    /// An encoded `Requester`, or empty for what a member does of its own accord.
-    #[prost(bytes = "bytes", tag = 4)]
-    pub client: Bytes,
 }
 
 pub struct Outcome {

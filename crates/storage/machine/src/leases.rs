@@ -11,7 +11,7 @@ use prost::Message;
 use quorate_planted::planted;
 use quorate_store::LeaseId;
 
-use crate::{Grant, Refusal};
+use crate::Refusal;
 
 pub const LONGEST_TTL_SECONDS: i64 = 9_000_000_000;
 /// A lease's time starts when its renewal is logged, but its holder counts from the acknowledgement. This
@@ -49,6 +49,15 @@ struct Term {
     deadline_ms: u64,
     /// Orders the leases whose time started in the same millisecond.
     serial: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Grant {
+    #[prost(int64, tag = 1)]
+    pub id: i64,
+    /// Already raised to the minimum, which depends on a member's flags.
+    #[prost(int64, tag = 2)]
+    pub ttl_seconds: i64,
 }
 
 pub struct LeaseInfo {

@@ -4,7 +4,7 @@ use prost::Message;
 pub use quorate_proto::quoratepb::Role;
 use quorate_store::Revision;
 
-use crate::{AuthChange, Operation, Refusal};
+use crate::Refusal;
 
 const START_OF_2026_UNIX_MS: u64 = 1_767_225_600_000;
 /// More than a cluster writes, yet little enough that revisions keep to the 14 digits that Lua prints.
@@ -147,24 +147,5 @@ impl Lineage {
 
     pub fn abandonment(&self, token: u64) -> Option<&Abandoned> {
         self.abandoned.iter().find(|abandoned| abandoned.token == token)
-    }
-
-    pub(crate) fn admit(&self, operation: &Operation) -> Result<(), Refusal> {
-        if operation.changes_data() { self.check_writable() } else { Ok(()) }
-    }
-}
-
-impl Operation {
-    /// Whether it changes what a standby copies. Members, alarms and tokens are each cluster's own.
-    pub fn changes_data(&self) -> bool {
-        use Operation::*;
-        match self {
-            Put(_) | Delete(_) | Txn(_) | Compact(_) | GrantLease(_) | RevokeLease(_) | RenewLease(_)
-            | V2(_) => true,
-            Auth(command) => !matches!(command.change, Some(AuthChange::OfferTokenKey(_))),
-            Found(_) | Publish(_) | AddMember(_) | RemoveMember(_) | MoveMember(_) | PromoteMember(_)
-            | Refound(_) | RaiseAlarm(_) | DisarmAlarm(_) | ReportDisk(_) | Succession(_) | Enlist(_)
-            | RaiseLevel(_) | SetClusterKey(_) => false,
-        }
     }
 }

@@ -354,7 +354,9 @@ impl Machine {
             return Ok(());
         }
         require(operation.level() <= self.level, Refusal::LevelTooLow)?;
-        self.lineage.admit(operation)?;
+        if operation.changes_data() {
+            self.lineage.check_writable()?;
+        }
         self.alarms.admit(operation)
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use prost::Message;
 
-use crate::{Admission, Enlistment, Found, MemberChange, Publish, Refusal, refusal::require};
+use crate::{Refusal, refusal::require};
 
 /// Members send each other the list when they connect, in a greeting of at most 1 MiB.
 const LONGEST_LIST_BYTES: usize = 256 << 10;
@@ -38,6 +38,60 @@ pub struct Member {
     /// The member that is removed when this one is promoted, or 0.
     #[prost(fixed64, tag = 7)]
     pub replaces: u64,
+}
+
+/// Gives the cluster its birth id and first members. Only the first one counts.
+#[derive(Clone, PartialEq, Message)]
+pub struct Found {
+    #[prost(fixed64, tag = 1)]
+    pub birth: u64,
+    #[prost(message, repeated, tag = 2)]
+    pub members: Vec<Member>,
+}
+
+/// Carries the asking member's flags, since others may have different ones.
+#[derive(Clone, PartialEq, Message)]
+pub struct Admission {
+    #[prost(message, required, tag = 1)]
+    pub member: Member,
+    #[prost(bool, tag = 2)]
+    pub strict: bool,
+    #[prost(uint64, tag = 3)]
+    pub most_learners: u64,
+}
+
+/// Adds a member that votes, and takes the place of another, only once it has caught up. Without a `size`, it takes
+/// that place at once where the two have a peer URL in common.
+#[derive(Clone, PartialEq, Message)]
+pub struct Enlistment {
+    #[prost(message, required, tag = 1)]
+    pub member: Member,
+    /// The `--cluster-size` of a cluster that discovers its members, or 0.
+    #[prost(uint64, tag = 2)]
+    pub size: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct MemberChange {
+    #[prost(fixed64, tag = 1)]
+    pub id: u64,
+    /// Refuse unless a majority of the voters after it have started.
+    #[prost(bool, tag = 2)]
+    pub strict: bool,
+}
+
+/// What a member says of itself once it runs.
+#[derive(Clone, PartialEq, Message)]
+pub struct Publish {
+    #[prost(fixed64, tag = 1)]
+    pub member: u64,
+    #[prost(string, tag = 2)]
+    pub name: String,
+    #[prost(string, repeated, tag = 3)]
+    pub client_urls: Vec<String>,
+    /// Empty unless the member's address is its own to change.
+    #[prost(string, repeated, tag = 4)]
+    pub peer_urls: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Message)]

@@ -33,6 +33,21 @@ pub struct Login {
     pub password: String,
 }
 
+impl Login {
+    /// From `--PURPOSE-user` and `--PURPOSE-password-file`.
+    pub fn from_flags(
+        purpose: &str,
+        user: &str,
+        password_file: Option<&std::path::Path>,
+    ) -> Result<Option<Self>, String> {
+        let read = |path| match std::fs::read_to_string(path) {
+            Ok(text) => Ok(Self { user: user.into(), password: text.trim_end_matches(['\r', '\n']).into() }),
+            Err(error) => Err(format!("--{purpose}-password-file {path:?} cannot be read: {error}")),
+        };
+        password_file.map(read).transpose()
+    }
+}
+
 pub struct Member {
     url: Endpoint,
     access: Access,

@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, io};
 
+use futures_util::future::LocalBoxFuture;
 use quorate_net::{Dialer, Endpoint, Incoming, Listener, Tls};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes},
@@ -26,20 +27,22 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub async fn run(mut self) -> Infallible {
-        let routes = watch::Sender::new(Routes::new(&self.endpoints));
-        let dialer = Dialer::new(self.tls.clone());
-        let probing = self.tls.is_some().then(|| dialer.clone());
-        let chooser = Chooser { routes: routes.subscribe(), dialer, originates_tls: self.originates_tls };
-        let accept = async {
-            loop {
-                tokio::spawn(serve(chooser.clone(), self.listener.accept().await));
+    pub fn run(mut self) -> LocalBoxFuture<'static, Infallible> {
+        Box::pin(async move {
+            let routes = watch::Sender::new(Routes::new(&self.endpoints));
+            let dialer = Dialer::new(self.tls.clone());
+            let probing = self.tls.is_some().then(|| dialer.clone());
+            let chooser = Chooser { routes: routes.subscribe(), dialer, originates_tls: self.originates_tls };
+            let accept = async {
+                loop {
+                    tokio::spawn(serve(chooser.clone(), self.listener.accept().await));
+                }
+            };
+            tokio::select! {
+                never = follow(routes, probing) => never,
+                never = accept => never,
             }
-        };
-        tokio::select! {
-            never = follow(routes, probing) => never,
-            never = accept => never,
-        }
+        })
     }
 }
 

@@ -121,11 +121,15 @@ impl Gate {
             return timeout(GREETING_LIMIT, channel.turn_away()).await?;
         };
         self.links.suggest(member, &claim.peer_urls);
-        let gate = self.clone();
+        let (gate, answers) = (self.clone(), self.answers.clone());
+        let answer = move |call| {
+            let answers = answers.clone();
+            futures_util::FutureExt::boxed(async move { answers.answer(member, call).await })
+        };
         spawn(async move {
             tokio::select! {
                 biased;
-                ended = gate.server.serve(channel, member, |call| gate.answers.answer(member, call)) => note_end(ended),
+                ended = gate.server.serve(channel, member, &answer) => note_end(ended),
                 () = gate.disbelieved(belief, member, &claim) => gate.log_refusal(address, member, NOT_FOUND),
             }
         });

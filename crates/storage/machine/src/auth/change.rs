@@ -13,7 +13,7 @@ use quorate_proto::{
 };
 
 use super::{Auth, AuthRefusal, AuthRefusal::*, ROOT, has_no_password, has_role};
-use crate::{Operation, refusal::require};
+use crate::refusal::require;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct AuthCommand {
@@ -66,12 +66,6 @@ pub struct NewPassword {
     pub name: String,
     #[prost(bytes = "bytes", tag = 2)]
     pub hash: Bytes,
-}
-
-impl From<AuthChange> for Operation {
-    fn from(change: AuthChange) -> Self {
-        Self::Auth(AuthCommand { change: Some(change) })
-    }
 }
 
 impl Auth {

@@ -3,6 +3,7 @@
 //! `change` alters them, `permit` judges a [`Caller`] by them and `saved` stores them. Passwords arrive
 //! hashed and tokens verified: no cryptography runs here.
 
+mod caller;
 mod change;
 mod grants;
 mod permit;
@@ -14,9 +15,9 @@ mod tests;
 use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
+pub use caller::Caller;
 pub use change::{AuthChange, AuthCommand, NewPassword, NewUser};
 use grants::Grants;
-pub use permit::Caller;
 use quorate_proto::authpb::{Role, User};
 pub use refusal::AuthRefusal;
 pub(crate) use saved::SavedAuth;

@@ -2,31 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use prost::Message;
 use quorate_proto::etcdserverpb::{DeleteRangeRequest, PutRequest, TxnRequest, request_op::Request};
 use quorate_store::LeaseId;
 
 use super::{
     Auth, AuthRefusal,
     AuthRefusal::*,
+    Caller,
     grants::{Grants, KeySet},
 };
 use crate::{Leases, Operation, refusal::require};
 
 type Verdict = Result<(), AuthRefusal>;
-
-/// Who makes a request, as the member that took it has verified. The default is nobody.
-#[derive(Clone, PartialEq, Message)]
-pub struct Caller {
-    #[prost(string, tag = 1)]
-    pub user: String,
-    /// The auth revision at which the token was issued; `None` for a certificate.
-    #[prost(uint64, optional, tag = 2)]
-    pub token_revision: Option<u64>,
-    /// As in etcd, a JWT reaches no key once anything about auth has changed.
-    #[prost(bool, tag = 3)]
-    pub is_jwt: bool,
-}
 
 impl Auth {
     /// Refuses a token from before a change of password, its user's deletion, or auth being disabled.

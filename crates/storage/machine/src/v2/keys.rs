@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::{
-    Action, Event, Expiry, Node, Store,
+    Action, Event, Expiry, KeyRefusal, Node, Problem, Store,
     tree::{MOST_LEVELS, ancestors, level},
 };
 
@@ -41,28 +41,6 @@ pub struct Write {
     /// 0 matches any index.
     #[prost(uint64, tag = 10)]
     pub expected_index: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Problem {
-    KeyNotFound,
-    CompareFailed,
-    NotAFile,
-    NotADirectory,
-    KeyExists,
-    RootIsReadOnly,
-    DirectoryNotEmpty,
-    EventsCleared,
-    TooDeep,
-    Full,
-}
-
-/// It has changed no key.
-#[derive(Debug, PartialEq, Eq)]
-pub struct KeyRefusal {
-    pub problem: Problem,
-    pub cause: String,
-    pub index: u64,
 }
 
 type Written = Result<Arc<Event>, KeyRefusal>;

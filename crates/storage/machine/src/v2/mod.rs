@@ -3,6 +3,7 @@
 mod auth;
 mod events;
 mod keys;
+mod refusal;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -12,8 +13,9 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 pub use auth::{Access, Auth, AuthRefusal, AuthReply, Names, Permissions, RoleChange, User, UserChange};
 use bytes::Bytes;
 pub use events::{Action, Event, Interest};
-pub use keys::{KeyRefusal, Problem, Write};
+pub use keys::Write;
 use prost::{Message, Oneof};
+pub use refusal::{KeyRefusal, Problem};
 pub use tree::{Expiry, MOST_LEVELS, Node, Tree, is_hidden};
 
 use self::events::Window;

@@ -6,6 +6,7 @@ mod pages;
 use std::{convert::Infallible, future::pending, sync::Arc};
 
 use bytes::Bytes;
+use futures_util::future::LocalBoxFuture;
 use http::{Request, Response, Version, header::CONTENT_TYPE};
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper::{body, service::service_fn};
@@ -40,24 +41,26 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub async fn run(mut self) -> Infallible {
-        let routes = watch::Sender::new(Routes::new(&self.endpoints));
-        let chooser =
-            Chooser { routes: routes.subscribe(), dialer: self.dialer.clone(), originates_tls: true };
-        let accept = async |listener: Option<&mut Listener>, serves_calls: bool| -> Infallible {
-            let Some(listener) = listener else { return pending().await };
-            loop {
-                let incoming = listener.accept().await;
-                let calls = serves_calls.then(|| Calls::new(chooser.clone(), self.advertised.clone()));
-                let session = Session { chooser: chooser.clone(), calls };
-                tokio::spawn(Arc::new(session).serve(incoming, self.max_concurrent_streams));
+    pub fn run(mut self) -> LocalBoxFuture<'static, Infallible> {
+        Box::pin(async move {
+            let routes = watch::Sender::new(Routes::new(&self.endpoints));
+            let chooser =
+                Chooser { routes: routes.subscribe(), dialer: self.dialer.clone(), originates_tls: true };
+            let accept = async |listener: Option<&mut Listener>, serves_calls: bool| -> Infallible {
+                let Some(listener) = listener else { return pending().await };
+                loop {
+                    let incoming = listener.accept().await;
+                    let calls = serves_calls.then(|| Calls::new(chooser.clone(), self.advertised.clone()));
+                    let session = Session { chooser: chooser.clone(), calls };
+                    tokio::spawn(Arc::new(session).serve(incoming, self.max_concurrent_streams));
+                }
+            };
+            tokio::select! {
+                never = follow(routes, Some(self.dialer)) => never,
+                never = accept(Some(&mut self.listener), true) => never,
+                never = accept(self.metrics_listener.as_mut(), false) => never,
             }
-        };
-        tokio::select! {
-            never = follow(routes, Some(self.dialer)) => never,
-            never = accept(Some(&mut self.listener), true) => never,
-            never = accept(self.metrics_listener.as_mut(), false) => never,
-        }
+        })
     }
 }
 

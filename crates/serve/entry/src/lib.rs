@@ -1,4 +1,6 @@
-//! From `--join` and the flags of discovery to a member's place in its cluster.
+//! From `--join` and the flags of discovery to the members of the cluster that a new member enters.
+//!
+//! This runs before the life cycle does, and calls other clusters only as a client would.
 
 mod address;
 mod join;
@@ -7,7 +9,7 @@ mod replicas;
 mod retry;
 
 pub use address::fill_in_address;
-use quorate_client::Access;
+use quorate_client::{Access, Login};
 use quorate_config::{Config, Entry};
 use quorate_disk::Fault;
 use quorate_folder::Occupant;
@@ -16,7 +18,9 @@ use quorate_net::{Dialer, Tls, srv};
 pub use replicas::discovery;
 
 use self::retry::{Obstacle, persist};
-use crate::{Failure, auth::login};
+
+/// Its text is one sentence for the person who started the member.
+type Failure = Box<dyn std::error::Error>;
 
 /// Puts what it finds in the place of `--initial-cluster`. It waits as long as it takes, and calls nobody for a member
 /// that has data.
@@ -32,8 +36,10 @@ pub async fn find_members(config: &Config, settings: &mut Settings, tls: Option<
             return Ok(());
         }
         Entry::Join { urls, user, password_file } => {
-            let access =
-                Access { dialer: Dialer::new(tls), login: login("join", user, password_file.as_deref())? };
+            let access = Access {
+                dialer: Dialer::new(tls),
+                login: Login::from_flags("join", user, password_file.as_deref())?,
+            };
             join::join(urls, &access, settings).await?
         }
         Entry::Srv { domain, suffix } => {

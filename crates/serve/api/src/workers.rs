@@ -1,32 +1,18 @@
 //! The threads that serve clients. A connection stays on one, so that its calls wake no other.
 
-use std::{
-    io,
-    num::NonZero,
-    sync::Arc,
-    thread::{self, available_parallelism},
-};
+use std::{io, num::NonZero, sync::Arc, thread::available_parallelism};
 
-use quorate_api::{Server, Slot, Surface, Worker};
 use quorate_net::{Incoming, Listener};
-use tokio::{
-    runtime::{Builder, Runtime},
-    sync::mpsc,
-    task::JoinSet,
+use quorate_runtime::start_thread;
+use tokio::{sync::mpsc, task::JoinSet};
+
+use crate::{
+    limits::Slot,
+    server::{Server, Worker},
+    surface::Surface,
 };
 
 const MOST_WORKERS: usize = 16;
-/// For each worker's long scans and large reads.
-const SCAN_THREADS: usize = 4;
-
-pub fn start_thread<T>(name: &str, work: impl AsyncFnOnce() -> T + Send + 'static) -> io::Result<()> {
-    let runtime = runtime()?;
-    thread::Builder::new().name(name.into()).spawn(move || drop(runtime.block_on(work()))).map(drop)
-}
-
-pub fn runtime() -> io::Result<Runtime> {
-    Builder::new_current_thread().enable_all().max_blocking_threads(SCAN_THREADS).build()
-}
 
 type Inbox = mpsc::Sender<(Incoming, Surface, Slot)>;
 
@@ -45,9 +31,9 @@ impl Workers {
         let (working, busy) = mpsc::channel(1);
         let start_one = |_| {
             let (inbox, connections) = mpsc::channel(256);
-            let (runtime, server, working) = (runtime()?, server.clone(), working.clone());
-            thread::Builder::new().name("clients".into()).spawn(move || {
-                runtime.block_on(work(server, connections));
+            let (server, working) = (server.clone(), working.clone());
+            start_thread("clients", async move || {
+                work(server, connections).await;
                 drop(working);
             })?;
             Ok(inbox)
