@@ -1,4 +1,4 @@
-//! Clients that call as fast as they are answered. Any unexpected error ends the benchmark.
+//! Clients that call as fast as they are answered, or at a steady rate. Any unexpected error ends the benchmark.
 
 use std::{
     cell::{Cell, RefCell},
@@ -9,7 +9,7 @@ use std::{
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use quorate_harness::{Client, Cluster, request};
 use quorate_proto::etcdserverpb::{PutRequest, RangeRequest};
-use tokio::time::Instant;
+use tokio::{sync::mpsc, time::Instant};
 
 use crate::run::{Figure, PER_SECOND, Run, figure};
 
@@ -88,6 +88,34 @@ pub async fn drive<C>(
     let total = started.elapsed();
     sorted.sort();
     Timings { sorted, total }
+}
+
+/// Makes `count` calls that fall due at random, `rate` times a second, whether or not earlier ones have been answered.
+/// Each is timed from when it was due, so a stall counts against all the calls that it delays.
+pub async fn drive_steadily<C>(
+    clients: &[C],
+    rate: usize,
+    count: usize,
+    call: impl AsyncFn(&C, usize),
+) -> Timings {
+    let (started, (fall_due, mut due)) = (Instant::now(), mpsc::unbounded_channel());
+    // A thread, since tokio's timers have only milliseconds.
+    std::thread::spawn(move || {
+        let (mut random, mut at) = (fastrand::Rng::with_seed(1), started);
+        for number in 0..count {
+            at += Duration::from_secs_f64(-(1.0 - random.f64()).ln() / rate as f64);
+            std::thread::sleep(at.saturating_duration_since(Instant::now()));
+            fall_due.send((number, at)).ok();
+        }
+    });
+    let timed = async |(number, at): (usize, Instant)| {
+        call(&clients[number % clients.len()], number).await;
+        at.elapsed()
+    };
+    let calls = futures_util::stream::poll_fn(|context| due.poll_recv(context));
+    let mut sorted: Vec<_> = calls.map(timed).buffer_unordered(count).collect().await;
+    sorted.sort();
+    Timings { sorted, total: started.elapsed() }
 }
 
 /// Times small puts of a few other keys, from one client, for as long as `work` takes.

@@ -1,6 +1,7 @@
 //! Measures quorate beside etcd, in one run. See docs/performance.md.
 
 mod load;
+mod plot;
 mod report;
 mod run;
 mod usage;
@@ -9,24 +10,27 @@ mod workloads;
 use std::{fs, path::PathBuf, sync::Arc};
 
 use clap::{Parser, builder::PossibleValuesParser};
-use run::{Run, Setup};
+use futures_util::future::join_all;
+use run::{Kind, Run, Server, Setup};
 use workloads::{WORKLOADS, Workload};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+use quorate_runtime as _;
 
-/// Runs workloads on quorate and on etcd in alternating rounds, and prints the means as a table.
+/// Runs workloads on quorate, etcd and kine in alternating rounds, and prints the means as a table.
 ///
 /// Data goes under $TMPDIR, which should be on a real disk with 25 GB free.
 #[derive(Parser)]
 struct Arguments {
     #[arg(long)]
     quorate: PathBuf,
+    /// Once for each release. It is shown by the name of its folder
     #[arg(long)]
-    etcd: PathBuf,
+    etcd: Vec<PathBuf>,
+    #[arg(long)]
+    kine: Option<PathBuf>,
     #[arg(long)]
     kube_apiserver: PathBuf,
-    /// Draws the ratios in this SVG file
+    /// Draws the steady loads in this SVG file
     #[arg(long)]
     plot: Option<PathBuf>,
     /// Multiplies the numbers of keys and calls, for a quick look
@@ -35,6 +39,26 @@ struct Arguments {
     /// By default, all
     #[arg(value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|workload| workload.name)))]
     workloads: Vec<String>,
+}
+
+impl Arguments {
+    fn servers(&self) -> Vec<Server> {
+        let server = |name: &str, kind, program: &PathBuf| Server {
+            name: name.into(),
+            kind,
+            program: program.clone(),
+        };
+        let etcd = |program: &PathBuf| {
+            let folder = program.parent().and_then(|folder| folder.file_name()).unwrap_or_default();
+            server(&folder.to_string_lossy().replace('-', " "), Kind::Etcd, program)
+        };
+        let kine = self.kine.iter().map(|program| server("kine", Kind::Kine, program));
+        [server("quorate", Kind::Quorate, &self.quorate)]
+            .into_iter()
+            .chain(self.etcd.iter().map(etcd))
+            .chain(kine)
+            .collect()
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -46,32 +70,35 @@ async fn main() {
     if arguments.scale != 1.0 {
         println!("At {} times the sizes that are named:\n", arguments.scale);
     }
-    println!("{}", report::TABLE_HEAD);
+    let servers = arguments.servers();
+    println!("{}", report::table_head(&servers));
     let mut all_rows = Vec::new();
     for workload in WORKLOADS.iter().filter(is_wanted) {
         let turns = Arc::default();
-        let play = |name: &str, server: &PathBuf| {
+        let play = async |server: &Server| {
+            if !workload.runs_on(server.kind) {
+                return Vec::new();
+            }
+            let setup = Setup {
+                server: server.clone(),
+                quorate: arguments.quorate.clone(),
+                kube_apiserver: arguments.kube_apiserver.clone(),
+                scale: arguments.scale,
+            };
             Run::play(
-                format!("{} on {name}", workload.name),
-                Setup {
-                    server: server.clone(),
-                    quorate: arguments.quorate.clone(),
-                    kube_apiserver: arguments.kube_apiserver.clone(),
-                    scale: arguments.scale,
-                },
+                format!("{} on {}", workload.name, server.name),
+                setup,
                 Arc::clone(&turns),
                 workload.play,
             )
+            .await
         };
-        let (ours, etcds) = tokio::join!(play("quorate", &arguments.quorate), async {
-            if workload.is_compared { play("etcd", &arguments.etcd).await } else { Vec::new() }
-        });
-        let rows = report::rows(workload, &ours, &etcds);
-        rows.iter().for_each(|row| println!("{}", row.line()));
+        let rows = report::rows(workload, &join_all(servers.iter().map(play)).await);
+        rows.iter().for_each(|row| println!("{}", row.line(&servers)));
         all_rows.extend(rows);
     }
     if let Some(path) = &arguments.plot {
-        fs::write(path, report::plot(&all_rows))
+        fs::write(path, plot::plot(&all_rows, &servers))
             .unwrap_or_else(|error| panic!("cannot write {path:?}: {error}"));
     }
 }

@@ -1,37 +1,42 @@
-//! The means of the rounds, as a table and as a plot.
-
-use std::fmt::Write;
+//! The means of the rounds, as a table.
 
 use crate::{
-    run::{Figure, PER_SECOND},
+    run::{Figure, Kind, PER_SECOND, Server},
     workloads::Workload,
 };
 
-pub const TABLE_HEAD: &str = "| Load | Figure | quorate | etcd | Ratio |\n|---|---|---|---|---|";
-
-pub struct Row {
-    workload: &'static Workload,
-    is_first: bool,
-    name: &'static str,
-    unit: &'static str,
-    ours: Option<f64>,
-    etcds: Option<f64>,
+pub fn table_head(servers: &[Server]) -> String {
+    let names: String = servers.iter().map(|server| format!(" {} |", server.name)).collect();
+    format!("| Load | Figure |{names} Ratio to the better etcd |\n|{}", "---|".repeat(servers.len() + 3))
 }
 
-pub fn rows(workload: &'static Workload, ours: &[Figure], etcds: &[Figure]) -> Vec<Row> {
+pub struct Row {
+    pub workload: &'static Workload,
+    is_first: bool,
+    /// Its value is that of one round.
+    pub figure: Figure,
+    /// For each server, quorate first.
+    pub means: Vec<Option<f64>>,
+}
+
+/// `figures` has those of all rounds for each server, quorate first.
+pub fn rows(workload: &'static Workload, figures: &[Vec<Figure>]) -> Vec<Row> {
     let mut rows: Vec<Row> = Vec::new();
-    for &Figure { name, unit, .. } in ours {
-        if rows.iter().all(|row| row.name != name) {
-            let (ours, etcds) = (mean(ours, name), mean(etcds, name));
-            rows.push(Row { workload, is_first: rows.is_empty(), name, unit, ours, etcds });
+    for &figure in &figures[0] {
+        if rows.iter().all(|row| !is_like(&row.figure, &figure)) {
+            let means = figures.iter().map(|all| mean(all, &figure)).collect();
+            rows.push(Row { workload, is_first: rows.is_empty(), figure, means });
         }
     }
     rows
 }
 
-fn mean(figures: &[Figure], name: &str) -> Option<f64> {
-    let values: Vec<f64> =
-        figures.iter().filter(|figure| figure.name == name).map(|figure| figure.value).collect();
+fn is_like(one: &Figure, other: &Figure) -> bool {
+    (one.name, one.rate) == (other.name, other.rate)
+}
+
+fn mean(figures: &[Figure], wanted: &Figure) -> Option<f64> {
+    let values = Vec::from_iter(figures.iter().filter(|it| is_like(it, wanted)).map(|it| it.value));
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
 
@@ -47,52 +52,23 @@ fn show(value: Option<f64>, unit: &str) -> String {
 
 impl Row {
     /// Above 1 is in quorate's favour.
-    fn ratio(&self) -> Option<f64> {
-        let (ours, etcds) = (self.ours?, self.etcds?);
-        Some(if self.unit == PER_SECOND { ours / etcds } else { etcds / ours })
-            .filter(|ratio| ratio.is_finite())
+    fn ratio(&self, servers: &[Server]) -> Option<f64> {
+        let ours = self.means[0]?;
+        let etcds = servers
+            .iter()
+            .zip(&self.means)
+            .filter_map(|(server, mean)| mean.filter(|_| server.kind == Kind::Etcd));
+        let ratios =
+            etcds.map(|etcds| if self.figure.unit == PER_SECOND { ours / etcds } else { etcds / ours });
+        ratios.filter(|ratio| ratio.is_finite()).min_by(f64::total_cmp)
     }
 
-    pub fn line(&self) -> String {
-        let Workload { name, about, .. } = self.workload;
+    pub fn line(&self, servers: &[Server]) -> String {
+        let (Workload { name, about, .. }, figure) = (self.workload, self.figure);
         let load = if self.is_first { format!("`{name}`: {about}") } else { String::new() };
-        let (ours, etcds) = (show(self.ours, self.unit), show(self.etcds, self.unit));
-        format!("| {load} | {} | {ours} | {etcds} | {} |", self.name, show(self.ratio(), ""))
+        let rate = figure.rate.map(|rate| format!(" at {rate} a second")).unwrap_or_default();
+        let means: String =
+            self.means.iter().map(|mean| format!(" {} |", show(*mean, figure.unit))).collect();
+        format!("| {load} | {}{rate} |{means} {} |", figure.name, show(self.ratio(servers), ""))
     }
-}
-
-/// An SVG with a bar for each ratio, on a logarithmic axis that starts at etcd.
-pub fn plot(rows: &[Row]) -> String {
-    const WIDTH: f64 = 900.0;
-    const EQUAL_AT: f64 = 450.0;
-    const DECADE: f64 = 190.0;
-    const TOP: usize = 52;
-    const STEP: usize = 18;
-    let bars: Vec<(&Row, f64)> = rows.iter().filter_map(|row| Some((row, row.ratio()?))).collect();
-    let bottom = TOP + STEP * bars.len();
-    let place = |ratio: f64| (EQUAL_AT + DECADE * ratio.clamp(0.5, 100.0).log10()).round();
-    let mut svg = format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' width='{WIDTH}' height='{}' font-family='sans-serif' font-size='12'>\n\
-         <rect width='100%' height='100%' fill='white'/>\n\
-         <text x='8' y='20' font-size='15' font-weight='bold'>How many times better than etcd</text>\n",
-        bottom + 8
-    );
-    let mut draw = |element: String| writeln!(svg, "{element}").expect("a string takes any text");
-    for ratio in [1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0] {
-        let x = place(ratio);
-        draw(format!("<path d='M{x} {TOP}V{bottom}' stroke='#ccc'/>"));
-        draw(format!("<text x='{x}' y='{}' text-anchor='middle' fill='#555'>{ratio}×</text>", TOP - 6));
-    }
-    for (at, &(row, ratio)) in bars.iter().enumerate() {
-        let (y, end) = (TOP + STEP * at, place(ratio));
-        let (baseline, colour) = (y + 13, if ratio < 1.0 { "#c0504d" } else { "#2b6cb0" });
-        if at == 0 || bars[at - 1].0.workload.name != row.workload.name {
-            draw(format!("<text x='8' y='{baseline}' font-weight='bold'>{}</text>", row.workload.name));
-        }
-        draw(format!("<text x='115' y='{baseline}'>{}</text>", row.name));
-        let (left, width) = (end.min(EQUAL_AT), (end - EQUAL_AT).abs());
-        draw(format!("<rect x='{left}' y='{}' width='{width}' height='12' fill='{colour}'/>", y + 3));
-        draw(format!("<text x='{}' y='{baseline}'>{}×</text>", left + width + 4.0, show(Some(ratio), "")));
-    }
-    svg + "</svg>\n"
 }

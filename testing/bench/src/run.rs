@@ -1,13 +1,14 @@
-//! One server's part in a workload. The two servers take turns, so that noise hits both alike.
+//! One server's part in a workload. The servers take turns, so that noise hits all alike.
 
 use std::{
     cell::RefCell,
     path::{Path, PathBuf},
+    process::Command,
     rc::Rc,
     sync::Arc,
 };
 
-use quorate_harness::Plan;
+use quorate_harness::{Cluster, Plan, eventually, request};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 /// A measurement of one round. Less is better, except for a rate.
@@ -16,16 +17,32 @@ pub struct Figure {
     pub name: &'static str,
     pub unit: &'static str,
     pub value: f64,
+    /// Calls a second, where the load was steady.
+    pub rate: Option<usize>,
 }
 
 pub const PER_SECOND: &str = "/s";
 
 pub fn figure(name: &'static str, value: f64, unit: &'static str) -> Figure {
-    Figure { name, unit, value }
+    Figure { name, unit, value, rate: None }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Quorate,
+    Etcd,
+    Kine,
+}
+
+#[derive(Clone)]
+pub struct Server {
+    pub name: String,
+    pub kind: Kind,
+    pub program: PathBuf,
 }
 
 pub struct Setup {
-    pub server: PathBuf,
+    pub server: Server,
     pub quorate: PathBuf,
     pub kube_apiserver: PathBuf,
     pub scale: f64,
@@ -53,12 +70,29 @@ impl Run {
 
     /// With default flags, but for etcd's quota, which would end the larger workloads.
     pub fn plan(&self, size: u16) -> Plan {
-        let plan = Plan::new(self.setup.server.clone(), size);
+        let plan = Plan::new(self.setup.server.program.clone(), size);
         if self.is_etcd() { plan.flag("quota-backend-bytes", 8_u64 << 30) } else { plan }
     }
 
+    /// One member, which may be kine. That is told to sync each write, as the others do.
+    pub async fn start_alone(&self) -> Cluster {
+        if self.setup.server.kind != Kind::Kine {
+            return self.plan(1).start().await;
+        }
+        let mut cluster = self.plan(1).lay_out();
+        let (file, url) = (cluster.folder().join("state.db"), cluster[0].flags["listen-client-urls"].clone());
+        let options = "_journal_mode=WAL&_busy_timeout=30000&_synchronous=FULL&_txlock=immediate&_stmt_cache_size=20&cache=shared";
+        cluster[0].spawn_command(Command::new(&self.setup.server.program).args([
+            format!("--listen-address={}", url.trim_start_matches("http://")),
+            format!("--endpoint=sqlite://{}?{options}", file.display()),
+            "--metrics-bind-address=0".into(),
+        ]));
+        eventually("kine to serve", async || cluster[0].client().try_call(request::get("/any")).await).await;
+        cluster
+    }
+
     pub fn is_etcd(&self) -> bool {
-        self.setup.server != self.setup.quorate
+        self.setup.server.kind == Kind::Etcd
     }
 
     /// Whichever server is measured.
@@ -78,7 +112,7 @@ impl Run {
         eprintln!("{}: {progress}", self.label);
     }
 
-    /// Ends a round, and returns once the other server has had one.
+    /// Ends a round, and returns once each other server has had one.
     pub async fn report(&mut self, figures: impl IntoIterator<Item = Figure>) {
         let figures: Vec<Figure> = figures.into_iter().collect();
         self.say(

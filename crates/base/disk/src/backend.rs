@@ -49,6 +49,9 @@ pub(crate) trait Handle: Send + Sync {
 
     fn has_name(&self) -> io::Result<bool>;
 
+    /// Fails with `WouldBlock` where the disk would have to be asked.
+    fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+
     fn read_uncached(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.read_at(offset, buffer)
     }

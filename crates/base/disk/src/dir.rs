@@ -197,7 +197,11 @@ impl File {
 
     /// Fills all of `buffer`.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Fault> {
-        attempt("read", &self.path, self.handle.read_at(offset, buffer))
+        let read = match crate::cached::may_wait() {
+            true => self.handle.read_at(offset, buffer),
+            false => self.handle.read_cached(offset, buffer),
+        };
+        attempt("read", &self.path, read)
     }
 
     /// Reads what the disk holds rather than what the page cache remembers, and evicts nothing from that.

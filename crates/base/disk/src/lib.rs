@@ -8,6 +8,7 @@
 //! taken for a damaged one.
 
 mod backend;
+mod cached;
 mod dir;
 mod fault;
 mod format;
@@ -16,6 +17,7 @@ mod real;
 mod simulated;
 
 pub use backend::{Kind, Space};
+pub use cached::if_cached;
 pub use dir::{Dir, File, Lock};
 pub use fault::{Fault, unless_full};
 pub use format::Format;

@@ -11,7 +11,7 @@ use std::{
 
 use rustix::{
     fs::{AtFlags, CWD, FileType, Mode, OFlags},
-    io::Errno,
+    io::{Errno, ReadWriteFlags},
 };
 
 use crate::{
@@ -185,6 +185,18 @@ impl Handle for RealFile {
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.file.read_exact_at(buffer, offset)
+    }
+
+    /// Any other failure, such as a file system that cannot tell, is left to the read that may wait.
+    fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let wanted = buffer.len();
+        let read = rustix::io::preadv2(
+            &self.file,
+            &mut [io::IoSliceMut::new(buffer)],
+            offset,
+            ReadWriteFlags::NOWAIT,
+        );
+        if read == Ok(wanted) { Ok(()) } else { Err(io::ErrorKind::WouldBlock.into()) }
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! quorate's only door to tasks, threads, the wall clock and ids that must not repeat.
+//! quorate's only door to tasks, threads, the allocator, the wall clock and ids that must not repeat.
 //!
 //! In the product each function is a thin call to tokio or std. With the feature `simulated`, it first looks whether
 //! the calling task belongs to a simulated process, and if so leaves the work to that. The simulation can then
@@ -6,6 +6,7 @@
 //!
 //! tokio's timers and `fastrand` may be used directly, since the simulation controls those as they are.
 
+mod pace;
 #[cfg(feature = "simulated")]
 mod simulated;
 mod threads;
@@ -16,10 +17,22 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+pub use pace::Pace;
 #[cfg(feature = "simulated")]
 pub use simulated::Process;
 pub use threads::{block_on, new_runtime, start_thread};
 use tokio::{runtime::Handle, task::JoinHandle};
+
+/// It is here, since the binary's own crate is not optimised.
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The allocator would keep what a burst has freed until the next one.
+pub fn return_free_memory() {
+    #[cfg(feature = "mimalloc")]
+    mimalloc::collect(true);
+}
 
 /// Starts a task on the calling runtime.
 pub fn spawn<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
@@ -53,6 +66,16 @@ pub fn dedicated(name: &str, work: impl Future<Output = ()> + Send + 'static) ->
     }
     let runtime = Handle::current();
     std::thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(work)).map(drop)
+}
+
+/// The time to the next multiple of `period`. Tasks that look at something regularly wait this long, so that they share
+/// their wake-ups.
+pub fn until_tick(period: Duration) -> Duration {
+    period - Duration::from_nanos((unix_time().as_nanos() % period.as_nanos().max(1)) as u64)
+}
+
+pub async fn next_tick(period: Duration) {
+    tokio::time::sleep(until_tick(period)).await;
 }
 
 /// Runs one piece of work on the runtime's bounded pool, where it cannot delay a heartbeat.

@@ -100,8 +100,21 @@ pub fn tree(name: &str) -> PathBuf {
 
 /// Detached, so that the process which the test waits for or kills is the one that is traced.
 pub fn strace() -> Command {
+    let mut strace = bare_strace();
+    strace.args(["-D", "-o/dev/null"]);
+    strace
+}
+
+/// For all threads of a running process. It prints their calls on its standard error.
+pub fn attached_strace(process: u32) -> Command {
+    let mut strace = bare_strace();
+    strace.args(["-f", "-p", &process.to_string()]);
+    strace
+}
+
+fn bare_strace() -> Command {
     let mut strace = Command::new(peer("mischief/usr/bin/strace"));
-    strace.env("LD_LIBRARY_PATH", peer("mischief/libraries")).args(["-D", "-o/dev/null"]);
+    strace.env("LD_LIBRARY_PATH", peer("mischief/libraries"));
     strace
 }
 

@@ -16,9 +16,10 @@ use parking_lot::Mutex;
 use quorate_machine::MemberId;
 use quorate_protocol::Term;
 use quorate_replica::Halt;
+use quorate_runtime::until_tick;
 use tokio::{
     sync::{Notify, watch},
-    time::{Instant, MissedTickBehavior},
+    time::{Instant, sleep},
 };
 use tracing::{info, warn};
 
@@ -66,6 +67,10 @@ impl Contact {
         last.filter(|last| last.term == term).map(|last| last.from)
     }
 
+    fn is_younger_than(&self, age: Duration) -> bool {
+        self.last.lock().is_some_and(|last| last.at.elapsed() < age)
+    }
+
     pub(crate) fn forget(&self) {
         *self.last.lock() = None;
         self.changed.notify_one();
@@ -87,13 +92,13 @@ pub(crate) struct Monitor {
 impl Monitor {
     pub(crate) async fn run(self, halt: Halt) {
         let limit = self.timing.election_timeout;
-        let mut ticks = tokio::time::interval(self.timing.heartbeat_interval);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut tick = std::pin::pin!(sleep(Duration::ZERO));
         let mut roles = self.raft.roles();
         let mut elected = (Term(0), Instant::now());
         loop {
             tokio::select! {
-                _ = ticks.tick() => self.raft.send_heartbeats().await,
+                biased;
+                () = &mut tick => self.raft.send_heartbeats().await,
                 () = self.contact.changed.notified() => {}
                 is_running = roles.changed() => if !is_running { break },
             }
@@ -113,6 +118,14 @@ impl Monitor {
             self.has_lost_majority
                 .store(role.is_leader && leader.is_none() && !is_stalled, Ordering::Relaxed);
             self.publish(Leadership { term: role.term, leader });
+
+            // A follower that hears from its leader has little to look for, and each look wakes its thread.
+            let is_content = !role.is_leader && self.contact.is_younger_than(limit / 2);
+            let next = Instant::now()
+                + until_tick(if is_content { limit / 4 } else { self.timing.heartbeat_interval });
+            if tick.is_elapsed() || next < tick.deadline() {
+                tick.as_mut().reset(next);
+            }
         }
         if let Some(failure) = self.raft.failure() {
             halt.report(failure);

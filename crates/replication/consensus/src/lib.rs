@@ -28,6 +28,7 @@ mod read_index;
 mod sequencer;
 mod server;
 mod settings;
+mod sharing;
 mod stall;
 mod start;
 mod stats;

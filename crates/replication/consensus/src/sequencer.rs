@@ -7,7 +7,7 @@ use quorate_machine::{MemberId, Operation};
 use quorate_planted::planted;
 use quorate_protocol::{Batch, Flaw, LONGEST_LEASE_STEP, Nonce, Proposal, Round, Term};
 use quorate_replica::Replica;
-use quorate_runtime::{random_id, spawn};
+use quorate_runtime::{random_id, spawn, until_tick};
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep},
@@ -18,6 +18,7 @@ use crate::{
     budget::{Budget, Share},
     hold::Hold,
     raft::Raft,
+    sharing::Sharing,
 };
 
 /// While this many await their majority, the next entry fills up. So the busier the cluster, the cheaper each write.
@@ -27,6 +28,8 @@ const ENTRIES_IN_FLIGHT: usize = quorate_machine::STEPS_IN_FLIGHT;
 pub(crate) const QUICK_ROUND: Duration = Duration::from_millis(5);
 const SLOW_COMMIT: Duration = Duration::from_millis(100);
 const ENTRY_BYTES: usize = 1 << 20;
+/// A batch of this size is worth a round by itself.
+const SHARED_BYTES: usize = 16 << 10;
 const QUEUE_LENGTH: usize = 1024;
 /// How often the lease clock moves while there are leases and no writes. An election loses at most this.
 const LEASE_TICK: Duration = Duration::from_millis(500);
@@ -113,13 +116,15 @@ async fn run(
     let mut waiting: VecDeque<(Proposal, Share)> = VecDeque::new();
     let mut lease_check = std::pin::pin!(sleep(Duration::ZERO));
     let mut overlap = std::pin::pin!(sleep(Duration::ZERO));
-    let mut overlap_from = Instant::now();
+    let (mut overlap_from, mut sharing, mut shared_from) = (Instant::now(), Sharing::default(), None);
     loop {
         let mut check_leases = false;
         let is_held = !waiting.is_empty() && in_flight.len() < ENTRIES_IN_FLIGHT;
-        if is_held && overlap.deadline() != overlap_from {
-            overlap.as_mut().reset(overlap_from);
+        let held_until = shared_from.take().unwrap_or(overlap_from);
+        if is_held && overlap.deadline() != held_until {
+            overlap.as_mut().reset(held_until);
         }
+        let waited = waiting.len();
         tokio::select! {
             biased;
             Some(took) = in_flight.next() => if took > SLOW_COMMIT {
@@ -134,17 +139,22 @@ async fn run(
         {
             waiting.push_back(proposal);
         }
+        if waiting.len() > waited && waiting.len() + in_flight.len() > 1 {
+            sharing.note_overlap();
+        }
 
         // This asks Raft itself, since the published leadership may lag behind what a proposing member already knows.
         let term = raft.leading_term();
         waiting.retain(|(proposal, _)| Some(proposal.term) == term);
         let mut tick_due = false;
         if check_leases {
-            let next_expiry = term.and(replica.published().state.next_expiry).filter(|_| !waits_to_follow());
-            let overdue = next_expiry == Some(Duration::ZERO);
-            lease_check
-                .as_mut()
-                .reset(Instant::now() + if overdue { LEASE_TICK / 100 } else { LEASE_TICK / 5 });
+            let next_expiry = replica.published().state.next_expiry.filter(|_| !waits_to_follow());
+            let pause = match next_expiry {
+                Some(Duration::ZERO) if term.is_some() => LEASE_TICK / 100,
+                Some(_) => until_tick(LEASE_TICK / 5),
+                None => until_tick(LEASE_TICK / 2),
+            };
+            lease_check.as_mut().reset(Instant::now() + pause);
             let unlogged = term.map(|term| clock.unlogged(term));
             tick_due = next_expiry.is_some_and(|wait| unlogged >= Some(wait.min(LEASE_TICK)));
         }
@@ -157,6 +167,12 @@ async fn run(
             && (in_flight.is_empty() || Instant::now() >= overlap_from)
             && (!waiting.is_empty() || (tick_due && in_flight.is_empty()))
         {
+            if waiting.front().is_some_and(|(first, _)| first.batch.len() < SHARED_BYTES) {
+                shared_from = sharing.wait(waiting.len());
+                if shared_from.is_some() {
+                    break;
+                }
+            }
             let (mut batches, mut bytes) = (Vec::new(), 0);
             while bytes < ENTRY_BYTES
                 && let Some((proposal, _)) = waiting.pop_front()

@@ -69,7 +69,7 @@ impl Server {
         answer_other: &OtherCalls,
     ) -> io::Result<()> {
         // Answers are first polled in the order in which they are pushed, which keeps pipelined appends in order.
-        let (mut answers, link) = (FuturesUnordered::new(), self.elections.links.to(caller));
+        let mut answers = FuturesUnordered::new();
         let (mut held_bytes, most_bytes) = (0, self.settings.peer_queue_bytes());
         loop {
             let frame = tokio::select! {
@@ -99,10 +99,7 @@ impl Server {
             }
             match frame.body {
                 Some(Body::Snapshot(offer)) => return self.take_snapshot(channel, offer).await,
-                Some(Body::Propose(proposal)) => {
-                    link.hurry();
-                    self.sequencer.propose(caller, proposal);
-                }
+                Some(Body::Propose(proposal)) => self.sequencer.propose(caller, proposal),
                 body => {
                     let (call, bytes) = (frame.call, body.as_ref().map_or(0, Body::encoded_len));
                     held_bytes += bytes;
@@ -138,8 +135,9 @@ impl Server {
                 raft.answer_transfer(order).await.map(Body::Done)
             }
             Body::ConfirmRead(asker) => {
-                links.to(caller).hurry();
-                self.read_index.confirm(asker).await.map(|index| Body::ReadIndex(index.0))
+                let index = self.read_index.confirm(asker).await?.0;
+                links.to(caller).awaited.include(index);
+                Some(Body::ReadIndex(index))
             }
             Body::AskTerm(()) => Some(Body::SyncedTerm(raft.synced_term())),
             Body::CallBack(()) => links.to(caller).call(Body::Ping(())).await,

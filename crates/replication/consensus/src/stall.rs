@@ -5,7 +5,8 @@
 
 use futures_util::future::join;
 use quorate_replica::{Replica, Space};
-use tokio::time::{sleep, timeout};
+use quorate_runtime::next_tick;
+use tokio::time::timeout;
 use tracing::{info, warn};
 
 use crate::{elections::Elections, raft::Log};
@@ -17,7 +18,7 @@ pub(crate) async fn watch_for_stalls(elections: Elections, log: Log, replica: Re
     let Elections { timing, fitness, .. } = &elections;
     let limit = LIMIT * timing.election_timeout;
     loop {
-        sleep(timing.election_timeout / 2).await;
+        next_tick(timing.election_timeout / 2).await;
         let mut drained = std::pin::pin!(join(log.drained(), replica.makes_progress()));
         // The limit is waited out in two halves. A process that was paused finds the first over before its threads
         // have run, and they get the second to catch up.

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, atomic::AtomicBool};
 
+use futures_util::future::BoxFuture;
 use quorate_disk::Fault;
 use quorate_machine::State;
 use quorate_protocol::Position;
@@ -72,7 +73,20 @@ pub struct Consensus {
 }
 
 /// Returns once `replica` has applied all that is known to be committed.
-pub async fn open(
+pub fn open(
+    settings: Settings,
+    log: OpenLog,
+    replica: Replica,
+    births: Births,
+    greeter: Greeter,
+    space: Space,
+    halt: Halt,
+) -> BoxFuture<'static, Result<Opened, Reason>> {
+    // Without the box, all of Raft would be compiled in the caller's crate, which is less optimised.
+    Box::pin(replay(settings, log, replica, births, greeter, space, halt))
+}
+
+async fn replay(
     settings: Settings,
     OpenLog { wal, is_torn, applied_before }: OpenLog,
     replica: Replica,

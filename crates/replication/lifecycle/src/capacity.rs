@@ -12,8 +12,8 @@ use quorate_consensus::{Client, Links, Raft};
 use quorate_folder::{Notice, Places};
 use quorate_machine::{DiskReport, Level, MemberId, Operation};
 use quorate_replica::{Replica, Space};
-use quorate_runtime::blocking;
-use tokio::{sync::Notify, time::timeout};
+use quorate_runtime::{blocking, next_tick, return_free_memory};
+use tokio::sync::Notify;
 use tracing::{info, warn};
 
 /// Room for the log, and for rewriting a segment, which is how space comes back. It is less on a small disk.
@@ -39,7 +39,6 @@ impl Capacity {
         Self { places, most_index_bytes, replica, space, lacks_memory, was_alarmed, report_is_due }
     }
 
-    #[inline]
     pub(crate) fn is_lacking(&self) -> bool {
         self.space.is_full()
             || self.lacks_memory.load(Relaxed)
@@ -70,7 +69,7 @@ impl Capacity {
                 is_full = self.measure_disk(is_full).await;
                 self.measure_memory();
                 self.was_alarmed.store(self.is_alarmed(), Relaxed);
-                timeout(INTERVAL, self.space.measurement_due()).await.ok();
+                next_tick_or(self.space.measurement_due()).await;
             }
         };
         tokio::join!(measure, self.report(&raft, &links, &client));
@@ -79,7 +78,12 @@ impl Capacity {
     async fn measure_disk(&self, was_full: bool) -> bool {
         self.space.begin_measurement();
         let dirs = [self.places.member.clone(), self.places.wal.clone()];
-        let spaces = blocking(move || dirs.map(|dir| dir.space().ok())).await;
+        let spaces = blocking(move || {
+            // Here, since it is as slow as measuring, and would otherwise wake a thread of its own.
+            return_free_memory();
+            dirs.map(|dir| dir.space().ok())
+        })
+        .await;
         let is_low = spaces.into_iter().flatten().any(|space| {
             let reserve = RESERVE_BYTES.min(space.total_bytes / 4);
             // The margin keeps the alarm from flapping.
@@ -120,7 +124,7 @@ impl Capacity {
     async fn report(&self, raft: &Raft, links: &Links, client: &Client) {
         let (me, mut absent_for) = (raft.me.member.0, 0);
         loop {
-            timeout(INTERVAL, self.report_is_due.notified()).await.ok();
+            next_tick_or(self.report_is_due.notified()).await;
             let alarms = self.replica.published().state.alarms.clone();
             let is_absent =
                 |member: &u64| *member != me && raft.is_leader() && !links.is_connected(MemberId(*member));
@@ -152,5 +156,13 @@ impl Capacity {
             warn!("removed the files that the last repair had set aside, since the disk is full");
         }
         has_discarded
+    }
+}
+
+async fn next_tick_or(sooner: impl Future<Output = ()>) {
+    tokio::select! {
+        biased;
+        () = sooner => {}
+        () = next_tick(INTERVAL) => {}
     }
 }

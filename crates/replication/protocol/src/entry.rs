@@ -73,6 +73,12 @@ impl EncodedRound {
         self.0.slice(1..)
     }
 
+    /// The members whose clients' writes it holds.
+    pub fn proposers(&self) -> Vec<MemberId> {
+        let batches = Round::decode(self.body()).map(|round| round.batches).unwrap_or_default();
+        batches.into_iter().filter_map(|batch| Some(BatchOrigin::decode(batch).ok()?.member)).collect()
+    }
+
     pub fn stored_bytes(&self) -> usize {
         self.0.len()
     }
@@ -139,6 +145,13 @@ message! {
         3 => member: MemberId,
         /// Encoded `Command`s.
         4 => commands: Vec<Bytes>,
+    }
+}
+
+message! {
+    /// A [`Batch`] without its commands, which take long to decode.
+    pub struct BatchOrigin {
+        3 => member: MemberId,
     }
 }
 

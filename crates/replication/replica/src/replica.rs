@@ -71,7 +71,13 @@ impl Replica {
             members_changed: Arc::default(),
         };
 
-        let upkeep = upkeep::Upkeep::start(durable_sender, snapshot_count, halt, space);
+        let upkeep = upkeep::Upkeep::start(
+            durable_sender,
+            snapshot_count,
+            replica.folder.pulse().clone(),
+            halt,
+            space,
+        );
         let outlets = applier::Outlets {
             hint,
             published: published_sender,

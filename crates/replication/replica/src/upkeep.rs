@@ -1,9 +1,10 @@
 //! When to checkpoint and to reclaim space, and the thread that does the slow parts.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use quorate_disk::{Fault, unless_full};
-use quorate_store::{Chore, ChoreDone, Revision};
+use quorate_runtime::Pace;
+use quorate_store::{Chore, ChoreDone, Pulse, Revision, WriteBack};
 use tokio::{
     sync::{mpsc, oneshot, watch},
     time::{Instant, sleep, sleep_until},
@@ -48,6 +49,7 @@ struct SinceCheckpoint {
 /// The queues hold at most one chore, one checkpoint and one received snapshot.
 pub(crate) struct Upkeep {
     jobs: mpsc::UnboundedSender<Job>,
+    write_backs: mpsc::Sender<WriteBack>,
     finished: mpsc::UnboundedReceiver<Finished>,
     commands_between_checkpoints: u64,
     since: SinceCheckpoint,
@@ -62,15 +64,26 @@ impl Upkeep {
     pub(crate) fn start(
         durable: watch::Sender<Durable>,
         snapshot_count: Option<u64>,
+        pulse: Arc<Pulse>,
         halt: &Halt,
         space: Space,
     ) -> Self {
         let (jobs, mut queue) = mpsc::unbounded_channel();
         let (report, finished) = mpsc::unbounded_channel();
+        let (write_backs, mut due_write_backs) = mpsc::channel::<WriteBack>(1);
         halt.supervise("upkeep", async move {
-            while let Some(job) = queue.recv().await {
+            loop {
+                let job = tokio::select! {
+                    biased;
+                    job = queue.recv() => if let Some(job) = job { job } else { return Ok(()) },
+                    Some(write_back) = due_write_backs.recv() => {
+                        write_back.run()?;
+                        continue;
+                    }
+                };
                 let finished = match job {
-                    Job::Chore(chore) => match unless_full(chore.run())? {
+                    Job::Chore(chore) => match unless_full(run_gently(&chore, &pulse, &mut due_write_backs))?
+                    {
                         Some(done) => Finished::Chore(Box::new(done)),
                         // The chore is given up rather than repeated, since a checkpoint that waits behind it may free the space.
                         None => {
@@ -94,10 +107,10 @@ impl Upkeep {
                 };
                 report.send(finished).ok();
             }
-            Ok(())
         });
         Self {
             jobs,
+            write_backs,
             finished,
             commands_between_checkpoints: snapshot_count.unwrap_or(u64::MAX),
             since: SinceCheckpoint::default(),
@@ -133,6 +146,11 @@ impl Upkeep {
         let store = state.machine.store();
         let swept = store.can_sweep();
         store.sweep()?;
+        if self.write_backs.capacity() > 0
+            && let Some(write_back) = store.next_write_back()
+        {
+            self.write_backs.try_send(write_back).ok();
+        }
         if store.view().released() < store.view().compacted() {
             self.unreleased.get_or_insert_with(|| (store.view().compacted(), Instant::now()));
         }
@@ -179,4 +197,21 @@ impl Upkeep {
             Finished::Abandoned(chore) => state.machine.store().abandon_chore(&chore),
         }
     }
+}
+
+/// While writes go on, it leaves them most of the disk's time.
+fn run_gently(
+    chore: &Chore,
+    pulse: &Pulse,
+    write_backs: &mut mpsc::Receiver<WriteBack>,
+) -> Result<ChoreDone, Fault> {
+    let (mut pace, mut beats) = (Pace::start(), pulse.beats());
+    chore.run(&mut || {
+        if std::mem::replace(&mut beats, pulse.beats()) == beats {
+            pace = Pace::start();
+        } else {
+            pace.rest();
+        }
+        write_backs.try_recv().map_or(Ok(()), WriteBack::run)
+    })
 }

@@ -24,7 +24,8 @@
 //!   `limits`.
 //! - A large response is a `message` whose length is known while its values are still on disk. It is read a piece at a
 //!   time, as its client takes it.
-//! - Long scans run on helper threads, so that one call does not delay the others on its thread.
+//! - Long scans, and reads that the page cache cannot answer, run on helper threads,
+//!   so that one call does not delay the others on its thread.
 //! - An error is a `status` with etcd's code and exact text, since etcd's clients compare both.
 //!
 //! # Choices

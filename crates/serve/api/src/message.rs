@@ -14,7 +14,7 @@ use crate::{
     status::Status,
 };
 
-/// Up to this much of a response is read at once, on the connection's thread.
+/// Up to this much of a response is read at once.
 pub(crate) const INLINE_BYTES: usize = 64 << 10;
 pub(crate) const CHUNK_BYTES: usize = 256 << 10;
 

@@ -103,7 +103,7 @@ fn sweeps_rewrites_and_restarts_change_neither_snapshot_nor_hash() {
             check(&machine);
         }
         while let Some(chore) = machine.store().next_chore(true).unwrap() {
-            machine.store().finish_chore(chore.run().unwrap());
+            machine.store().finish_chore(chore.run(&mut || Ok(())).unwrap());
             check(&machine);
         }
         assert_eq!(machine.state().keys.size().dead_bytes, 0);

@@ -147,19 +147,25 @@ impl Machine {
 
     pub fn checkpoint(&mut self, attachment: Bytes) -> Result<Checkpoint, Fault> {
         assert!(self.can_checkpoint(), "checked by the caller");
-        let saved = Saved {
-            attachment,
-            members: Members::clone(&self.members),
-            leases: self.leases.save(),
-            auth: self.auth.save(),
-            alarms: Alarms::clone(&self.alarms),
-            v2: self.v2.save(),
-            lineage: Lineage::clone(&self.lineage),
-            written_unix_ms: self.written_unix_ms,
-            level: self.level.to_field(),
-            cluster_key: self.cluster_key.clone(),
-        };
-        self.store.checkpoint(saved.encode_to_vec().into())
+        let State { members, auth, alarms, v2, lineage, written_unix_ms, level, cluster_key, .. } =
+            self.state();
+        let leases = self.leases.clone();
+        // Many leases or a large v2 tree take long to encode, and writes must not wait for that.
+        self.store.checkpoint_with(move || {
+            let saved = Saved {
+                attachment,
+                members: Members::clone(&members),
+                leases: leases.save(),
+                auth: auth.save(),
+                alarms: Alarms::clone(&alarms),
+                v2: v2.save(),
+                lineage: Lineage::clone(&lineage),
+                written_unix_ms,
+                level: level.to_field(),
+                cluster_key,
+            };
+            saved.encode_to_vec().into()
+        })
     }
 
     pub fn state(&self) -> State {

@@ -9,6 +9,7 @@ pub(crate) struct Ledger {
     pub(crate) dead: Vec<u8>,
     pub(crate) dead_bytes: u32,
     pub(crate) checkpointed_bytes: u32,
+    pub(crate) written_back_bytes: u32,
     /// The segment has a hint file, or its keys are too large for one to be worthwhile.
     pub(crate) needs_no_hint: bool,
 }

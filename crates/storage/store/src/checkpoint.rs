@@ -1,6 +1,6 @@
 //! Making an instant of the store durable.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use quorate_disk::Fault;
@@ -10,22 +10,50 @@ use crate::{
     Folder, Store,
     folder::FileNumber,
     manifest::{ListedSegment, Manifest},
-    segment::Segment,
+    segment::{BLOCK_BYTES, Segment},
 };
 
 /// An instant of the store, with an *attachment*: the caller's own state at that instant. It keeps its files readable.
 pub struct Checkpoint {
     pub(crate) folder: Folder,
-    pub(crate) manifest: Manifest,
+    pub(crate) manifest: LazyLock<Manifest, Box<dyn FnOnce() -> Manifest + Send>>,
     pub(crate) segments: Arc<[Arc<Segment>]>,
     unsynced: Vec<Arc<Segment>>,
     retired: Vec<FileNumber>,
 }
 
+/// A sync of the newest segment ahead of the next checkpoint, which would otherwise hold up the log's syncs with all its
+/// megabytes at once.
+pub struct WriteBack(Arc<Segment>);
+
+impl WriteBack {
+    /// Run it on the thread that persists checkpoints. Of two syncs of one file, only one may be told of a failure.
+    pub fn run(self) -> Result<(), Fault> {
+        self.0.file.sync()
+    }
+}
+
 impl Store {
-    /// Quick: the slow part is [`Checkpoint::persist`]. Every checkpoint must be persisted, in order.
-    /// A full disk changes nothing, here or there, and the step can be tried again.
+    /// `None` until enough has been written since the last.
+    pub fn next_write_back(&mut self) -> Option<WriteBack> {
+        let (segment, ledger) = (self.view.segments.last()?, self.ledgers.last_mut()?);
+        let written = segment.written_bytes();
+        (written - ledger.written_back_bytes >= BLOCK_BYTES).then(|| {
+            ledger.written_back_bytes = written;
+            WriteBack(segment.clone())
+        })
+    }
+
     pub fn checkpoint(&mut self, attachment: Bytes) -> Result<Checkpoint, Fault> {
+        self.checkpoint_with(|| attachment)
+    }
+
+    /// Quick: [`Checkpoint::persist`] makes the attachment and does the rest. Every checkpoint must be persisted, in order.
+    /// A full disk changes nothing, here or there, and the step can be tried again.
+    pub fn checkpoint_with(
+        &mut self,
+        attachment: impl FnOnce() -> Bytes + Send + 'static,
+    ) -> Result<Checkpoint, Fault> {
         assert_eq!(self.changes_in_revision, 0, "a checkpoint falls between revisions");
         self.active().flush()?;
         if let Some(mut adopted) = self.unadopted.take() {
@@ -45,9 +73,11 @@ impl Store {
             compacted: self.view.compacted.0,
             swept: self.sweep.finished.0,
             segments: listed,
-            attachment,
+            attachment: Bytes::new(),
             bumped: self.view.bumped.map(|bumped| bumped.0),
         };
+        let manifest =
+            LazyLock::new(Box::new(move || Manifest { attachment: attachment(), ..manifest }) as Box<_>);
         let (folder, segments) = (self.folder.clone(), self.view.segments.clone());
         Ok(Checkpoint { folder, manifest, segments, unsynced, retired: std::mem::take(&mut self.retired) })
     }

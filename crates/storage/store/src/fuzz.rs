@@ -72,7 +72,7 @@ fn sweep(store: &mut Store) -> Result<(), Fault> {
 
 fn run_chores(store: &mut Store) -> Result<(), Fault> {
     while let Some(chore) = store.next_chore(true)? {
-        store.finish_chore(chore.run()?);
+        store.finish_chore(chore.run(&mut || Ok(()))?);
     }
     Ok(())
 }

@@ -1,24 +1,41 @@
 //! etcd's hash of the history up to a revision.
+//!
+//! At a compaction's revision that hash covers the *older* rows, up to the previous compaction, that are still their
+//! keys' values, and then all *newer* rows, even those that the compaction removes. A CRC can be joined from those of its
+//! parts. So each compaction digests only what has changed, and the older rows are read only if somebody asks.
 
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use quorate_disk::Fault;
 
-use crate::{HistoryHash, Revision, Rows, View, rows::Values, view::Compaction};
+use crate::{
+    HistoryHash, Revision, RowKey, Rows, View,
+    digest::Digest,
+    rows::Values,
+    segment::Rest,
+    view::{Compaction, Digested},
+};
 
 /// As in etcd.
 const REMEMBERED_COMPACTIONS: usize = 10;
+/// etcd's hash begins with the name of its bucket.
+const BUCKET: &[u8] = b"key";
+
+fn add_row(digest: &mut Digest, key: &[u8], value: &[u8]) {
+    digest.add(key);
+    digest.add(value);
+}
 
 impl Compaction {
-    fn hash(&self) -> Result<Option<HistoryHash>, Fault> {
+    fn changes(&self, rest: Rest) -> Result<&Digested, Fault> {
         let mut before = self.before.lock();
         if let Some(view) = &*before {
-            let hash = view.hash_keeping(self.revision, Values::at(view, self.revision))?;
-            self.hash.get_or_init(|| hash);
+            let changes = view.digest_through(self.revision, rest)?;
+            self.changes.get_or_init(|| changes);
             *before = None;
         }
-        Ok(self.hash.get().copied())
+        Ok(self.changes.get().expect("the view is let go only once it is digested"))
     }
 }
 
@@ -33,10 +50,19 @@ impl View {
         }
     }
 
-    /// `None` unless this is one of the last few compactions since the store was opened.
+    /// `None` unless this is one of the last few compactions since the store was opened. It reads all values.
     pub fn hash_of_compaction(&self, revision: Revision) -> Result<Option<HistoryHash>, Fault> {
-        let found = self.compactions.iter().find(|compaction| compaction.revision == revision);
-        found.map_or(Ok(None), |compaction| compaction.hash())
+        let Some(at) = self.compactions.iter().position(|it| it.revision == revision) else {
+            return Ok(None);
+        };
+        let (compaction, later) = (&self.compactions[at], &self.compactions[at + 1..]);
+        let mut known = compaction.hash.lock();
+        if known.is_none() {
+            let mut digest = self.digest_older_rows(compaction.previous, later)?;
+            digest.join(compaction.changes(&mut || Ok(()))?.newer_rows);
+            *known = Some(HistoryHash { hash: digest.crc, revision, compacted: compaction.previous });
+        }
+        Ok(*known)
     }
 
     /// Like [`View::hash`], but of what compaction has left only, so it is the same after a restart.
@@ -50,30 +76,76 @@ impl View {
         self.hash_keeping(revision, kept)
     }
 
-    /// Whether [`View::hash_compactions`] has work to do.
-    pub fn has_unhashed_compactions(&self) -> bool {
-        self.compactions.iter().any(|compaction| compaction.hash.get().is_none())
+    /// Whether [`View::digest_compactions`] has work to do.
+    pub fn has_undigested_compactions(&self) -> bool {
+        self.compactions.iter().any(|compaction| compaction.changes.get().is_none())
     }
 
-    /// Computes the hashes of recent compactions. Until then, the disk keeps the files that those have emptied.
-    pub fn hash_compactions(&self) -> Result<(), Fault> {
-        self.compactions.iter().try_for_each(|compaction| compaction.hash().map(drop))
+    /// Reads what recent compactions have changed. Until then, the disk keeps the files that those have emptied.
+    pub fn digest_compactions(&self, rest: Rest) -> Result<(), Fault> {
+        self.compactions.iter().try_for_each(|compaction| compaction.changes(rest).map(drop))
     }
 
     /// Call it just before compacting. It is quick.
     pub(crate) fn remember_compaction(&mut self, revision: Revision) {
         let before = Mutex::new(Some(Self { compactions: Arc::default(), ..self.clone() }));
-        let newest = Arc::new(Compaction { revision, before, hash: OnceLock::new() });
+        let newest = Arc::new(Compaction {
+            revision,
+            previous: self.compacted,
+            before,
+            changes: OnceLock::new(),
+            hash: Mutex::default(),
+        });
         let forgotten = (self.compactions.len() + 1).saturating_sub(REMEMBERED_COMPACTIONS);
         self.compactions = self.compactions[forgotten..].iter().cloned().chain([newest]).collect();
     }
 
     fn hash_keeping(&self, revision: Revision, kept: Values) -> Result<HistoryHash, Fault> {
-        let (mut rows, mut hash) = (Rows::new(self, revision, kept), crc32c::crc32c(b"key"));
-        while rows
-            .advance(|key, value| hash = crc32c::crc32c_append(crc32c::crc32c_append(hash, key), value))?
-        {
+        let (mut rows, mut digest) = (Rows::new(self, revision, kept), Digest::default());
+        digest.add(BUCKET);
+        while rows.advance(|key, value| add_row(&mut digest, key, value))? {}
+        Ok(HistoryHash { hash: digest.crc, revision, compacted: self.compacted })
+    }
+
+    /// Of the changes from the last compaction up to `revision`.
+    fn digest_through(&self, revision: Revision, rest: Rest) -> Result<Digested, Fault> {
+        let (mut rows, mut newer_rows) = (Rows::uncompacted(self, revision), Digest::default());
+        while rows.advance(|key, value| add_row(&mut newer_rows, key, value))? {
+            rest()?;
         }
-        Ok(HistoryHash { hash, revision, compacted: self.compacted })
+        let (mut next, mut replaced) = (self.first_record_at(self.compacted.next()), Vec::new());
+        while let Some(newer) = next.filter(|newer| newer.slot.summary.revision <= revision) {
+            if let Some(older) = self.find(newer.slot.previous)
+                && older.slot.summary.revision <= self.compacted
+                && !older.slot.summary.is_deletion()
+            {
+                let mut digest = Digest::default();
+                replaced.push((older.read_row(self, |key, value| add_row(&mut digest, key, value))?, digest));
+            }
+            next = self.first_record(|slot| slot.id <= newer.slot.id);
+        }
+        replaced.shrink_to_fit();
+        Ok(Digested { newer_rows, replaced })
+    }
+
+    /// The rows up to `through` that are still here, together with those that the `later` compactions have removed.
+    fn digest_older_rows(&self, through: Revision, later: &[Arc<Compaction>]) -> Result<Digest, Fault> {
+        let mut removed: Vec<(RowKey, Digest)> = Vec::new();
+        for compaction in later {
+            let replaced = &compaction.changes(&mut || Ok(()))?.replaced;
+            removed.extend(replaced.iter().filter(|(key, _)| key.revision <= through));
+        }
+        removed.sort_unstable_by_key(|(key, _)| *key);
+        let (mut removed, mut digest) = (removed.into_iter().peekable(), Digest::default());
+        let mut rows = Rows::new(self, through, Values::at(self, self.compacted));
+        digest.add(BUCKET);
+        while rows.advance(|key, value| {
+            while let Some((_, row)) = removed.next_if(|(earlier, _)| Some(*earlier) < RowKey::decode(key)) {
+                digest.join(row);
+            }
+            add_row(&mut digest, key, value);
+        })? {}
+        removed.for_each(|(_, row)| digest.join(row));
+        Ok(digest)
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     Folder, LeaseId, Revision,
     folder::FileNumber,
     record::Summary,
-    segment::{self, Segment},
+    segment::{self, Rest, Segment},
 };
 
 pub(crate) const FORMAT: Format = Format { magic: *b"QRT-HNT\n", version: 1 };
@@ -24,9 +24,9 @@ pub(crate) fn is_worthwhile(records: usize, key_bytes: usize) -> bool {
 }
 
 /// Writes the segment's hint, if that [`is_worthwhile`].
-pub(crate) fn write(folder: &Folder, segment: &Segment) -> Result<(), Fault> {
+pub(crate) fn write(folder: &Folder, segment: &Segment, rest: Rest) -> Result<(), Fault> {
     let (mut rows, mut key_bytes, records) = (Vec::new(), 0, segment.slots().len());
-    segment.for_each_record(|_, slot, stored| {
+    segment.for_each_record(rest, |_, slot, stored| {
         key_bytes += stored.key.len();
         if !is_worthwhile(records, key_bytes) {
             return Ok(());

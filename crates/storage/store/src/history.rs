@@ -6,8 +6,8 @@ use quorate_disk::Fault;
 
 use crate::{KeyRange, Location, Revision, View, segment::Slot, view::Found};
 
-/// A key with more changes than this is found by scanning, as each call would walk back over all of them.
-const LONGEST_CHAIN: usize = if cfg!(test) { 3 } else { 256 };
+/// A range with more changes than this is found by scanning, as each call would look up all of them again.
+const MOST_LOOKED_UP: u64 = if cfg!(test) { 6 } else { 8192 };
 const MOST_RECENT_RECORDS: u64 = 1024;
 
 pub struct Change<'a> {
@@ -62,14 +62,14 @@ impl View {
         mut visit: impl FnMut(Change) -> Result<ControlFlow<()>, Fault>,
     ) -> Result<Revision, Fault> {
         let (mut current, mut stopping, mut spent, mut buffer) = (from, false, 0, Vec::new());
-        let mut chain = self.short_chain(keys, from);
-        let mut next = match &mut chain {
-            Some(chain) => chain.pop(),
+        let mut looked_up = self.look_up_changes(keys, from);
+        let mut next = match &mut looked_up {
+            Some(records) => records.pop(),
             None => self.first_record_at(from),
         };
         while let Some(first) = next {
             let segment = &self.segments[first.segment];
-            let slots = match chain {
+            let slots = match looked_up {
                 Some(_) => vec![first.slot],
                 None => segment.block_of_slots(first.at, |slot| slot.id < self.next_id),
             };
@@ -87,8 +87,8 @@ impl View {
                     stopping |= visit(self.change(slot, stored.whole, stored.key_value))?.is_break();
                 }
             }
-            next = match &mut chain {
-                Some(chain) => chain.pop(),
+            next = match &mut looked_up {
+                Some(records) => records.pop(),
                 None if last.id.next() == self.next_id => None,
                 None => self.first_record(|slot| slot.id <= last.id),
             };
@@ -138,12 +138,21 @@ impl View {
         self.first_record(|slot| slot.summary.revision < revision)
     }
 
-    /// A single key's records from `from` on, newest first, if they are few.
-    fn short_chain(&self, keys: &KeyRange, from: Revision) -> Option<Vec<Found>> {
-        let KeyRange::One(key) = keys else { return None };
-        let records = self.index.get(key).into_iter().flat_map(|head| self.chain(head));
-        let chain: Vec<Found> =
-            records.take_while(|found| found.slot.summary.revision >= from).take(LONGEST_CHAIN + 1).collect();
-        (chain.len() <= LONGEST_CHAIN).then_some(chain)
+    /// The records of `keys` from `from` on, newest first. `None` where they are so many, or so large a share of all
+    /// records, that reading whole blocks is cheaper.
+    fn look_up_changes(&self, keys: &KeyRange, from: Revision) -> Option<Vec<Found>> {
+        let all = self.next_id.0 - self.first_record_at(from)?.slot.id.0;
+        let (most, mut found) = ((all / 2).min(MOST_LOOKED_UP) as usize, Vec::new());
+        if most == 0 {
+            return None;
+        }
+        let scanned = self.index.scan_changed(keys, from, &mut |head| {
+            let records = self.chain(head).take_while(|record| record.slot.summary.revision >= from);
+            found.extend(records.take(most + 1 - found.len()));
+            if found.len() > most { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        scanned.continue_value()?;
+        found.sort_unstable_by_key(|record| std::cmp::Reverse(record.slot.id));
+        Some(found)
     }
 }

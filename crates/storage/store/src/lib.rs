@@ -12,6 +12,7 @@
 mod bits;
 mod bookkeeping;
 mod checkpoint;
+mod digest;
 mod folder;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
@@ -35,15 +36,15 @@ mod types;
 mod upkeep;
 mod view;
 
-pub use checkpoint::Checkpoint;
+pub use checkpoint::{Checkpoint, WriteBack};
 pub use folder::Folder;
 pub use history::Change;
 pub use load::Verify;
 pub use pulse::Pulse;
-pub use rows::{RowKey, Rows};
+pub use rows::Rows;
 pub use scrub::Scrubbed;
 pub use store::{Store, Touched};
 pub use transfer::{Incoming, Outgoing};
-pub use types::{HistoryHash, KeyRange, LeaseId, Revision};
+pub use types::{HistoryHash, KeyRange, LeaseId, Revision, RowKey};
 pub use upkeep::{Chore, ChoreDone};
 pub use view::{Location, Size, Version, View};

@@ -148,6 +148,7 @@ impl Loader<'_> {
 
         let hint = Hint::read(self.folder, number, listed.bytes)?;
         let mut ledger = Ledger {
+            written_back_bytes: 0,
             dead: listed.dead.clone(),
             dead_bytes: 0,
             checkpointed_bytes: listed.bytes,

@@ -8,40 +8,13 @@ use std::ops::ControlFlow;
 use prost::encoding::{encoded_len_varint, key_len};
 use quorate_disk::Fault;
 
-use crate::{KeyRange, Revision, View, bits, record, segment::Slot};
+use crate::{
+    KeyRange, Revision, RowKey, View, bits, record,
+    segment::{Slot, Stored},
+    view::Found,
+};
 
 const MOD_REVISION_FIELD: u32 = 3;
-
-/// Names one change. Rows are in the order of these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RowKey {
-    pub revision: Revision,
-    pub sub_revision: u32,
-    pub is_deletion: bool,
-}
-
-impl RowKey {
-    /// How etcd writes a revision by itself.
-    pub fn of(revision: Revision) -> Self {
-        Self { revision, sub_revision: 0, is_deletion: false }
-    }
-
-    pub fn encode(self) -> Vec<u8> {
-        let (main, sub) = (self.revision.0.to_be_bytes(), u64::from(self.sub_revision).to_be_bytes());
-        [&main[..], b"_", &sub, if self.is_deletion { b"t" } else { b"" }].concat()
-    }
-
-    pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let (main, rest) = bytes.split_first_chunk()?;
-        let (sub, mark) = rest.strip_prefix(b"_")?.split_first_chunk()?;
-        let key = Self {
-            revision: Revision(i64::from_be_bytes(*main)),
-            sub_revision: u64::from_be_bytes(*sub).try_into().ok()?,
-            is_deletion: mark == b"t",
-        };
-        (key.is_deletion || mark.is_empty()).then_some(key)
-    }
-}
 
 /// The records that were their keys' values at some revision: a bit for each place in each segment.
 #[derive(Clone)]
@@ -95,6 +68,30 @@ impl View {
     }
 }
 
+impl Found {
+    pub(crate) fn read_row(&self, view: &View, mut visit: impl FnMut(&[u8], &[u8])) -> Result<RowKey, Fault> {
+        let (start, end, mut buffer) = (self.slot.offset, self.slot.end(), Vec::new());
+        let Stored { whole, key_value, .. } =
+            view.segments[self.segment].read(start, end, &mut buffer)?.record(start, end)?;
+        Ok(visit_row(&self.slot, record::sub_revision(whole), key_value, &mut visit))
+    }
+}
+
+fn visit_row(
+    slot: &Slot,
+    sub_revision: u32,
+    key_value: &[u8],
+    visit: &mut impl FnMut(&[u8], &[u8]),
+) -> RowKey {
+    let (revision, is_deletion) = (slot.summary.revision, slot.summary.is_deletion());
+    // Our record of a deletion ends with its revision, and etcd's row holds the key alone, so that field is cut off.
+    let extra =
+        if is_deletion { key_len(MOD_REVISION_FIELD) + encoded_len_varint(revision.0 as u64) } else { 0 };
+    let key = RowKey { revision, sub_revision, is_deletion };
+    visit(&key.encode(), &key_value[..key_value.len() - extra]);
+    key
+}
+
 impl Rows {
     pub(crate) fn new(view: &View, through: Revision, kept: Values) -> Self {
         Self {
@@ -107,6 +104,14 @@ impl Rows {
             segment: 0,
             at: 0,
         }
+    }
+
+    /// Only those after the last compaction.
+    pub(crate) fn uncompacted(view: &View, through: Revision) -> Self {
+        let first = view.first_record_at(view.compacted.next());
+        let (segment, at) = first.map_or((view.segments.len(), 0), |first| (first.segment, first.at));
+        let all = Self::new(view, through, Values(Vec::new()));
+        Self { segment, at, bump: all.bump.filter(|bump| *bump > view.compacted), ..all }
     }
 
     /// Rows of the same sizes, with made-up contents. Visiting them reads no file.
@@ -139,7 +144,7 @@ impl Rows {
         let block =
             (!self.is_outline).then(|| segment.read(first.offset, last.end(), &mut buffer)).transpose()?;
         for slot in wanted {
-            let (revision, is_deletion) = (slot.summary.revision, slot.summary.is_deletion());
+            let revision = slot.summary.revision;
             visit_bump(self.bump.take_if(|bump| *bump < revision), &mut visit);
             let (sub_revision, key_value) = match &block {
                 Some(block) => {
@@ -151,17 +156,7 @@ impl Rows {
                     (0, &blank[..])
                 }
             };
-            // Our record of a deletion ends with its revision, and etcd's row holds the key alone, so that field is cut
-            // off.
-            let extra = if is_deletion {
-                key_len(MOD_REVISION_FIELD) + encoded_len_varint(revision.0 as u64)
-            } else {
-                0
-            };
-            visit(
-                &RowKey { revision, sub_revision, is_deletion }.encode(),
-                &key_value[..key_value.len() - extra],
-            );
+            visit_row(slot, sub_revision, key_value, &mut visit);
         }
         Ok(true)
     }

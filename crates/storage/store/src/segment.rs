@@ -19,6 +19,9 @@ pub(crate) const BLOCK_BYTES: u32 = FULL_BYTES / 256;
 /// The newest records stay in memory, which is where watchers that keep up find them.
 const TAIL_BYTES: usize = 4 * BLOCK_BYTES as usize;
 
+/// Called between the pieces of a long job.
+pub(crate) type Rest<'a> = &'a mut dyn FnMut() -> Result<(), Fault>;
+
 /// What memory holds of one record: where it is in its segment, and its summary.
 #[derive(Clone, Copy)]
 pub(crate) struct Slot {
@@ -73,6 +76,11 @@ impl Segment {
 
     pub(crate) fn bytes(&self) -> u32 {
         self.contents.read().end()
+    }
+
+    /// How much of it has been handed to the file.
+    pub(crate) fn written_bytes(&self) -> u32 {
+        self.contents.read().written
     }
 
     /// Hold the guard briefly: appends wait for it.
@@ -203,6 +211,7 @@ impl Segment {
     /// Visits each record of a sealed segment with its place, after checking it.
     pub(crate) fn for_each_record(
         &self,
+        rest: Rest,
         mut visit: impl FnMut(usize, &Slot, Stored) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let (mut at, mut buffer) = (0, Vec::new());
@@ -212,6 +221,7 @@ impl Segment {
                 visit(at, slot, block.record(slot.offset, slot.end())?)?;
                 at += 1;
             }
+            rest()?;
         }
         Ok(())
     }

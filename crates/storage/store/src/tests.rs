@@ -18,7 +18,7 @@ fn settle(store: &mut Store, thorough: bool) {
         store.sweep().unwrap();
     }
     while let Some(chore) = store.next_chore(thorough).unwrap() {
-        store.finish_chore(chore.run().unwrap());
+        store.finish_chore(chore.run(&mut || Ok(())).unwrap());
     }
     store.checkpoint(Bytes::new()).unwrap().persist().unwrap();
 }
@@ -147,4 +147,51 @@ fn a_hint_that_claims_a_record_beyond_any_segment_is_done_without() {
     }
     store.folder.dir.save(&store.view.segments[0].number.hint_name(), hint::FORMAT, &row).unwrap();
     model.check(Store::open(&store.folder, Verify::Summaries).unwrap().0.view(), &mut random);
+}
+
+fn put(store: &mut Store, key: &str) -> Revision {
+    let current = store.view().get(key.as_bytes(), store.view().revision());
+    store.put(key.to_owned().into(), vec![7; 100].into(), None, current.as_ref()).unwrap();
+    store.close_revision();
+    store.view().revision()
+}
+
+/// Damages the record of `revision`, so that whoever reads it is found out.
+fn booby_trap(store: &mut Store, revision: Revision) {
+    store.start_segment().unwrap();
+    let found = store.view().first_record_at(revision).unwrap();
+    store.view.segments[found.segment].file.write_at((found.slot.end() - 10).into(), &[0xff]).unwrap();
+}
+
+#[test]
+fn a_compaction_reads_only_what_has_changed_until_its_hash_is_asked_for() {
+    let (mut store, _, _) = filled(1, 0);
+    let untouched = put(&mut store, "untouched");
+    let first = put(&mut store, "changed");
+    store.compact(first);
+    store.view().digest_compactions(&mut || Ok(())).unwrap();
+    booby_trap(&mut store, untouched);
+
+    let second = put(&mut store, "changed");
+    store.compact(second);
+    store.view().digest_compactions(&mut || Ok(())).unwrap();
+    assert!(matches!(store.view().hash_of_compaction(second), Err(Fault::Damaged { .. })));
+}
+
+#[test]
+fn the_changes_of_a_prefix_are_read_without_those_of_others() {
+    let (mut store, _, _) = filled(1, 0);
+    let keys = ["a/2", "b/1", "b/2", "a/1", "b/3", "b/4", "b/5", "a/2"];
+    let revisions = keys.map(|key| put(&mut store, key));
+    booby_trap(&mut store, revisions[1]);
+    let changes = |start: &'static str, end: &'static str| {
+        let (keys, mut seen) = (KeyRange::Between(start.into(), end.into()), Vec::new());
+        let note = |change: crate::Change| {
+            seen.push(change.revision);
+            Ok(ControlFlow::Continue(()))
+        };
+        store.view().changes(&keys, revisions[0], usize::MAX, note).map(|_| seen)
+    };
+    assert_eq!(changes("a/", "a0").unwrap(), [0, 3, 7].map(|at| revisions[at]));
+    assert!(matches!(changes("b/", "b0"), Err(Fault::Damaged { .. })));
 }

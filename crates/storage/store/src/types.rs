@@ -101,3 +101,34 @@ impl KeyRange {
         key >= self.start() && !self.ends_before(key)
     }
 }
+
+/// Names one change. Rows are in the order of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RowKey {
+    pub revision: Revision,
+    pub sub_revision: u32,
+    pub is_deletion: bool,
+}
+
+impl RowKey {
+    /// How etcd writes a revision by itself.
+    pub fn of(revision: Revision) -> Self {
+        Self { revision, sub_revision: 0, is_deletion: false }
+    }
+
+    pub fn encode(self) -> Vec<u8> {
+        let (main, sub) = (self.revision.0.to_be_bytes(), u64::from(self.sub_revision).to_be_bytes());
+        [&main[..], b"_", &sub, if self.is_deletion { b"t" } else { b"" }].concat()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let (main, rest) = bytes.split_first_chunk()?;
+        let (sub, mark) = rest.strip_prefix(b"_")?.split_first_chunk()?;
+        let key = Self {
+            revision: Revision(i64::from_be_bytes(*main)),
+            sub_revision: u64::from_be_bytes(*sub).try_into().ok()?,
+            is_deletion: mark == b"t",
+        };
+        (key.is_deletion || mark.is_empty()).then_some(key)
+    }
+}

@@ -11,7 +11,8 @@ use quorate_disk::Fault;
 use quorate_proto::mvccpb::KeyValue;
 
 use crate::{
-    HistoryHash, KeyRange, LeaseId, Revision,
+    HistoryHash, KeyRange, LeaseId, Revision, RowKey,
+    digest::Digest,
     index::{self, Head, Index},
     record::{self, Summary},
     segment::{BLOCK_BYTES, Segment, Slot},
@@ -41,12 +42,22 @@ pub struct View {
     pub(crate) compactions: Arc<[Arc<Compaction>]>,
 }
 
-/// A recent compaction. etcd's hash at its revision still covers the records that it removed, so that hash is kept.
+/// A recent compaction, and what it takes to give etcd's hash at its revision.
 pub(crate) struct Compaction {
     pub(crate) revision: Revision,
-    /// The store just before the compaction. It holds on to the removed records until they have been hashed.
+    pub(crate) previous: Revision,
+    /// The store just before the compaction. It holds on to the removed records until they have been digested.
     pub(crate) before: Mutex<Option<View>>,
-    pub(crate) hash: OnceLock<HistoryHash>,
+    pub(crate) changes: OnceLock<Digested>,
+    /// Locked while it is computed, since all members ask at about the same time.
+    pub(crate) hash: Mutex<Option<HistoryHash>>,
+}
+
+/// What has changed between two compactions.
+pub(crate) struct Digested {
+    pub(crate) newer_rows: Digest,
+    /// The older rows that those have replaced.
+    pub(crate) replaced: Vec<(RowKey, Digest)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -127,21 +127,22 @@ pub struct Preallocated {
 }
 
 impl Preallocated {
-    pub(crate) fn prepare(dir: &Dir, name: &str, bytes: u64) -> Result<Self, Fault> {
+    pub(crate) fn prepare(dir: &Dir, name: &str, bytes: u64, rest: &mut dyn FnMut()) -> Result<Self, Fault> {
         let file = dir.create(name)?;
         // A file that is only half filled is removed, since it would take the last space of a full disk for nothing.
-        write_zeroes(&file, 0, bytes).inspect_err(|_| drop(dir.remove(name)))?;
+        write_zeroes(&file, 0, bytes, rest).inspect_err(|_| drop(dir.remove(name)))?;
         Ok(Self { file, bytes })
     }
 }
 
-pub(crate) fn write_zeroes(file: &File, from: u64, to: u64) -> Result<(), Fault> {
+pub(crate) fn write_zeroes(file: &File, from: u64, to: u64, rest: &mut dyn FnMut()) -> Result<(), Fault> {
     static ZEROES: [u8; 64 << 10] = [0; _];
     // The log's own syncs queue behind this file's, so each is kept short.
-    const WRITES_BETWEEN_SYNCS: usize = 8;
+    const WRITES_BETWEEN_SYNCS: usize = 4;
     for (written, offset) in (from..to).step_by(ZEROES.len()).enumerate() {
         if written > 0 && written.is_multiple_of(WRITES_BETWEEN_SYNCS) {
             file.sync()?;
+            rest();
         }
         file.write_at(offset, &ZEROES[..ZEROES.len().min((to - offset) as usize)])?;
     }

@@ -57,7 +57,7 @@ pub(crate) fn recover(dir: &Dir, owner: u64) -> Result<Recovered, Fault> {
     }
     // The last frame may be only in the page cache, even marked clean there if its sync failed.
     last.file.write_at(last_frame as u64, &bytes[last_frame..end])?;
-    write_zeroes(&last.file, end as u64, debris_end as u64)?;
+    write_zeroes(&last.file, end as u64, debris_end as u64, &mut || ())?;
     dir.sync()?;
     Ok(Recovered { catalog, files, end: end as u64, cut_torn_frame: torn::is_noted(dir)? })
 }

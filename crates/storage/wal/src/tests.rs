@@ -119,8 +119,9 @@ fn write_until_failure(disk: &SimulatedDisk, mut wal: Wal, synced: &mut Model, r
         *synced = attempted;
         synced.check(&reader, random);
         // A preallocated file may be ready at once, or only after the log has moved on without it.
+        drop(wal.take_removed());
         ordered = ordered.or_else(|| wal.order_preallocation());
-        if let Some(Ok(preallocated)) = ordered.take_if(|_| random.u8(..4) == 0).map(|job| job()) {
+        if let Some(Ok(preallocated)) = ordered.take_if(|_| random.u8(..4) == 0).map(|job| job(&mut || ())) {
             wal.accept_preallocated(preallocated);
         }
     }

@@ -27,6 +27,7 @@ pub struct Wal {
     catalog: Arc<Mutex<Catalog>>,
     /// Oldest first, and never empty.
     files: VecDeque<Arc<LogFile>>,
+    removed: Vec<Arc<LogFile>>,
     end: u64,
     capacity: u64,
     preallocated: Option<Preallocated>,
@@ -41,7 +42,7 @@ impl Wal {
         for name in dir.list()?.iter().filter(|name| file_number(name).is_some()) {
             dir.remove(name)?;
         }
-        let preallocated = Preallocated::prepare(dir, NEXT_NAME, first_file_bytes(dir))?;
+        let preallocated = Preallocated::prepare(dir, NEXT_NAME, first_file_bytes(dir), &mut || ())?;
         start_file(dir, preallocated.file, Header { owner, number: 0, previous_end: 0 }, &[])?;
         Self::open(dir, owner)
     }
@@ -53,6 +54,7 @@ impl Wal {
             catalog: Arc::new(Mutex::new(catalog)),
             capacity: files[files.len() - 1].file.size()?,
             files,
+            removed: Vec::new(),
             end,
             preallocated: None,
             is_preallocating: false,
@@ -98,20 +100,26 @@ impl Wal {
     }
 
     /// Once the current file is half full, returns the slow job of preallocating the next. Run it on another thread and
-    /// pass its result to [`Wal::accept_preallocated`]. Without that the log is only slower.
+    /// pass its result to [`Wal::accept_preallocated`]. Without that the log is only slower. The job calls its
+    /// argument between its pieces.
     pub fn order_preallocation(
         &mut self,
-    ) -> Option<impl Fn() -> Result<Preallocated, Fault> + Clone + use<>> {
+    ) -> Option<impl Fn(&mut dyn FnMut()) -> Result<Preallocated, Fault> + Clone + use<>> {
         if self.is_preallocating || self.end < self.capacity / 2 {
             return None;
         }
         self.is_preallocating = true;
         let (dir, bytes) = (self.dir.clone(), self.next_capacity());
-        Some(move || Preallocated::prepare(&dir, PREALLOCATED_NAME, bytes))
+        Some(move |rest: &mut dyn FnMut()| Preallocated::prepare(&dir, PREALLOCATED_NAME, bytes, rest))
     }
 
     pub fn accept_preallocated(&mut self, preallocated: Preallocated) {
         self.preallocated = Some(preallocated);
+    }
+
+    /// The files that have been removed since the last call. Dropping them frees their space, which is slow.
+    pub fn take_removed(&mut self) -> Option<impl Send + use<>> {
+        (!self.removed.is_empty()).then(|| std::mem::take(&mut self.removed))
     }
 
     fn next_capacity(&self) -> u64 {
@@ -168,7 +176,7 @@ impl Wal {
             self.dir.remove(&file_name(self.files[0].header.number))?;
             // One at a time, so that a crash leaves no hole among the numbers.
             self.dir.sync()?;
-            self.files.pop_front();
+            self.removed.extend(self.files.pop_front());
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::{cell::RefCell, collections::VecDeque};
 
 use futures_util::future::join_all;
 use quorate_harness::{
-    Authority, Client, Cluster, Credentials,
+    Authority, Client, Cluster, Credentials, Watch,
     request::{self, Operation},
 };
 use quorate_proto::etcdserverpb::{
@@ -16,7 +16,7 @@ use quorate_proto::etcdserverpb::{
 
 use super::scale::read_in_pages;
 use crate::{
-    load::{self, connections, drive, noise},
+    load::{self, Timings, connections, drive, drive_steadily, noise},
     run::{Run, figure},
     usage::{Meter, peak_mib},
 };
@@ -37,18 +37,9 @@ impl Objects {
 
     async fn update_next(&self, client: &Client, bytes: usize) {
         let (number, revision) = self.idle.borrow_mut().pop_front().expect("more objects than callers");
-        let put = PutRequest { value: noise(bytes).into(), ..request::put(&(self.key)(number), "") };
-        let unchanged = Compare {
-            key: put.key.clone(),
-            target: CompareTarget::Mod.into(),
-            target_union: Some(TargetUnion::ModRevision(revision)),
-            ..Compare::default()
-        };
-        let failure = vec![request::get(&(self.key)(number)).op()];
-        let reply =
-            client.call(TxnRequest { compare: vec![unchanged], success: vec![put.op()], failure }).await;
-        assert!(reply.succeeded);
-        self.idle.borrow_mut().push_back((number, reply.header.expect("a header").revision));
+        let key = (self.key)(number);
+        let revision = write_if_at(client, &key, revision, request::put(&key, noise(bytes))).await;
+        self.idle.borrow_mut().push_back((number, revision));
     }
 }
 
@@ -64,40 +55,89 @@ pub async fn start_with_mutual_tls(run: &Run) -> (Cluster, Credentials, Authorit
 
 pub async fn kubernetes(mut run: Run) {
     let (mut cluster, _, _authority) = start_with_mutual_tls(&run).await;
-    let (clients, calls, count) =
-        (connections(&cluster, 3).await, 20 * run.scaled(500), run.scaled(5000).max(CALLERS));
-    let (objects, nodes) =
-        (Objects::new(load::key, count), Objects::new(|number| format!("/registry/leases/{number}"), count));
-    let object_bytes = || fastrand::usize(1 << 10..=10 << 10);
-    drive(&clients, CALLERS, 0..count, async |client, _| objects.update_next(client, object_bytes()).await)
-        .await;
-    let lease = clients[0].call(request::grant(3600)).await.id;
-    let everything = WatchCreateRequest { prev_kv: true, ..request::watch_prefix("/registry/") };
-    let mut watches = join_all(clients.iter().map(|client| client.watch(everything.clone()))).await;
-
-    for round in 0..4 {
-        let (meter, earlier) = (Meter::start(&mut cluster), clients[0].revision().await);
-        let call = async |client: &Client, number: usize| match number % 20 {
-            0..10 => nodes.update_next(client, 500).await,
-            10..15 => objects.update_next(client, object_bytes()).await,
-            15 if number % LIST_EVERY == 15 => assert_eq!(read_in_pages(client, 500).await, count),
-            15..19 => {
-                assert_eq!(client.call(request::get(&load::key(fastrand::usize(..count)))).await.count, 1)
-            }
-            _ => drop(
-                client
-                    .call(PutRequest {
-                        lease,
-                        ..request::put(&format!("/registry/events/{round}.{number}"), noise(700))
-                    })
-                    .await,
-            ),
-        };
-        let events = join_all(watches.iter_mut().map(|watch| watch.events(calls / 20 * 16)));
-        let (timings, _) = tokio::join!(drive(&clients, CALLERS, 0..calls, call), events);
-        clients[0].call(request::compact(earlier)).await;
+    let (mut mix, calls) = (Mix::start(&run, &cluster).await, 20 * run.scaled(500));
+    for _ in 0..4 {
+        let meter = Meter::start(&mut cluster);
+        let timings = mix.round(calls, None).await;
         let cpu = meter.per(&mut cluster, "CPU a call", calls).await;
         let memory = figure("peak memory of a member", peak_mib(&mut cluster[0]), "MiB");
         run.report([cpu, timings.rate("calls"), timings.percentile("99th percentile", 99), memory]).await;
     }
+}
+
+/// The API servers.
+pub struct Mix {
+    clients: Vec<Client>,
+    watches: Vec<Watch>,
+    objects: Objects,
+    nodes: Objects,
+    count: usize,
+    lease: i64,
+}
+
+fn object_bytes() -> usize {
+    fastrand::usize(1 << 10..=10 << 10)
+}
+
+impl Mix {
+    pub async fn start(run: &Run, cluster: &Cluster) -> Self {
+        let (clients, count) = (connections(cluster, 3).await, run.scaled(5000).max(CALLERS));
+        let (objects, nodes) = (
+            Objects::new(load::key, count),
+            Objects::new(|number| format!("/registry/leases/{number}"), count),
+        );
+        drive(&clients, CALLERS, 0..count, async |client, _| {
+            objects.update_next(client, object_bytes()).await
+        })
+        .await;
+        let (lease, next) = (clients[0].call(request::grant(3600)).await.id, clients[0].revision().await + 1);
+        let everything =
+            WatchCreateRequest { prev_kv: true, ..request::watch_prefix_from("/registry/", next) };
+        let watches = join_all(clients.iter().map(|client| client.watch(everything.clone()))).await;
+        Self { clients, watches, objects, nodes, count, lease }
+    }
+
+    /// `calls` is a multiple of twenty. Without a `rate`, they come as fast as they are answered.
+    pub async fn round(&mut self, calls: usize, rate: Option<usize>) -> Timings {
+        let Self { clients, watches, objects, nodes, count, lease } = self;
+        let earlier = clients[0].revision().await;
+        let call = async |client: &Client, number: usize| match number % 20 {
+            0..10 => nodes.update_next(client, 500).await,
+            10..15 => objects.update_next(client, object_bytes()).await,
+            15 if number % LIST_EVERY == 15 => assert_eq!(read_in_pages(client, 500).await, *count),
+            15..19 => assert_eq!(
+                client.call(request::get(&load::key(fastrand::usize(..*count)))).await.kvs.len(),
+                1
+            ),
+            _ => {
+                let key = format!("/registry/events/{earlier}.{number}");
+                write_if_at(client, &key, 0, PutRequest { lease: *lease, ..request::put(&key, noise(700)) })
+                    .await;
+            }
+        };
+        let calling = async {
+            match rate {
+                Some(rate) => drive_steadily(clients, rate, calls, call).await,
+                None => drive(clients, CALLERS, 0..calls, call).await,
+            }
+        };
+        let (timings, _) =
+            tokio::join!(calling, join_all(watches.iter_mut().map(|watch| watch.events(calls / 20 * 16))));
+        clients[0].call(request::compact(earlier)).await;
+        timings
+    }
+}
+
+/// Kubernetes' one way of writing. Returns the new revision.
+async fn write_if_at(client: &Client, key: &str, revision: i64, put: PutRequest) -> i64 {
+    let unchanged = Compare {
+        key: put.key.clone(),
+        target: CompareTarget::Mod.into(),
+        target_union: Some(TargetUnion::ModRevision(revision)),
+        ..Compare::default()
+    };
+    let failure = Vec::from_iter((revision > 0).then(|| request::get(key).op()));
+    let reply = client.call(TxnRequest { compare: vec![unchanged], success: vec![put.op()], failure }).await;
+    assert!(reply.succeeded);
+    reply.header.expect("a header").revision
 }

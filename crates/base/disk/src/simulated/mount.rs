@@ -105,6 +105,15 @@ struct SimulatedFile {
 }
 
 impl Handle for SimulatedFile {
+    /// About a quarter of all places count as not cached.
+    fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        if offset.is_multiple_of(4) {
+            Err(io::ErrorKind::WouldBlock.into())
+        } else {
+            self.read_at(offset, buffer)
+        }
+    }
+
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let (content, wanted) = (self.content.lock(), offset as usize..offset as usize + buffer.len());
         buffer.copy_from_slice(content.visible.get(wanted).ok_or(io::ErrorKind::UnexpectedEof)?);

@@ -16,14 +16,15 @@ use quorate_machine::{Level, MemberId};
 use quorate_proto::quoratepb::PeerTime;
 use quorate_protocol::{Body, Frame, Hello, Outdated};
 use quorate_replica::{Halt, Replica};
-use quorate_runtime::Spawner;
+use quorate_runtime::{Spawner, next_tick};
 use tokio::{
-    sync::{Notify, mpsc, oneshot},
+    sync::{mpsc, oneshot},
     time::Instant,
 };
 use tracing::{info, warn};
 
 use super::{
+    awaited::Awaited,
     failure::{at_url, classify},
     framing::{Channel, invalid},
     handshake::greet,
@@ -40,8 +41,6 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(5);
 /// The pause after a failure that the other side logs too, such as a refused certificate.
 const LONG_PAUSE: Duration = Duration::from_millis(500);
 const PING_INTERVAL: Duration = Duration::from_secs(5);
-/// How long a member is taken to have clients after it has called for one.
-const HURRY: Duration = Duration::from_secs(1);
 const QUEUE_LENGTH: usize = 1024;
 const WRITE_BYTES: usize = 256 << 10;
 
@@ -78,9 +77,7 @@ pub struct Link {
     failure: Mutex<Option<(PeerTime, Instant)>>,
     /// From the member's answer to the last try to connect.
     highest_level: Mutex<Option<Level>>,
-    /// When the member last showed that it has clients waiting.
-    hurried_at: Mutex<Option<Instant>>,
-    hurried: Notify,
+    pub(crate) awaited: Arc<Awaited>,
 }
 
 type Answer = oneshot::Sender<Body>;
@@ -115,8 +112,7 @@ impl Links {
                 round_trip_us: 0.into(),
                 failure: Mutex::default(),
                 highest_level: Mutex::default(),
-                hurried_at: Mutex::default(),
-                hurried: Notify::new(),
+                awaited: Arc::default(),
             });
             self.runtime.spawn(link.clone().run(queue));
             link
@@ -170,21 +166,6 @@ impl Link {
         if let Some(share) = self.budget.take(body.encoded_len()) {
             self.outbox.try_send(Outgoing { body, answer: None, share: Some(share) }).ok();
         }
-    }
-
-    /// Notes that the member has clients who wait for what it is sent.
-    pub(crate) fn hurry(&self) {
-        *self.hurried_at.lock() = Some(Instant::now());
-        self.hurried.notify_waiters();
-    }
-
-    /// Returns once the member has such clients, and this thread has done what it can do at once.
-    pub(crate) async fn hurried(self: Arc<Self>) {
-        let hurried = self.hurried.notified();
-        if self.hurried_at.lock().is_none_or(|at| at.elapsed() > HURRY) {
-            hurried.await;
-        }
-        tokio::task::yield_now().await;
     }
 
     /// A new connection to the member, at the first of its URLs where it answers.
@@ -364,7 +345,7 @@ async fn converse(
     };
     let watch = async {
         loop {
-            tokio::time::sleep(SILENCE_LIMIT / 5).await;
+            next_tick(SILENCE_LIMIT / 5).await;
             let owed = owed.lock();
             if !owed.answers.is_empty() && owed.silent_since.elapsed() > SILENCE_LIMIT {
                 return io::Error::new(io::ErrorKind::TimedOut, "it has stopped answering");

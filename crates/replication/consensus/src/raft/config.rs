@@ -13,8 +13,8 @@ pub(super) fn config(timing: Timing) -> Result<Arc<openraft::Config>, RaftError>
         // A follower waits for the maximum, then for a random time between the two: 1.1 to 1.4 timeouts.
         election_timeout_min: tenths(4),
         election_timeout_max: tenths(7),
-        // openraft also takes this as the time limit of a heartbeat, so it is long. The real heartbeats
-        // are sent by the monitor in `leadership.rs`.
+        // openraft takes the interval as the time limit of a heartbeat too, so the monitor in `leadership.rs` sends them.
+        enable_heartbeat: false,
         heartbeat_interval: tenths(3),
         heartbeat_min_interval: Some(0),
         enable_pre_vote: Some(true),

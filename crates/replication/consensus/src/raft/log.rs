@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use quorate_disk::Fault;
 use quorate_protocol::{RaftId, Vote};
 use quorate_replica::{Halt, Space};
-use quorate_runtime::{blocking, spawn};
+use quorate_runtime::{Pace, blocking, spawn};
 use quorate_wal::{Reader, Record, Wal};
 use tokio::sync::{mpsc, oneshot};
 
@@ -201,11 +201,15 @@ async fn write_frames(
         for done in awaited {
             done.send(()).ok();
         }
+        if let Some(files) = wal.take_removed() {
+            spawn(blocking(move || drop(files)));
+        }
         if let Some(prepare) = wal.order_preallocation() {
             let (file_ready, space) = (file_ready.clone(), space.clone());
             spawn(async move {
                 let file = loop {
-                    match blocking(prepare.clone()).await {
+                    let (prepare, mut pace) = (prepare.clone(), Pace::start());
+                    match blocking(move || prepare(&mut || pace.rest())).await {
                         Err(Fault::Full { .. }) => space.wait_for_room().await,
                         prepared => break prepared,
                     }

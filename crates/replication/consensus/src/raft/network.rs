@@ -10,7 +10,7 @@ use std::{
 
 use futures_util::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::BoxStream};
 use openraft::{
-    RaftNetworkFactory,
+    EntryPayload, RaftNetworkFactory,
     errors::{RPCError, ReplicationClosed, StreamingError, Unreachable},
     network::{Backoff, NetBackoff, NetSnapshot, NetStreamAppend, NetTransferLeader, NetVote, RPCOption},
     raft::{
@@ -19,13 +19,14 @@ use openraft::{
     },
     type_config::alias::SnapshotOf,
 };
+use quorate_machine::MemberId;
 use quorate_protocol::{Append, Body, RaftId, RequestVote, Seat, SentEntry, Term, TransferLeadership};
 
 use super::{
     convert::{self, log_id, position, raft_vote},
-    pacing::{Acknowledged, paced},
+    pacing::{Acknowledged, Writers, paced},
     state_machine::SnapshotData,
-    types::{RaftVote, Types},
+    types::{Entry, RaftVote, Types},
 };
 use crate::{
     peer::{Link, Links, send_snapshot},
@@ -67,6 +68,25 @@ impl RaftNetworkFactory<Types> for Network {
 
 fn unreachable<T>() -> Answered<T> {
     Err(Unreachable::new(&io::Error::other("the peer gave no answer")).into())
+}
+
+/// It goes by the list and not by the seats, since a wrong answer only costs a write a moment.
+fn writers(entry: &Entry, link: &Link) -> Writers {
+    let EntryPayload::Normal(round) = &entry.payload else { return Writers::Others };
+    let (proposers, leader, members) =
+        (round.proposers(), link.origin.settings.me.member, link.origin.replica.members());
+    let makes_majority = |proposer: &MemberId| {
+        *proposer != leader
+            && members.voters().count() <= 3
+            && members.get(*proposer).is_some_and(|it| !it.is_learner)
+    };
+    if proposers.contains(&link.member) {
+        Writers::Own
+    } else if proposers.iter().any(makes_majority) {
+        Writers::Majority
+    } else {
+        Writers::Others
+    }
 }
 
 impl Peer {
@@ -134,7 +154,8 @@ impl NetStreamAppend<Types> for Peer {
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
         let (acknowledged, link) = (Acknowledged::default(), self.link.clone());
-        let appends = paced(requests, acknowledged.clone(), move || link.clone().hurried());
+        let appends =
+            paced(requests, acknowledged.clone(), link.awaited.clone(), move |entry| writers(entry, &link));
         let send = move |(earlier, request)| {
             let append = self.encode(request);
             if earlier > 0 && append.entries.is_empty() {

@@ -1,7 +1,7 @@
 //! Delaying, for a moment, the appends that nobody is waiting for.
 //!
-//! News of a commit can ride on the next entry. And a follower without which the last entry was committed can take
-//! the next few together, with one sync. Neither waits where the follower has clients of its own.
+//! News of a commit can ride on the next entry. And a follower that the majority can do without takes several entries
+//! together, with one sync. Neither waits where one of the follower's own clients does.
 
 use std::{
     pin::pin,
@@ -14,9 +14,10 @@ use std::{
 
 use futures_util::{Stream, StreamExt, stream};
 use openraft::{EntryPayload, LogIdOptionExt, raft::AppendEntriesRequest};
-use tokio::time::sleep;
+use tokio::{task::yield_now, time::sleep};
 
-use super::types::{LogId, Types};
+use super::types::{Entry, LogId, Types};
+use crate::peer::Awaited;
 
 type Append = AppendEntriesRequest<Types>;
 
@@ -47,49 +48,89 @@ fn bytes(append: &Append) -> usize {
     payloads.sum()
 }
 
-/// The first append, which may be a heartbeat or a probe, never waits. `is_awaited` ends any other's wait.
-pub(super) fn paced<F: Future<Output = ()>>(
+/// Whose writes an entry holds, as it concerns one follower.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Writers {
+    /// Some are this follower's.
+    Own,
+    /// Some are another follower's, which is sent the entry at once, and makes a majority with the leader.
+    Majority,
+    Others,
+}
+
+struct Pacer<F> {
+    acknowledged: Acknowledged,
+    awaited: Arc<Awaited>,
+    writers: F,
+    /// How many entries the follower has been sent, and how many of them it has been told are committed.
+    sent: Option<(u64, u64)>,
+}
+
+impl<F: Fn(&Entry) -> Writers> Pacer<F> {
+    /// Notes which of its entries the follower awaits, and returns whether a majority may need the follower for any.
+    fn is_needed_for(&self, append: &Append, was_outrun: &mut bool) -> bool {
+        *was_outrun |= append.leader_commit.next_index() > self.acknowledged.0.load(Relaxed);
+        let mut is_needed = false;
+        for entry in &append.entries {
+            let writers = (self.writers)(entry);
+            if writers == Writers::Own {
+                self.awaited.include(entry.log_id.index);
+            }
+            is_needed |= writers == Writers::Own || (writers == Writers::Others && !*was_outrun);
+        }
+        is_needed
+    }
+}
+
+/// The first append, which may be a heartbeat or a probe, never waits.
+pub(super) fn paced(
     appends: impl Stream<Item = Append>,
     acknowledged: Acknowledged,
-    is_awaited: impl Fn() -> F,
+    awaited: Arc<Awaited>,
+    writers: impl Fn(&Entry) -> Writers,
 ) -> impl Stream<Item = Append> {
-    let state = (Box::pin(appends.peekable()), None, acknowledged, is_awaited);
-    stream::unfold(state, |(mut appends, sent, acknowledged, is_awaited)| async move {
-        let mut delayed = appends.next().await?;
-        if let Some(sent) = sent {
-            let was_outrun =
-                delayed.leader_commit.next_index() >= sent && acknowledged.0.load(Relaxed) < sent;
-            let (mut deadline, mut awaited) = (pin!(sleep(LONGEST_DELAY)), pin!(is_awaited()));
-            while delayed.entries.is_empty() || (was_outrun && bytes(&delayed) < DELAYED_BYTES) {
-                let follows = |next: &Append| next.prev_log_id == last(&delayed) && next.vote == delayed.vote;
-                let next = tokio::select! {
-                    biased;
-                    next = appends.as_mut().next_if(follows) => next,
-                    () = &mut awaited => None,
-                    () = &mut deadline => None,
-                };
-                let Some(next) = next else { break };
-                delayed.entries.extend(next.entries);
-                delayed.leader_commit = next.leader_commit;
-            }
+    let state = (Box::pin(appends.peekable()), Pacer { acknowledged, awaited, writers, sent: None });
+    stream::unfold(state, |(mut appends, mut pacer)| async move {
+        let (mut delayed, mut was_outrun) = (appends.next().await?, false);
+        let mut is_needed = pacer.is_needed_for(&delayed, &mut was_outrun);
+        let mut deadline = pin!(sleep(LONGEST_DELAY));
+        while let Some((sent, told)) = pacer.sent
+            && !is_needed
+            && bytes(&delayed) < DELAYED_BYTES
+        {
+            let has_news = delayed.leader_commit.next_index() > told;
+            let awaited = async {
+                pacer.awaited.exceeds(if has_news { told } else { sent }).await;
+                // The next entry may be about to come.
+                yield_now().await;
+            };
+            let follows = |next: &Append| next.prev_log_id == last(&delayed) && next.vote == delayed.vote;
+            let next = tokio::select! {
+                biased;
+                next = appends.as_mut().next_if(follows) => next,
+                () = awaited => None,
+                () = &mut deadline => None,
+            };
+            let Some(next) = next else { break };
+            is_needed = pacer.is_needed_for(&next, &mut was_outrun);
+            delayed.entries.extend(next.entries);
+            delayed.leader_commit = next.leader_commit;
         }
-        let sent = Some(last(&delayed).next_index());
-        Some((delayed, (appends, sent, acknowledged, is_awaited)))
+        let sent = last(&delayed).next_index();
+        pacer.sent = Some((sent, delayed.leader_commit.next_index().min(sent)));
+        Some((delayed, (appends, pacer)))
     })
 }
 
 #[cfg(test)]
 mod tests {
-    use std::{future::pending, ops::Range};
+    use std::ops::Range;
 
     use quorate_protocol::{Position, RaftId, Round};
     use tokio::time::Instant;
 
     use super::*;
-    use crate::raft::{
-        convert::log_id,
-        types::{Entry, RaftVote},
-    };
+    use crate::raft::{convert::log_id, types::RaftVote};
 
     fn id(index: u64) -> LogId {
         log_id(Position::new(1, index))
@@ -110,35 +151,54 @@ mod tests {
     async fn sent(
         appends: Vec<Append>,
         holds: u64,
-        is_awaited: bool,
+        writers: Writers,
+        count: usize,
+    ) -> Vec<(usize, u64, bool)> {
+        sent_to(Arc::default(), appends, holds, writers, count).await
+    }
+
+    async fn sent_to(
+        awaited: Arc<Awaited>,
+        appends: Vec<Append>,
+        holds: u64,
+        writers: Writers,
         count: usize,
     ) -> Vec<(usize, u64, bool)> {
         let (acknowledged, began) = (Acknowledged::default(), Instant::now());
         acknowledged.note(Some(id(holds)));
-        let awaited = || async move {
-            if !is_awaited {
-                pending().await
-            }
-        };
         let describe = |sent: Append| {
             (sent.entries.len(), sent.leader_commit.unwrap().index, !began.elapsed().is_zero())
         };
         let appends = stream::iter(appends).chain(stream::pending());
-        paced(appends, acknowledged, awaited).take(count).map(describe).collect().await
+        paced(appends, acknowledged, awaited, |_| writers).take(count).map(describe).collect().await
     }
 
     #[tokio::test(start_paused = true)]
     async fn only_what_nobody_waits_for_is_delayed() {
         let writes = || vec![append(1..2, 0), append(2..2, 1), append(2..3, 1), append(3..3, 2)];
-        let needed = sent(writes(), 1, false, 3).await;
+        let needed = sent(writes(), 1, Writers::Others, 3).await;
         assert_eq!(needed, [(1, 0, false), (1, 1, false), (0, 2, true)], "news of a commit rides or waits");
-        assert_eq!(sent(writes(), 0, false, 2).await, [(1, 0, false), (1, 2, true)], "it was outrun");
-        assert_eq!(sent(writes(), 0, true, 2).await, [(1, 0, false), (1, 2, false)], "it has clients");
+        assert_eq!(
+            sent(writes(), 0, Writers::Others, 2).await,
+            [(1, 0, false), (1, 2, true)],
+            "it was outrun"
+        );
+        let spared = sent(writes(), 1, Writers::Majority, 2).await;
+        assert_eq!(spared, [(1, 0, false), (1, 2, true)], "another follower has to take it anyway");
+        let own = sent(writes(), 0, Writers::Own, 3).await;
+        assert_eq!(own, [(1, 0, false), (1, 1, false), (0, 2, false)], "its clients wrote it");
+
+        for (read_index, waits) in [(0, true), (2, false)] {
+            let awaited = Arc::<Awaited>::default();
+            awaited.include(read_index);
+            let read = sent_to(awaited, writes(), 0, Writers::Others, 2).await;
+            assert_eq!(read, [(1, 0, false), (1, 2, waits)], "its clients read at {read_index}");
+        }
     }
 
     #[tokio::test(start_paused = true)]
     async fn appends_with_a_gap_between_them_stay_apart() {
         let appends = vec![append(1..2, 0), append(2..3, 1), append(5..6, 1)];
-        assert_eq!(sent(appends, 0, false, 3).await, [(1, 0, false), (1, 1, false), (1, 1, false)]);
+        assert_eq!(sent(appends, 0, Writers::Others, 3).await, [(1, 0, false), (1, 1, false), (1, 1, false)]);
     }
 }

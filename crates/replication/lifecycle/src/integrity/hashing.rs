@@ -1,4 +1,4 @@
-//! Hashing each compaction, and the checks of the history that etcd's flags ask for.
+//! Digesting each compaction, and the checks of the history that etcd's flags ask for.
 
 use std::{path::Path, time::Duration};
 
@@ -7,7 +7,7 @@ use quorate_machine::Operation;
 use quorate_proto::etcdserverpb::{AlarmMember, AlarmType};
 use quorate_protocol::HashQuery;
 use quorate_replica::{Halt, Replica};
-use quorate_runtime::blocking;
+use quorate_runtime::{Pace, blocking, next_tick};
 
 use super::comparison::{Comparison, LONGEST_HASHING, UNKNOWN};
 use crate::error::Error;
@@ -15,13 +15,18 @@ use crate::error::Error;
 /// Compacted history is kept for about this long anyway, and looking now and then costs writes nothing.
 const INTERVAL: Duration = Duration::from_millis(500);
 
-/// Hashes what each compaction removes, so that the store can let go of it.
-pub(crate) async fn hash_compactions(replica: Replica, halt: Halt) {
+/// Digests what each compaction removes, so that the store can let go of it.
+pub(crate) async fn digest_compactions(replica: Replica, halt: Halt) {
     loop {
-        tokio::time::sleep(INTERVAL).await;
+        next_tick(INTERVAL).await;
         let keys = replica.published().state.keys.clone();
-        if keys.has_unhashed_compactions()
-            && let Err(fault) = blocking(move || keys.hash_compactions()).await
+        let mut pace = Pace::start();
+        let mut rest = move || {
+            pace.rest();
+            Ok(())
+        };
+        if keys.has_undigested_compactions()
+            && let Err(fault) = blocking(move || keys.digest_compactions(&mut rest)).await
         {
             return halt.report(fault);
         }

@@ -7,5 +7,5 @@ mod scrub;
 
 pub(crate) use audit::{Evidence, audit};
 pub(crate) use comparison::Comparison;
-pub(crate) use hashing::{check_at_start, check_regularly, hash_compactions};
+pub(crate) use hashing::{check_at_start, check_regularly, digest_compactions};
 pub(crate) use scrub::scrub;

@@ -7,7 +7,7 @@ use quorate_consensus::Client;
 use quorate_machine::{MemberChange, MemberId, Operation};
 use quorate_protocol::Body;
 use quorate_replica::Replica;
-use tokio::time::sleep;
+use quorate_runtime::next_tick;
 use tracing::info;
 
 use super::seats::Seats;
@@ -20,7 +20,7 @@ pub(crate) async fn promote_enlisted(seats: Seats, replica: Replica, client: Cli
             info!(name = member.name, "a new member has caught up, and gets its vote");
             client.write(Operation::PromoteMember(MemberChange { id: member.id, strict: false })).await.ok();
         }
-        sleep(seats.timing.retry_interval() * if enlisted.is_empty() { 5 } else { 1 }).await;
+        next_tick(seats.timing.retry_interval() * if enlisted.is_empty() { 5 } else { 1 }).await;
     }
 }
 
@@ -34,6 +34,6 @@ pub(crate) async fn call_enlisted(seats: Seats, replica: Replica) {
                 seats.links.to(MemberId(member.id)).tell(Body::Ping(()));
             }
         }
-        sleep(seats.timing.listening_time() / 4).await;
+        next_tick(seats.timing.listening_time() / 4).await;
     }
 }

@@ -30,8 +30,6 @@ pub struct Progress {
 }
 
 /// A running member. It runs until the runtime that started it ends.
-///
-/// This crate is not optimised, so the methods that every request calls are `#[inline]`, and compiled in their callers.
 #[derive(Clone)]
 pub struct Node(pub(super) Arc<Handles>);
 
@@ -73,26 +71,22 @@ impl Node {
     }
 
     /// The cluster id and the term.
-    #[inline]
     pub fn public_ids(&self) -> (u64, u64) {
         let term = self.0.leadership.borrow().term.0;
         self.0.replica.lineage.borrow().public_ids(self.0.profile.identity.cluster_id.0, term)
     }
 
-    #[inline]
     pub fn lineage(&self) -> &watch::Receiver<Arc<Lineage>> {
         &self.0.replica.lineage
     }
 
     /// Whether it was told to be a standby, and has not become one. Nothing may change its data meanwhile.
-    #[inline]
     pub fn waits_to_follow(&self) -> bool {
         self.0.settings.has_source && self.lineage().borrow().is_on_its_own()
     }
 
     /// Refuses while this member, told to be a standby, has no copy of its source. Its empty store would be a wrong
     /// answer, and has no users to keep anyone out. Once this has passed it always does.
-    #[inline]
     pub fn check_has_data(&self) -> Result<(), Refusal> {
         // The role and the keys come from one state, since the role changes while the store is still empty.
         let state = &self.0.replica.published().state;
@@ -102,12 +96,10 @@ impl Node {
         state.lineage.check_readable(true)
     }
 
-    #[inline]
     pub fn member_id(&self) -> MemberId {
         self.0.raft.me.member
     }
 
-    #[inline]
     pub fn is_learner(&self) -> bool {
         self.0.replica.published().state.members.get(self.member_id()).is_some_and(|me| me.is_learner)
     }
@@ -133,7 +125,6 @@ impl Node {
     }
 
     /// What this member has applied, which may be behind the cluster.
-    #[inline]
     pub fn state(&self) -> State {
         self.0.replica.published().state.clone()
     }
@@ -144,7 +135,6 @@ impl Node {
     }
 
     /// Cheaper than all of [`Node::state`].
-    #[inline]
     pub fn auth(&self) -> Arc<quorate_machine::Auth> {
         self.0.replica.published().state.auth.clone()
     }
@@ -157,7 +147,6 @@ impl Node {
         &self.0.replica.feed
     }
 
-    #[inline]
     pub fn leadership(&self) -> &LeadershipWatch {
         &self.0.leadership
     }
@@ -172,7 +161,6 @@ impl Node {
 
     /// Whether a full disk or memory, here or on another member, rules out writes that add data. They must be refused
     /// before they are logged, as the log takes space too.
-    #[inline]
     pub fn lacks_space(&self) -> bool {
         self.0.capacity.is_lacking()
     }
@@ -236,7 +224,6 @@ impl Node {
     }
 
     /// Whether it has found a reason to stop. It must then answer no more requests.
-    #[inline]
     pub fn is_halted(&self) -> bool {
         self.0.halt.is_reported()
     }

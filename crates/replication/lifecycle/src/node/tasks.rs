@@ -179,7 +179,7 @@ fn start_maintenance(all: &Handles, client: Client, log: Reader) {
         ))
     };
     spawn(all.capacity.clone().watch(raft.clone(), all.links.clone(), client.clone()));
-    spawn(integrity::hash_compactions(replica.clone(), halt.clone()));
+    spawn(integrity::digest_compactions(replica.clone(), halt.clone()));
     spawn(integrity::scrub(settings.clone(), replica.clone(), log, halt.clone()));
     audit(Evidence::Fingerprints);
     if let Some(interval) = settings.history_check_interval {
@@ -188,7 +188,7 @@ fn start_maintenance(all: &Handles, client: Client, log: Reader) {
     match settings.compaction_check_interval {
         // The flags ask for etcd's alarm, in place of a repair.
         Some(interval) => check(interval, true),
-        None => audit(Evidence::CompactionHashes),
+        None => audit(Evidence::CompactionHashes { at_least_every: settings.scrub_interval }),
     };
     if let Some(policy) = settings.auto_compaction {
         let (me, leadership, has_source, lineage) =

@@ -7,6 +7,7 @@ mod ranges;
 
 use std::{
     collections::{BTreeMap, HashMap},
+    ops::RangeInclusive,
     sync::Arc,
 };
 
@@ -21,17 +22,23 @@ pub struct Feed(Mutex<Shared>);
 struct Shared {
     view: View,
     groups: Ranges<Group>,
+    watchers: Watchers,
     mailboxes: HashMap<u64, Mailbox>,
     next_subscription: u64,
+    last_group: u64,
 }
 
 /// The watchers of one range.
 #[derive(Default)]
 struct Group {
-    /// By subscription and watch id, each with the collection of its mailbox in which it was last named.
-    watchers: BTreeMap<(u64, i64), u64>,
+    /// From 1.
+    number: u64,
     woken_through: Revision,
 }
+
+/// By group, subscription and watch id, each with the collection of its mailbox in which it was last named. Most groups
+/// have one watcher, so a map for each would be nearly empty.
+type Watchers = BTreeMap<(u64, u64, i64), u64>;
 
 struct Mailbox {
     unread_from: Vec<(i64, Revision)>,
@@ -53,17 +60,28 @@ pub struct Laggard {
 }
 
 impl Group {
-    fn wake(&mut self, from: Revision, through: Revision, mailboxes: &mut HashMap<u64, Mailbox>) {
+    fn watchers(&self) -> RangeInclusive<(u64, u64, i64)> {
+        (self.number, 0, i64::MIN)..=(self.number, u64::MAX, i64::MAX)
+    }
+
+    fn wake(
+        &mut self,
+        from: Revision,
+        through: Revision,
+        watchers: &mut Watchers,
+        mailboxes: &mut HashMap<u64, Mailbox>,
+    ) {
         if std::mem::replace(&mut self.woken_through, through) == through {
             return;
         }
-        let mut watchers = self.watchers.iter_mut().peekable();
-        while let Some(&(&(subscription, _), _)) = watchers.peek() {
+        let mut watchers = watchers.range_mut(self.watchers()).peekable();
+        while let Some(&(&(_, subscription, _), _)) = watchers.peek() {
             let mailbox = mailboxes.get_mut(&subscription).expect("a subscription outlasts its watches");
             if mailbox.unread_from.is_empty() {
                 mailbox.arrived.notify_one();
             }
-            while let Some(((_, watch), named_in)) = watchers.next_if(|((next, _), _)| *next == subscription)
+            while let Some(((_, _, watch), named_in)) =
+                watchers.next_if(|((_, next, _), _)| *next == subscription)
             {
                 if std::mem::replace(named_in, mailbox.collection) != mailbox.collection {
                     mailbox.unread_from.push((*watch, from));
@@ -86,6 +104,8 @@ impl Feed {
             groups: Ranges::default(),
             mailboxes: HashMap::new(),
             next_subscription: 0,
+            watchers: Watchers::new(),
+            last_group: 0,
         }))
     }
 
@@ -100,12 +120,14 @@ impl Feed {
         let result = meanwhile();
         let through = view.revision();
         let old = std::mem::replace(&mut shared.view, view);
-        let Shared { groups, mailboxes, .. } = &mut *shared;
+        let Shared { groups, watchers, mailboxes, .. } = &mut *shared;
         match touched {
             Some(touched) => touched.for_each(|Touched { key, revision, .. }| {
-                groups.containing(key, |group| group.wake(*revision, through, mailboxes));
+                groups.containing(key, |group| group.wake(*revision, through, watchers, mailboxes));
             }),
-            None => groups.all().for_each(|group| group.wake(old.revision().next(), through, mailboxes)),
+            None => {
+                groups.all().for_each(|group| group.wake(old.revision().next(), through, watchers, mailboxes))
+            }
         }
         // The old view and `result` may be the last to hold much memory, which is freed outside the lock.
         drop(shared);
@@ -163,7 +185,13 @@ impl Subscription {
     /// Returns the view after which changes to `keys` are announced.
     pub fn add(&mut self, watch: i64, keys: KeyRange) -> View {
         let mut shared = self.feed.0.lock();
-        shared.groups.entry(&keys).watchers.insert((self.id, watch), 0);
+        let Shared { groups, watchers, last_group, .. } = &mut *shared;
+        let group = groups.entry(&keys);
+        if group.number == 0 {
+            *last_group += 1;
+            group.number = *last_group;
+        }
+        watchers.insert((group.number, self.id, watch), 0);
         self.watches.insert(watch, keys);
         shared.mailboxes.entry(self.id).and_modify(|mailbox| mailbox.sole_keys = self.sole_keys());
         shared.view.clone()
@@ -172,10 +200,11 @@ impl Subscription {
     pub fn remove(&mut self, watch: i64) {
         let Some(keys) = self.watches.remove(&watch) else { return };
         let mut shared = self.feed.0.lock();
-        let watchers = &mut shared.groups.entry(&keys).watchers;
-        let named_in = watchers.remove(&(self.id, watch));
-        if watchers.is_empty() {
-            shared.groups.remove(&keys);
+        let Shared { groups, watchers, .. } = &mut *shared;
+        let group = groups.entry(&keys);
+        let named_in = watchers.remove(&(group.number, self.id, watch));
+        if watchers.range(group.watchers()).next().is_none() {
+            groups.remove(&keys);
         }
         let Some(mailbox) = shared.mailboxes.get_mut(&self.id) else { return };
         mailbox.sole_keys = self.sole_keys();

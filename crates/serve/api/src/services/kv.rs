@@ -1,7 +1,7 @@
 //! The KV service.
 
 use futures_util::{StreamExt, TryStreamExt};
-use quorate_disk::Fault;
+use quorate_disk::{Fault, if_cached};
 use quorate_machine::{
     OpReply, Operation, Read, Reply, Selection, check_delete, check_put, check_range, check_txn,
     is_read_only, read_txn,
@@ -84,9 +84,11 @@ pub(crate) async fn txn(call: &Call, request: TxnRequest) -> Result<Message, Sta
         && ranges.all(|range| matches!(range, Some(Request::RequestRange(range)) if range.serializable));
     let keys = call.read_keys(serializable, |auth, caller| auth.check_txn(caller, &request, None)).await?;
     let revision = keys.revision();
-    let reply = match request.compare.iter().all(|compare| compare.range_end.is_empty()) {
-        true => read_txn(&keys, request),
-        false => call.ticket.prepare(move |_| (read_txn(&keys, request), 0)).await,
+    let is_quick = request.compare.iter().all(|compare| compare.range_end.is_empty());
+    let quick = if is_quick { if_cached(|| read_txn(&keys, request.clone())).transpose() } else { None };
+    let reply = match quick {
+        Some(reply) => reply,
+        None => call.ticket.prepare(move |_| (read_txn(&keys, request), 0)).await,
     };
     call.ticket.afford(respond(call, revision, reply.map_err(|fault| call.api.halt(fault))??).await?)
 }
@@ -108,13 +110,17 @@ async fn write(call: &Call, operation: Operation) -> Result<Message, Status> {
 
 async fn respond(call: &Call, revision: Revision, reply: OpReply) -> Result<Message, Status> {
     let header = Some(call.api.header(revision));
-    let is_quick = is_quick(&reply);
-    let encode = move |ticket: &Ticket| {
+    let encode_now = || encode(reply.clone(), header, &mut Room::of(&call.ticket));
+    let quick = if is_quick(&reply) { if_cached(encode_now).transpose() } else { None };
+    let encode_later = move |ticket: &Ticket| {
         let encoded = encode(reply, header, &mut Room::of(ticket));
         let bytes = encoded.as_ref().map_or(0, Message::kept_bytes);
         (encoded, bytes)
     };
-    let encoded = if is_quick { encode(&call.ticket).0 } else { call.ticket.prepare(encode).await };
+    let encoded = match quick {
+        Some(encoded) => encoded,
+        None => call.ticket.prepare(encode_later).await,
+    };
     encoded.map_err(|fault| call.api.halt(fault))
 }
 

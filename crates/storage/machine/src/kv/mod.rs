@@ -16,6 +16,7 @@ pub(crate) use write::Writer;
 
 /// The answer to one operation. Ranges are left unread: only the member that has the client reads them,
 /// and not on the thread that applies commands.
+#[derive(Clone)]
 pub enum OpReply {
     Range(Box<Read>),
     Put { revision: Revision, previous: Option<Box<Read>> },

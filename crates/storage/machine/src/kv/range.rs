@@ -26,6 +26,7 @@ const LEAST_WINDOW_BYTES: usize = if cfg!(test) { 20 } else { 4 << 10 };
 const KEY_FIELD: u32 = 1;
 
 /// A Range that cannot be refused any more, and the instant it reads.
+#[derive(Clone)]
 pub struct Read {
     pub(super) view: View,
     pub(super) request: RangeRequest,

@@ -114,6 +114,18 @@ impl Index {
         self.root.scan(range, &|subtree| subtree.live > 0 || subtree.newest > revision, visit)
     }
 
+    /// Visits the heads in `range` that are of `revision` or later, and passes over subtrees that have none.
+    pub(crate) fn scan_changed<B>(
+        &self,
+        range: &KeyRange,
+        revision: Revision,
+        visit: &mut impl FnMut(Head) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        self.root.scan(range, &|subtree| subtree.newest >= revision, &mut |_, head| {
+            if head.revision >= revision { visit(head) } else { ControlFlow::Continue(()) }
+        })
+    }
+
     pub(crate) fn changed_since(&self, range: &KeyRange, revision: Revision) -> bool {
         self.root.changed_since(range, revision)
     }

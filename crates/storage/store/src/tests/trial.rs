@@ -83,8 +83,9 @@ impl Process {
                 trial.reached.insert("an import");
             }
             121 => {
-                store.view().hash_compactions()?;
-                assert!(!store.view().has_unhashed_compactions());
+                store.next_write_back().map_or(Ok(()), crate::WriteBack::run)?;
+                store.view().digest_compactions(&mut || Ok(()))?;
+                assert!(!store.view().has_undigested_compactions());
             }
             122..126 if !self.old_views.is_empty() => {
                 let (view, model) = self.old_views.swap_remove(random.usize(..self.old_views.len()));
@@ -116,7 +117,7 @@ impl Process {
             self.store.finish_chore(done);
             trial.reached.extend(self.store.has_retired_files().then_some("a rewrite"));
         } else if let Some(chore) = self.chore.take() {
-            self.chore_done = unless_full(chore.run())?;
+            self.chore_done = unless_full(chore.run(&mut || Ok(())))?;
             if self.chore_done.is_none() {
                 self.store.abandon_chore(&chore);
                 trial.reached.insert("a chore on a full disk");

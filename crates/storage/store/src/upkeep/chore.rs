@@ -9,11 +9,8 @@ use crate::{
     bookkeeping::Ledger,
     folder::Unadopted,
     hint,
-    segment::{self, BLOCK_BYTES, Segment, Slot},
+    segment::{self, BLOCK_BYTES, Rest, Segment, Slot},
 };
-
-/// The log's syncs queue at the disk behind a rewrite's, so those are kept small.
-const BYTES_BETWEEN_SYNCS: u32 = 2 * BLOCK_BYTES;
 
 pub struct Chore {
     folder: Folder,
@@ -124,19 +121,20 @@ impl Store {
 }
 
 impl Chore {
-    pub fn run(&self) -> Result<ChoreDone, Fault> {
+    /// It calls `rest` after each block.
+    pub fn run(&self, rest: Rest) -> Result<ChoreDone, Fault> {
         match &self.task {
-            Task::Hint(first) => {
-                hint::write(&self.folder, first).map(|()| ChoreDone { first: first.clone(), rewritten: None })
-            }
+            Task::Hint(first) => hint::write(&self.folder, first, rest)
+                .map(|()| ChoreDone { first: first.clone(), rewritten: None }),
             Task::Rewrite(inputs) => {
                 let mut file = Unadopted::new(&self.folder);
                 let has_live = |(segment, ledger): &&(Arc<Segment>, Ledger)| {
                     segment.bytes() - ledger.dead_bytes > segment::HEADER_BYTES
                 };
                 let sources: Vec<_> = inputs.iter().filter(has_live).collect();
-                let output =
-                    (!sources.is_empty()).then(|| copy_live_records(&sources, &mut file)).transpose()?;
+                let output = (!sources.is_empty())
+                    .then(|| copy_live_records(&sources, &mut file, rest))
+                    .transpose()?;
                 let rewritten = Rewritten { inputs: inputs.len(), output, file };
                 Ok(ChoreDone { first: inputs[0].0.clone(), rewritten: Some(rewritten) })
             }
@@ -147,13 +145,13 @@ impl Chore {
 fn copy_live_records(
     sources: &[&(Arc<Segment>, Ledger)],
     unadopted: &mut Unadopted,
+    rest: Rest,
 ) -> Result<Segment, Fault> {
     let number = unadopted.new_number();
     let file = unadopted.folder.dir.create(&number.segment_name())?;
     let (mut slots, mut written, mut block) = (Vec::new(), 0, segment::FORMAT.header().to_vec());
-    let mut synced = 0;
     for (source, ledger) in sources {
-        source.for_each_record(|at, slot, stored| {
+        source.for_each_record(rest, |at, slot, stored| {
             if !ledger.is_dead(at) {
                 slots.push(Slot { offset: written + block.len() as u32, ..*slot });
                 block.extend_from_slice(stored.whole);
@@ -162,10 +160,8 @@ fn copy_live_records(
                 file.write_at(written.into(), &block)?;
                 written += block.len() as u32;
                 block.clear();
-            }
-            if written - synced >= BYTES_BETWEEN_SYNCS {
+                // The log's syncs queue at the disk behind this one, so it is kept small.
                 file.sync()?;
-                synced = written;
             }
             Ok(())
         })?;

@@ -13,6 +13,7 @@ use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
+use quorate_disk::if_cached;
 use quorate_machine::Refusal;
 use quorate_planted::planted;
 use quorate_proto::etcdserverpb::{
@@ -265,11 +266,14 @@ impl WatchStream {
         let read =
             move |view: &View, ticket: &Ticket| read_events(view, header, &cursors, &api.watch_cache, ticket);
         let bulky_through = &self.call.api.bulky_through;
-        let deliveries = if view.is_recent(oldest) && oldest.0 > bulky_through.load(Relaxed) {
-            read(view, &self.call.ticket).0
-        } else {
-            let view = view.clone();
-            self.call.ticket.prepare(move |ticket| read(&view, ticket)).await
+        let is_quick = view.is_recent(oldest) && oldest.0 > bulky_through.load(Relaxed);
+        let quick = if is_quick { if_cached(|| read(view, &self.call.ticket).0).transpose() } else { None };
+        let deliveries = match quick {
+            Some(deliveries) => deliveries,
+            None => {
+                let view = view.clone();
+                self.call.ticket.prepare(move |ticket| read(&view, ticket)).await
+            }
         };
         for Delivery { id, responses, next } in deliveries.map_err(|fault| self.call.api.halt(fault))? {
             self.last_served = id;
