@@ -23,12 +23,12 @@ pub use simulated::Process;
 pub use threads::{block_on, new_runtime, start_thread};
 use tokio::{runtime::Handle, task::JoinHandle};
 
-/// It is here, since the binary's own crate is not optimised.
+/// The program's allocator. It is declared here because the binary's own crate is not optimised.
 #[cfg(feature = "mimalloc")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// The allocator would keep what a burst has freed until the next one.
+/// Gives freed memory back to the system. The allocator would otherwise keep what a burst has freed until the next.
 pub fn return_free_memory() {
     #[cfg(feature = "mimalloc")]
     mimalloc::collect(true);

@@ -17,11 +17,17 @@ impl Pace {
 
     /// Blocks for a few times as long as the last piece took.
     pub fn rest(&mut self) {
+        self.rest_if(true);
+    }
+
+    pub fn rest_if(&mut self, is_needed: bool) {
         #[cfg(feature = "simulated")]
         if crate::Process::current().is_some() {
             return;
         }
-        std::thread::sleep((REST_FOR_EACH * self.0.elapsed()).min(LONGEST_REST));
+        if is_needed {
+            std::thread::sleep((REST_FOR_EACH * self.0.elapsed()).min(LONGEST_REST));
+        }
         *self = Self::start();
     }
 }

@@ -8,8 +8,8 @@ use std::{
 
 use tokio::runtime::{Builder, Runtime};
 
-/// For each runtime's long scans and large reads.
-const BLOCKING_THREADS: usize = 4;
+/// For each runtime's long scans, and its reads from the disk. They start when they are needed.
+const BLOCKING_THREADS: usize = 8;
 
 pub fn new_runtime() -> io::Result<Runtime> {
     Builder::new_current_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build()

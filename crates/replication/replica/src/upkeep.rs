@@ -82,16 +82,17 @@ impl Upkeep {
                     }
                 };
                 let finished = match job {
-                    Job::Chore(chore) => match unless_full(run_gently(&chore, &pulse, &mut due_write_backs))?
-                    {
-                        Some(done) => Finished::Chore(Box::new(done)),
-                        // The chore is given up rather than repeated, since a checkpoint that waits behind it may free the space.
-                        None => {
-                            space.ask_for_room();
-                            sleep(PAUSE_WHEN_FULL).await;
-                            Finished::Abandoned(chore)
+                    Job::Chore(chore) => {
+                        match unless_full(run_gently(&chore, &pulse, &space, &mut due_write_backs))? {
+                            Some(done) => Finished::Chore(Box::new(done)),
+                            // The chore is given up rather than repeated, since a checkpoint that waits behind it may free the space.
+                            None => {
+                                space.ask_for_room();
+                                sleep(PAUSE_WHEN_FULL).await;
+                                Finished::Abandoned(chore)
+                            }
                         }
-                    },
+                    }
                     Job::AwaitSpace => {
                         space.wait_for_room().await;
                         Finished::Persisted
@@ -199,19 +200,19 @@ impl Upkeep {
     }
 }
 
-/// While writes go on, it leaves them most of the disk's time.
+/// While a few writes go on, it leaves them most of the disk's time. It does not rest when they fill blocks as fast as it
+/// reads them, or when the disk is full, since space would then never come back.
 fn run_gently(
     chore: &Chore,
     pulse: &Pulse,
+    space: &Space,
     write_backs: &mut mpsc::Receiver<WriteBack>,
 ) -> Result<ChoreDone, Fault> {
     let (mut pace, mut beats) = (Pace::start(), pulse.beats());
     chore.run(&mut || {
-        if std::mem::replace(&mut beats, pulse.beats()) == beats {
-            pace = Pace::start();
-        } else {
-            pace.rest();
-        }
-        write_backs.try_recv().map_or(Ok(()), WriteBack::run)
+        let has_writes = std::mem::replace(&mut beats, pulse.beats()) != beats;
+        let has_written_back = write_backs.try_recv().ok().map(WriteBack::run).transpose()?.is_some();
+        pace.rest_if(has_writes && !has_written_back && !space.is_full());
+        Ok(())
     })
 }

@@ -27,7 +27,8 @@ pub struct Checkpoint {
 pub struct WriteBack(Arc<Segment>);
 
 impl WriteBack {
-    /// Run it on the thread that persists checkpoints. Of two syncs of one file, only one may be told of a failure.
+    /// Run it on the thread that persists checkpoints. The kernel reports a failed write to one sync only, so a
+    /// checkpoint's sync that ran beside this one could succeed though data was lost.
     pub fn run(self) -> Result<(), Fault> {
         self.0.file.sync()
     }

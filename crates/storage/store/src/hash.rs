@@ -19,6 +19,8 @@ use crate::{
 
 /// As in etcd.
 const REMEMBERED_COMPACTIONS: usize = 10;
+/// For each compaction, at 32 bytes a row. Beyond it the hashes of earlier compactions are given up.
+const MOST_REPLACED: usize = 100_000;
 /// etcd's hash begins with the name of its bucket.
 const BUCKET: &[u8] = b"key";
 
@@ -58,7 +60,7 @@ impl View {
         let (compaction, later) = (&self.compactions[at], &self.compactions[at + 1..]);
         let mut known = compaction.hash.lock();
         if known.is_none() {
-            let mut digest = self.digest_older_rows(compaction.previous, later)?;
+            let Some(mut digest) = self.digest_older_rows(compaction, later)? else { return Ok(None) };
             digest.join(compaction.changes(&mut || Ok(()))?.newer_rows);
             *known = Some(HistoryHash { hash: digest.crc, revision, compacted: compaction.previous });
         }
@@ -92,6 +94,7 @@ impl View {
         let newest = Arc::new(Compaction {
             revision,
             previous: self.compacted,
+            bumped: self.bumped,
             before,
             changes: OnceLock::new(),
             hash: Mutex::default(),
@@ -113,31 +116,38 @@ impl View {
         while rows.advance(|key, value| add_row(&mut newer_rows, key, value))? {
             rest()?;
         }
-        let (mut next, mut replaced) = (self.first_record_at(self.compacted.next()), Vec::new());
+        let (mut next, mut older_ids) = (self.first_record_at(self.compacted.next()), Vec::new());
         while let Some(newer) = next.filter(|newer| newer.slot.summary.revision <= revision) {
-            if let Some(older) = self.find(newer.slot.previous)
-                && older.slot.summary.revision <= self.compacted
-                && !older.slot.summary.is_deletion()
-            {
-                let mut digest = Digest::default();
-                replaced.push((older.read_row(self, |key, value| add_row(&mut digest, key, value))?, digest));
+            let older = self.find(newer.slot.previous).map(|older| older.slot);
+            let older = older.filter(|it| it.summary.revision <= self.compacted && !it.summary.is_deletion());
+            older_ids.extend(older.map(|slot| slot.id));
+            if older_ids.len() > MOST_REPLACED {
+                return Ok(Digested { newer_rows, replaced: None });
             }
             next = self.first_record(|slot| slot.id <= newer.slot.id);
         }
-        replaced.shrink_to_fit();
-        Ok(Digested { newer_rows, replaced })
+        // So that the files are read in order.
+        older_ids.sort_unstable();
+        let mut replaced = Vec::with_capacity(older_ids.len());
+        for older in older_ids.into_iter().filter_map(|id| self.find(id)) {
+            let mut digest = Digest::default();
+            replaced.push((older.read_row(self, |key, value| add_row(&mut digest, key, value))?, digest));
+        }
+        Ok(Digested { newer_rows, replaced: Some(replaced) })
     }
 
-    /// The rows up to `through` that are still here, together with those that the `later` compactions have removed.
-    fn digest_older_rows(&self, through: Revision, later: &[Arc<Compaction>]) -> Result<Digest, Fault> {
+    /// Those that are still here, together with those that the `later` compactions have removed.
+    fn digest_older_rows(&self, of: &Compaction, later: &[Arc<Compaction>]) -> Result<Option<Digest>, Fault> {
+        let through = of.previous;
         let mut removed: Vec<(RowKey, Digest)> = Vec::new();
         for compaction in later {
-            let replaced = &compaction.changes(&mut || Ok(()))?.replaced;
+            let Some(replaced) = &compaction.changes(&mut || Ok(()))?.replaced else { return Ok(None) };
             removed.extend(replaced.iter().filter(|(key, _)| key.revision <= through));
         }
         removed.sort_unstable_by_key(|(key, _)| *key);
         let (mut removed, mut digest) = (removed.into_iter().peekable(), Digest::default());
-        let mut rows = Rows::new(self, through, Values::at(self, self.compacted));
+        let mut rows =
+            Rows::new(&Self { bumped: of.bumped, ..self.clone() }, through, Values::at(self, self.compacted));
         digest.add(BUCKET);
         while rows.advance(|key, value| {
             while let Some((_, row)) = removed.next_if(|(earlier, _)| Some(*earlier) < RowKey::decode(key)) {
@@ -146,6 +156,6 @@ impl View {
             add_row(&mut digest, key, value);
         })? {}
         removed.for_each(|(_, row)| digest.join(row));
-        Ok(digest)
+        Ok(Some(digest))
     }
 }

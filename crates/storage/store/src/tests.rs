@@ -195,3 +195,18 @@ fn the_changes_of_a_prefix_are_read_without_those_of_others() {
     assert_eq!(changes("a/", "a0").unwrap(), [0, 3, 7].map(|at| revisions[at]));
     assert!(matches!(changes("b/", "b0"), Err(Fault::Damaged { .. })));
 }
+
+#[test]
+fn a_later_bump_does_not_change_the_hash_of_a_compaction() {
+    let hash = |is_asked_in_time: bool| {
+        let (mut store, _, _) = filled(1, 0);
+        store.view.bumped = Some(put(&mut store, "a"));
+        let revisions = ["b", "c"].map(|key| put(&mut store, key));
+        revisions.into_iter().for_each(|revision| store.compact(revision));
+        if !is_asked_in_time {
+            store.view.bumped = Some(put(&mut store, "d"));
+        }
+        store.view().hash_of_compaction(revisions[1]).unwrap().unwrap()
+    };
+    assert_eq!(hash(false), hash(true));
+}

@@ -46,6 +46,8 @@ pub struct View {
 pub(crate) struct Compaction {
     pub(crate) revision: Revision,
     pub(crate) previous: Revision,
+    /// As it was then. A later bump takes its place in the view.
+    pub(crate) bumped: Option<Revision>,
     /// The store just before the compaction. It holds on to the removed records until they have been digested.
     pub(crate) before: Mutex<Option<View>>,
     pub(crate) changes: OnceLock<Digested>,
@@ -56,8 +58,8 @@ pub(crate) struct Compaction {
 /// What has changed between two compactions.
 pub(crate) struct Digested {
     pub(crate) newer_rows: Digest,
-    /// The older rows that those have replaced.
-    pub(crate) replaced: Vec<(RowKey, Digest)>,
+    /// The older rows that those have replaced. `None` where they are too many to keep.
+    pub(crate) replaced: Option<Vec<(RowKey, Digest)>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

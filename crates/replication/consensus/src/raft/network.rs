@@ -70,7 +70,8 @@ fn unreachable<T>() -> Answered<T> {
     Err(Unreachable::new(&io::Error::other("the peer gave no answer")).into())
 }
 
-/// It goes by the list and not by the seats, since a wrong answer only costs a write a moment.
+/// Says whose writes `entry` holds, for the follower at the end of `link`. It counts voters by the list of members and not
+/// by Raft's seats, since a wrong answer only costs a write a moment.
 fn writers(entry: &Entry, link: &Link) -> Writers {
     let EntryPayload::Normal(round) = &entry.payload else { return Writers::Others };
     let (proposers, leader, members) =

@@ -67,7 +67,8 @@ struct Pacer<F> {
 }
 
 impl<F: Fn(&Entry) -> Writers> Pacer<F> {
-    /// Notes which of its entries the follower awaits, and returns whether a majority may need the follower for any.
+    /// Notes which of its entries the follower awaits, and returns whether a majority may need the follower for any. A
+    /// follower has been *outrun* once an entry is committed without it, which shows that others are quicker.
     fn is_needed_for(&self, append: &Append, was_outrun: &mut bool) -> bool {
         *was_outrun |= append.leader_commit.next_index() > self.acknowledged.0.load(Relaxed);
         let mut is_needed = false;
@@ -199,6 +200,6 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn appends_with_a_gap_between_them_stay_apart() {
         let appends = vec![append(1..2, 0), append(2..3, 1), append(5..6, 1)];
-        assert_eq!(sent(appends, 0, Writers::Others, 3).await, [(1, 0, false), (1, 1, false), (1, 1, false)]);
+        assert_eq!(sent(appends, 0, Writers::Others, 3).await, [(1, 0, false), (1, 1, false), (1, 1, true)]);
     }
 }

@@ -20,9 +20,11 @@ pub(crate) async fn digest_compactions(replica: Replica, halt: Halt) {
     loop {
         next_tick(INTERVAL).await;
         let keys = replica.published().state.keys.clone();
-        let mut pace = Pace::start();
+        let (mut pace, pulse) = (Pace::start(), replica.folder().pulse().clone());
+        let mut beats = pulse.beats();
+        // Only while there are writes to make way for.
         let mut rest = move || {
-            pace.rest();
+            pace.rest_if(std::mem::replace(&mut beats, pulse.beats()) != beats);
             Ok(())
         };
         if keys.has_undigested_compactions()

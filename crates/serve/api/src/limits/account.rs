@@ -33,7 +33,7 @@ pub(crate) struct Account {
     /// To halt the member if a response cannot be read from its disk.
     pub(super) node: Node,
     pub(super) member: Arc<Budgets>,
-    helpers: Arc<Helpers>,
+    pub(super) helpers: Arc<Helpers>,
     pub(crate) activity: ConnectionActivity,
     pub(super) calls: Arc<Budget>,
     pub(super) probes: Arc<Budget>,

@@ -9,8 +9,11 @@ use super::budget::Budget;
 /// One permit for each helper thread. Work then waits here, where it can be canceled, and not in tokio's blocking
 /// queue, where it cannot.
 const HELPERS: usize = 4;
+/// The same for small reads that only wait for the disk. They must not queue behind long scans.
+const COLD_READERS: usize = 4;
 
 pub(crate) struct Helpers {
+    free_for_cold_reads: Arc<Semaphore>,
     free: Arc<Semaphore>,
     /// The queue of calls that wait for room in the buffer. Its head also waits for one of this thread's helpers, so a
     /// queue shared between threads would let a busy thread block an idle one.
@@ -19,11 +22,19 @@ pub(crate) struct Helpers {
 
 impl Helpers {
     pub(crate) fn new() -> Self {
-        Self { free: Arc::new(Semaphore::new(HELPERS)), line: Mutex::new(()) }
+        Self {
+            free_for_cold_reads: Arc::new(Semaphore::new(COLD_READERS)),
+            free: Arc::new(Semaphore::new(HELPERS)),
+            line: Mutex::new(()),
+        }
     }
 
     pub(super) async fn take(&self) -> Option<OwnedSemaphorePermit> {
         self.free.clone().acquire_owned().await.ok()
+    }
+
+    pub(super) async fn take_for_cold_read(&self) -> Option<OwnedSemaphorePermit> {
+        self.free_for_cold_reads.clone().acquire_owned().await.ok()
     }
 
     pub(super) async fn take_with_room(&self, buffer: &Budget) -> Option<OwnedSemaphorePermit> {

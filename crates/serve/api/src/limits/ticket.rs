@@ -14,6 +14,7 @@ use futures_util::{
     stream::{self, BoxStream},
     task::AtomicWaker,
 };
+use quorate_disk::{Fault, if_cached};
 use quorate_lifecycle::Node;
 use quorate_runtime::{blocking, spawn};
 use tokio::sync::oneshot;
@@ -64,6 +65,13 @@ pub(crate) struct Piece {
 }
 
 pub(crate) type Pieces = BoxStream<'static, Result<Piece, Status>>;
+
+/// What a helper thread is wanted for.
+enum Job {
+    ColdRead,
+    Scan,
+    LargeResult,
+}
 
 impl Account {
     pub(crate) fn admit(self: &Arc<Self>, header_bytes: usize) -> Result<Ticket, Status> {
@@ -131,7 +139,19 @@ impl Ticket {
         work: impl FnOnce(&Ticket) -> (T, usize) + Send + 'static,
     ) -> T {
         // Boxed, so that the many calls which never come here stay small.
-        Box::pin(self.on_helper(false, work)).await
+        Box::pin(self.on_helper(Job::Scan, work)).await
+    }
+
+    /// Like [`Ticket::prepare`], for a read. One that `is_quick` runs on this thread if the page cache has all it needs.
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        is_quick: bool,
+        read: impl Fn(&Ticket) -> (Result<T, Fault>, usize) + Send + 'static,
+    ) -> Result<T, Fault> {
+        if is_quick && let Some(found) = if_cached(|| read(self).0)? {
+            return Ok(found);
+        }
+        Box::pin(self.on_helper(if is_quick { Job::ColdRead } else { Job::Scan }, read)).await
     }
 
     /// Like [`Ticket::prepare`], for a large result: it first waits for room.
@@ -139,21 +159,26 @@ impl Ticket {
         &self,
         work: impl FnOnce(&Ticket) -> (T, usize) + Send + 'static,
     ) -> T {
-        self.on_helper(true, work).await
+        self.on_helper(Job::LargeResult, work).await
     }
 
     /// Waits for the helper in a task of its own. A response is not polled while its client does not read, and would
     /// otherwise block the calls queued behind it.
     async fn on_helper<T: Send + 'static>(
         &self,
-        needs_room: bool,
+        job: Job,
         work: impl FnOnce(&Ticket) -> (T, usize) + Send + 'static,
     ) -> T {
         let (ticket, (mut answer, answered)) = (self.clone(), oneshot::channel());
         spawn(async move {
             let account = ticket.account();
-            let helper =
-                async { if needs_room { account.helper_with_room().await } else { account.helper().await } };
+            let helper = async {
+                match job {
+                    Job::ColdRead => account.helpers.take_for_cold_read().await,
+                    Job::Scan => account.helper().await,
+                    Job::LargeResult => account.helper_with_room().await,
+                }
+            };
             let _helper = tokio::select! {
                 biased;
                 () = answer.closed() => return,

@@ -1,7 +1,7 @@
 //! The KV service.
 
 use futures_util::{StreamExt, TryStreamExt};
-use quorate_disk::{Fault, if_cached};
+use quorate_disk::Fault;
 use quorate_machine::{
     OpReply, Operation, Read, Reply, Selection, check_delete, check_put, check_range, check_txn,
     is_read_only, read_txn,
@@ -85,11 +85,7 @@ pub(crate) async fn txn(call: &Call, request: TxnRequest) -> Result<Message, Sta
     let keys = call.read_keys(serializable, |auth, caller| auth.check_txn(caller, &request, None)).await?;
     let revision = keys.revision();
     let is_quick = request.compare.iter().all(|compare| compare.range_end.is_empty());
-    let quick = if is_quick { if_cached(|| read_txn(&keys, request.clone())).transpose() } else { None };
-    let reply = match quick {
-        Some(reply) => reply,
-        None => call.ticket.prepare(move |_| (read_txn(&keys, request), 0)).await,
-    };
+    let reply = call.ticket.read(is_quick, move |_| (read_txn(&keys, request.clone()), 0)).await;
     call.ticket.afford(respond(call, revision, reply.map_err(|fault| call.api.halt(fault))??).await?)
 }
 
@@ -110,18 +106,12 @@ async fn write(call: &Call, operation: Operation) -> Result<Message, Status> {
 
 async fn respond(call: &Call, revision: Revision, reply: OpReply) -> Result<Message, Status> {
     let header = Some(call.api.header(revision));
-    let encode_now = || encode(reply.clone(), header, &mut Room::of(&call.ticket));
-    let quick = if is_quick(&reply) { if_cached(encode_now).transpose() } else { None };
-    let encode_later = move |ticket: &Ticket| {
-        let encoded = encode(reply, header, &mut Room::of(ticket));
+    let encoded = call.ticket.read(is_quick(&reply), move |ticket| {
+        let encoded = encode(reply.clone(), header, &mut Room::of(ticket));
         let bytes = encoded.as_ref().map_or(0, Message::kept_bytes);
         (encoded, bytes)
-    };
-    let encoded = match quick {
-        Some(encoded) => encoded,
-        None => call.ticket.prepare(encode_later).await,
-    };
-    encoded.map_err(|fault| call.api.halt(fault))
+    });
+    encoded.await.map_err(|fault| call.api.halt(fault))
 }
 
 fn is_quick(reply: &OpReply) -> bool {

@@ -13,7 +13,6 @@ use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use quorate_disk::if_cached;
 use quorate_machine::Refusal;
 use quorate_planted::planted;
 use quorate_proto::etcdserverpb::{
@@ -263,18 +262,10 @@ impl WatchStream {
         let cursors: Vec<_> = round.map(|(id, from)| (self.watches[id].interest.clone(), *from)).collect();
         let Some(oldest) = cursors.iter().map(|(_, from)| *from).min() else { return Ok(()) };
         let (header, api) = (self.call.api.header(Revision(0)), self.call.api.clone());
-        let read =
-            move |view: &View, ticket: &Ticket| read_events(view, header, &cursors, &api.watch_cache, ticket);
-        let bulky_through = &self.call.api.bulky_through;
+        let (bulky_through, seen) = (&self.call.api.bulky_through, view.clone());
         let is_quick = view.is_recent(oldest) && oldest.0 > bulky_through.load(Relaxed);
-        let quick = if is_quick { if_cached(|| read(view, &self.call.ticket).0).transpose() } else { None };
-        let deliveries = match quick {
-            Some(deliveries) => deliveries,
-            None => {
-                let view = view.clone();
-                self.call.ticket.prepare(move |ticket| read(&view, ticket)).await
-            }
-        };
+        let read = move |ticket: &Ticket| read_events(&seen, header, &cursors, &api.watch_cache, ticket);
+        let deliveries = self.call.ticket.read(is_quick, read).await;
         for Delivery { id, responses, next } in deliveries.map_err(|fault| self.call.api.halt(fault))? {
             self.last_served = id;
             match next.filter(|next| *next <= view.revision()) {
