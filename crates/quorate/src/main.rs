@@ -25,6 +25,9 @@ use quorate_config::Invocation;
 
 use crate::{failure::Failure, output::print};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let Ok(args) = env::args_os().skip(1).map(|arg| arg.into_string()).collect::<Result<Vec<_>, _>>() else {
         return fail("an argument is not valid UTF-8; rename the path it names", 2);

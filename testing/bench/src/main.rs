@@ -14,7 +14,8 @@ use futures_util::future::join_all;
 use run::{Kind, Run, Server, Setup};
 use workloads::{WORKLOADS, Workload};
 
-use quorate_runtime as _;
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Runs workloads on quorate, etcd and kine in alternating rounds, and prints the means as a table.
 ///

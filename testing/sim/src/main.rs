@@ -29,6 +29,9 @@ use parking_lot::Mutex;
 use run::{Report, run_seed};
 use tracing_subscriber::filter::Targets;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs simulated clusters under faults, and checks every invariant.
 #[derive(Parser)]
 struct Arguments {

@@ -1,4 +1,4 @@
-//! quorate's only door to tasks, threads, the allocator, the wall clock and ids that must not repeat.
+//! quorate's only door to tasks, threads, the wall clock and ids that must not repeat.
 //!
 //! In the product each function is a thin call to tokio or std. With the feature `simulated`, it first looks whether
 //! the calling task belongs to a simulated process, and if so leaves the work to that. The simulation can then
@@ -23,14 +23,8 @@ pub use simulated::Process;
 pub use threads::{block_on, new_runtime, start_thread};
 use tokio::{runtime::Handle, task::JoinHandle};
 
-/// The program's allocator. It is declared here because the binary's own crate is not optimised.
-#[cfg(feature = "mimalloc")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Gives freed memory back to the system. The allocator would otherwise keep what a burst has freed until the next.
 pub fn return_free_memory() {
-    #[cfg(feature = "mimalloc")]
     mimalloc::collect(true);
 }
 

@@ -62,7 +62,7 @@ impl Hold {
     }
 
     /// Returns whether it has had to wait. A read that was made before the wait must then be made again.
-    pub async fn pass(&self) -> Result<bool, Unserved> {
+    pub async fn wait_out(&self) -> Result<bool, Unserved> {
         if !self.is_on() {
             return Ok(false);
         }

@@ -12,7 +12,7 @@
 //! takes the step. A task is given the handles that it uses, and only [`Node`], which the API holds, has them all.
 //!
 //! **To add a way of founding**, give [`Settings`] a field, and `bootstrap` a file whose driver returns an identity made
-//! by `identities.rs`. Choose it in `place.rs`, and in `rejoining.rs` if a repaired member must use it too. `starting.rs`
+//! by `identities.rs`. Choose it in `choice.rs`, and in `rejoining.rs` if a repaired member must use it too. `starting.rs`
 //! has the greeting that it shows meanwhile. If only the state is new, supply an `InitialState`, whose fields choose
 //! among the ways that exist.
 

@@ -3,7 +3,7 @@
 use std::{io, num::NonZero, sync::Arc, thread::available_parallelism};
 
 use quorate_net::{Incoming, Listener};
-use quorate_runtime::start_thread;
+use quorate_runtime::{spawn, start_thread};
 use tokio::{sync::mpsc, task::JoinSet};
 
 use crate::{
@@ -71,7 +71,7 @@ async fn work(server: Arc<Server>, mut connections: mpsc::Receiver<(Incoming, Su
     let (open, mut all_closed) = mpsc::channel::<()>(1);
     while let Some((incoming, surface, slot)) = connections.recv().await {
         let (worker, open) = (worker.clone(), open.clone());
-        tokio::spawn(async move {
+        spawn(async move {
             worker.attend(incoming, surface, slot).await;
             drop(open);
         });

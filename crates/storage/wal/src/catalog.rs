@@ -21,7 +21,7 @@ impl FramePlace {
 }
 
 #[derive(Clone)]
-struct Listed {
+struct Cataloged {
     position: Position,
     payload_bytes: usize,
     frame: FramePlace,
@@ -29,7 +29,7 @@ struct Listed {
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    entries: VecDeque<Listed>,
+    entries: VecDeque<Cataloged>,
     pub(crate) vote: Option<Vote>,
     pub(crate) purged: Option<Position>,
     /// All entries below this index have been written, even if their file has since been removed.
@@ -46,7 +46,7 @@ impl Catalog {
                     return false;
                 }
                 let listed =
-                    Listed { position: *position, payload_bytes: payload.len(), frame: frame.clone() };
+                    Cataloged { position: *position, payload_bytes: payload.len(), frame: frame.clone() };
                 self.entries.push_back(listed);
                 self.next = Some(position.index + 1);
             }
@@ -119,7 +119,7 @@ impl Reader {
         let mut kept = 0;
         let beyond = catalog.entries.iter().rev().find(|listed| {
             let enough = kept >= bytes;
-            kept += listed.payload_bytes + size_of::<Listed>();
+            kept += listed.payload_bytes + size_of::<Cataloged>();
             enough
         });
         beyond.map(|listed| listed.position.index)
@@ -149,11 +149,11 @@ impl Reader {
 
     /// The entries of `range` that the log holds, stopping once their payloads reach `budget` bytes.
     pub fn read(&self, range: Range<u64>, budget: usize) -> Result<Vec<Entry>, Fault> {
-        let wanted: Vec<Listed> = {
+        let wanted: Vec<Cataloged> = {
             let catalog = self.0.lock();
             let start = catalog.count_before(range.start);
             let mut spent = 0;
-            let within_budget = |listed: &&Listed| {
+            let within_budget = |listed: &&Cataloged| {
                 let within = spent < budget;
                 spent += listed.payload_bytes;
                 within

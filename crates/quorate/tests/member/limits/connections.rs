@@ -40,8 +40,8 @@ async fn one_too_many_is_told_so_and_may_still_probe() {
 #[tokio::test]
 async fn a_flood_leaves_files_to_the_log_the_store_and_peers() {
     let cluster = plan(3).flag("client-timeout", "10m").lay_out();
-    let mut member = Capped::start_laid_out(cluster, &["--nofile=256"]).await;
-    // Three quarters of the descriptors, less those for probes and refusals.
+    let mut member = Capped::start_laid_out(cluster, &["--nofile=320"]).await;
+    // All descriptors but the member's reserve, and those for probes and refusals.
     let clients = connected(&member, 64).await;
     assert_too_many(member.client().try_call(request::get("key")).await);
     let (mut silent, peer_port) = (Vec::new(), peer_port(&member));

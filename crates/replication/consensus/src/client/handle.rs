@@ -117,7 +117,7 @@ impl Client {
         drop(command);
         let room = self.queues.writes.take(encoded.len() + OVERHEAD_BYTES).ok_or(Unserved::Overloaded)?;
         if changes_data {
-            self.hold.pass().await?;
+            self.hold.wait_out().await?;
         }
         let (answer, answered) = oneshot::channel();
         self.writes.send(writes::Write { command: encoded, answer, _room: room }).ok();
@@ -125,7 +125,9 @@ impl Client {
         let outcome =
             self.await_answer(answered).await.flatten().inspect_err(|_| METRICS.proposals_failed.inc())?;
         // The write may have waited through an outage, in which a standby may have taken over.
-        if changes_data && self.hold.pass().await? && self.replica.lineage.borrow().role() == Role::Superseded
+        if changes_data
+            && self.hold.wait_out().await?
+            && self.replica.lineage.borrow().role() == Role::Superseded
         {
             return Err(Unserved::OutcomeLost);
         }

@@ -12,10 +12,10 @@
 
 mod census;
 mod checks;
+mod choice;
 mod force;
 mod founding;
 mod identities;
-mod place;
 mod rejoining;
 mod seeking;
 mod setup;
@@ -24,7 +24,7 @@ mod takeover;
 
 pub use census::{check_peer_port, sound_peer};
 pub(crate) use checks::{check_folder, of_another_cluster};
+pub(crate) use choice::{Prepared, prepare_folder};
 pub(crate) use force::{force_is_due, force_new_cluster};
 pub use identities::restored_state;
-pub(crate) use place::{Prepared, find_place};
 pub(crate) use starting::{Starting, hello_while_starting};

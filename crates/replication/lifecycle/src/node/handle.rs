@@ -172,8 +172,8 @@ impl Node {
 
     /// For after a read that must be current. It returns false at once, except just after an outage of a cluster that
     /// has a standby. It then waits and returns true, and the read must be made again.
-    pub async fn pass_hold(&self) -> Result<bool, Unserved> {
-        self.0.hold.pass().await
+    pub async fn wait_out_hold(&self) -> Result<bool, Unserved> {
+        self.0.hold.wait_out().await
     }
 
     /// Looks at the whole machine. Writes wait meanwhile, so `look` must be quick.

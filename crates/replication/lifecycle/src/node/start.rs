@@ -19,7 +19,8 @@ use super::{
 };
 use crate::{
     bootstrap::{
-        Prepared, Starting, check_folder, find_place, force_is_due, force_new_cluster, hello_while_starting,
+        Prepared, Starting, check_folder, force_is_due, force_new_cluster, hello_while_starting,
+        prepare_folder,
     },
     error::Error,
     giving_way::check_not_left_behind,
@@ -54,7 +55,7 @@ impl Node {
             spawn(peers::serve(listener, port.clone()));
         }
 
-        let place = find_place(&settings, &port.starting, stored, notice, backup).await?;
+        let place = prepare_folder(&settings, &port.starting, stored, notice, backup).await?;
         let identity = place.identity.clone();
         let (local, opened) = match open(&settings, place, port.starting.passes.clone()).await {
             Ok(opened) => opened,

@@ -78,7 +78,7 @@ impl Call {
     ) -> Result<State, Status> {
         let state = loop {
             let state = self.read(serializable, &check).await?;
-            if serializable || !self.api.node.pass_hold().await? {
+            if serializable || !self.api.node.wait_out_hold().await? {
                 break state;
             }
         };

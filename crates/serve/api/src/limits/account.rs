@@ -53,11 +53,11 @@ pub(crate) struct Account {
 }
 
 /// Memory or calls that count against both the member and a connection.
-pub(crate) struct Hold {
+pub(crate) struct Charge {
     pub(super) _claims: [Claim; 2],
 }
 
-impl Hold {
+impl Charge {
     fn overdraw(budgets: [&Arc<Budget>; 2], bytes: usize) -> Self {
         Self { _claims: budgets.map(|budget| budget.overdraw(bytes)) }
     }
@@ -89,12 +89,12 @@ impl Account {
         })
     }
 
-    pub(super) fn hold_kept(&self, bytes: usize) -> Hold {
-        Hold::overdraw([&self.kept, &self.member.kept], bytes)
+    pub(super) fn charge_kept(&self, bytes: usize) -> Charge {
+        Charge::overdraw([&self.kept, &self.member.kept], bytes)
     }
 
-    pub(super) fn hold_unsent(&self, bytes: usize) -> Hold {
-        Hold::overdraw([&self.unsent, &self.member.unsent], bytes)
+    pub(super) fn charge_unsent(&self, bytes: usize) -> Charge {
+        Charge::overdraw([&self.unsent, &self.member.unsent], bytes)
     }
 
     pub(super) fn check_kept(&self) -> Result<(), Status> {

@@ -11,7 +11,7 @@ mod helpers;
 mod slots;
 mod ticket;
 
-pub(crate) use account::{Account, Hold};
+pub(crate) use account::{Account, Charge};
 pub(crate) use budget::{Claim, Usage};
 pub use budgets::Limits;
 pub(crate) use budgets::{Budgets, FREE_BYTES, WatcherClaim};

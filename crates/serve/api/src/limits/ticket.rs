@@ -20,7 +20,7 @@ use quorate_runtime::{blocking, spawn};
 use tokio::sync::oneshot;
 
 use super::{
-    account::{Account, Hold},
+    account::{Account, Charge},
     budget::{Attached, Budget},
     budgets::FREE_BYTES,
 };
@@ -41,7 +41,7 @@ pub(crate) struct Ticket(Arc<Admitted>);
 struct Admitted {
     account: Arc<Account>,
     /// `None` for a call that is being refused.
-    call: Option<Hold>,
+    call: Option<Charge>,
     frames: AtomicUsize,
     frame_left: AtomicWaker,
 }
@@ -88,7 +88,7 @@ impl Account {
         header_bytes: usize,
     ) -> Result<Ticket, Status> {
         let calls = 1 + header_bytes / HEADER_BYTES_PER_CALL;
-        let call = Hold { _claims: [share.claim(calls)?, whole.claim(calls)?] };
+        let call = Charge { _claims: [share.claim(calls)?, whole.claim(calls)?] };
         Ok(Ticket::new(self.clone(), Some(call)))
     }
 
@@ -104,7 +104,7 @@ impl Account {
 }
 
 impl Ticket {
-    fn new(account: Arc<Account>, call: Option<Hold>) -> Self {
+    fn new(account: Arc<Account>, call: Option<Charge>) -> Self {
         Self(Arc::new(Admitted { account, call, frames: 0.into(), frame_left: AtomicWaker::new() }))
     }
 
@@ -118,8 +118,8 @@ impl Ticket {
     }
 
     /// Counts memory that the call keeps for its responses.
-    pub(crate) fn hold(&self, bytes: usize) -> Hold {
-        self.account().hold_kept(bytes)
+    pub(crate) fn charge(&self, bytes: usize) -> Charge {
+        self.account().charge_kept(bytes)
     }
 
     /// Refuses a costly answer while its buffer is full. Only for calls that have changed nothing.
@@ -186,7 +186,7 @@ impl Ticket {
             };
             let done = blocking(move || {
                 let (result, bytes) = work(&ticket);
-                (result, ticket.account().hold_unsent(bytes))
+                (result, ticket.account().charge_unsent(bytes))
             });
             answer.send(done.await).ok();
         });
@@ -200,7 +200,7 @@ impl Ticket {
     /// Makes each piece only when it is asked for, and there is room.
     pub(crate) fn pieces(&self, source: impl PieceSource) -> Pieces {
         let held =
-            |ticket: &Self, source| (ticket.clone(), ticket.hold(PieceSource::kept_bytes(&source)), source);
+            |ticket: &Self, source| (ticket.clone(), ticket.charge(PieceSource::kept_bytes(&source)), source);
         let pieces = stream::try_unfold(Some(held(self, source)), move |rest| async move {
             let Some((ticket, _kept, mut source)) = rest else { return Ok(None) };
             let made = ticket.produce(move |ticket| {
@@ -234,8 +234,8 @@ impl Ticket {
         let is_free = is_alone && bytes.len() <= FREE_BYTES && self.0.call.is_some();
         // Nothing else bounds the refusals that a client leaves unread.
         let overhead = if self.0.call.is_some() { FRAME_OVERHEAD_BYTES } else { FREE_BYTES };
-        let _hold = (!is_free).then(|| self.account().hold_unsent(bytes.len() + overhead));
-        let frame = Frame { ticket: self.clone(), age: self.account().frame_queued(), _hold };
+        let _charge = (!is_free).then(|| self.account().charge_unsent(bytes.len() + overhead));
+        let frame = Frame { ticket: self.clone(), age: self.account().frame_queued(), _charge };
         Bytes::from_owner(Attached(bytes, frame))
     }
 }
@@ -243,7 +243,7 @@ impl Ticket {
 struct Frame {
     ticket: Ticket,
     age: usize,
-    _hold: Option<Hold>,
+    _charge: Option<Charge>,
 }
 
 impl Drop for Frame {

@@ -22,7 +22,7 @@ pub(crate) async fn snapshot(call: Call, _: SnapshotRequest) -> Result<Responses
     let (ids, applied) = (api.node.public_ids(), api.node.progress().applied);
     // Encoding goes on if the client hangs up, so the claim moves into the closure.
     let (blobs, claim) = blocking(move || (snapshot.into_blobs(ids, applied), claim)).await;
-    let (blobs, held) = (blobs.map_err(|fault| api.halt(fault))?, (claim, call.ticket.hold(CHUNK_BYTES)));
+    let (blobs, held) = (blobs.map_err(|fault| api.halt(fault))?, (claim, call.ticket.charge(CHUNK_BYTES)));
     // A batch is made only when the one before has been sent, so a slow client costs no memory.
     let batches = stream::try_unfold((blobs, api, held), async |(mut blobs, api, held)| {
         let (batch, blobs) = blocking(move || (blobs.next_batch(), blobs)).await;

@@ -43,7 +43,7 @@ pub(crate) fn keep_alive(
 ) -> Responses {
     // The hold outlasts the renewal, whose answer waits here if the client does not read.
     let renew = move |request| {
-        let hold = call.ticket.hold(RENEWAL_BYTES);
+        let hold = call.ticket.charge(RENEWAL_BYTES);
         renew(call.clone(), request).map(|answer| (answer, hold))
     };
     requests.map(renew).buffered(RENEWALS_AT_ONCE).map(|(answer, _)| answer).boxed()

@@ -102,7 +102,7 @@ async fn get(
 ) -> Result<(Response, u64), Error> {
     let state = loop {
         let state = if quorum { api.client.linearize().await.map_err(unserved)? } else { api.node.state() };
-        if !quorum || !api.node.pass_hold().await.map_err(unserved)? {
+        if !quorum || !api.node.wait_out_hold().await.map_err(unserved)? {
             break state;
         }
     };

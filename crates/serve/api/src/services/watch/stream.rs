@@ -26,7 +26,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior};
 use super::permission::{admit, cancel_reason};
 use crate::{
     call::{Call, CallTrace, Responses, StreamAuth},
-    limits::{FREE_BYTES, Hold, PieceSource, Ticket, WatcherClaim},
+    limits::{Charge, FREE_BYTES, PieceSource, Ticket, WatcherClaim},
     message::Message,
     metrics::METRICS,
     status::Status,
@@ -65,7 +65,7 @@ struct WatchStream {
     notices: Interval,
     notices_due: bool,
     outbox: VecDeque<Message>,
-    outbox_hold: Option<Hold>,
+    outbox_charge: Option<Charge>,
 }
 
 pub(crate) fn watch(call: Call, requests: BoxStream<'static, Result<WatchRequest, Status>>) -> Responses {
@@ -87,7 +87,7 @@ pub(crate) fn watch(call: Call, requests: BoxStream<'static, Result<WatchRequest
         notices,
         notices_due: false,
         outbox: VecDeque::new(),
-        outbox_hold: None,
+        outbox_charge: None,
     });
     stream::try_unfold(watches, async |mut watches| Ok(Some((watches.next().await?, watches)))).boxed()
 }
@@ -98,7 +98,7 @@ impl WatchStream {
             if let Some(message) = self.outbox.pop_front() {
                 return Ok(message);
             }
-            self.outbox_hold = None;
+            self.outbox_charge = None;
             tokio::select! {
                 biased;
                 Some(request) = self.requests.next() => self.obey(request?).await?,
@@ -287,7 +287,7 @@ impl WatchStream {
         }
         // The first response leaves at once and is counted by the transport, so only the rest are claimed here.
         let bytes = self.outbox.iter().skip(1).map(Message::kept_bytes).sum();
-        self.outbox_hold = (is_bulky || bytes > FREE_BYTES).then(|| self.call.ticket.hold(bytes));
+        self.outbox_charge = (is_bulky || bytes > FREE_BYTES).then(|| self.call.ticket.charge(bytes));
         Ok(())
     }
 

@@ -27,7 +27,7 @@ pub(crate) struct Prepared {
 }
 
 /// `stored` and `notice` are what the folder holds. `backup` is heeded for as long as an empty member looks for a place.
-pub(crate) async fn find_place(
+pub(crate) async fn prepare_folder(
     settings: &Arc<Settings>,
     starting: &Starting,
     stored: Option<Identity>,
