@@ -2,7 +2,7 @@
 //! an object of 1 to 10 KiB, four get one and one writes an event under a lease. Each API server watches it all with
 //! previous values. Every 2,000 calls one lists the objects in pages, and each round ends with a compaction.
 
-use std::{cell::RefCell, collections::VecDeque};
+use std::{cell::RefCell, collections::VecDeque, time::Duration};
 
 use futures_util::future::join_all;
 use quorate_harness::{
@@ -36,7 +36,13 @@ impl Objects {
     }
 
     async fn update_next(&self, client: &Client, bytes: usize) {
-        let (number, revision) = self.idle.borrow_mut().pop_front().expect("more objects than callers");
+        // A server that cannot hold a steady rate ends up with all of them in use.
+        let (number, revision) = loop {
+            if let Some(idle) = self.idle.borrow_mut().pop_front() {
+                break idle;
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        };
         let key = (self.key)(number);
         let revision = write_if_at(client, &key, revision, request::put(&key, noise(bytes))).await;
         self.idle.borrow_mut().push_back((number, revision));

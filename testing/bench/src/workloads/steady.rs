@@ -23,18 +23,18 @@ pub async fn put(run: Run) {
 
 pub async fn kubernetes(run: Run) {
     let (cluster, _, _authority) = start_with_mutual_tls(&run).await;
-    mix(run, cluster).await;
+    mix(run, cluster, &[100, 300, 1000]).await;
 }
 
+/// At rates that kine can hold.
 pub async fn kubernetes_alone(run: Run) {
     let cluster = run.start_alone().await;
-    mix(run, cluster).await;
+    mix(run, cluster, &[100, 300]).await;
 }
 
-async fn mix(run: Run, cluster: Cluster) {
+async fn mix(run: Run, cluster: Cluster, rates: &[usize]) {
     let mut mix = Mix::start(&run, &cluster).await;
-    at_each_rate(run, cluster, &[100, 300, 1000], async |calls, rate| mix.round(calls, Some(rate)).await)
-        .await;
+    at_each_rate(run, cluster, rates, async |calls, rate| mix.round(calls, Some(rate)).await).await;
 }
 
 async fn at_each_rate(
