@@ -16,7 +16,7 @@ macro_rules! planted {
 #[macro_export]
 macro_rules! planted {
     ($name:literal) => {
-        $crate::PLANTED.get() == Some($name)
+        $crate::is_planted($name)
     };
 }
 
@@ -24,4 +24,11 @@ macro_rules! planted {
 thread_local! {
     /// A simulation runs on one thread.
     pub static PLANTED: std::cell::Cell<Option<&'static str>> = const { std::cell::Cell::new(None) };
+}
+
+/// Never inlined, so that each name stays in the binary as text at any level of optimisation. A test looks for it there.
+#[cfg(feature = "simulated")]
+#[inline(never)]
+pub fn is_planted(name: &str) -> bool {
+    PLANTED.get() == Some(name)
 }
