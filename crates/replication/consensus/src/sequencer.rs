@@ -167,7 +167,10 @@ async fn run(
             && (in_flight.is_empty() || Instant::now() >= overlap_from)
             && (!waiting.is_empty() || (tick_due && in_flight.is_empty()))
         {
-            if waiting.front().is_some_and(|(first, _)| first.batch.len() < SHARED_BYTES) {
+            // A lone voter's round is one sync and no message, which is cheaper than the wait.
+            if waiting.front().is_some_and(|(first, _)| first.batch.len() < SHARED_BYTES)
+                && !raft.role().is_only_voter
+            {
                 shared_from = sharing.wait(waiting.len());
                 if shared_from.is_some() {
                     break;

@@ -142,9 +142,9 @@ impl Replica {
 
     /// Returns once the applier has either done all that is queued, or got further with a long task.
     pub async fn makes_progress(&self) -> Option<()> {
-        let before = self.folder.pulse().beats();
+        let mut has_moved = self.folder.pulse().listen();
         let has_beaten = async {
-            while self.folder.pulse().beats() == before {
+            while !has_moved() {
                 tokio::time::sleep(PULSE_INTERVAL).await;
             }
         };

@@ -204,15 +204,14 @@ impl Upkeep {
 /// reads them, or when the disk is full, since space would then never come back.
 fn run_gently(
     chore: &Chore,
-    pulse: &Pulse,
+    pulse: &Arc<Pulse>,
     space: &Space,
     write_backs: &mut mpsc::Receiver<WriteBack>,
 ) -> Result<ChoreDone, Fault> {
-    let (mut pace, mut beats) = (Pace::start(), pulse.beats());
+    let (mut pace, mut has_writes) = (Pace::start(), pulse.listen());
     chore.run(&mut || {
-        let has_writes = std::mem::replace(&mut beats, pulse.beats()) != beats;
         let has_written_back = write_backs.try_recv().ok().map(WriteBack::run).transpose()?.is_some();
-        pace.rest_if(has_writes && !has_written_back && !space.is_full());
+        pace.rest_if(has_writes() && !has_written_back && !space.is_full());
         Ok(())
     })
 }

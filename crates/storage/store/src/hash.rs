@@ -19,26 +19,16 @@ use crate::{
 
 /// As in etcd.
 const REMEMBERED_COMPACTIONS: usize = 10;
-/// For each compaction, at 32 bytes a row. Beyond it the hashes of earlier compactions are given up.
-const MOST_REPLACED: usize = 100_000;
+/// For each compaction, at 32 bytes a row. A larger store may keep one for every [`KEYS_PER_REPLACED`] keys. Where more have
+/// been replaced, reading all values is no great extra cost, so the earlier hashes are computed at once.
+const MOST_REPLACED: u64 = if cfg!(test) { 2 } else { 100_000 };
+const KEYS_PER_REPLACED: u64 = 16;
 /// etcd's hash begins with the name of its bucket.
 const BUCKET: &[u8] = b"key";
 
 fn add_row(digest: &mut Digest, key: &[u8], value: &[u8]) {
     digest.add(key);
     digest.add(value);
-}
-
-impl Compaction {
-    fn changes(&self, rest: Rest) -> Result<&Digested, Fault> {
-        let mut before = self.before.lock();
-        if let Some(view) = &*before {
-            let changes = view.digest_through(self.revision, rest)?;
-            self.changes.get_or_init(|| changes);
-            *before = None;
-        }
-        Ok(self.changes.get().expect("the view is let go only once it is digested"))
-    }
 }
 
 impl View {
@@ -57,14 +47,8 @@ impl View {
         let Some(at) = self.compactions.iter().position(|it| it.revision == revision) else {
             return Ok(None);
         };
-        let (compaction, later) = (&self.compactions[at], &self.compactions[at + 1..]);
-        let mut known = compaction.hash.lock();
-        if known.is_none() {
-            let Some(mut digest) = self.digest_older_rows(compaction, later)? else { return Ok(None) };
-            digest.join(compaction.changes(&mut || Ok(()))?.newer_rows);
-            *known = Some(HistoryHash { hash: digest.crc, revision, compacted: compaction.previous });
-        }
-        Ok(*known)
+        self.digest_compactions(&mut || Ok(()))?;
+        self.hash_of_first(&self.compactions[at..], &mut || Ok(()))
     }
 
     /// Like [`View::hash`], but of what compaction has left only, so it is the same after a restart.
@@ -85,7 +69,17 @@ impl View {
 
     /// Reads what recent compactions have changed. Until then, the disk keeps the files that those have emptied.
     pub fn digest_compactions(&self, rest: Rest) -> Result<(), Fault> {
-        self.compactions.iter().try_for_each(|compaction| compaction.changes(rest).map(drop))
+        for (at, compaction) in self.compactions.iter().enumerate() {
+            let mut before = compaction.before.lock();
+            let Some(view) = &*before else { continue };
+            let changes = view.digest_through(compaction.revision, rest)?;
+            for first in (0..at).filter(|_| changes.replaced.is_none()) {
+                view.hash_of_first(&self.compactions[first..at], rest)?;
+            }
+            compaction.changes.get_or_init(|| changes);
+            *before = None;
+        }
+        Ok(())
     }
 
     /// Call it just before compacting. It is quick.
@@ -121,7 +115,7 @@ impl View {
             let older = self.find(newer.slot.previous).map(|older| older.slot);
             let older = older.filter(|it| it.summary.revision <= self.compacted && !it.summary.is_deletion());
             older_ids.extend(older.map(|slot| slot.id));
-            if older_ids.len() > MOST_REPLACED {
+            if older_ids.len() as u64 > MOST_REPLACED.max(self.live_keys() / KEYS_PER_REPLACED) {
                 return Ok(Digested { newer_rows, replaced: None });
             }
             next = self.first_record(|slot| slot.id <= newer.slot.id);
@@ -136,12 +130,38 @@ impl View {
         Ok(Digested { newer_rows, replaced: Some(replaced) })
     }
 
+    /// The `compactions` must be digested, and end with this view's last.
+    fn hash_of_first(
+        &self,
+        compactions: &[Arc<Compaction>],
+        rest: Rest,
+    ) -> Result<Option<HistoryHash>, Fault> {
+        let Some((first, later)) = compactions.split_first() else { return Ok(None) };
+        let mut known = first.hash.lock();
+        if known.is_none()
+            && let Some(changes) = first.changes.get()
+            && let Some(mut digest) = self.digest_older_rows(first, later, rest)?
+        {
+            digest.join(changes.newer_rows);
+            *known =
+                Some(HistoryHash { hash: digest.crc, revision: first.revision, compacted: first.previous });
+        }
+        Ok(*known)
+    }
+
     /// Those that are still here, together with those that the `later` compactions have removed.
-    fn digest_older_rows(&self, of: &Compaction, later: &[Arc<Compaction>]) -> Result<Option<Digest>, Fault> {
+    fn digest_older_rows(
+        &self,
+        of: &Compaction,
+        later: &[Arc<Compaction>],
+        rest: Rest,
+    ) -> Result<Option<Digest>, Fault> {
         let through = of.previous;
         let mut removed: Vec<(RowKey, Digest)> = Vec::new();
         for compaction in later {
-            let Some(replaced) = &compaction.changes(&mut || Ok(()))?.replaced else { return Ok(None) };
+            let Some(replaced) = compaction.changes.get().and_then(|it| it.replaced.as_ref()) else {
+                return Ok(None);
+            };
             removed.extend(replaced.iter().filter(|(key, _)| key.revision <= through));
         }
         removed.sort_unstable_by_key(|(key, _)| *key);
@@ -154,7 +174,9 @@ impl View {
                 digest.join(row);
             }
             add_row(&mut digest, key, value);
-        })? {}
+        })? {
+            rest()?;
+        }
         removed.for_each(|(_, row)| digest.join(row));
         Ok(Some(digest))
     }

@@ -47,7 +47,7 @@ impl View {
 
     /// Whether [`View::changes`] would find anything, told from the index alone.
     pub fn has_changes(&self, keys: &KeyRange, from: Revision) -> bool {
-        self.index.changed_since(keys, from)
+        self.index.scan_changed(keys, from, &mut |_| ControlFlow::Break(())).is_break()
     }
 
     /// Visits the changes to `keys` from revision `from` on, and returns the first revision not visited.
@@ -143,7 +143,7 @@ impl View {
     fn look_up_changes(&self, keys: &KeyRange, from: Revision) -> Option<Vec<Found>> {
         let all = self.next_id.0 - self.first_record_at(from)?.slot.id.0;
         let (most, mut found) = ((all / 2).min(MOST_LOOKED_UP) as usize, Vec::new());
-        if most == 0 {
+        if most == 0 || matches!(keys, KeyRange::From(start) if start[..] <= [0][..]) {
             return None;
         }
         let scanned = self.index.scan_changed(keys, from, &mut |head| {

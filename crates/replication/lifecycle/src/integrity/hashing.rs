@@ -20,11 +20,10 @@ pub(crate) async fn digest_compactions(replica: Replica, halt: Halt) {
     loop {
         next_tick(INTERVAL).await;
         let keys = replica.published().state.keys.clone();
-        let (mut pace, pulse) = (Pace::start(), replica.folder().pulse().clone());
-        let mut beats = pulse.beats();
+        let (mut pace, mut has_writes) = (Pace::start(), replica.folder().pulse().listen());
         // Only while there are writes to make way for.
         let mut rest = move || {
-            pace.rest_if(std::mem::replace(&mut beats, pulse.beats()) != beats);
+            pace.rest_if(has_writes());
             Ok(())
         };
         if keys.has_undigested_compactions()

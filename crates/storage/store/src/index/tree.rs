@@ -126,10 +126,6 @@ impl Index {
         })
     }
 
-    pub(crate) fn changed_since(&self, range: &KeyRange, revision: Revision) -> bool {
-        self.root.changed_since(range, revision)
-    }
-
     /// The keys in `range` that were live at `revision`. `was_live` decides for those changed since.
     pub(crate) fn count(
         &self,
@@ -237,16 +233,6 @@ impl Subtree {
                 children_in(children, range).try_for_each(|at| children.value(at).scan(range, enters, visit))
             }
         }
-    }
-
-    fn changed_since(&self, range: &KeyRange, revision: Revision) -> bool {
-        self.newest >= revision
-            && match &*self.node {
-                Node::Leaf(heads) => heads_in(heads, range).any(|at| heads.value(at).revision >= revision),
-                Node::Inner(children) => {
-                    children_in(children, range).any(|at| children.value(at).changed_since(range, revision))
-                }
-            }
     }
 
     fn split_if_full(&mut self) -> Option<Self> {
