@@ -2,6 +2,7 @@
 
 use std::{collections::VecDeque, ops::Range, sync::Arc};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use quorate_disk::Fault;
 
@@ -125,19 +126,37 @@ impl Reader {
         beyond.map(|listed| listed.position.index)
     }
 
-    /// Checks on the disk itself the frame of the first entry from `index` on. Returns the next entry that is
-    /// in another frame and the bytes read, or `None` at the end of the log.
-    pub fn scrub(&self, index: u64) -> Result<Option<(u64, usize)>, Fault> {
-        let (FramePlace { file, offset, bytes }, next) = {
+    /// Checks on the disk itself the frames of about `budget` bytes of entries, from `index` on. Returns the next entry
+    /// that is in another frame and the bytes read, or `None` at the end of the log.
+    pub fn scrub(&self, index: u64, budget: usize) -> Result<Option<(u64, usize)>, Fault> {
+        let (mut frames, mut next): (Vec<FramePlace>, u64) = (Vec::new(), index);
+        {
             let catalog = self.0.lock();
-            let mut rest = catalog.entries.range(catalog.count_before(index)..);
-            let Some(first) = rest.next() else { return Ok(None) };
-            let last = rest.take_while(|listed| listed.frame.is(&first.frame)).last().unwrap_or(first);
-            (first.frame.clone(), last.position.index + 1)
+            for Cataloged { frame, position, .. } in catalog.entries.range(catalog.count_before(index)..) {
+                let is_beyond = |first: &FramePlace| {
+                    !Arc::ptr_eq(&first.file, &frame.file) || frame.offset - first.offset > budget as u64
+                };
+                if frames.first().is_some_and(is_beyond) {
+                    break;
+                }
+                if !frames.last().is_some_and(|last| last.is(frame)) {
+                    frames.push(frame.clone());
+                }
+                next = position.index + 1;
+            }
+        }
+        let (Some(FramePlace { file, offset: start, .. }), Some(last)) = (frames.first(), frames.last())
+        else {
+            return Ok(None);
         };
+        let bytes = (last.offset - start) as usize + last.bytes;
         let mut buffer = vec![0; bytes];
-        file.file.read_uncached(offset, &mut buffer)?;
-        file.header.decode_frame(offset, &buffer.into()).ok_or_else(|| file.bad_frame(offset))?;
+        file.file.read_uncached(*start, &mut buffer)?;
+        let buffer = Bytes::from(buffer);
+        for FramePlace { offset, bytes, .. } in &frames {
+            let frame = buffer.slice((offset - start) as usize..).slice(..*bytes);
+            file.header.decode_frame(*offset, &frame).ok_or_else(|| file.bad_frame(*offset))?;
+        }
         // A file is removed only after its entries have been purged.
         if !file.file.has_name()?
             && self.0.lock().first_file_in_use().is_some_and(|first| first <= file.header.number)

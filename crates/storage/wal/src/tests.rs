@@ -41,7 +41,7 @@ impl Model {
         }
         let has_more = self.entries.iter().any(|entry| entry.position.index >= range.start);
         assert_eq!(
-            reader.scrub(range.start).unwrap().map(|(next, _)| next > range.start),
+            reader.scrub(range.start, budget).unwrap().map(|(next, _)| next > range.start),
             has_more.then_some(true)
         );
         assert!(reader.read(range, budget).unwrap() == expected);

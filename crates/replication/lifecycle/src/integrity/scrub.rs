@@ -15,6 +15,8 @@ use crate::settings::Settings;
 const BYTES_PER_SECOND: f64 = (4 << 20) as f64;
 /// What a small read is charged, since disks also limit their operations.
 const LEAST_BYTES: usize = 32 << 10;
+/// Most frames are tiny, and a step for each would keep an idle member busy for minutes.
+const LOG_STEP_BYTES: usize = 1 << 20;
 
 pub(crate) async fn scrub(settings: Arc<Settings>, replica: Replica, log: Reader, halt: Halt) {
     // The first pass waits, so that a start has the disk to itself.
@@ -39,7 +41,8 @@ async fn read_everything(dir: Dir, replica: Replica, log: Reader) -> Result<(), 
     })
     .await?;
     let Some(last) = log.last() else { return Ok(()) };
-    step_through(0, move |index| if index > last.index { Ok(None) } else { log.scrub(index) }).await
+    step_through(0, move |index| if index > last.index { Ok(None) } else { log.scrub(index, LOG_STEP_BYTES) })
+        .await
 }
 
 /// `step` returns the next cursor and the bytes that it read.
