@@ -5,9 +5,11 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::{
     Failure,
     commands::{
-        backup, completions, dev, doctor, gateway, grpc_proxy,
+        backup, completions, dev, doctor,
+        etcdctl::{get, write},
+        gateway, grpc_proxy,
         insight::{self, history, status, top, trace},
-        kubeadm, members, operator, promote, recover, restore, snapshot,
+        kubeadm, members, operator, promote, recover, restore, rewind, snapshot,
     },
 };
 
@@ -24,6 +26,8 @@ pub enum Command {
     #[command(flatten)]
     Run(Run),
     #[command(flatten)]
+    Keys(Keys),
+    #[command(flatten)]
     Inspect(Inspect),
     #[command(flatten)]
     Change(Change),
@@ -39,13 +43,25 @@ pub enum Run {
     Dev(dev::Options),
     /// Run clusters in Kubernetes, from EtcdCluster, EtcdBackup and EtcdRestore resources
     Operator(operator::Options),
-    /// Put quorate in the place of a kubeadm cluster's etcd, or etcd back
+    /// Adopt a kubeadm cluster's etcd, or move, back up and rebuild its master
     #[command(subcommand)]
     Kubeadm(kubeadm::Command),
     /// Be one local address for a cluster whose members come and go
     Gateway(gateway::Options),
     /// Be a gateway that ends its clients' TLS, with the flags of etcd's gRPC proxy
     GrpcProxy(Box<grpc_proxy::Options>),
+}
+
+#[derive(Subcommand)]
+pub enum Keys {
+    /// Read keys: now, at a revision or a time, or from a backup
+    Get(get::Options),
+    /// Write a key
+    Put(write::Put),
+    /// Delete keys
+    Del(write::Delete),
+    /// Bring a prefix or a Kubernetes namespace back to what it was, and leave the rest
+    Rewind(rewind::Options),
 }
 
 #[derive(Subcommand)]
@@ -64,7 +80,7 @@ pub enum Inspect {
 
 #[derive(Subcommand)]
 pub enum Change {
-    /// Replace or remove a member, by name
+    /// List the members, or replace or remove one by name
     #[command(subcommand)]
     Member(members::Command),
     /// Go on from the most advanced survivor, after a majority is lost for good
@@ -99,6 +115,10 @@ impl Command {
             Self::Run(Run::Kubeadm(command)) => kubeadm::run(command).await,
             Self::Run(Run::Gateway(options)) => gateway::run(options).await,
             Self::Run(Run::GrpcProxy(options)) => grpc_proxy::run(*options).await,
+            Self::Keys(Keys::Get(options)) => get::run(options).await,
+            Self::Keys(Keys::Put(options)) => write::put(options).await,
+            Self::Keys(Keys::Del(options)) => write::delete(options).await,
+            Self::Keys(Keys::Rewind(options)) => rewind::run(options).await,
             Self::Inspect(Inspect::Status(options)) => status::run(options).await,
             Self::Inspect(Inspect::History(options)) => history::run(options).await,
             Self::Inspect(Inspect::Trace(options)) => trace::run(options).await,
@@ -140,6 +160,7 @@ pub fn help() -> String {
     [
         USAGE.to_owned(),
         section::<Run>("Run clusters and gateways"),
+        section::<Keys>("Read and write keys"),
         section::<Inspect>("Look inside a cluster"),
         section::<Change>("Change its members"),
         section::<Protect>("Use a backup or a standby"),

@@ -26,7 +26,12 @@ pub fn print(text: &str) -> Result<(), Failure> {
 
 /// Returns whether anybody still reads.
 pub fn print_while_read(text: &str) -> Result<bool, Failure> {
-    match stdout().write_all(escape_c1(text).as_bytes()) {
+    print_bytes(escape_c1(text).as_bytes())
+}
+
+/// As they are. Returns whether anybody still reads.
+pub fn print_bytes(bytes: &[u8]) -> Result<bool, Failure> {
+    match stdout().write_all(bytes).and_then(|()| stdout().flush()) {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         Err(error) => Err(format!("cannot write the output: {error}").into()),
@@ -34,7 +39,7 @@ pub fn print_while_read(text: &str) -> Result<bool, Failure> {
 }
 
 /// JSON allows these controls in a string, and some terminals obey them.
-fn escape_c1(text: &str) -> String {
+pub fn escape_c1(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for letter in text.chars() {
         match letter {

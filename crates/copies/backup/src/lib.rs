@@ -8,12 +8,14 @@
 //! member's own store once a second, and `tenure` uploads snapshots and removes what is outdated.
 //!
 //! A [`Vault`] is the place at a URL, and reads and writes objects, which `envelope` checksums or encrypts. `catalog`
-//! tells from names alone what can be restored. `restore` imports a snapshot and replays the changes after it.
+//! tells from names alone what can be restored. `retrieve` reads a snapshot and the changes after it,
+//! and `restore` makes a data folder of them.
 //!
 //! The shipper's queue is the store's history, so a slow backup costs disk for a while, and no memory.
 
 mod backup;
 mod catalog;
+mod control_plane;
 mod envelope;
 mod error;
 mod founding;
@@ -22,6 +24,7 @@ mod meter;
 mod object;
 mod pins;
 mod restore;
+mod retrieve;
 mod shipper;
 mod tenure;
 mod vault;
@@ -29,11 +32,13 @@ mod verify;
 
 pub use backup::Backup;
 pub use catalog::{History, Span};
+pub use control_plane::ControlPlaneObject;
 pub use envelope::Key;
 pub use error::Error;
 pub use meter::Meter;
 pub use object::{Object, format_time};
-pub use restore::{Options, Restored, Target, restore_backup, restore_file};
+pub use restore::{Restored, restore};
+pub use retrieve::{Archive, Recipient, Retrieved, Target, Wanted};
 pub use tenure::Policy;
 pub use vault::Vault;
 pub use verify::{Verdict, verify};

@@ -51,6 +51,11 @@ impl Vault {
         &self.location.url
     }
 
+    /// Of a `file://` URL.
+    pub fn folder(&self) -> Option<&std::path::Path> {
+        self.location.folder.as_deref()
+    }
+
     pub(crate) fn key_id(&self) -> u64 {
         self.key.as_ref().map_or(0, |key| key.id)
     }
@@ -113,15 +118,28 @@ impl Vault {
         .await
     }
 
+    pub(crate) async fn file_names(&self, folder: &str) -> Result<Vec<String>, Error> {
+        let listed = within(0, self.location.store.list_with_delimiter(Some(&self.path(folder)))).await?;
+        Ok(listed.objects.iter().filter_map(|it| it.location.filename()).map(Into::into).collect())
+    }
+
     /// Hands on the content in pieces, each of them checked.
     pub(crate) async fn read(
         &self,
         object: &Object,
+        take: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.read_named(&object.name(), object.key_id, take).await
+    }
+
+    async fn read_named(
+        &self,
+        name: &str,
+        key_id: u64,
         mut take: impl FnMut(&[u8]) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let name = object.name();
-        if object.key_id != self.key_id() {
-            return Err(Error::Other(match (object.key_id, &self.key) {
+        if key_id != self.key_id() {
+            return Err(Error::Other(match (key_id, &self.key) {
                 (0, _) => format!(
                     "the object {name} is not encrypted; if that is as it should be, leave out --backup-key-file"
                 ),
@@ -131,36 +149,43 @@ impl Vault {
                 ),
             }));
         }
-        let mut pieces = within(0, self.location.store.get(&self.path(&name))).await?.into_stream();
-        let mut opener = Opener::new(&name, self.key.as_ref());
+        let mut pieces = within(0, self.location.store.get(&self.path(name))).await?.into_stream();
+        let mut opener = Opener::new(name, self.key.as_ref());
         while let Some(piece) = within(0, pieces.try_next()).await? {
             opener.open(&piece, &mut take)?;
         }
         opener.finish()
     }
 
-    pub(crate) async fn read_changes(&self, object: &Object) -> Result<Changes, Error> {
+    pub(crate) async fn read_whole(&self, name: &str, key_id: u64) -> Result<Vec<u8>, Error> {
         let mut content = Vec::new();
         let gather = |piece: &[u8]| {
             content.extend_from_slice(piece);
             Ok(())
         };
-        self.read(object, gather).await?;
+        self.read_named(name, key_id, gather).await.map(|()| content)
+    }
+
+    pub(crate) async fn read_changes(&self, object: &Object) -> Result<Changes, Error> {
+        let content = self.read_whole(&object.name(), object.key_id).await?;
         Changes::decode(bytes::Bytes::from(content)).map_err(|error| Error::damaged(&object.name(), error))
     }
 
     /// Returns the bytes written.
     pub(crate) async fn write_changes(&self, object: &Object, changes: Changes) -> Result<u64, Error> {
-        self.make_folder(object).await?;
-        let (name, key) = (object.name(), self.key.as_ref());
-        let bytes = Sealer::new(&name, key)?.seal(&changes.encode_to_vec(), true);
+        self.write_whole(&object.name(), &changes.encode_to_vec()).await
+    }
+
+    pub(crate) async fn write_whole(&self, name: &str, content: &[u8]) -> Result<u64, Error> {
+        self.make_folder(name).await?;
+        let bytes = Sealer::new(name, self.key.as_ref())?.seal(content, true);
         let length = bytes.len();
-        within(length, self.location.store.put(&self.path(&name), bytes.into())).await.map(|_| length as u64)
+        within(length, self.location.store.put(&self.path(name), bytes.into())).await.map(|_| length as u64)
     }
 
     /// The object appears only once it is whole. Returns the bytes written.
     pub(crate) async fn write_snapshot(&self, object: &Object, mut blobs: Blobs) -> Result<u64, Error> {
-        self.make_folder(object).await?;
+        self.make_folder(&object.name()).await?;
         let (name, store) = (object.name(), self.location.store.clone());
         let (mut sealer, mut length) = (Sealer::new(&name, self.key.as_ref())?, 0);
         let mut writer =
@@ -196,10 +221,10 @@ impl Vault {
         Ok(())
     }
 
-    /// Creates a `file://` history's folder for its owner alone. object_store would make it readable by all.
-    async fn make_folder(&self, object: &Object) -> Result<(), Error> {
+    /// Creates a `file://` object's topmost folder for its owner alone. object_store would make it readable by all.
+    async fn make_folder(&self, name: &str) -> Result<(), Error> {
         let Some(folder) = self.location.folder.clone() else { return Ok(()) };
-        let folder = folder.join(format!("{:016x}", object.history));
+        let folder = folder.join(name.split('/').next().unwrap_or_default());
         within(0, blocking(move || DirBuilder::new().recursive(true).mode(0o700).create(folder))).await
     }
 

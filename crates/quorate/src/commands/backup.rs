@@ -60,6 +60,15 @@ async fn verify_all(vault: &Vault) -> Result<(), Failure> {
         (failed, left_out) = (failed + problems.len(), left_out + unchecked);
         checked += history.snapshots.len() + history.changes.len() - unchecked;
     }
+    for object in vault.control_planes().await?.into_iter().filter(|it| vault.has_key_of(*it)) {
+        let read = vault.read_control_plane(object).await;
+        let verdict = read.as_ref().map_or_else(ToString::to_string, |_| "sound".into());
+        print(&format!(
+            "the control plane's keys and configuration of {}: {verdict}\n",
+            format_time(object.unix_ms)
+        ))?;
+        failed += usize::from(read.is_err());
+    }
     if failed > 0 {
         let remedy = "remove damaged objects, and the leader ships again what it still can";
         return Err(format!("the backup has failed {failed} checks; {remedy}").into());

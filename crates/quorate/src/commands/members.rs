@@ -1,4 +1,4 @@
-//! `quorate member replace` and `quorate member remove`.
+//! `quorate member`.
 
 use futures_util::StreamExt;
 use quorate_client::{Code, Error, Member, Rpc};
@@ -11,11 +11,14 @@ use serde_json::json;
 use super::{
     Output, WriteOut,
     connection::{Connection, explain, parse_url},
+    etcdctl::member_list,
 };
 use crate::{Failure, print};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// List the members, as etcdctl does
+    List(member_list::Options),
     /// Make room for a new member of the same name, which starts on an empty folder
     Replace {
         /// Where the new member will be. The old one then serves until that has caught up
@@ -40,6 +43,7 @@ pub struct Target {
 
 pub async fn run(command: Command) -> Result<(), Failure> {
     match command {
+        Command::List(options) => member_list::run(options).await?,
         Command::Remove(Target { name, form: WriteOut { output }, connection }) => {
             let member = choose(connection, &name).await?;
             let id = format!("{:x}", call(&member, DismissRequest { name: name.clone() }).await?.id);

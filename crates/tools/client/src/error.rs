@@ -14,6 +14,7 @@ pub struct Code(u16);
 
 impl Code {
     pub const PERMISSION_DENIED: Self = Self(7);
+    pub const RESOURCE_EXHAUSTED: Self = Self(8);
     pub const FAILED_PRECONDITION: Self = Self(9);
     pub const ABORTED: Self = Self(10);
     pub const UNIMPLEMENTED: Self = Self(12);

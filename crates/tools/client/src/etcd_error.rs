@@ -7,21 +7,29 @@ pub enum EtcdError {
     AuthNotEnabled,
     AuthOldRevision,
     Compacted,
+    FutureRevision,
     LeaseExists,
+    LeaseNotFound,
     LoginFailed,
     TimedOut,
+    TooLarge,
+    TooManyOperations,
     UserEmpty,
     UserNotFound,
 }
 
 /// Without the name of the Go package that etcd puts before each.
-const ENDINGS: [(&str, EtcdError); 8] = [
+const ENDINGS: [(&str, EtcdError); 12] = [
     ("authentication is not enabled", EtcdError::AuthNotEnabled),
     ("revision of auth store is old", EtcdError::AuthOldRevision),
     ("required revision has been compacted", EtcdError::Compacted),
+    ("required revision is a future revision", EtcdError::FutureRevision),
     ("lease already exists", EtcdError::LeaseExists),
+    ("requested lease not found", EtcdError::LeaseNotFound),
     ("invalid user ID or password", EtcdError::LoginFailed),
     ("request timed out", EtcdError::TimedOut),
+    ("request is too large", EtcdError::TooLarge),
+    ("too many operations in txn request", EtcdError::TooManyOperations),
     ("user name is empty", EtcdError::UserEmpty),
     ("user name not found", EtcdError::UserNotFound),
 ];

@@ -23,6 +23,7 @@ methods! {
         "Range" RangeRequest => RangeResponse,
         "Put" PutRequest => PutResponse,
         "DeleteRange" DeleteRangeRequest => DeleteRangeResponse,
+        "Txn" TxnRequest => TxnResponse,
     }
     "etcdserverpb.Watch" {
         "Watch" WatchRequest => WatchResponse,
@@ -54,6 +55,7 @@ methods! {
     "quoratepb.Insight" {
         "Overview" OverviewRequest => OverviewResponse,
         "History" HistoryRequest => HistoryResponse,
+        "Moment" MomentRequest => MomentResponse,
         "Trace" TraceRequest => TraceResponse,
         "Usage" UsageRequest => UsageResponse,
     }

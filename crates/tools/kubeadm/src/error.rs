@@ -25,3 +25,9 @@ impl<T, E: Display> Context<T> for Result<T, E> {
         self.map_err(|cause| Error(format!("cannot {action}: {cause}")))
     }
 }
+
+impl From<quorate_backup::Error> for Error {
+    fn from(error: quorate_backup::Error) -> Self {
+        Self(error.to_string())
+    }
+}

@@ -1,4 +1,5 @@
-//! `quorate kubeadm`: changes what runs in kubeadm's etcd pod. `docs/kubeadm.md` describes it for users.
+//! `quorate kubeadm`. [`master`] moves a whole master to another machine, and has its own design. The rest changes what runs
+//! in kubeadm's etcd pod, which `docs/kubeadm.md` describes for users. Both act through `host`.
 //!
 //! `plan` decides, from facts and without I/O. `drive` gathers those facts and takes the steps, each of which can be
 //! taken again. A journal on the master says which step is next, so a command that is run again finishes the job.
@@ -21,6 +22,8 @@
 
 mod drive;
 mod error;
+mod host;
+pub mod master;
 mod plan;
 pub mod task;
 

@@ -1,7 +1,9 @@
 //! etcdctl's connection flags and variables. As there, one that is empty counts as not given.
 
 use std::{
+    fs::File,
     io::{IsTerminal, stdin},
+    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -60,15 +62,23 @@ pub struct Connection {
     /// How long a short call may take [default: 3s for the first, then 10s]
     #[arg(long, env = "ETCDCTL_COMMAND_TIMEOUT", value_name = "DURATION")]
     command_timeout: Option<String>,
+    /// For get, put, del and member list: print keys, values and ids in hexadecimal
+    #[arg(long, env = "ETCDCTL_HEX", value_name = "BOOL", hide_short_help = true, overrides_with = "hex")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    hex: Option<String>,
     // These change nothing. They are taken so that one list of flags serves both programs.
     #[arg(long, hide = true, alias = "keepalive-timeout", action = ArgAction::Append)]
     keepalive_time: Vec<String>,
-    #[arg(long, hide = true, alias = "hex", action = ArgAction::Append)]
+    #[arg(long, hide = true, action = ArgAction::Append)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     debug: Vec<String>,
 }
 
 impl Connection {
+    pub fn wants_hex(&self) -> Result<bool, String> {
+        Ok(switch("hex", &self.hex)?.unwrap_or(false))
+    }
+
     pub async fn prepare(&self) -> Result<Cluster, Failure> {
         self.prepare_or(&[]).await
     }
@@ -76,10 +86,15 @@ impl Connection {
     /// `usual` stands in for endpoints that are not given.
     pub async fn prepare_or(&self, usual: &[Endpoint]) -> Result<Cluster, Failure> {
         let trusts_any = switch("insecure-skip-tls-verify", &self.insecure_skip_tls_verify)?.unwrap_or(false);
+        let given = |flag: &Option<String>, kubeadms: &str| {
+            given(flag)
+                .map(PathBuf::from)
+                .or_else(|| self.kubeadms_files(usual).map(|folder| folder.join(kubeadms)))
+        };
         let files = ClientFiles {
-            certificate: ("cert", given(&self.cert).map(Into::into)),
-            key: ("key", given(&self.key).map(Into::into)),
-            authorities: ("cacert", given(&self.cacert).map(Into::into)),
+            certificate: ("cert", given(&self.cert, "healthcheck-client.crt")),
+            key: ("key", given(&self.key, "healthcheck-client.key")),
+            authorities: ("cacert", given(&self.cacert, "ca.crt")),
         };
         let has_files = files.authorities.1.is_some() || files.certificate.1.is_some();
         let is_plain = switch("insecure-transport", &self.insecure_transport)?.unwrap_or(true);
@@ -93,6 +108,20 @@ impl Connection {
             greeting_limit: dial_limit + call_limit.unwrap_or(GREETING_TIMEOUT),
             call_limit,
         })
+    }
+
+    /// On a machine where kubeadm's store has the default port, nothing else could answer a command without flags.
+    fn kubeadms_files(&self, usual: &[Endpoint]) -> Option<&'static Path> {
+        let (folder, flags) = (
+            Path::new("/etc/kubernetes/pki/etcd"),
+            [&self.cacert, &self.cert, &self.key, &self.discovery_srv],
+        );
+        let is_bare = flags.iter().all(|it| given(it).is_none())
+            && self.endpoints.concat().is_empty()
+            && usual.is_empty();
+        let runs_store = || Path::new("/etc/kubernetes/manifests/etcd.yaml").exists();
+        (is_bare && runs_store() && File::open(folder.join("healthcheck-client.key")).is_ok())
+            .then_some(folder)
     }
 
     async fn urls(&self, scheme: &str, usual: &[Endpoint]) -> Result<Vec<Endpoint>, Failure> {

@@ -7,11 +7,17 @@ use std::{net::UdpSocket, time::Duration};
 pub use flags::Connection;
 use futures_util::{Stream, StreamExt, stream::FuturesUnordered};
 use quorate_client::{Access, Error, Member, Rpc};
+use quorate_kubeadm::master::{Readiness, readiness};
 use quorate_net::Endpoint;
-use quorate_proto::quoratepb::{ReportRequest, ReportResponse};
+use quorate_proto::{
+    etcdserverpb::StatusRequest,
+    quoratepb::{ReportRequest, ReportResponse},
+};
 use tokio::time::timeout;
 
 use crate::Failure;
+
+const KUBEADM_PORT: u16 = 2379;
 
 pub struct Cluster {
     urls: Vec<Endpoint>,
@@ -48,6 +54,11 @@ impl Cluster {
         self.urls.iter().filter(is_local).filter_map(Endpoint::port).collect()
     }
 
+    /// What `quorate kubeadm` has set up here, if this machine's store is the one that is asked.
+    pub async fn readiness(&self) -> Readiness {
+        if self.local_ports().contains(&KUBEADM_PORT) { readiness().await } else { Readiness::default() }
+    }
+
     /// The first member to answer that has a leader, or else any. With a birth, of that cluster alone.
     pub async fn report(&self, birth: Option<u64>) -> Result<(Member, ReportResponse), Unanswered> {
         let (mut answers, mut leaderless, mut failures) = (self.ask_all::<ReportRequest>(), None, Vec::new());
@@ -63,6 +74,25 @@ impl Cluster {
             }
         }
         leaderless.ok_or_else(|| Unanswered::of_all(&failures))
+    }
+
+    /// A member of quorate or etcd: the first to answer that votes and has a leader, or else any.
+    pub async fn any(&self) -> Result<Member, Unanswered> {
+        let greet = async |member: &Member| match member.call(StatusRequest {}).await {
+            Ok(status) => Ok(status.leader != 0 && !status.is_learner),
+            // Some releases of etcd tell their status only to root.
+            Err(error) if error.is_denial() => Ok(true),
+            Err(error) => Err(error),
+        };
+        let (mut answers, mut unfit, mut failures) = (self.greet_all(&greet), None, Vec::new());
+        while let Some(answer) = answers.next().await {
+            match answer {
+                Ok((member, true)) => return Ok(member),
+                Ok((member, false)) => unfit = Some(member),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        unfit.ok_or_else(|| Unanswered::of_all(&failures))
     }
 
     /// Hears every endpoint, so that what a command changes does not depend on which answers first.
@@ -93,10 +123,17 @@ impl Cluster {
     }
 
     fn ask_all<R: Rpc + Default>(&self) -> impl Stream<Item = Result<(Member, R::Response), Unanswered>> {
+        self.greet_all(&async |member: &Member| member.call(R::default()).await)
+    }
+
+    fn greet_all<'a, T>(
+        &'a self,
+        greet: &'a impl AsyncFn(&Member) -> Result<T, Error>,
+    ) -> impl Stream<Item = Result<(Member, T), Unanswered>> {
         let ask = move |url| async move {
             let ask = async {
                 let member = Member::connect(url, &self.access).await?.with_time_limit(self.call_limit);
-                member.call(R::default()).await.map(|report| (member, report))
+                greet(&member).await.map(|answer| (member, answer))
             };
             timeout(self.greeting_limit, ask)
                 .await

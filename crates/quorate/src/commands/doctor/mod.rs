@@ -6,6 +6,7 @@ mod running;
 mod symptoms;
 
 use quorate_config::Config;
+use quorate_kubeadm::master::Readiness;
 use quorate_proto::quoratepb::OverviewRequest;
 use quorate_runtime::unix_time;
 use serde_json::{Value, json};
@@ -60,12 +61,19 @@ impl Finding {
 pub async fn run(Options { common, flags }: Options) -> Result<(), Failure> {
     let given = local_member::from_flags(&flags)?;
     let cluster = common.connection.prepare_or(given.as_ref().map_or(&[], local_member::client_urls)).await?;
-    let ports = cluster.local_ports();
+    let (ports, Readiness { switch, backup }) = (cluster.local_ports(), cluster.readiness().await);
     let overview = async { Informant::find(cluster).await?.ask(OverviewRequest {}).await };
     let mut findings = match overview.await {
         Ok(overview) => running::examine(&overview, unix_time()),
         Err(failure) => examine_silence(failure, || given.or_else(|| local_member::running(&ports))).await,
     };
+    findings.retain(|it| it.check != "no-backup" || backup.is_none());
+    let all_is_well =
+        if switch.is_some() { "all is well, and a switch would work now\n" } else { "all is well\n" };
+    for (check, obstacles) in [("switch", switch), ("stale-backup", backup)] {
+        findings
+            .extend(obstacles.into_iter().flatten().map(|it| Finding::problem(check, it.cause, it.remedy)));
+    }
     findings.sort_by_key(|finding| finding.severity);
     if common.form.output == Output::Json {
         let row = |it: &Finding| json!({"severity": it.label(), "check": it.check, "cause": it.cause, "remedy": it.remedy});
@@ -75,7 +83,7 @@ pub async fn run(Options { common, flags }: Options) -> Result<(), Failure> {
             format!("{:9}{}\n{:9}{}\n", it.label(), printable(&it.cause), "", printable(&it.remedy))
         };
         let text = Vec::from_iter(findings.iter().map(describe)).join("\n");
-        print(if text.is_empty() { "all is well\n" } else { &text })?;
+        print(if text.is_empty() { all_is_well } else { &text })?;
     }
     match findings.iter().filter(|finding| finding.severity == Severity::Problem).count() {
         0 => Ok(()),

@@ -1,6 +1,7 @@
 //! `quorate status`.
 
 use quorate_backup::format_time;
+use quorate_kubeadm::master::{Obstacle, Readiness};
 use quorate_proto::quoratepb::{
     ClientActivity, Duties, MemberOverview, OverviewRequest, OverviewResponse, ReportResponse, Vitals,
 };
@@ -20,8 +21,15 @@ const MEMBER_HEADING: &str =
     "MEMBER\tROLE\tBEHIND\tSIZE\tFREE\tSYNC\tTO LEADER\tCALLS/S\tWATCHES\tCERTIFICATES UNTIL\tVERSION";
 
 pub async fn run(Common { form, connection }: Common) -> Result<(), Failure> {
-    let overview = Informant::find(connection.prepare().await?).await?.ask(OverviewRequest {}).await?;
-    let status = Status { report: overview.report.clone().unwrap_or_default(), overview };
+    let cluster = connection.prepare().await?;
+    let readiness = cluster.readiness().await;
+    let overview = async { Informant::find(cluster).await?.ask(OverviewRequest {}).await }.await;
+    // These can be told where the store is etcd, or does not answer.
+    if overview.is_err() && form.output == Output::Simple {
+        print(&describe_readiness(&readiness))?;
+    }
+    let overview = overview?;
+    let status = Status { report: overview.report.clone().unwrap_or_default(), overview, readiness };
     print(&if form.output == Output::Json { format!("{}\n", status.to_json()) } else { status.describe() })?;
     match status.leader() {
         Some(_) => Ok(()),
@@ -34,6 +42,7 @@ pub async fn run(Common { form, connection }: Common) -> Result<(), Failure> {
 struct Status {
     overview: OverviewResponse,
     report: ReportResponse,
+    readiness: Readiness,
 }
 
 impl Status {
@@ -65,6 +74,7 @@ impl Status {
             "keys": overview.keys, "leader": self.leader(), "asked": overview.asked, "alarms": overview.alarms,
             "tolerated_failures": overview.tolerated_failures.max(0),
             "standby": standby.map(copies::to_json), "backup": backup.map(copies::to_json),
+            "switch": readiness_to_json(&self.readiness.switch), "kubeadm_backup": readiness_to_json(&self.readiness.backup),
             "members": Vec::from_iter(overview.members.iter().map(|member| self.member_to_json(member))),
             "clients": Vec::from_iter(self.clients().map(client)),
         })
@@ -114,6 +124,7 @@ impl Status {
         let Duties { standby, backup } = self.report.duties.clone().unwrap_or_default();
         text.extend(standby.map(|progress| copies::describe("source", &progress)));
         text.extend(backup.map(|progress| copies::describe("backup", &progress)));
+        text += &describe_readiness(&self.readiness);
 
         let clients = self.clients().map(|(member, it)| {
             let users =
@@ -147,6 +158,34 @@ impl Status {
         ];
         cells.join("\t")
     }
+}
+
+fn describe_readiness(Readiness { switch, backup }: &Readiness) -> String {
+    let describe = |label: &str, obstacles: &[Obstacle], [good, bad]: [&str; 2]| {
+        let line = |it: &Obstacle| format!("{:9}{}; {}\n", "", printable(&it.cause), printable(&it.remedy));
+        format!(
+            "{label:9}{}\n{}",
+            if obstacles.is_empty() { good } else { bad },
+            String::from_iter(obstacles.iter().map(line))
+        )
+    };
+    let switch = switch.iter().map(|it| describe("switch", it, ["would work now", "would not work now:"]));
+    switch
+        .chain(
+            backup
+                .iter()
+                .map(|it| describe("backup", it, ["of this master is current", "of this master is behind:"])),
+        )
+        .collect()
+}
+
+fn readiness_to_json(obstacles: &Option<Vec<Obstacle>>) -> Value {
+    let row = |it: &Obstacle| json!({"cause": it.cause, "remedy": it.remedy});
+    json!(
+        obstacles
+            .as_ref()
+            .map(|all| json!({"ready": all.is_empty(), "obstacles": Vec::from_iter(all.iter().map(row))}))
+    )
 }
 
 fn free_bytes(vitals: &Vitals) -> u64 {

@@ -1,12 +1,14 @@
 //! `quorate kubeadm`.
 
+mod master;
 mod prove;
+mod task;
 
 use std::path::PathBuf;
 
-use quorate_kubeadm::{Goal, Image, Options, task};
+use quorate_kubeadm::{Goal, Image, Options};
 
-use crate::{Failure, signals};
+use crate::Failure;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -26,9 +28,11 @@ pub enum Command {
         #[command(flatten)]
         common: Common,
     },
+    #[command(flatten)]
+    Master(master::Command),
     /// What the helper pods run
     #[command(hide = true, subcommand)]
-    Task(Task),
+    Task(task::Task),
 }
 
 #[derive(clap::Args)]
@@ -44,32 +48,12 @@ pub struct Common {
     snapshot_dir: PathBuf,
 }
 
-#[derive(clap::Subcommand)]
-pub enum Task {
-    Prove(prove::Options),
-    Gate { shared: PathBuf, peer_address: String },
-    LendEtcdutl { shared: PathBuf },
-    Idle,
-}
-
 pub async fn run(command: Command) -> Result<(), Failure> {
     let (goal, image, Common { apply, kubeconfig, snapshot_dir }) = match command {
         Command::Adopt { image, common } => (Goal::Adopt, Some(image), common),
         Command::Revert { image, common } => (Goal::Revert, image, common),
-        // The first process of a container ignores signals that it does not listen for.
-        Command::Task(task) => tokio::select! {
-            () = signals::termination()? => return Err("stopped by a signal".into()),
-            done = perform(task) => return done,
-        },
+        Command::Master(command) => return master::run(command).await,
+        Command::Task(task) => return task::run(task).await,
     };
     Ok(quorate_kubeadm::run(Options { goal, image, apply, kubeconfig, snapshot_dir }).await?)
-}
-
-async fn perform(task: Task) -> Result<(), Failure> {
-    match task {
-        Task::Prove(options) => prove::run(options),
-        Task::Gate { shared, peer_address } => Ok(task::gate(&shared, &peer_address).await?),
-        Task::LendEtcdutl { shared } => Ok(task::lend_etcdutl(&shared)?),
-        Task::Idle => std::future::pending().await,
-    }
 }

@@ -113,6 +113,7 @@ pub(crate) static METHODS: &[Method] = methods! {
     "Insight" in "quoratepb" {
         "Overview" "Overview" [] User => unary!(insight::overview::overview),
         "History" "History" [] Keys => unary!(insight::history::history),
+        "Moment" "Moment" [] User => unary!(insight::moment::moment),
         "Trace" "Trace" [] User => unary!(insight::trace::trace),
         "Usage" "Usage" [] User => unary!(insight::usage::usage),
     }

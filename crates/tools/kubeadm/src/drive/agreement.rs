@@ -15,12 +15,10 @@ use quorate_proto::{
 };
 use tokio::time::sleep;
 
-use super::{
-    job::Job,
-    progress::{SOON, WHENEVER, require, say, until},
-};
+use super::job::Job;
 use crate::{
     error::{Context, Result, refuse},
+    host::progress::{SOON, WHENEVER, require, say, until},
     plan::{Goal, Journal, Master},
 };
 

@@ -8,11 +8,11 @@ use quorate_client::{EtcdError, Member};
 use quorate_proto::etcdserverpb::{LeaseGrantRequest, LeaseKeepAliveRequest, LeaseRevokeRequest};
 use tokio::time::sleep;
 
-use super::{
-    job::Job,
-    progress::{WHENEVER, until},
+use super::job::Job;
+use crate::{
+    error::{Context, Result, refuse},
+    host::progress::{WHENEVER, until},
 };
-use crate::error::{Context, Result, refuse};
 
 const LEASE: i64 = i64::from_be_bytes(*b"\0kubeadm");
 const TTL_SECONDS: i64 = 30;

@@ -1,19 +1,19 @@
 //! A plan with all that its steps act on, and the moves on static pods that those share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{
-    api::Api,
-    data::Data,
-    files,
-    manifests::Manifests,
-    progress::{SOON, require, until},
-    store::Store,
-};
 use crate::{
     error::{Error, Result, refuse},
+    host::{
+        api::Api,
+        data::Data,
+        files,
+        manifests::{self, Manifests},
+        progress::{SOON, require, until},
+        store::Store,
+    },
     plan::{
         Manifest, Plan,
         mirror::{Condition, condition},
@@ -22,9 +22,6 @@ use crate::{
     },
     task,
 };
-
-/// The kubelet's default.
-pub(super) const POD_LOGS: &str = "/var/log/pods";
 
 pub(super) struct Job<'a> {
     pub(super) plan: Plan,
@@ -51,11 +48,7 @@ impl<'a> Job<'a> {
 
     /// The store's log files in the pod etcd: one for each start of its container, as far as the kubelet has kept them.
     pub(super) fn store_logs(&self) -> Vec<PathBuf> {
-        let prefix = format!("{POD_LOGS}/kube-system_{}-{}_", pods::ETCD, self.plan.own.node);
-        let mut folders = files::list(Path::new(POD_LOGS)).unwrap_or_default();
-        folders.retain(|folder| folder.to_string_lossy().starts_with(&prefix));
-        let container = text(&self.new.container()["name"]);
-        folders.iter().flat_map(|folder| files::list(&folder.join(container)).unwrap_or_default()).collect()
+        manifests::logs(pods::ETCD, &self.plan.own.node, text(&self.new.container()["name"]))
     }
 
     pub(super) async fn mirror(&self, pod: &str) -> Result<Value> {

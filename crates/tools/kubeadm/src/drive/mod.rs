@@ -1,28 +1,24 @@
 //! Gathers the facts, and takes the steps.
 
 mod agreement;
-mod api;
-mod data;
-mod files;
 mod handover_lock;
 mod job;
-mod manifests;
-mod progress;
 mod proof;
-mod store;
 mod survey;
 mod swap;
 
 use std::path::PathBuf;
 
-use api::Api;
 use chrono::Utc;
 use job::Job;
-use manifests::Manifests;
-use progress::say;
 
 use crate::{
     error::{Error, Result},
+    host::{
+        api::Api,
+        manifests::Manifests,
+        progress::{carry_out, say},
+    },
     plan::{Findings, Goal, Image, Journal, Sequel, Step},
 };
 
@@ -45,14 +41,14 @@ pub async fn run(options: Options) -> Result<()> {
         match journal.sequel(options.goal, options.image.as_ref(), findings(&job, &journal).await?)? {
             Sequel::GoOn => {
                 let plan = job.plan.describe(Some(journal.step));
-                return carry_out(&options, &plan, swap_and_tell(&job, journal)).await;
+                return carry_out(options.apply, &plan, swap_and_tell(&job, journal)).await;
             }
             Sequel::PutBack => {
                 let plan = match job.plan.changes_product {
                     true => "quorate has not taken over. The plan is to start etcd again on its own files.",
                     false => "The new image does not serve. The plan is to start the old one again.",
                 };
-                return carry_out(&options, plan, swap::put_back(&job)).await;
+                return carry_out(options.apply, plan, swap::put_back(&job)).await;
             }
             Sequel::StartOver if options.apply => job.clear()?,
             Sequel::StartOver => say("An earlier command has changed nothing yet, and would be called off."),
@@ -69,16 +65,7 @@ pub async fn run(options: Options) -> Result<()> {
             false => swap::record(&job).await,
         }
     };
-    carry_out(&options, &job.plan.describe(None), work).await
-}
-
-async fn carry_out(options: &Options, plan: &str, work: impl Future<Output = Result<()>>) -> Result<()> {
-    say(plan);
-    if options.apply {
-        work.await?;
-    }
-    say(if options.apply { "Done." } else { "Nothing has been changed. Add --apply to do this." });
-    Ok(())
+    carry_out(options.apply, &job.plan.describe(None), work).await
 }
 
 async fn swap_and_tell(job: &Job<'_>, journal: Journal) -> Result<()> {

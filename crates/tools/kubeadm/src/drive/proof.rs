@@ -8,14 +8,14 @@ use chrono::Utc;
 use quorate_client::Member;
 use serde_json::Value;
 
-use super::{
-    files,
-    job::Job,
-    progress::{SOON, WHENEVER, require, say, until},
-    store::{self, Snapshot, save_snapshot},
-};
+use super::job::Job;
 use crate::{
     error::{Context, Error, Result, refuse},
+    host::{
+        files,
+        progress::{SOON, WHENEVER, require, say, until},
+        store::{self, Snapshot, save_snapshot},
+    },
     plan::{
         self, Goal, Journal, Step,
         mirror::{Condition, condition},

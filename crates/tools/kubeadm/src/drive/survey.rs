@@ -1,20 +1,19 @@
 //! The checks that change nothing, which end in a plan.
 
-use std::process::Command;
-
 use quorate_proto::{
     etcdserverpb::{MemberListRequest, StatusRequest},
     quoratepb::Role,
 };
 
-use super::{
-    Options,
-    api::Api,
-    data::Data,
-    store::{self, Store},
-};
+use super::Options;
 use crate::{
     error::{Context, Error, Result, refuse},
+    host::{
+        api::Api,
+        data::Data,
+        programs,
+        store::{self, Store},
+    },
     plan::{Facts, Goal, Image, ImageSettings, Manifest, Member, Plan},
 };
 
@@ -95,12 +94,9 @@ fn former_etcd(facts: &Facts) -> Result<(Image, ImageSettings)> {
     Ok((configuration.image(&settings, &default_tag), settings))
 }
 
-fn kubeadms_tag(kubernetes_version: &str) -> Result<String, String> {
+fn kubeadms_tag(kubernetes_version: &str) -> Result<String> {
     let version = format!("--kubernetes-version={kubernetes_version}");
-    let output = Command::new("kubeadm").args(["config", "images", "list", &version]).output();
-    let output = output.map_err(|error| error.to_string())?;
-    let found = String::from_utf8_lossy(&output.stdout).lines().find_map(|line| line.parse::<Image>().ok());
-    found
-        .map(|image| image.tag)
-        .ok_or_else(|| String::from_utf8_lossy(&output.stderr).trim().replace('\n', " "))
+    let images = programs::run("kubeadm", &["config", "images", "list", &version])?;
+    let found = images.lines().find_map(|line| line.parse::<Image>().ok());
+    found.map_or_else(|| refuse("it names no image of etcd"), |image| Ok(image.tag))
 }

@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use tokio::time::sleep;
 
-use super::{
-    agreement, files,
-    handover_lock::with_handover_lock,
-    job::{Job, POD_LOGS},
-    progress::{POLL, SOON, WHENEVER, require, say, until},
-    store::save_snapshot,
-};
+use super::{agreement, handover_lock::with_handover_lock, job::Job};
 use crate::{
     error::{Error, Result, refuse},
+    host::{
+        files,
+        manifests::POD_LOGS,
+        progress::{POLL, SOON, WHENEVER, require, say, until},
+        store::save_snapshot,
+    },
     plan::{
         Goal, Journal, Step,
         pods::{ETCD, IDLE, STAND_IN},

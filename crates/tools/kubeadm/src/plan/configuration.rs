@@ -29,7 +29,7 @@ impl From<&Image> for ImageSettings {
 
 pub(crate) struct Configuration {
     config_map: Value,
-    cluster: Value,
+    pub(crate) cluster: Value,
 }
 
 impl Configuration {
@@ -74,17 +74,31 @@ impl Configuration {
 
     /// The ConfigMap once the plan is recorded in it, or `None` if it says that already.
     pub(crate) fn recording(&self, plan: &Plan) -> Result<Option<Value>> {
+        let former = match plan.goal {
+            Goal::Adopt if plan.changes_product => Some(self.settings()),
+            Goal::Adopt => Some(self.etcd_settings(&plan.old_image)),
+            Goal::Revert => None,
+        };
+        self.naming(&plan.settings, former)
+    }
+
+    /// `former` are the settings to go back to, or `None` where `settings` name etcd.
+    pub(crate) fn naming(
+        &self,
+        settings: &ImageSettings,
+        former: Option<ImageSettings>,
+    ) -> Result<Option<Value>> {
         let (mut config_map, mut cluster) = (self.config_map.clone(), self.cluster.clone());
         let local = &mut cluster["etcd"]["local"];
         for (name, value) in
-            [("imageRepository", &plan.settings.image_repository), ("imageTag", &plan.settings.image_tag)]
+            [("imageRepository", &settings.image_repository), ("imageTag", &settings.image_tag)]
         {
             match value {
                 Some(value) => local[name] = json!(value),
                 None => yaml::remove(local, &[name]),
             }
         }
-        if plan.goal == Goal::Revert {
+        if former.is_none() {
             // A list since kubeadm's v1beta4, and a map before.
             match local.get_mut("extraArgs") {
                 Some(Value::Array(list)) => list.retain(|it| !flags::is_quorates_own(text(&it["name"]))),
@@ -97,14 +111,9 @@ impl Configuration {
         }
         config_map["data"][KEY] = yaml::print(&cluster)?.into();
         let annotations = &mut config_map["metadata"]["annotations"];
-        match plan.goal {
-            Goal::Adopt if plan.changes_product => {
-                annotations[FORMER] = json!(self.settings()).to_string().into()
-            }
-            Goal::Adopt => {
-                annotations[FORMER] = json!(self.etcd_settings(&plan.old_image)).to_string().into()
-            }
-            Goal::Revert => yaml::remove(annotations, &[FORMER]),
+        match former {
+            Some(former) => annotations[FORMER] = json!(former).to_string().into(),
+            None => yaml::remove(annotations, &[FORMER]),
         }
         Ok(Some(config_map))
     }

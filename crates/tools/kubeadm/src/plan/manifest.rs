@@ -70,15 +70,8 @@ impl Manifest {
 
     /// Where a path of the container's is on the master.
     pub(crate) fn on_host(&self, path: &Path) -> Result<PathBuf> {
-        let mounts = list(&self.container()["volumeMounts"]).iter();
-        let within =
-            mounts.filter_map(|mount| Some((mount, path.strip_prefix(mount["mountPath"].as_str()?).ok()?)));
-        let found = within.min_by_key(|(_, rest)| rest.components().count()).and_then(|(mount, rest)| {
-            let volume = list(&self.pod["spec"]["volumes"]).iter().find(|it| it["name"] == mount["name"])?;
-            let root = Path::new(volume["hostPath"]["path"].as_str()?);
-            Some(root.join(text(&mount["subPath"])).join(rest).components().collect())
-        });
-        found.ok_or_else(|| Error(format!("{path:?} is on no hostPath volume of etcd.yaml; put it on one")))
+        on_host(&self.pod, path)
+            .ok_or_else(|| Error(format!("{path:?} is on no hostPath volume of etcd.yaml; put it on one")))
     }
 
     pub(crate) fn with_image(&self, image: &Image) -> Result<Self> {
@@ -110,6 +103,18 @@ impl Manifest {
     }
 }
 
+/// Where a path of a pod's first container is on its machine.
+pub(crate) fn on_host(pod: &Value, path: &Path) -> Option<PathBuf> {
+    let mounts = list(&pod["spec"]["containers"][0]["volumeMounts"]).iter();
+    let within =
+        mounts.filter_map(|mount| Some((mount, path.strip_prefix(mount["mountPath"].as_str()?).ok()?)));
+    within.min_by_key(|(_, rest)| rest.components().count()).and_then(|(mount, rest)| {
+        let volume = list(&pod["spec"]["volumes"]).iter().find(|it| it["name"] == mount["name"])?;
+        let root = Path::new(volume["hostPath"]["path"].as_str()?);
+        Some(root.join(text(&mount["subPath"])).join(rest).components().collect())
+    })
+}
+
 pub(crate) fn is_etcd_pod(pod: &Value) -> bool {
     pod["kind"] == "Pod" && pod["metadata"]["name"] == "etcd" && pod["metadata"]["namespace"] == "kube-system"
 }
@@ -119,6 +124,6 @@ pub(crate) fn set_words(container: &mut Value, words: Vec<String>) {
     yaml::remove(container, &["args"]);
 }
 
-fn words_of(container: &Value) -> Vec<String> {
+pub(crate) fn words_of(container: &Value) -> Vec<String> {
     list(&container["command"]).iter().chain(list(&container["args"])).map(|word| text(word).into()).collect()
 }

@@ -1,7 +1,7 @@
 //! Decisions, from facts and without I/O.
 
 mod configuration;
-mod flags;
+pub(crate) mod flags;
 mod image;
 mod journal;
 pub(crate) mod manifest;

@@ -88,7 +88,7 @@ fn like(name: &str, manifest: &Manifest) -> Value {
     pod(name, spec)
 }
 
-fn pod(name: &str, mut spec: Value) -> Value {
+pub(crate) fn pod(name: &str, mut spec: Value) -> Value {
     // A node under pressure turns away pods of any lower priority.
     spec["priorityClassName"] = "system-node-critical".into();
     spec["priority"] = 2_000_001_000.into();
@@ -102,7 +102,7 @@ fn once(mut pod: Value) -> Value {
     pod
 }
 
-fn task(name: &str, image: &str, arguments: &[&str]) -> Value {
+pub(crate) fn task(name: &str, image: &str, arguments: &[&str]) -> Value {
     let command = [&["quorate", "kubeadm", "task"], arguments].concat();
     json!({
         "name": name, "image": image, "imagePullPolicy": "IfNotPresent", "command": command,

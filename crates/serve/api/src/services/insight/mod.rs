@@ -5,6 +5,7 @@ mod answer;
 mod groups;
 pub(crate) mod history;
 mod inquiry;
+pub(crate) mod moment;
 pub(crate) mod overview;
 pub(crate) mod trace;
 pub(crate) mod usage;

@@ -1,6 +1,10 @@
 //! Calls to the members, whether etcd or quorate, with the certificate that kubeadm itself uses for them.
 
-use std::{io::Write, path::PathBuf, time::Duration};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use quorate_client::{Access, Member};
 use quorate_etcd_files::SnapshotFile;
@@ -23,19 +27,22 @@ use crate::{
 /// A member that is starting may take a connection and not answer.
 const GREETING_TIME: Duration = Duration::from_secs(3);
 
-pub(super) struct Store(Access);
+pub(crate) struct Store(Access);
 
 impl Store {
-    pub(super) fn new(manifest: &Manifest) -> Result<Self> {
+    pub(crate) fn new(manifest: &Manifest) -> Result<Self> {
         let Some(authority) = &manifest.config.client_tls.trusted_ca_file else {
             return refuse("etcd.yaml lacks the --trusted-ca-file that kubeadm gives it; put that back");
         };
-        let authority = manifest.on_host(authority)?;
+        Self::trusting(&manifest.on_host(authority)?)
+    }
+
+    pub(crate) fn trusting(authority: &Path) -> Result<Self> {
         let beside = |name| (name, Some(authority.with_file_name(name)));
         let files = ClientFiles {
             certificate: beside("healthcheck-client.crt"),
             key: beside("healthcheck-client.key"),
-            authorities: ("trusted-ca-file", Some(authority.clone())),
+            authorities: ("trusted-ca-file", Some(authority.into())),
         };
         Ok(Self(Access {
             dialer: Dialer::for_client(files).cannot("load kubeadm's certificates")?,
@@ -45,7 +52,7 @@ impl Store {
 
     /// Connects to a member and asks for its role, which needs no quorum. The connection then knows whether it is to
     /// etcd or quorate.
-    pub(super) async fn greet(&self, url: &str) -> Result<(Member, StandingResponse)> {
+    pub(crate) async fn greet(&self, url: &str) -> Result<(Member, StandingResponse)> {
         let action = format!("call the member at {url}");
         let endpoint = url.parse().cannot(&action)?;
         let greet = async {
@@ -56,7 +63,7 @@ impl Store {
     }
 
     /// A member of the product that the goal leads to, once it answers a read that needs a quorum.
-    pub(super) async fn serving(&self, url: &str, goal: Goal) -> Result<Member> {
+    pub(crate) async fn serving(&self, url: &str, goal: Goal) -> Result<Member> {
         let (member, _) = self.greet(url).await?;
         let wrong = if member.is_etcd() { "etcd answers there" } else { "quorate answers there" };
         require(member.is_etcd() == (goal == Goal::Revert), wrong)?;
@@ -65,18 +72,18 @@ impl Store {
 }
 
 /// The store's revision, by a linearizable read.
-pub(super) async fn revision(member: &Member) -> Result<i64> {
+pub(crate) async fn revision(member: &Member) -> Result<i64> {
     let answer = member.call(RangeRequest { key: "health".into(), ..Default::default() }).await;
     Ok(answer.cannot(&format!("read from {}", member.url()))?.header.unwrap_or_default().revision)
 }
 
-pub(super) struct Snapshot {
-    pub(super) path: PathBuf,
-    pub(super) revision: i64,
+pub(crate) struct Snapshot {
+    pub(crate) path: PathBuf,
+    pub(crate) revision: i64,
 }
 
 /// The file appears only when it is whole, checked and synced. Only its owner can read it, since it holds Secrets.
-pub(super) async fn save_snapshot(member: &Member, plan: &Plan, purpose: &str) -> Result<Snapshot> {
+pub(crate) async fn save_snapshot(member: &Member, plan: &Plan, purpose: &str) -> Result<Snapshot> {
     // The masters may share the folder.
     let (folder, node) = (&plan.snapshot_dir, &plan.own.node);
     let path = folder.join(format!("{purpose}-{node}-{}.db", files::timestamp()));
@@ -97,4 +104,10 @@ pub(super) async fn save_snapshot(member: &Member, plan: &Plan, purpose: &str) -
     files::persist(file, &path)?;
     say(format!("Saved revision {} in {}.", saved.revision.0, path.display()));
     Ok(Snapshot { path, revision: saved.revision.0 })
+}
+
+/// Whether anything takes connections at a member's URL.
+pub(crate) async fn is_listening(url: &str) -> bool {
+    let address = url.trim_start_matches("https://");
+    matches!(timeout(GREETING_TIME, tokio::net::TcpStream::connect(address)).await, Ok(Ok(_)))
 }

@@ -9,19 +9,27 @@ use std::{
 
 use super::files;
 use crate::{
-    error::{Context, Error, Result, refuse},
+    error::{Error, Result, refuse},
     plan::{Journal, Manifest, manifest::is_etcd_pod, pods, yaml},
 };
 
-const FOLDER: &str = "/etc/kubernetes/manifests";
+pub(crate) const FOLDER: &str = "/etc/kubernetes/manifests";
+/// The kubelet's default.
+pub(crate) const POD_LOGS: &str = "/var/log/pods";
 
 /// The folder, with a lock on it. No other `quorate kubeadm` runs on this master while this value lives.
-pub(super) struct Manifests {
+pub(crate) struct Manifests {
     _lock: File,
 }
 
 impl Manifests {
-    pub(super) fn lock() -> Result<Self> {
+    /// On a machine where kubeadm may not have run yet.
+    pub(crate) fn lock_new() -> Result<Self> {
+        files::create_folder(FOLDER.as_ref()).map_err(|error| Error(format!("{error}; run this as root")))?;
+        Self::lock()
+    }
+
+    pub(crate) fn lock() -> Result<Self> {
         let unusable = |error| Error(format!("cannot open {FOLDER}: {error}; run this as root on a master"));
         let folder = File::open(FOLDER).map_err(unusable)?;
         match folder.try_lock() {
@@ -34,23 +42,23 @@ impl Manifests {
     }
 
     /// The folder that holds the journal, and that the helper pods mount.
-    pub(super) fn shared(&self) -> PathBuf {
+    pub(crate) fn shared(&self) -> PathBuf {
         Path::new(FOLDER).join(".quorate")
     }
 
-    pub(super) fn read(&self, pod: &str) -> Result<Option<String>> {
+    pub(crate) fn read(&self, pod: &str) -> Result<Option<String>> {
         files::read(&path_of(pod))
     }
 
-    pub(super) fn write(&self, pod: &str, text: &str) -> Result<()> {
-        files::write_by_way_of(&self.shared().join("manifest.unfinished"), &path_of(pod), text)
+    pub(crate) fn write(&self, pod: &str, text: &str) -> Result<()> {
+        write(pod, text)
     }
 
-    pub(super) fn remove(&self, pod: &str) -> Result<()> {
+    pub(crate) fn remove(&self, pod: &str) -> Result<()> {
         files::remove(&path_of(pod))
     }
 
-    pub(super) fn etcd(&self) -> Result<Manifest> {
+    pub(crate) fn etcd(&self) -> Result<Manifest> {
         let own = path_of(pods::ETCD);
         let Some(text) = files::read(&own)? else {
             return refuse(format!("there is no {own:?}; run this on a master where kubeadm runs etcd"));
@@ -59,20 +67,16 @@ impl Manifests {
         Manifest::parse(&text)
     }
 
-    pub(super) fn journal(&self) -> Result<Option<Journal>> {
-        let path = self.journal_path();
-        files::read(&path)?.map(|text| serde_json::from_str(&text).cannot_at("read", &path)).transpose()
+    pub(crate) fn journal(&self) -> Result<Option<Journal>> {
+        files::load(&self.journal_path())
     }
 
-    pub(super) fn note(&self, journal: &Journal) -> Result<()> {
-        files::write(
-            &self.journal_path(),
-            &serde_json::to_string_pretty(journal).cannot("write the journal")?,
-        )
+    pub(crate) fn note(&self, journal: &Journal) -> Result<()> {
+        files::save(&self.journal_path(), journal)
     }
 
     /// Removes the journal and the helper pods. The stand-in must not be serving.
-    pub(super) fn clear(&self) -> Result<()> {
+    pub(crate) fn clear(&self) -> Result<()> {
         files::remove(&self.journal_path())?;
         [pods::STAND_IN, pods::PROOF].iter().try_for_each(|pod| self.remove(pod))?;
         files::remove(&self.shared())
@@ -98,7 +102,30 @@ fn refuse_copies(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn path_of(pod: &str) -> PathBuf {
+/// For a helper pod, which holds no lock.
+pub(crate) fn write(pod: &str, text: &str) -> Result<()> {
+    files::write_by_way_of(
+        &Path::new(FOLDER).join(format!(".{pod}.unfinished")),
+        &path_of(pod),
+        text.as_bytes(),
+    )
+}
+
+/// The names of the static pods that begin so.
+pub(crate) fn named(prefix: &str) -> Result<Vec<String>> {
+    let name = |path: &PathBuf| Some(path.file_name()?.to_str()?.strip_suffix(".yaml")?.to_owned());
+    Ok(files::list(Path::new(FOLDER))?.iter().filter_map(name).filter(|it| it.starts_with(prefix)).collect())
+}
+
+/// A file for each start of a static pod's container, as far as the kubelet has kept them.
+pub(crate) fn logs(pod: &str, node: &str, container: &str) -> Vec<PathBuf> {
+    let prefix = format!("{POD_LOGS}/kube-system_{pod}-{node}_");
+    let mut folders = files::list(Path::new(POD_LOGS)).unwrap_or_default();
+    folders.retain(|folder| folder.to_string_lossy().starts_with(&prefix));
+    folders.iter().flat_map(|folder| files::list(&folder.join(container)).unwrap_or_default()).collect()
+}
+
+pub(crate) fn path_of(pod: &str) -> PathBuf {
     Path::new(FOLDER).join(format!("{pod}.yaml"))
 }
 

@@ -10,20 +10,20 @@ use tokio::time::{Instant, sleep};
 use crate::error::{Result, refuse};
 
 /// The time limit for a step that needs only a working kubelet or API server.
-pub(super) const SOON: Option<Duration> = Some(Duration::from_secs(5 * 60));
+pub(crate) const SOON: Option<Duration> = Some(Duration::from_secs(5 * 60));
 /// No time limit, for a step whose length depends on the size of the data, or on a person.
-pub(super) const WHENEVER: Option<Duration> = None;
+pub(crate) const WHENEVER: Option<Duration> = None;
 
-pub(super) const POLL: Duration = Duration::from_millis(100);
+pub(crate) const POLL: Duration = Duration::from_millis(100);
 const REMINDER: Duration = Duration::from_secs(15);
 
 /// Prints a line and ignores failure, since a terminal that has gone is no reason to stop halfway.
-pub(super) fn say(text: impl AsRef<str>) {
+pub(crate) fn say(text: impl AsRef<str>) {
     writeln!(stdout(), "{}", text.as_ref().trim_end()).ok();
 }
 
 /// Tries until it works, and says now and then why it does not.
-pub(super) async fn until<T>(
+pub(crate) async fn until<T>(
     what: &str,
     limit: Option<Duration>,
     mut attempt: impl AsyncFnMut() -> Result<T>,
@@ -46,6 +46,16 @@ pub(super) async fn until<T>(
     }
 }
 
-pub(super) fn require(condition: bool, otherwise: &str) -> Result<()> {
+pub(crate) fn require(condition: bool, otherwise: &str) -> Result<()> {
     if condition { Ok(()) } else { refuse(otherwise) }
+}
+
+/// Prints the plan, and with `apply` does the work.
+pub(crate) async fn carry_out(apply: bool, plan: &str, work: impl Future<Output = Result<()>>) -> Result<()> {
+    say(plan);
+    if apply {
+        work.await?;
+    }
+    say(if apply { "Done." } else { "Nothing has been changed. Add --apply to do this." });
+    Ok(())
 }

@@ -17,16 +17,16 @@ const SCRATCH: &str = "kubeadm-scratch";
 /// Room for one copy of etcd's log.
 const LOG_BYTES: u64 = 512 << 20;
 
-pub(super) struct Data {
+pub(crate) struct Data {
     root: PathBuf,
     /// The folder of `--wal-dir`, unless that is where the log would be anyway.
     wal: Option<PathBuf>,
-    pub(super) scratch: PathBuf,
-    pub(super) scratch_in_pod: PathBuf,
+    pub(crate) scratch: PathBuf,
+    pub(crate) scratch_in_pod: PathBuf,
 }
 
 impl Data {
-    pub(super) fn of(manifest: &Manifest) -> Result<Self> {
+    pub(crate) fn of(manifest: &Manifest) -> Result<Self> {
         let config = &manifest.config;
         let root = manifest.on_host(&config.data_dir)?;
         let wal = config.wal_dir.as_deref().map(|path| manifest.on_host(path)).transpose()?;
@@ -35,13 +35,13 @@ impl Data {
     }
 
     /// Whether etcd's database is still in place. quorate replaces it with a folder before it takes any write.
-    pub(super) fn has_etcd_files(&self) -> bool {
+    pub(crate) fn has_etcd_files(&self) -> bool {
         self.root.join("member/snap/db").is_file()
     }
 
     /// Checks that the swap's copies will fit, since filling the disk under a store that serves is worse than not
     /// starting.
-    pub(super) fn check_room(&self, store_bytes: u64, snapshot_dir: &Path) -> Result<()> {
+    pub(crate) fn check_room(&self, store_bytes: u64, snapshot_dir: &Path) -> Result<()> {
         // Two snapshots, which may be on the same disk, and two more copies in the data folder.
         for (folder, needed) in [(&*self.root, 4 * store_bytes + LOG_BYTES), (snapshot_dir, 2 * store_bytes)]
         {
@@ -58,7 +58,7 @@ impl Data {
 
     /// Copies a running etcd's log and its Raft snapshots into the scratch folder. Its database cannot be copied whole
     /// while it runs, so a snapshot that is taken *afterwards* takes its place, and is then no older than the log's start.
-    pub(super) fn copy_etcd_log(&self) -> Result<()> {
+    pub(crate) fn copy_etcd_log(&self) -> Result<()> {
         let log = self.wal.clone().unwrap_or_else(|| self.root.join("member/wal"));
         for (from, kind) in [(log, "wal"), (self.root.join("member/snap"), "snap")] {
             let to = self.scratch.join("member").join(kind);
@@ -74,14 +74,14 @@ impl Data {
         Ok(())
     }
 
-    pub(super) fn complete_copy(&self, snapshot: &Snapshot) -> Result<()> {
+    pub(crate) fn complete_copy(&self, snapshot: &Snapshot) -> Result<()> {
         fs::copy(&snapshot.path, self.scratch.join("member/snap/db"))
             .map(drop)
             .cannot_at("copy", &snapshot.path)
     }
 
     /// Makes the scratch folder a data folder for etcd, as the member `own` of `members`.
-    pub(super) fn restore(
+    pub(crate) fn restore(
         &self,
         etcdutl: &Path,
         snapshot: &Snapshot,
@@ -112,9 +112,31 @@ impl Data {
         files::sync_tree(&self.scratch)
     }
 
+    /// Whether a member has ever started on it, or a restore is in place.
+    pub(crate) fn is_used(&self) -> bool {
+        self.root.join("member").exists()
+    }
+
+    /// Moves a stopped member's files into a subfolder, which is returned.
+    pub(crate) fn set_aside(&self) -> Result<PathBuf> {
+        let aside = self.root.join(format!("before-standby-{}", files::timestamp()));
+        files::create_folder(&aside)?;
+        if let Some(wal) = self.wal.as_ref().filter(|wal| wal.exists()) {
+            copy_files(wal, &aside.join("wal"))?;
+            files_in(wal)?.try_for_each(|path| files::remove(&path))?;
+        }
+        files::rename(&self.root.join("member"), &aside.join("member")).map(|()| aside)
+    }
+
+    /// Makes a finished restore in the scratch folder the member's data, in one step.
+    pub(crate) fn adopt_scratch(&self) -> Result<()> {
+        files::rename(&self.scratch.join("member"), &self.root.join("member"))?;
+        files::remove(&self.scratch)
+    }
+
     /// Moves what [`Data::restore`] has made into the place of quorate's data, which goes to the folder that is
     /// returned. The member must have stopped. Each rename can be the last before a crash.
-    pub(super) fn put_restored_in_place(&self, label: i64) -> Result<PathBuf> {
+    pub(crate) fn put_restored_in_place(&self, label: i64) -> Result<PathBuf> {
         let aside = self.root.join(format!("before-revert-{label}"));
         let (restored, member) = (self.scratch.join("member"), self.root.join("member"));
         if restored.exists() {
@@ -131,23 +153,27 @@ impl Data {
     }
 }
 
-/// `--wal-dir` may be a disk of its own, so the files are copied.
+fn files_in(folder: &Path) -> Result<impl Iterator<Item = PathBuf> + use<>> {
+    files::list(folder).map(|paths| paths.into_iter().filter(|path| path.is_file()))
+}
+
+/// `--wal-dir` may be a disk of its own, so its files cannot be moved.
+fn copy_files(from: &Path, to: &Path) -> Result<()> {
+    files::create_folder(to)?;
+    for path in files_in(from)? {
+        fs::copy(&path, to.join(path.file_name().unwrap_or_default())).cannot_at("copy", &path)?;
+    }
+    files::sync_tree(to)
+}
+
 fn replace_log(wal: &Path, restored: &Path, aside: &Path) -> Result<()> {
-    let files_in = |folder| files::list(folder).map(|paths| paths.into_iter().filter(|path| path.is_file()));
-    let copy = |from, to: &Path| {
-        files::create_folder(to)?;
-        for path in files_in(from)? {
-            fs::copy(&path, to.join(path.file_name().unwrap_or_default())).cannot_at("copy", &path)?;
-        }
-        files::sync_tree(to)
-    };
     if !aside.exists() {
         let unfinished = aside.with_extension("unfinished");
-        copy(wal, &unfinished)?;
+        copy_files(wal, &unfinished)?;
         files::rename(&unfinished, aside)?;
     }
     files_in(wal)?.try_for_each(|path| files::remove(&path))?;
-    copy(restored, wal)
+    copy_files(restored, wal)
 }
 
 #[cfg(test)]

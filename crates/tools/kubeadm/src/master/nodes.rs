@@ -1,0 +1,144 @@
+//! The Node objects of the old master and the new.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::{
+    error::Result,
+    host::{
+        api::Api,
+        progress::{SOON, require, say, until},
+    },
+    plan::yaml::{list, text},
+};
+
+const MASTER: &str = "node-role.kubernetes.io/control-plane";
+const NOT_BALANCED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+const MIRROR: &str = "kubernetes.io/config.mirror";
+/// After this, pods that cannot go yet are left to the administrator.
+const DRAIN_TIME: Option<Duration> = Some(Duration::from_secs(3 * 60));
+const REMOVAL_TIME: Option<Duration> = Some(Duration::from_secs(40));
+
+pub(super) fn path(node: &str) -> String {
+    format!("/api/v1/nodes/{node}")
+}
+
+pub(super) async fn masters(api: &Api) -> Result<Vec<String>> {
+    let nodes = api.list(&format!("/api/v1/nodes?labelSelector={MASTER}")).await?;
+    Ok(nodes.iter().map(|node| text(&node["metadata"]["name"]).into()).collect())
+}
+
+/// Gives `node` the old master's role, with the labels and taints that the administrator had given that.
+pub(super) async fn appoint(api: &Api, node: &str, old: &str, cri_socket: Option<&str>) -> Result<()> {
+    let (old, own) = (api.get(&path(old)).await?, api.get(&path(node)).await?);
+    let is_given = |key: &str| {
+        let domain = key.split_once('/').map_or("", |it| it.0);
+        key.starts_with("node-role.")
+            || key == NOT_BALANCED
+            || !["kubernetes.io", "k8s.io"].iter().any(|it| domain.ends_with(it))
+    };
+    let old = old.unwrap_or_else(|| json!({"spec": {"taints": [{"key": MASTER, "effect": "NoSchedule"}]}}));
+    let mut labels = old["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+    labels.retain(|key, _| is_given(key));
+    labels.insert(MASTER.into(), "".into());
+    let mut taints = own.as_ref().map_or(&[][..], |own| list(&own["spec"]["taints"])).to_vec();
+    taints.retain(|it| !is_given(text(&it["key"])));
+    taints.extend(list(&old["spec"]["taints"]).iter().filter(|it| is_given(text(&it["key"]))).cloned());
+    let mut wanted = json!({"metadata": {"name": node, "labels": labels}, "spec": {"taints": taints}});
+    // Before 1.34, `kubeadm upgrade` reads it from there.
+    if let Some(socket) = cri_socket {
+        wanted["metadata"]["annotations"] = json!({"kubeadm.alpha.kubernetes.io/cri-socket": socket});
+    }
+    match own {
+        Some(own) => {
+            wanted["metadata"]["resourceVersion"] = own["metadata"]["resourceVersion"].clone();
+            api.send("PATCH", &path(node), &wanted).await.map(drop)
+        }
+        None => api.send("POST", "/api/v1/nodes", &wanted).await.map(drop),
+    }
+}
+
+pub(super) async fn require_ready(api: &Api, node: &str) -> Result<()> {
+    let node = api.get(&path(node)).await?.unwrap_or_default();
+    let ready =
+        list(&node["status"]["conditions"]).iter().find(|it| it["type"] == "Ready").unwrap_or(&Value::Null);
+    require(ready["status"] == "True", ready["message"].as_str().unwrap_or("its kubelet has not reported"))
+}
+
+/// Cordons an old master, and has its pods move. One that `is_gone` cannot stop them, so nothing is waited for.
+pub(super) async fn drain(api: &Api, node: &str, is_gone: bool) -> Result<()> {
+    until("the old node", SOON, async || {
+        api.send("PATCH", &path(node), &json!({"spec": {"unschedulable": true}})).await
+    })
+    .await?;
+    let is_empty = async || {
+        let stays =
+            |pod: &Value| is_mirror(pod) || pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet";
+        let mut left = Vec::new();
+        for pod in pods_on(api, node).await?.iter().filter(|pod| !stays(pod)) {
+            let Value::Object(metadata) = &pod["metadata"] else { continue };
+            let (path, name) = (pod_path(pod), text(&pod["metadata"]["name"]));
+            let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
+            // No controller would make it anew, so it runs on where it is.
+            if !metadata.contains_key("ownerReferences") {
+                continue;
+            }
+            let sent = match is_gone {
+                _ if metadata.contains_key("deletionTimestamp") => Ok(None),
+                true => api.send("DELETE", &path, &Value::Null).await,
+                false => api.send("POST", &format!("{path}/eviction"), &eviction).await,
+            };
+            left.extend(
+                sent.err().map(|error| format!("{name} ({error})")).or((!is_gone).then(|| name.into())),
+            );
+        }
+        tokio::time::sleep(Duration::from_secs(left.len().min(1) as u64)).await;
+        require(left.is_empty(), &format!("{} still there", left.join(", ")))
+    };
+    if let Err(error) = until(&format!("the pods of {node} to end"), DRAIN_TIME, is_empty).await {
+        say(format!("Going on, though this {error}. `kubectl drain {node}` finishes that."));
+    }
+    Ok(())
+}
+
+/// kubeadm finds masters by the label, and members by their mirror pods.
+pub(super) async fn dismiss(api: &Api, node: &str) -> Result<()> {
+    for pod in pods_on(api, node)
+        .await?
+        .iter()
+        .filter(|pod| is_mirror(pod) && pod["metadata"]["labels"]["tier"] == "control-plane")
+    {
+        api.send("DELETE", &pod_path(pod), &json!({"gracePeriodSeconds": 0})).await?;
+    }
+    api.send("PATCH", &path(node), &json!({"metadata": {"labels": {MASTER: null}}})).await.map(drop)
+}
+
+/// Deletes this machine's Node, and gives its kubelet some time to stop the pods.
+pub(super) async fn remove(api: &Api, node: &str) -> Result<()> {
+    api.send("DELETE", &path(node), &Value::Null).await?;
+    for pod in pods_on(api, node).await? {
+        api.send("DELETE", &pod_path(&pod), &Value::Null).await?;
+    }
+    let is_empty = async || require(pods_on(api, node).await?.iter().all(is_mirror), "some are still there");
+    if until("this machine's pods to end", REMOVAL_TIME, is_empty).await.is_err() {
+        say("Some of this machine's pods may still run. A reboot stops them.");
+    }
+    Ok(())
+}
+
+async fn pods_on(api: &Api, node: &str) -> Result<Vec<Value>> {
+    api.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}")).await
+}
+
+fn pod_path(pod: &Value) -> String {
+    format!(
+        "/api/v1/namespaces/{}/pods/{}",
+        text(&pod["metadata"]["namespace"]),
+        text(&pod["metadata"]["name"])
+    )
+}
+
+fn is_mirror(pod: &Value) -> bool {
+    pod["metadata"]["annotations"][MIRROR].is_string()
+}

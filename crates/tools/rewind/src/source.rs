@@ -1,0 +1,76 @@
+//! Reading keys as they were at one revision, a page at a time.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use quorate_client::{EtcdError, Member};
+use quorate_proto::{etcdserverpb::RangeRequest, mvccpb::KeyValue};
+
+use crate::{
+    Excerpt, Span,
+    error::{Error, Result},
+};
+
+/// A request cannot limit its answer's bytes, so this is what bounds a page of the largest values.
+const PAGE_KEYS: i64 = 64;
+
+pub enum Source<'a> {
+    Cluster { member: &'a Member, revision: i64 },
+    Excerpt(&'a Excerpt),
+}
+
+impl Source<'_> {
+    pub(crate) async fn get(&self, key: impl Into<Bytes>) -> Result<Option<KeyValue>> {
+        Ok(self.page(&Span::one(key), 1, false).await?.pop())
+    }
+
+    pub(crate) async fn first_key(&self, span: &Span) -> Result<Option<Bytes>> {
+        Ok(self.page(span, 1, true).await?.pop().map(|found| found.key))
+    }
+
+    pub(crate) fn cursor(&self, span: Span) -> Cursor<'_> {
+        Cursor { source: self, rest: Some(span), page: VecDeque::new() }
+    }
+
+    async fn page(&self, span: &Span, limit: i64, keys_only: bool) -> Result<Vec<KeyValue>> {
+        let (member, revision) = match *self {
+            Self::Excerpt(excerpt) => return excerpt.keys(span).take(limit as usize).collect(),
+            Self::Cluster { member, revision } => (member, revision),
+        };
+        let Span { key, range_end } = span.clone();
+        // Any member that has reached a revision reads it alike.
+        let request = RangeRequest {
+            key,
+            range_end,
+            limit,
+            revision,
+            keys_only,
+            serializable: true,
+            ..Default::default()
+        };
+        match member.call(request).await {
+            Err(error) if error.is(EtcdError::Compacted) => Err(Error::Compacted(revision)),
+            Err(error) if error.is(EtcdError::FutureRevision) => Err(Error::Refused(format!(
+                "the cluster has not reached revision {revision}; `quorate history KEY` shows a key's revisions"
+            ))),
+            answer => Ok(answer?.kvs),
+        }
+    }
+}
+
+pub(crate) struct Cursor<'a> {
+    source: &'a Source<'a>,
+    rest: Option<Span>,
+    page: VecDeque<KeyValue>,
+}
+
+impl Cursor<'_> {
+    pub(crate) async fn next(&mut self) -> Result<Option<KeyValue>> {
+        if let Some(span) = self.rest.take_if(|_| self.page.is_empty()) {
+            self.page = self.source.page(&span, PAGE_KEYS, false).await?.into();
+            let last = self.page.back().filter(|_| self.page.len() == PAGE_KEYS as usize);
+            self.rest = last.and_then(|last| span.after(&last.key));
+        }
+        Ok(self.page.pop_front())
+    }
+}
