@@ -5,7 +5,7 @@ use std::process::Command;
 use quorate_harness::{Cluster, Plan, Process};
 use serde_json::Value;
 
-use crate::programs;
+use crate::programs::{self, Release};
 
 fn command(cluster: &Cluster, arguments: &str) -> Command {
     let endpoints: Vec<_> = cluster.members.iter().map(|member| member.endpoint.url()).collect();
@@ -87,4 +87,77 @@ async fn member_list_and_endpoint_status() {
         let line = format!("{id:x}, started, {}, {}, {url}, false", member.name, member.peer_url);
         assert!(list.lines().any(|listed| listed == line), "`{line}` is not in:\n{list}");
     }
+}
+
+/// Each line is run by both programs on one store, between the same two writes. Revisions then differ, so digits are left
+/// out of the comparison where the line writes.
+async fn assert_prints_as_etcdctl(server: std::path::PathBuf) {
+    let cluster = programs::plan(server, 1).start().await;
+    let (client, tool) = (cluster[0].client(), programs::tool().on(&cluster));
+    let lease = client.call(quorate_harness::request::grant(600)).await.id;
+    client.call(quorate_harness::request::put_leased("b", lease)).await;
+    client.put("c", "\"é\"\\\t\n\x01\u{202e}").await;
+    let compare = async |line: &str, writes: bool| {
+        let mut printed = Vec::new();
+        for program in [Release::V3_6.etcdctl(), programs::quorate()] {
+            if writes {
+                client.put("a/1", "one").await;
+                client.put("a/2", "").await;
+            }
+            let mut command = Command::new(program);
+            command.args(line.split(' ')).args(["--dial-timeout=30s", "--command-timeout=30s"]);
+            let text = Process::output(command.env("ETCDCTL_ENDPOINTS", &cluster.urls()[0])).await;
+            let is_volatile = |letter: char| writes && line.contains("-w") && letter.is_ascii_digit();
+            printed.push(text.replace(is_volatile, ""));
+        }
+        assert_eq!(printed[1], printed[0], "{line}");
+    };
+    for form in ["", " -w json", " -w fields"] {
+        let leased = format!("put a/1 new --lease={lease:x}");
+        for line in [
+            "put a/1 new",
+            "put a/1 new --prev-kv",
+            "put a/2 --ignore-value",
+            &leased,
+            "del a/ --prefix --prev-kv",
+            "del none",
+        ] {
+            compare(&format!("{line}{form}"), true).await;
+        }
+        for line in [
+            "get b",
+            "get none",
+            "get a/ --prefix --limit=1",
+            "get a c --keys-only",
+            "get --from-key b --order=descend --sort-by=MODIFY",
+            "get --from-key a --rev=3 --consistency=s",
+            "get --from-key a --min-mod-rev=3 --max-create-rev=3",
+            "member list",
+        ] {
+            compare(&format!("{line}{form}"), false).await;
+        }
+    }
+    for line in [
+        "get c --hex",
+        "get c --print-value-only",
+        "get --from-key a --count-only -w fields",
+        "member list -w table",
+    ] {
+        compare(line, false).await;
+    }
+    tool.fail(&["del", "a", "z"], "add --range").await;
+    let then = client.revision().await;
+    assert_eq!(tool.succeed(&["del", "b", "z", "--range"]).await, "2\n");
+    tool.succeed(&["rewind", "--prefix=", &format!("--revision={then}"), "--apply"]).await;
+    assert_eq!(tool.succeed(&["get", "--from-key", "b", "--count-only"]).await, "2\n");
+}
+
+#[tokio::test]
+async fn quorates_own_commands_print_the_same() {
+    assert_prints_as_etcdctl(programs::quorate()).await;
+}
+
+#[tokio::test]
+async fn quorates_own_commands_print_the_same_on_etcd() {
+    assert_prints_as_etcdctl(programs::etcd()).await;
 }

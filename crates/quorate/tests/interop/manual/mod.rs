@@ -75,8 +75,8 @@ async fn standby() {
 }
 
 #[tokio::test]
-async fn moving_a_master() {
-    let (mut reader, authority) = (Reader::open("moving-a-master.md"), Authority::new("etcd-ca"));
+async fn moving_a_store() {
+    let (mut reader, authority) = (Reader::open("moving-a-store.md"), Authority::new("etcd-ca"));
     let (pki, hosts) = (
         reader.path("etc/kubernetes/pki"),
         ["10.0.0.1", "10.0.0.2", "127.0.0.1"].map(|host| reader.localise(host)),
