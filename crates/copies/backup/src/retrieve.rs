@@ -54,7 +54,7 @@ pub trait Recipient {
 }
 
 pub struct Retrieved {
-    pub(crate) ancestor: Ancestor,
+    pub ancestor: Ancestor,
     /// The last revision that clients are known to have seen.
     pub(crate) highest: Revision,
     /// The time of the last thing that was read, where that is known.

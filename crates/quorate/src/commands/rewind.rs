@@ -4,7 +4,7 @@ use std::{ffi::OsString, os::unix::ffi::OsStrExt};
 
 use quorate_backup::format_time;
 use quorate_client::Member;
-use quorate_proto::etcdserverpb::RangeRequest;
+use quorate_proto::etcdserverpb::{RangeRequest, ResponseHeader};
 use quorate_rewind::{Action, Error, Notice, Outcome, Plan, Scope, Source, Span, Step};
 
 use super::{
@@ -68,7 +68,14 @@ pub async fn run(options: Options) -> Result<(), Failure> {
         }
     };
     let now = present(member, &scope).await?;
-    let planned_at = options.planned_at.unwrap_or(now);
+    let planned_at = options.planned_at.unwrap_or(now.revision);
+    if excerpt.as_ref().is_some_and(|it| ![0, now.cluster_id].contains(&it.cluster_id)) {
+        let doubt = "--from has another cluster's id, so it may be the wrong backup";
+        if options.apply && options.planned_at.is_none() {
+            return Err(format!("{doubt}; read the plan first, without --apply").into());
+        }
+        print(&format!("Beware: {doubt}.\n"))?;
+    }
     let when = excerpt.as_ref().and_then(|it| it.unix_ms).map(|it| format!(", of {}", format_time(it)));
     print(&format!("From revision {planned_at} back to revision {revision}{}:\n", when.unwrap_or_default()))?;
 
@@ -95,7 +102,9 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     }
     plan.check_permission().await.map_err(describe)?;
     // First, since it is needed most where the rest is cut short.
-    print(&format!("To undo this, rewind the same keys to --revision={planned_at}\n"))?;
+    print(&format!(
+        "To undo this, rewind the same keys to --revision={planned_at} before that is compacted, or later from a backup.\n"
+    ))?;
     let applied = plan.apply(&mut |step, reason| show("leave", step, Some(reason))).await;
     let Outcome { written, already_done, left_out } = applied.map_err(|error| {
         format!("{}; to finish, run this again with --planned-at={planned_at}", describe(error))
@@ -106,11 +115,11 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     ))
 }
 
-async fn present(member: &Member, scope: &Scope) -> Result<i64, String> {
+async fn present(member: &Member, scope: &Scope) -> Result<ResponseHeader, String> {
     let answer = member
         .call(RangeRequest { key: scope.span.key.clone(), count_only: true, ..Default::default() })
         .await;
-    Ok(answer.map_err(|error| explain(member.url(), &error))?.header.unwrap_or_default().revision)
+    Ok(answer.map_err(|error| explain(member.url(), &error))?.header.unwrap_or_default())
 }
 
 #[derive(Default)]

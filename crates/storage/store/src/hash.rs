@@ -20,7 +20,7 @@ use crate::{
 /// As in etcd.
 const REMEMBERED_COMPACTIONS: usize = 10;
 /// For each compaction, at 32 bytes a row. A larger store may keep one for every [`KEYS_PER_REPLACED`] keys. Where more have
-/// been replaced, reading all values is no great extra cost, so the earlier hashes are computed at once.
+/// been replaced, the earlier hashes are computed at once. That reads all values for each, as etcd does for every compaction.
 const MOST_REPLACED: u64 = if cfg!(test) { 2 } else { 100_000 };
 const KEYS_PER_REPLACED: u64 = 16;
 /// etcd's hash begins with the name of its bucket.
@@ -47,6 +47,9 @@ impl View {
         let Some(at) = self.compactions.iter().position(|it| it.revision == revision) else {
             return Ok(None);
         };
+        if let Some(known) = *self.compactions[at].hash.lock() {
+            return Ok(Some(known));
+        }
         self.digest_compactions(&mut || Ok(()))?;
         self.hash_of_first(&self.compactions[at..], &mut || Ok(()))
     }

@@ -1,5 +1,7 @@
 //! Writing a plan's steps.
 
+use std::time::Duration;
+
 use prost::Message;
 use quorate_client::{Code, EtcdError};
 use quorate_proto::etcdserverpb::{
@@ -8,11 +10,13 @@ use quorate_proto::etcdserverpb::{
     request_op::Request,
 };
 
-use crate::{Plan, Span, Step, error::Result, plan::LEASE_IS_GONE};
+use crate::{Plan, Span, Step, error::Result, kubernetes::Object, plan::LEASE_IS_GONE};
 
 /// Within etcd's default limits. A txn that a member finds too large all the same is halved.
 const TXN_STEPS: usize = 128;
 const TXN_BYTES: usize = 1 << 20;
+/// For the garbage collector to hear of the last wave.
+const PAUSE_BETWEEN_WAVES: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Outcome {
@@ -53,46 +57,57 @@ impl Plan<'_> {
                 steps.push(step);
             }
             if steps.is_empty() {
-                return Ok(outcome);
+                if !self.queue.next_wave()? {
+                    return Ok(outcome);
+                }
+                tokio::time::sleep(PAUSE_BETWEEN_WAVES).await;
             }
-            let mut parts = vec![&steps[..]];
+            let mut parts = Vec::from_iter(Some(&steps[..]).filter(|it| !it.is_empty()));
             while let Some(part) = parts.pop() {
-                let reason = match (self.member.call(txn(part)).await, part) {
-                    (Ok(answer), _) if answer.succeeded => {
-                        outcome.written += part.len() as u64;
-                        continue;
+                match (self.write(part).await?, part) {
+                    (None, _) => outcome.written += part.len() as u64,
+                    (Some(reason), [step]) if self.is_unmet(step).await? => {
+                        outcome.left_out += 1;
+                        leave_out(step, reason);
                     }
-                    (Err(error), [_]) if error.is(EtcdError::LeaseNotFound) => LEASE_IS_GONE,
-                    (Err(error), _) if part.len() == 1 || !may_pass_in_halves(&error) => {
-                        return Err(error.into());
-                    }
-                    (_, [step]) if self.is_done(step).await? => {
-                        outcome.already_done += 1;
-                        continue;
-                    }
-                    (_, [_]) => "it has changed since the plan",
-                    _ => {
+                    (Some(_), [_]) => outcome.already_done += 1,
+                    (Some(_), _) => {
                         let (first, second) = part.split_at(part.len() / 2);
                         parts.extend([second, first]);
-                        continue;
                     }
-                };
-                outcome.left_out += 1;
-                leave_out(&part[0], reason);
+                }
             }
         }
     }
 
-    async fn is_done(&self, step: &Step) -> Result<bool> {
-        let found = self.member.call(RangeRequest { key: step.key.clone(), ..Default::default() }).await?;
-        Ok(step.is_met_by(found.kvs.first()))
+    /// All or none. Returns why one of them stands in the way.
+    async fn write(&self, steps: &[Step]) -> Result<Option<&'static str>> {
+        for step in steps {
+            if self.queue.lacks_owner(step)? {
+                return Ok(Some("its owner has been left out, so it would be deleted again"));
+            }
+        }
+        match self.member.call(txn(steps)).await {
+            Ok(answer) => Ok((!answer.succeeded).then_some("it has changed since the plan")),
+            Err(error) if error.is(EtcdError::LeaseNotFound) => Ok(Some(LEASE_IS_GONE)),
+            Err(error) if steps.len() > 1 && may_pass_in_halves(&error) => Ok(Some("it is too large")),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Of a step that was not written. It notes an object that is missing, for those that it owns.
+    async fn is_unmet(&mut self, step: &Step) -> Result<bool> {
+        let found =
+            self.member.call(RangeRequest { key: step.key.clone(), ..Default::default() }).await?.kvs.pop();
+        if found.as_ref().and_then(|it| Object::read(&it.value)).map(|it| it.uid) != step.uid {
+            self.queue.note_missing(step)?;
+        }
+        Ok(!step.is_met_by(found.as_ref()))
     }
 }
 
 fn may_pass_in_halves(error: &quorate_client::Error) -> bool {
-    [EtcdError::LeaseNotFound, EtcdError::TooLarge, EtcdError::TooManyOperations]
-        .into_iter()
-        .any(|it| error.is(it))
+    [EtcdError::TooLarge, EtcdError::TooManyOperations].into_iter().any(|it| error.is(it))
         || error.code() == Some(Code::RESOURCE_EXHAUSTED)
 }
 

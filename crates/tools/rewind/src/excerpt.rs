@@ -21,13 +21,16 @@ pub struct Excerpt {
     pub revision: Revision,
     /// The time of the last thing that was read, where that is known.
     pub unix_ms: Option<u64>,
+    /// 0 in a snapshot of etcd's.
+    pub cluster_id: u64,
 }
 
 impl Excerpt {
     pub async fn read(archive: &Archive, wanted: Wanted, scope: Scope, meter: &dyn Meter) -> Result<Self> {
-        let mut excerpt = Self { scope, scratch: Scratch::new()?, revision: Revision(1), unix_ms: None };
-        excerpt.unix_ms = archive.retrieve(wanted, &mut excerpt, meter).await?.unix_ms;
-        Ok(excerpt)
+        let mut excerpt =
+            Self { scope, scratch: Scratch::new()?, revision: Revision(1), unix_ms: None, cluster_id: 0 };
+        let retrieved = archive.retrieve(wanted, &mut excerpt, meter).await?;
+        Ok(Self { unix_ms: retrieved.unix_ms, cluster_id: retrieved.ancestor.cluster_id, ..excerpt })
     }
 
     /// In key order.

@@ -5,6 +5,8 @@ use serde_json::Value;
 
 const PROTOBUF_MARK: &[u8] = b"k8s\0";
 pub(crate) const SERVICES: &str = "services/specs";
+pub(crate) const CLAIMS: &str = "persistentvolumeclaims";
+pub(crate) const VOLUMES: &str = "persistentvolumes";
 pub(crate) const DEFINITIONS: &str = "apiextensions.k8s.io/customresourcedefinitions";
 
 /// The parts of an object's key.
@@ -36,7 +38,7 @@ impl<'a> Path<'a> {
 pub(crate) struct Object {
     pub(crate) kind: String,
     pub(crate) uid: String,
-    pub(crate) owners: Vec<String>,
+    pub(crate) owners: Vec<Owner>,
     pub(crate) is_being_deleted: bool,
     /// What no two Services can share, such as `address 10.96.0.7` or `node port 30080`.
     pub(crate) allocations: Vec<String>,
@@ -60,11 +62,13 @@ impl Object {
             health_check_node_port: port(&spec["healthCheckNodePort"]),
             cluster_ips: each(&spec["clusterIPs"]).filter_map(|it| text(&it)).collect(),
         };
+        let owner =
+            |it: Value| Some(Owner { name: text(&it["name"]).unwrap_or_default(), uid: text(&it["uid"])? });
         let is_core = |kind: &str| object["apiVersion"] == "v1" && object["kind"] == kind;
         Some(Self {
             kind: text(&object["kind"])?,
             uid: text(&metadata["uid"])?,
-            owners: each(&metadata["ownerReferences"]).filter_map(|it| text(&it["uid"])).collect(),
+            owners: each(&metadata["ownerReferences"]).filter_map(owner).collect(),
             is_being_deleted: metadata["deletionTimestamp"].is_string(),
             allocations: if is_core("Service") { service.allocations() } else { Vec::new() },
             volume: text(&spec["volumeName"]).filter(|_| is_core("PersistentVolumeClaim")),
@@ -77,7 +81,7 @@ impl Object {
         let spec = || WithSpec::decode(&raw[..]).ok().map(|it| it.spec);
         let mut object = Self {
             uid: metadata.uid,
-            owners: metadata.owners.into_iter().map(|owner| owner.uid).collect(),
+            owners: metadata.owners,
             is_being_deleted: metadata.deletion_timestamp.is_some_and(|time| !time.is_empty()),
             ..Self::default()
         };
@@ -138,10 +142,12 @@ struct Metadata {
     owners: Vec<Owner>,
 }
 
-#[derive(Message)]
-struct Owner {
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Owner {
+    #[prost(string, tag = 3)]
+    pub(crate) name: String,
     #[prost(string, tag = 4)]
-    uid: String,
+    pub(crate) uid: String,
 }
 
 #[derive(Message)]

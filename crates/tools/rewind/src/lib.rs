@@ -1,7 +1,7 @@
 //! `quorate rewind`: brings some keys back to what they were, as new writes. `docs/undo.md` describes it for users.
 //!
 //! `plan` walks the keys of a `scope` in two `source`s side by side, the past and the present, and notes a *step* for
-//! each key that differs. `order` puts Kubernetes' owners before what they own, and `apply` writes the steps in txns, each
+//! each key that differs, unless `hazards` finds that it would do harm. `order` puts Kubernetes' owners before what they own, and `apply` writes the steps in txns, each
 //! guarded by the revision that its key had in the plan.
 //!
 //! It is a client like any other, so it obeys permissions and works on etcd too. All that grows with the number of keys is
@@ -10,6 +10,7 @@
 mod apply;
 mod error;
 mod excerpt;
+mod hazards;
 mod kubernetes;
 mod order;
 mod plan;
@@ -21,7 +22,8 @@ mod step;
 pub use apply::Outcome;
 pub use error::Error;
 pub use excerpt::Excerpt;
-pub use plan::{Notice, Plan};
+pub use hazards::Notice;
+pub use plan::Plan;
 pub use scope::{Scope, Span};
 pub use source::Source;
 pub use step::{Action, Step};

@@ -12,7 +12,9 @@ use crate::{
 };
 
 /// A request cannot limit its answer's bytes, so this is what bounds a page of the largest values.
-const PAGE_KEYS: i64 = 64;
+const PAGE_KEYS: usize = 64;
+/// Each call counts all that is left of its range. So keys are listed in long pages, and values read between those keys.
+const LISTED_KEYS: usize = 10_000;
 
 pub enum Source<'a> {
     Cluster { member: &'a Member, revision: i64 },
@@ -29,12 +31,21 @@ impl Source<'_> {
     }
 
     pub(crate) fn cursor(&self, span: Span) -> Cursor<'_> {
-        Cursor { source: self, rest: Some(span), page: VecDeque::new() }
+        Cursor { source: self, rest: Some(span), listed: VecDeque::new(), page: VecDeque::new() }
     }
 
-    async fn page(&self, span: &Span, limit: i64, keys_only: bool) -> Result<Vec<KeyValue>> {
+    async fn page(&self, span: &Span, limit: usize, keys_only: bool) -> Result<Vec<KeyValue>> {
         let (member, revision) = match *self {
-            Self::Excerpt(excerpt) => return excerpt.keys(span).take(limit as usize).collect(),
+            Self::Excerpt(excerpt) => {
+                let strip = |it: KeyValue| {
+                    if keys_only {
+                        KeyValue { key: Bytes::copy_from_slice(&it.key), ..KeyValue::default() }
+                    } else {
+                        it
+                    }
+                };
+                return excerpt.keys(span).take(limit).map(|found| found.map(strip)).collect();
+            }
             Self::Cluster { member, revision } => (member, revision),
         };
         let Span { key, range_end } = span.clone();
@@ -42,7 +53,7 @@ impl Source<'_> {
         let request = RangeRequest {
             key,
             range_end,
-            limit,
+            limit: limit as i64,
             revision,
             keys_only,
             serializable: true,
@@ -61,15 +72,26 @@ impl Source<'_> {
 pub(crate) struct Cursor<'a> {
     source: &'a Source<'a>,
     rest: Option<Span>,
+    /// A span for each page of the keys that have been listed.
+    listed: VecDeque<Span>,
     page: VecDeque<KeyValue>,
 }
 
 impl Cursor<'_> {
     pub(crate) async fn next(&mut self) -> Result<Option<KeyValue>> {
-        if let Some(span) = self.rest.take_if(|_| self.page.is_empty()) {
+        if let Some(span) = self.rest.take_if(|_| self.page.is_empty() && self.listed.is_empty()) {
+            let keys = self.source.page(&span, LISTED_KEYS, true).await?;
+            let covering = |page: &[KeyValue]| Span {
+                key: page[0].key.clone(),
+                range_end: [&page[page.len() - 1].key[..], &[0]].concat().into(),
+            };
+            self.listed = keys.chunks(PAGE_KEYS).map(covering).collect();
+            self.rest = keys.get(LISTED_KEYS - 1).and_then(|last| span.after(&last.key));
+        }
+        if self.page.is_empty()
+            && let Some(span) = self.listed.pop_front()
+        {
             self.page = self.source.page(&span, PAGE_KEYS, false).await?.into();
-            let last = self.page.back().filter(|_| self.page.len() == PAGE_KEYS as usize);
-            self.rest = last.and_then(|last| span.after(&last.key));
         }
         Ok(self.page.pop_front())
     }

@@ -4,6 +4,8 @@ use bytes::Bytes;
 use prost::Message;
 use quorate_proto::mvccpb::KeyValue;
 
+use crate::kubernetes::Owner;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Create,
@@ -29,9 +31,11 @@ pub struct Step {
     /// With the namespace, if it has one.
     #[prost(string, optional, tag = 6)]
     pub name: Option<String>,
-    /// The UIDs of its owners.
-    #[prost(string, repeated, tag = 7)]
-    pub(crate) owners: Vec<String>,
+    #[prost(message, repeated, tag = 7)]
+    pub(crate) owners: Vec<Owner>,
+    /// Of the object that it writes, unless that is encrypted.
+    #[prost(string, optional, tag = 8)]
+    pub(crate) uid: Option<String>,
 }
 
 impl Step {

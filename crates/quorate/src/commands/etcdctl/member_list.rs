@@ -23,6 +23,7 @@ pub struct Options {
 pub async fn run(Options { consistency, common }: Options) -> Result<(), Failure> {
     let (mut printer, linearizable) = (common.printer()?, consistency == Consistency::Linearizable);
     let answer = call(&common.connect().await?, MemberListRequest { linearizable }).await?;
+    printer.has_hex_ids = common.connection.wants_hex()?;
     let rows = answer.members.iter().map(cells);
     match printer.form {
         Form::Protobuf => printer.protobuf(&answer),

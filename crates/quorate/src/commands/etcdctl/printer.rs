@@ -28,6 +28,8 @@ pub(super) enum Form {
 pub(super) struct Printer {
     pub(super) form: Form,
     is_hex: bool,
+    /// In JSON, where `--hex` changes only a list of members.
+    pub(super) has_hex_ids: bool,
     /// A program gets the very bytes, and a terminal nothing that it would obey.
     is_terminal: bool,
     out: Vec<u8>,
@@ -35,7 +37,7 @@ pub(super) struct Printer {
 
 impl Printer {
     pub(super) fn new(form: Form, is_hex: bool) -> Self {
-        Self { form, is_hex, is_terminal: stdout().is_terminal(), out: Vec::new() }
+        Self { form, is_hex, has_hex_ids: false, is_terminal: stdout().is_terminal(), out: Vec::new() }
     }
 
     pub(super) fn finish(self) -> Result<(), Failure> {
@@ -101,7 +103,7 @@ impl Printer {
     }
 
     pub(super) fn id_json(&self, id: u64) -> Value {
-        if self.is_hex { format!("{id:x}").into() } else { id.into() }
+        if self.has_hex_ids { format!("{id:x}").into() } else { id.into() }
     }
 
     pub(super) fn key_values_json(&self, all: &[KeyValue]) -> Value {

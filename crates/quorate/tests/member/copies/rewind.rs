@@ -113,8 +113,9 @@ async fn it_writes_nothing_for_a_user_who_may_not_write_all() {
     client.grant_prefix("ann", Type::Read, "a/").await;
     client.grant_prefix("ann", Type::Readwrite, "a/own/").await;
     let root = client.enable_auth().await;
-    let tool =
-        quorate().on(&cluster).with("ETCDCTL_USER", format!("ann:{}", quorate_harness::password_of("ann")));
+    let tool = quorate()
+        .on(&cluster)
+        .with("ETCDCTL_USER", format!("ann:{}", quorate_harness::auth::password_of("ann")));
     refuse(&tool, &format!("rewind --prefix= --revision={then}"), "permission denied").await;
     refuse(&tool, &format!("rewind --prefix=a/ --revision={then} --apply"), "permission denied").await;
     assert!(contents(&root, "a/").await.is_empty());
@@ -169,6 +170,14 @@ async fn the_past_is_found_by_time_and_after_a_compaction_in_a_backup_or_a_snaps
     refuse(&tool, &format!("rewind --prefix=a/ --time={time}"), "does not reach back").await;
     run(&tool, &format!("rewind --prefix=a/ --time={time} --from={} --apply", shelf.url)).await;
     assert_eq!(contents(&client, "a/").await, ["a/key=2"]);
+
+    let (other, _) = single_member().await;
+    refuse(
+        &quorate().on(&other),
+        &format!("rewind --prefix=a/ --from={} --apply", shelf.url),
+        "the wrong backup",
+    )
+    .await;
 }
 
 /// As kube-apiserver stores it with `--storage-media-type=application/json`.
@@ -187,6 +196,7 @@ async fn a_namespace_comes_back_owners_first_and_what_cannot_is_named() {
     for (path, kind, more) in [
         ("namespaces/shop", "Namespace", json!({})),
         ("deployments/shop/web", "Deployment", json!({"owner": "z.example.com/shops/shop/one"})),
+        ("endpointslices/shop/web", "EndpointSlice", json!({"owner": "services/specs/shop/web"})),
         ("events/shop/started", "Event", json!({})),
         (
             "persistentvolumeclaims/shop/data",
@@ -203,7 +213,17 @@ async fn a_namespace_comes_back_owners_first_and_what_cannot_is_named() {
     let then = client.revision().await;
     let too_late =
         store(&cluster, "namespaces/shop", "Namespace", json!({"deleted": "2026-12-24T18:30:00Z"})).await;
+    refuse(&tool, &format!("rewind -n shop --revision={then} --apply"), "still being deleted").await;
     client.call(delete_prefix("/registry/")).await;
+    store(&cluster, "statefulsets/shop/later", "StatefulSet", json!({})).await;
+    store(
+        &cluster,
+        "persistentvolumeclaims/shop/later",
+        "PersistentVolumeClaim",
+        json!({"owner": "statefulsets/shop/later"}),
+    )
+    .await;
+    refuse(&tool, &format!("rewind -n shoq --revision={then} --apply"), "check the name").await;
     let now = store(&cluster, "services/specs/default/squatter", "Service", address).await;
     let mut watch = client.watch(watch_prefix_from("/registry/", now + 1)).await;
 
@@ -213,6 +233,9 @@ async fn a_namespace_comes_back_owners_first_and_what_cannot_is_named() {
         "create  Deployment shop/web\n",
         "shop/data: its volume pv-1 has been deleted",
         "leave   Service shop/web: its address 10.96.0.7 now belongs to default/squatter",
+        "leave   EndpointSlice shop/web: its owner has been left out",
+        "leave   PersistentVolumeClaim shop/later",
+        "leave   StatefulSet shop/later: the claim shop/later would go with it",
         "Shop shop/one: its definition is gone",
     ] {
         assert!(printed.contains(line), "{line}: {printed}");
@@ -226,5 +249,5 @@ async fn a_namespace_comes_back_owners_first_and_what_cannot_is_named() {
         "pods/shop/web-1",
     ];
     assert_eq!(keys(&written), order.map(|path| format!("/registry/{path}")));
-    assert_eq!(client.call(get_prefix("/registry/")).await.count, 6);
+    assert_eq!(client.call(get_prefix("/registry/")).await.count, 8);
 }

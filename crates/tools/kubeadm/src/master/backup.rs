@@ -17,7 +17,7 @@ use quorate_backup::{Key, Vault};
 use tokio::time::sleep;
 
 use super::{
-    checks::choose_image,
+    checks::{self, choose_image},
     control_plane::ControlPlane,
     file::File,
     helpers::{self, BACKUP_POD, BACKUP_URL},
@@ -79,6 +79,13 @@ All of it is encrypted. Keep {} somewhere else too, since no restore works witho
         settings.image,
         options.key_file.display()
     );
+    let is_fixed = !checks::of_endpoint(&kit.cluster, &kit.control_plane, &[]).is_empty();
+    let plan = plan
+        + if is_fixed {
+            "\nNo controlPlaneEndpoint can move, so a restore will need a machine with this address."
+        } else {
+            ""
+        };
     let work = async {
         // An earlier pod would otherwise answer for the new one.
         files::remove(&manifests::path_of(BACKUP_POD))?;

@@ -106,11 +106,15 @@ pub(super) async fn stand_sentinel(orders: &Orders, endpoint: &str) -> Result<()
     let has_begun = || !manifests::path_of(API_SERVER).exists() && retired(API_SERVER).exists();
     while !has_begun() {
         let meeting = orders.meet().await;
-        if meeting.are_relatives() && meeting.of_new.epoch > meeting.of_old.epoch {
+        // A store that was itself promoted earlier turns standby unasked, and takes its successor's epoch.
+        let is_succeeded =
+            meeting.of_new.epoch > meeting.of_old.epoch || meeting.of_old.role() == Role::Standby;
+        if meeting.are_relatives() && is_succeeded {
             say(format!("{} has taken over. Stopping this control plane.", orders.new_url));
-            let fenced = meeting.fence().await;
-            KUBERNETES.into_iter().try_for_each(retire)?;
-            fenced.unwrap_or_else(|error| say(error.0));
+            match meeting.fence().await {
+                Ok(()) => KUBERNETES.into_iter().try_for_each(retire)?,
+                Err(error) => say(error.0),
+            }
         }
         sleep(PAUSE).await;
     }

@@ -10,7 +10,10 @@ use super::{
 };
 use crate::{
     host::manifests,
-    plan::pods::{pod, task},
+    plan::{
+        pods::{pod, task},
+        yaml::list,
+    },
 };
 
 pub(super) const KEEPER: &str = "quorate-keeper";
@@ -50,6 +53,10 @@ fn helper(name: &str, containers: Vec<(Value, Vec<Mount>)>) -> Value {
                 let inside = format!("{}{}", if is_below_host { HOST } else { "" }, path.display());
                 json!({"name": name, "mountPath": inside, "readOnly": !is_writable})
             }));
+        // For the way into that folder, which not every runtime allows by default.
+        if list(&container["volumeMounts"]).iter().any(|it| it["mountPath"] == format!("{HOST}/")) {
+            container["securityContext"]["capabilities"] = json!({"add": ["SYS_CHROOT"]});
+        }
         container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
         mounted.push(container);
     }

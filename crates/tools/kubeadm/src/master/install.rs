@@ -27,6 +27,9 @@ use crate::{
     },
 };
 
+/// Folders of new certificates and kubeconfigs: while they are made, and once all are.
+const DRAFT: &str = "draft";
+const READY: &str = "ready";
 /// For a process to end by itself.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -52,6 +55,12 @@ pub(super) fn configuration(kit: &Kit, record: &Record, pki: &Path) -> Result<St
     Ok([yaml::print(&init)?, yaml::print(&cluster)?, yaml::print(&kit.kubelet)?].join("\n---\n"))
 }
 
+/// Restarts it, and has it start with the machine. Not every package does that.
+pub(super) fn start_kubelet(kit: &Kit, record: &Record) -> Result<()> {
+    programs::run("systemctl", &["enable", "kubelet"])?;
+    kubeadm_phase(kit, record, &["kubelet-start"])
+}
+
 pub(super) fn kubeadm_phase(kit: &Kit, record: &Record, phase: &[&str]) -> Result<()> {
     phase_with(&kit.control_plane.pki(), kit, record, phase)
 }
@@ -69,10 +78,11 @@ fn phase_with(pki: &Path, kit: &Kit, record: &Record, phase: &[&str]) -> Result<
 /// Writes the kit's files, and new certificates and kubeconfigs for this machine. Those are made aside and then replace the
 /// old one by one, so that none is ever missing.
 pub(super) fn install_files(kit: &Kit, record: &Record) -> Result<()> {
-    let (pki, draft) = (kit.control_plane.pki(), Path::new(SUCCESSOR).join("draft"));
+    let (pki, draft) = (kit.control_plane.pki(), Path::new(SUCCESSOR).join(DRAFT));
     for (path, file) in &kit.files {
         files::install(path, &file.bytes()?, file.mode)?;
     }
+    finish_installing(kit)?;
     files::remove(&draft)?;
     SHARED_KEYS.iter().try_for_each(|name| copy(&pki.join(name), &draft.join("pki").join(name)))?;
     phase_with(&draft.join("pki"), kit, record, &["certs", "all"])?;
@@ -84,6 +94,16 @@ pub(super) fn install_files(kit: &Kit, record: &Record) -> Result<()> {
     )?;
     let own = kit.control_plane.on(&record.machine, &record.image, None);
     point_kubelet_at(&draft.join("kubelet.conf"), &own.api_url())?;
+    files::rename(&draft, &Path::new(SUCCESSOR).join(READY))?;
+    finish_installing(kit)
+}
+
+/// A kill may have left a new key beside an old certificate.
+pub(super) fn finish_installing(kit: &Kit) -> Result<()> {
+    let (pki, draft) = (kit.control_plane.pki(), Path::new(SUCCESSOR).join(READY));
+    if !draft.exists() {
+        return Ok(());
+    }
     for name in
         OWN_CERTIFICATES.iter().flat_map(|name| ["key", "crt"].map(|ending| format!("{name}.{ending}")))
     {
@@ -92,7 +112,11 @@ pub(super) fn install_files(kit: &Kit, record: &Record) -> Result<()> {
     for path in files::list(&draft)?.iter().filter(|path| path.is_file()) {
         copy(path, &PathBuf::from(KUBERNETES_FOLDER).join(path.file_name().unwrap_or_default()))?;
     }
-    files::remove(&draft)
+    // In one step, since half of it could not be installed.
+    let spent = draft.with_file_name(DRAFT);
+    files::remove(&spent)?;
+    files::rename(&draft, &spent)?;
+    files::remove(&spent)
 }
 
 fn copy(from: &Path, to: &Path) -> Result<()> {

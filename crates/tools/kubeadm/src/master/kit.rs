@@ -68,6 +68,8 @@ pub(super) struct Kit {
     pub(super) cluster: Value,
     pub(super) kubelet: Value,
     pub(super) backup: Option<BackupSettings>,
+    /// The client URLs of the other masters' members.
+    pub(super) other_stores: Vec<String>,
 }
 
 impl Kit {
@@ -91,6 +93,7 @@ impl Kit {
             cluster: Value::Null,
             kubelet: Value::Null,
             backup: None,
+            other_stores: Vec::new(),
         };
         for path in SHARED_KEYS.map(|name| pki.join(name)) {
             let remedy = |error| Error(format!("{error}; a new master needs it, so put it on this one"));
@@ -141,7 +144,10 @@ impl Kit {
             || OWN_KUBECONFIGS.iter().any(|own| path == Path::new(own))
     }
 
-    pub(super) async fn configured_by(self, api: &Api) -> Result<Self> {
+    pub(super) async fn configured_by(mut self, api: &Api) -> Result<Self> {
+        let others =
+            api.etcd_pods().await?.into_iter().filter(|(node, _)| *node != self.control_plane.machine.node);
+        self.other_stores = others.map(|(_, url)| url).collect();
         let config_map = api.config_map("kubelet-config").await?.unwrap_or_default();
         match yaml::parse(text(&config_map["data"]["kubelet"])) {
             Ok(kubelet) if kubelet.is_object() => {

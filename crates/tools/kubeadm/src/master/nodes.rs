@@ -73,19 +73,16 @@ pub(super) async fn drain(api: &Api, node: &str, is_gone: bool) -> Result<()> {
     })
     .await?;
     let is_empty = async || {
-        let stays =
-            |pod: &Value| is_mirror(pod) || pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet";
         let mut left = Vec::new();
-        for pod in pods_on(api, node).await?.iter().filter(|pod| !stays(pod)) {
-            let Value::Object(metadata) = &pod["metadata"] else { continue };
-            let (path, name) = (pod_path(pod), text(&pod["metadata"]["name"]));
-            let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
-            // No controller would make it anew, so it runs on where it is.
-            if !metadata.contains_key("ownerReferences") {
+        for pod in pods_on(api, node).await?.iter().filter(|pod| is_workload(pod)) {
+            // Neither could be made anew elsewhere, so it runs on where it is.
+            if pod["metadata"]["ownerReferences"].is_null() || has_local_volume(api, pod).await? {
                 continue;
             }
+            let (path, name) = (pod_path(pod), text(&pod["metadata"]["name"]));
+            let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
             let sent = match is_gone {
-                _ if metadata.contains_key("deletionTimestamp") => Ok(None),
+                _ if pod["metadata"]["deletionTimestamp"].is_string() => Ok(None),
                 true => api.send("DELETE", &path, &Value::Null).await,
                 false => api.send("POST", &format!("{path}/eviction"), &eviction).await,
             };
@@ -104,11 +101,13 @@ pub(super) async fn drain(api: &Api, node: &str, is_gone: bool) -> Result<()> {
 
 /// kubeadm finds masters by the label, and members by their mirror pods.
 pub(super) async fn dismiss(api: &Api, node: &str) -> Result<()> {
-    for pod in pods_on(api, node)
-        .await?
-        .iter()
-        .filter(|pod| is_mirror(pod) && pod["metadata"]["labels"]["tier"] == "control-plane")
-    {
+    let is_masters = |pod: &&Value| {
+        let is_ours = text(&pod["metadata"]["name"]).starts_with("quorate-")
+            && pod["metadata"]["namespace"] == "kube-system";
+        pod["metadata"]["ownerReferences"][0]["kind"] == "Node"
+            && (is_ours || pod["metadata"]["labels"]["tier"] == "control-plane")
+    };
+    for pod in pods_on(api, node).await?.iter().filter(is_masters) {
         api.send("DELETE", &pod_path(pod), &json!({"gracePeriodSeconds": 0})).await?;
     }
     api.send("PATCH", &path(node), &json!({"metadata": {"labels": {MASTER: null}}})).await.map(drop)
@@ -125,6 +124,39 @@ pub(super) async fn remove(api: &Api, node: &str) -> Result<()> {
         say("Some of this machine's pods may still run. A reboot stops them.");
     }
     Ok(())
+}
+
+/// Their names.
+pub(super) async fn workloads(api: &Api, node: &str) -> Result<Vec<String>> {
+    let name =
+        |pod: &Value| format!("{}/{}", text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]));
+    Ok(pods_on(api, node).await?.iter().filter(|pod| is_workload(pod)).map(name).collect())
+}
+
+/// Mirror pods and couriers belong to their Node.
+fn is_workload(pod: &Value) -> bool {
+    !is_mirror(pod) && !["DaemonSet", "Node"].contains(&text(&pod["metadata"]["ownerReferences"][0]["kind"]))
+}
+
+async fn has_local_volume(api: &Api, pod: &Value) -> Result<bool> {
+    let namespace = text(&pod["metadata"]["namespace"]);
+    for claim in list(&pod["spec"]["volumes"])
+        .iter()
+        .filter_map(|it| it["persistentVolumeClaim"]["claimName"].as_str())
+    {
+        let claim = api
+            .get(&format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{claim}"))
+            .await?
+            .unwrap_or_default();
+        let volume = api
+            .get(&format!("/api/v1/persistentvolumes/{}", text(&claim["spec"]["volumeName"])))
+            .await?
+            .unwrap_or_default();
+        if volume["spec"]["local"].is_object() || volume["spec"]["hostPath"].is_object() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 async fn pods_on(api: &Api, node: &str) -> Result<Vec<Value>> {

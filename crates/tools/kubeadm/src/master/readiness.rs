@@ -21,6 +21,7 @@ use crate::{
         store::Store,
     },
     plan::{Manifest, pods::ETCD},
+    task::is_in_use,
 };
 
 const LONGEST_LAG_SECONDS: i64 = 60;
@@ -77,6 +78,22 @@ pub(super) async fn of_switch(record: &Record, kit: &Kit) -> Result<Vec<Obstacle
         Err(error) => Some(obstacle(error.0, look_at(ETCD))),
     });
     obstacles.extend(of_upkeep(SUCCESSOR, KEEPER)?);
+    if !programs::run("systemctl", &["is-active", "kubelet"]).is_ok_and(|it| it.trim() == "active") {
+        obstacles
+            .push(obstacle("the kubelet does not run here", "start it, and read its log if it ends again"));
+    }
+    if !kit.other_stores.is_empty() {
+        obstacles.push(obstacle(
+            "the cluster has gained another master",
+            "remove that again, or give this standby up",
+        ));
+    }
+    if is_in_use(&own.api_address().to_string()) {
+        obstacles.push(obstacle(
+            format!("another program listens at {}", own.api_address()),
+            "move it, since the API server will",
+        ));
+    }
     let (pod, _) = helpers::images(&own);
     let has_run = |program: &&str| !manifests::logs(&pod, &record.machine.node, program).is_empty();
     if !KUBERNETES.iter().all(has_run) {

@@ -6,9 +6,9 @@ use quorate_backup::{Archive, Key, Meter, Target, Vault, Wanted, format_time};
 
 use super::{
     backup,
-    checks::{choose_image, obstacle},
+    checks::{self, choose_image, obstacle},
     control_plane::API_SERVER,
-    install::{install_files, kubeadm_phase},
+    install::{install_files, start_kubelet},
     kit::Kit,
     readiness::{self, refuse_any},
     record::{Identity, KUBELET_CONF, Record, SUCCESSOR, kit_path},
@@ -21,7 +21,6 @@ use crate::{
         files,
         manifests::{self, Manifests},
         progress::{carry_out, say},
-        store::is_listening,
     },
     plan::{Image, pods::ETCD, yaml},
 };
@@ -40,12 +39,13 @@ pub async fn restore(options: RestoreOptions, meter: &dyn Meter) -> Result<()> {
     let _lock = Manifests::lock_new()?;
     let vault = Vault::open(&options.url, Some(Key::read(&options.key_file)?))?;
     let earlier = Record::load()?;
-    let mut kit = match &earlier {
-        Some(record) if record.is_standby => {
-            return refuse("this machine is a standby; run `quorate kubeadm switch --force`");
-        }
-        Some(_) => Kit::load(&kit_path())?,
-        None => read_kit(&vault, options.wanted.target).await?,
+    if earlier.as_ref().is_some_and(|it| it.is_standby) {
+        return refuse("this machine is a standby; run `quorate kubeadm switch --force`");
+    }
+    let mut kit = match earlier.as_ref().map(|_| Kit::load(&kit_path())).transpose()? {
+        // The files must be of the same moment as the data.
+        Some(kit) if Data::of(&kit.control_plane.manifest()?)?.is_used() => kit,
+        _ => read_kit(&vault, options.wanted.target).await?,
     };
     let image = options
         .image
@@ -68,27 +68,30 @@ pub async fn restore(options: RestoreOptions, meter: &dyn Meter) -> Result<()> {
     }
     let mut obstacles =
         Vec::from_iter(readiness::of_programs(old).into_iter().chain(readiness::of_paths(kit)));
-    let store = old.store_url();
-    if !data.is_used() && is_listening(&store).await {
-        let cause = format!(
-            "the store of {} still answers at {store}, and two masters must not take writes",
-            old.machine.node
+    if own.machine.address != old.machine.address {
+        let remedy = format!("give this machine the address {}", old.machine.address);
+        obstacles.extend(
+            checks::of_endpoint(&kit.cluster, old, &[]).into_iter().map(|it| obstacle(it.cause, &remedy)),
         );
-        obstacles.push(obstacle(
-            cause,
-            "turn that machine off; to move a master that runs, use `quorate kubeadm standby`",
-        ));
     }
     refuse_any(&obstacles)?;
+    if earlier.is_none() {
+        succession.refuse_rivals(true).await?;
+    }
 
-    let moment = match options.wanted.target {
-        Target::UnixMs(time) => format_time(time),
-        _ => "its latest".into(),
+    let store = match options.wanted.target {
+        _ if data.is_used() => {
+            "Keep the store that an earlier run has restored. For another, run `kubeadm reset` first.".into()
+        }
+        Target::UnixMs(time) => {
+            format!("Restore the store as of {}. All that was written later is lost.", format_time(time))
+        }
+        _ => "Restore all that the backup has of the store.".into(),
     };
     let plan = format!(
         "The plan is to rebuild the master {} on this machine, from {}:
   - Put its keys and configuration in place, and make this machine's certificates.
-  - Restore the store as of {moment}. All that was written later is lost.\n{}",
+  - {store}\n{}",
         old.machine.node,
         vault.url(),
         succession.describe()
@@ -100,6 +103,7 @@ pub async fn restore(options: RestoreOptions, meter: &dyn Meter) -> Result<()> {
         if !data.is_used() {
             say("Making certificates.");
             install_files(kit, record)?;
+            succession.refuse_rivals(true).await?;
             files::remove(&data.scratch)?;
             let restored =
                 quorate_backup::restore(&Archive::Backup(vault), options.wanted, false, &data.scratch, meter)
@@ -109,8 +113,8 @@ pub async fn restore(options: RestoreOptions, meter: &dyn Meter) -> Result<()> {
             say(format!("Restored {} keys, as of revision {}{time}.", restored.keys, restored.revision));
         }
         manifests::write(ETCD, &yaml::print(&own.etcd)?)?;
-        succession.start_control_plane(true)?;
-        kubeadm_phase(kit, record, &["kubelet-start"])?;
+        succession.start_api_server(true)?;
+        start_kubelet(kit, record)?;
         succession.complete(true).await.map_err(|error| Error(format!("{error}. To finish, run this again")))
     };
     carry_out(options.apply, &plan, work).await

@@ -10,7 +10,7 @@ use super::{
     control_plane::{API_SERVER, ControlPlane, KUBERNETES},
     fencing::{control_plane_pods, retire},
     helpers::{self, KEEPER},
-    install::{install_files, kubeadm_phase, stop_pods},
+    install::{install_files, start_kubelet, stop_pods},
     keeper,
     kit::endpoint_url,
     nodes,
@@ -68,7 +68,12 @@ pub async fn stand_by(options: StandbyOptions) -> Result<()> {
     refuse_any(&obstacles)?;
 
     let (old, new) = (&master.machine.node, &record.machine.node);
-    let retirement = "\n  - Stop what is left of this machine's own control plane, set its data aside, and delete its Node.";
+    let mut retirement = String::from(
+        "\n  - Stop what is left of this machine's own control plane, set its data aside, and delete its Node.",
+    );
+    if let left @ [_, ..] = &nodes::workloads(api, new).await?[..] {
+        retirement += &format!("\n  - Delete the pods that are still here: {}.", left.join(", "));
+    }
     let plan = format!(
         "{}The plan is to make {new}, at {}, a standby of the master {old}:{}
   - Copy the keys and configuration of {old}, by pods of {} there. They are encrypted on the way.
@@ -77,7 +82,7 @@ pub async fn stand_by(options: StandbyOptions) -> Result<()> {
   - Follow the store at {}, and keep the files current, in static pods.",
         describe("advice", &checks::advice(&cluster, master)),
         record.machine.address,
-        if was_master { retirement } else { "" },
+        if was_master { &retirement } else { "" },
         record.image,
         master.version(),
         master.store_url(),
@@ -100,7 +105,7 @@ pub async fn stand_by(options: StandbyOptions) -> Result<()> {
             (KEEPER, helpers::keeper(&record.image.to_string()).to_string()),
         ])
         .await?;
-        kubeadm_phase(kit, record, &["kubelet-start"])?;
+        start_kubelet(kit, record)?;
         say("Copying the store.");
         until("the standby", WHENEVER, async || readiness::first(readiness::of_switch(record, kit).await?))
             .await?;

@@ -2,20 +2,22 @@
 
 use std::{path::Path, process::Command, time::Duration};
 
+use futures_util::future::join_all;
 use quorate_proto::etcdserverpb::DeleteRangeRequest;
 use serde_json::Value;
+use tokio::time::timeout;
 
 use super::{
     backup,
-    control_plane::{ControlPlane, KUBERNETES, flag, image_of},
+    control_plane::{API_SERVER, ControlPlane, KUBERNETES, flag, image_of},
     helpers::{self, GUARD, IMAGES, KEEPER},
-    install::kubeadm_phase,
+    install::{kubeadm_phase, start_kubelet},
     kit::Kit,
     nodes,
     record::{ADMIN_CONF, Record},
 };
 use crate::{
-    error::{Context, Error, Result},
+    error::{Context, Error, Result, refuse},
     host::{
         api::Api,
         files, manifests,
@@ -27,6 +29,8 @@ use crate::{
 
 const KUBELET_CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 const KUBELET_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
+/// For asking an address that may be silent, while the API is away.
+const GLANCE: Duration = Duration::from_millis(500);
 /// The sentinel needs a few seconds, and a kubelet up to half a minute more.
 const STOP_TIME: Option<Duration> = Some(Duration::from_secs(2 * 60));
 
@@ -62,12 +66,30 @@ impl Succession<'_> {
         text + if self.kit.backup.is_some() { "  - Go on with the backup from here.\n" } else { "" }
     }
 
-    /// Starting the pods comes first, since the API is away until they run.
-    pub(super) fn start_control_plane(&self, old_is_gone: bool) -> Result<()> {
-        let (old, own) = (&self.kit.control_plane, self.own());
-        for (name, pod) in KUBERNETES.iter().zip(&own.kubernetes) {
-            manifests::write(name, &yaml::print(pod)?)?;
+    /// Refuses where a store that this succession would not stop may take writes. Until the files are installed,
+    /// it cannot ask `controlPlaneEndpoint`.
+    pub(super) async fn refuse_rivals(&self, also_the_old: bool) -> Result<()> {
+        let old = &self.kit.control_plane;
+        let stores = Vec::from_iter(
+            self.kit.other_stores.iter().cloned().chain(also_the_old.then(|| old.store_url())),
+        );
+        let by_endpoint = timeout(GLANCE, async { Api::new(ADMIN_CONF.as_ref()).await?.own_address().await });
+        let (answers, found) =
+            tokio::join!(join_all(stores.iter().map(|url| is_listening(url))), by_endpoint);
+        let found = found.ok().and_then(Result::ok).filter(|it| *it != old.api_address().to_string());
+        match stores.into_iter().zip(answers).find_map(|(url, answers)| answers.then_some(url)).or(found) {
+            Some(rival) => refuse(format!(
+                "a master still answers at {rival}, and two must not take writes; turn it off, or use `quorate kubeadm standby` \
+                 or `kubeadm join` with it"
+            )),
+            None => Ok(()),
         }
+    }
+
+    /// This comes first, since the API is away until it runs.
+    pub(super) fn start_api_server(&self, old_is_gone: bool) -> Result<()> {
+        let (old, own) = (&self.kit.control_plane, self.own());
+        manifests::write(API_SERVER, &yaml::print(own.api_server())?)?;
         if old_is_gone && old.machine.address != own.machine.address {
             manifests::write(GUARD, &helpers::guard(&self.record.image.to_string(), old, &own).to_string())?;
         }
@@ -86,11 +108,15 @@ impl Succession<'_> {
         until("kubeadm's configuration", SOON, async || self.name_image(api).await).await?;
         let (old, socket) = (&kit.control_plane.machine.node, cri_socket()?);
         until("this node", SOON, async || nodes::appoint(api, node, old, socket.as_deref()).await).await?;
+        // Only now, since the controller manager would evict the pods of workers that cannot reach it.
+        for (name, pod) in KUBERNETES.iter().zip(&own.kubernetes).skip(1) {
+            manifests::write(name, &yaml::print(pod)?)?;
+        }
         for pod in [manifests::named(IMAGES)?, vec![KEEPER.into()]].concat() {
             files::remove(&manifests::path_of(&pod))?;
         }
         // A restart, which ends the kubelet's long pauses between tries.
-        kubeadm_phase(kit, record, &["kubelet-start"])?;
+        start_kubelet(kit, record)?;
         // First, since it needs nothing that could keep this command waiting.
         kit.backup.iter().try_for_each(|settings| backup::resume(settings, &record.image, own))?;
         if !old_is_gone {
@@ -110,6 +136,11 @@ impl Succession<'_> {
             say(format!(
                 "{old} is a cordoned node now. Make it the standby, or run `kubectl delete node {old}`."
             ));
+            if old_is_gone {
+                say(
+                    "Its StatefulSets' pods start elsewhere only after one of those, since they must never run twice.",
+                );
+            }
         }
         if kit.kubelet["rotateCertificates"] != false {
             let is_issued = async || {
@@ -144,8 +175,8 @@ impl Succession<'_> {
             let found = Api::new(ADMIN_CONF.as_ref()).await?.own_address().await?;
             require(found == wanted, &format!("it leads to {found}"))
         };
-        // A rerun must not run the command again. The old address may be silent, so this waits only for a moment.
-        if matches!(tokio::time::timeout(Duration::from_millis(500), leads_here()).await, Ok(Ok(()))) {
+        // A rerun must not run the command again.
+        if matches!(timeout(GLANCE, leads_here()).await, Ok(Ok(()))) {
             return Ok(());
         }
         if let Some(command) = self.move_address {

@@ -7,7 +7,7 @@ use quorate_proto::quoratepb::{PromoteRequest, PromoteResponse, ReportResponse};
 use super::{
     checks::describe,
     control_plane::{API_SERVER, ControlPlane},
-    install::install_files,
+    install::{finish_installing, install_files},
     keeper,
     kit::Kit,
     readiness::{self, is_promoted, refuse_any},
@@ -19,6 +19,7 @@ use crate::{
     host::{
         api::Api,
         manifests::{self, Manifests},
+        programs,
         progress::{SOON, carry_out, say, until},
         store::Store,
     },
@@ -47,6 +48,7 @@ pub async fn switch(options: SwitchOptions) -> Result<()> {
     let succession = Succession { kit, record, move_address };
     let (own, old) = (&succession.own(), &kit.control_plane.machine.node);
     let store = &Store::trusting(&own.store_authority())?;
+    finish_installing(kit)?;
     // After a reboot it takes a moment to start.
     let has_leader = async || match readiness::report(store, &own.store_url()).await? {
         report if report.duties.is_some() => Ok(report),
@@ -81,11 +83,15 @@ pub async fn switch(options: SwitchOptions) -> Result<()> {
             say("Making certificates.");
             install_files(&kit, record)?;
         }
+        if !has_begun {
+            Succession { kit: &kit, ..succession }.refuse_rivals(false).await?;
+        }
+        programs::run("systemctl", &["start", "kubelet"])?;
         say("Promoting the store.");
         let promoted = promote(store, own, options.force).await?;
         let (succession, old_is_gone) =
             (Succession { kit: &kit, ..succession }, options.force || !promoted.is_lossless);
-        succession.start_control_plane(!promoted.is_lossless)?;
+        succession.start_api_server(!promoted.is_lossless)?;
         say(match promoted.is_lossless {
             true => {
                 format!("The store has all that {old} wrote, up to revision {}.", promoted.copied_revision)
