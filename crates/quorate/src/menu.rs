@@ -182,6 +182,11 @@ mod tests {
     use super::*;
 
     #[test]
+    fn no_commands_flags_clash() {
+        Command::command().debug_assert();
+    }
+
+    #[test]
     fn help_leaves_out_no_task() {
         let help = help();
         for command in Command::command().get_subcommands() {

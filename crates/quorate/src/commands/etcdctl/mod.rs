@@ -35,6 +35,7 @@ impl Common {
 
 #[derive(clap::Args)]
 pub struct Keys {
+    #[arg(id = "KEY")]
     key: OsString,
     /// All keys from KEY up to this one, which is left out
     #[arg(conflicts_with_all = ["prefix", "from_key"])]

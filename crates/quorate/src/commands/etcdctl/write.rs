@@ -15,6 +15,7 @@ use crate::Failure;
 
 #[derive(clap::Args)]
 pub struct Put {
+    #[arg(id = "KEY")]
     key: OsString,
     /// Without it, the standard input
     #[arg(conflicts_with = "ignore_value")]
