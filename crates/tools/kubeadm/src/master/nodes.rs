@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::control_plane::KUBERNETES;
 use crate::{
     error::Result,
     host::{
@@ -64,6 +65,20 @@ pub(super) async fn require_ready(api: &Api, node: &str) -> Result<()> {
     let ready =
         list(&node["status"]["conditions"]).iter().find(|it| it["type"] == "Ready").unwrap_or(&Value::Null);
     require(ready["status"] == "True", ready["message"].as_str().unwrap_or("its kubelet has not reported"))
+}
+
+/// Each waits for the old master's lease to end. They go by the host's name, which need not be the node's.
+pub(super) async fn require_leading(api: &Api, host: &str) -> Result<()> {
+    for program in &KUBERNETES[1..] {
+        let lease =
+            api.get(&format!("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{program}")).await?;
+        let holder = lease.as_ref().map(|it| text(&it["spec"]["holderIdentity"]).to_lowercase());
+        require(
+            holder.is_none_or(|it| it.starts_with(&format!("{host}_"))),
+            &format!("{program} does not lead yet"),
+        )?;
+    }
+    Ok(())
 }
 
 /// Cordons an old master, and has its pods move. One that `is_gone` cannot stop them, so nothing is waited for.

@@ -88,7 +88,7 @@ pub(super) fn kit_path() -> PathBuf {
     Path::new(SUCCESSOR).join("kit.json")
 }
 
-fn host_name() -> String {
+pub(super) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().to_lowercase()
 }
 

@@ -14,7 +14,7 @@ use super::{
     install::{kubeadm_phase, start_kubelet},
     kit::Kit,
     nodes,
-    record::{ADMIN_CONF, Record},
+    record::{ADMIN_CONF, Record, host_name},
 };
 use crate::{
     error::{Context, Error, Result, refuse},
@@ -119,8 +119,13 @@ impl Succession<'_> {
         start_kubelet(kit, record)?;
         // First, since it needs nothing that could keep this command waiting.
         kit.backup.iter().try_for_each(|settings| backup::resume(settings, &record.image, own))?;
+        // Pods that are evicted must be made anew at once.
         if !old_is_gone {
             self.await_node(api).await?;
+            until("the controllers to take over", SOON, async || {
+                nodes::require_leading(api, &host_name()).await
+            })
+            .await?;
         }
         for old in until("the old master", SOON, async || nodes::masters(api).await)
             .await?
