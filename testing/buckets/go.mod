@@ -1,0 +1,3 @@
+module quorate/testing/buckets
+
+go 1.24
