@@ -22,7 +22,7 @@ type link struct {
 type lane struct {
 	rate    float64
 	carried atomic.Int64
-	// Transfers that a drop has ended while the link held some of their bytes, which thus never arrived.
+	// Transfers that a drop has ended in flight.
 	cut   atomic.Int64
 	mutex sync.Mutex
 	free  time.Time
@@ -89,17 +89,25 @@ func (l *link) relay(near *net.TCPConn, target string, nextDrop time.Time, how d
 		l.up.carry(near, far.(*net.TCPConn), nextDrop, &sent, &received)
 		close(ended)
 	}()
-	l.down.carry(far.(*net.TCPConn), near, nextDrop, &received, &sent)
+	lostBytes := l.down.carry(far.(*net.TCPConn), near, nextDrop, &received, &sent)
 	<-ended
 	if time.Now().Before(nextDrop) {
 		near.Close()
-	} else {
-		how(near)
+		return
+	}
+	how(near)
+	// An upload is in flight until it is answered. A download certainly is if the link held some of it.
+	if sent.Load() > leastTransferBytes {
+		l.up.cut.Add(1)
+	}
+	if received.Load() > leastTransferBytes && lostBytes > 0 {
+		l.down.cut.Add(1)
 	}
 }
 
-// carry counts the bytes of the current message, which in HTTP/1 ends when the other side speaks.
-func (l *lane) carry(from, to *net.TCPConn, nextDrop time.Time, message, opposite *atomic.Int64) {
+// carry counts the bytes of the current message, which in HTTP/1 ends when the other side speaks. It returns how many
+// bytes it has read and not delivered.
+func (l *lane) carry(from, to *net.TCPConn, nextDrop time.Time, message, opposite *atomic.Int64) int {
 	buffer := make([]byte, min(64<<10, int(l.rate/50)))
 	for {
 		length, err := from.Read(buffer)
@@ -117,10 +125,8 @@ func (l *lane) carry(from, to *net.TCPConn, nextDrop time.Time, message, opposit
 		}
 		if time.Now().Before(nextDrop) {
 			to.CloseWrite()
-		} else if length > 0 && message.Load() > leastTransferBytes {
-			l.cut.Add(1)
 		}
-		return
+		return length
 	}
 }
 

@@ -35,7 +35,7 @@ func main() {
 		"gs":     {startGoogle, *size, rate, reset},
 		"az":     {startAzure, *size, rate, reset},
 		"slow":   {startS3, 15, 0.4e6, reset},
-		"silent": {startS3, 256, 12e6, silence},
+		"silent": {startS3, 384, 12e6, silence},
 	}
 	names := flag.Args()
 	if len(names) == 0 {
