@@ -2,10 +2,10 @@
 
 use std::io;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
 use prost::Message;
 use quorate_proto::etcdserverpb::PutRequest;
-use ring::digest::{SHA256, digest};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 const OPENING: &[u8; 12] = b"QRT-PEER\x01\0\0\0";

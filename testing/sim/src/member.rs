@@ -99,6 +99,8 @@ impl Member {
                 wal: self.data_dir.child("wal").expect("simulated folders always exist"),
             },
             peer_urls: urls(self.host, PEER_PORT),
+            are_peer_urls_given: true,
+            slow_apply: Duration::MAX,
             client_urls: urls(self.host, CLIENT_PORT),
             initial_cluster: Ok(InitialCluster {
                 members,
@@ -160,6 +162,8 @@ fn api_options() -> Options {
         max_learners: 1,
         max_concurrent_streams: u32::MAX,
         keepalive: None,
+        slow_apply: Duration::MAX,
+        slow_call: Duration::MAX,
         progress_notify_interval: Duration::from_millis(700),
         json_gateway: false,
         v2: false,

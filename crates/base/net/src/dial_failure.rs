@@ -35,7 +35,7 @@ impl DialFailure {
             ErrorKind::TimedOut | ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable => {
                 Some(Self::Unreachable)
             }
-            _ => inner.is_some_and(|inner| inner.is::<rustls::Error>()).then_some(Self::Tls),
+            _ => inner.is_some_and(|inner| inner.is::<crate::tls::Failure>()).then_some(Self::Tls),
         }
     }
 
@@ -54,7 +54,10 @@ mod tests {
         assert_eq!(DialFailure::of(&misnamed), Some(DialFailure::WrongName));
         assert_eq!(misnamed.to_string(), "refused");
         assert_eq!(DialFailure::of(&ErrorKind::ConnectionRefused.into()), Some(DialFailure::Refused));
-        assert_eq!(DialFailure::of(&io::Error::other(rustls::Error::DecryptError)), Some(DialFailure::Tls));
+        assert_eq!(
+            DialFailure::of(&crate::tls::in_words(io::Error::other(rustls::Error::DecryptError))),
+            Some(DialFailure::Tls)
+        );
         assert_eq!(DialFailure::of(&io::Error::other("Connection refused")), None);
     }
 }

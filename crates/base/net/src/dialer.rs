@@ -3,12 +3,16 @@
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::io::AsyncReadExt;
 use tokio::net::{TcpStream, UnixStream, lookup_host};
 
 use crate::connection::{SETUP_LIMIT, within};
 use crate::tls::{self, ClientTls, Dialing};
 use crate::{ClientFiles, Connection, DialFailure, Endpoint, Error, Tls};
+
+const DIAGNOSIS_LIMIT: Duration = Duration::from_millis(500);
 
 /// Connects to members.
 #[derive(Clone)]
@@ -93,6 +97,27 @@ impl Dialer {
         }
         within(SETUP_LIMIT, "the TLS handshake", tls::connect(&self.tls, host, self.offers_http2, connection))
             .await
+    }
+
+    /// Finds out why a connection broke before its first answer, if the reason lies in TLS. The broken one seldom tells,
+    /// since a failed write hides what the other side has said.
+    pub async fn diagnose(&self, endpoint: &Endpoint) -> Option<io::Error> {
+        #[cfg(feature = "simulated")]
+        if self.network.is_some() {
+            return None;
+        }
+        let probe = async {
+            if endpoint.is_tls() {
+                return self.connect(endpoint).await.ok()?.read_u8().await.err().filter(tls::is_alert);
+            }
+            let trusting = Dialing::AsClient(Arc::new(ClientTls::default().trusting_any_server()));
+            let secured =
+                tls::connect(&trusting, "localhost", false, self.connect(endpoint).await.ok()?).await;
+            let reason = "it speaks TLS, and was called without; use https:// in its URL, and give its CA";
+            (secured.is_ok() || secured.is_err_and(|error| tls::is_alert(&error)))
+                .then(|| DialFailure::Tls.error(ErrorKind::InvalidData, reason.into()))
+        };
+        tokio::time::timeout(DIAGNOSIS_LIMIT, probe).await.ok()?
     }
 }
 

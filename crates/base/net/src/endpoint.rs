@@ -31,6 +31,7 @@ pub struct InvalidEndpoint {
 const BAD_SCHEME: &str = "URL scheme must be http, https, unix, or unixs";
 const NOT_HOST_PORT: &str = "URL address does not have the form \"host:port\"";
 const HAS_PATH: &str = "URL must not contain a path";
+const NO_BRACKETS: &str = "an IPv6 address needs brackets, as in [fd00::1]:2380";
 const BAD_PORT: &str = "URL port must be a number from 0 to 65535";
 const BAD_ESCAPE: &str = "URL escapes must be % and two hex digits, and spell UTF-8";
 const NO_SOCKET: &str = "URL must name a socket file";
@@ -116,6 +117,9 @@ impl fmt::Display for Endpoint {
 fn split_authority(authority: &str) -> Result<(String, Option<u16>), &'static str> {
     let is_name =
         |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte));
+    if !authority.contains('[') && authority.matches(':').count() > 1 {
+        return Err(NO_BRACKETS);
+    }
     let (host, port) = match authority.rsplit_once(':') {
         Some((host, port)) if !authority.ends_with(']') => {
             let number = port.parse().ok().filter(|_| !port.starts_with('+'));
@@ -189,7 +193,7 @@ mod tests {
             ("ftp://a:1", BAD_SCHEME),
             ("http://a", NOT_HOST_PORT),
             ("http://[::1]", NOT_HOST_PORT),
-            ("http://::1:2379", NOT_HOST_PORT),
+            ("http://::1:2379", NO_BRACKETS),
             ("http://a b:1", NOT_HOST_PORT),
             ("http://a:1/", HAS_PATH),
             ("http://a:65536", BAD_PORT),

@@ -1,6 +1,6 @@
 //! From an accepted socket to a usable connection.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 
@@ -70,7 +70,16 @@ impl Incoming {
         within(SETUP_LIMIT, "the handshake", self.negotiate()).await.inspect_err(|error| {
             let remote =
                 remote_address.map_or_else(|| "unix socket".to_owned(), |address| address.to_string());
-            tracing::warn!("remote-addr" = %remote, %error, "rejected connection{port}");
+            match error.kind() {
+                // Load balancers only connect, and gRPC's clients dial every endpoint and drop all but one.
+                ErrorKind::UnexpectedEof
+                | ErrorKind::ConnectionReset
+                | ErrorKind::BrokenPipe
+                | ErrorKind::NotConnected => {
+                    tracing::debug!("remote-addr" = %remote, "a caller has left during the handshake{port}")
+                }
+                _ => tracing::warn!("remote-addr" = %remote, %error, "rejected connection{port}"),
+            }
         })
     }
 

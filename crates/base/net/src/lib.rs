@@ -7,9 +7,10 @@
 //! URLs, sockets and certificates are treated as Go treats them, so that what works with etcd works here. Certificate
 //! files are read anew at each handshake, and renewing one needs no restart.
 //!
-//! Connections are plain byte streams. Only two parts look at what they carry: `opening` tells health probes from other
-//! callers, and [`BrowserPolicy`] keeps web pages out.
+//! Connections are plain byte streams. Only three parts look at what they carry: `opening` tells health probes from
+//! other callers, [`AnyAuthority`] mends what some gRPC clients send, and [`BrowserPolicy`] keeps web pages out.
 
+mod any_authority;
 mod bind;
 mod browsers;
 mod connection;
@@ -27,6 +28,7 @@ pub mod srv;
 mod tests;
 mod tls;
 
+pub use any_authority::AnyAuthority;
 pub use browsers::BrowserPolicy;
 pub use connection::Connection;
 pub use dial_failure::DialFailure;
@@ -36,7 +38,7 @@ pub use incoming::Incoming;
 pub use listener::Listener;
 pub use options::{SocketOptions, TlsOptions, TlsVersion};
 pub use port::{Handshake, Port};
-pub use tls::{ClientFiles, Role, Tls, protocol::install_cryptography};
+pub use tls::{ClientFiles, Role, Tls, server_verifier};
 
 /// A setting that cannot work, as one sentence for the administrator: what, why, and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

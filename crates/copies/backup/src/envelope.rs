@@ -5,13 +5,13 @@
 
 use std::{fs, path::Path};
 
-use bytes::{Buf, Bytes, BytesMut};
-use quorate_disk::{Fault, Format};
-use ring::{
+use aws_lc_rs::{
     aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey},
     hkdf::{HKDF_SHA256, Prk, Salt},
     rand::{SecureRandom, SystemRandom},
 };
+use bytes::{Buf, Bytes, BytesMut};
+use quorate_disk::{Fault, Format};
 
 use crate::Error;
 

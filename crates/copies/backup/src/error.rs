@@ -36,3 +36,9 @@ impl From<Unserved> for Error {
         Self::Other("this member has lost its quorum".into())
     }
 }
+
+impl From<quorate_buckets::Error> for Error {
+    fn from(error: quorate_buckets::Error) -> Self {
+        Self::store(error)
+    }
+}

@@ -1,18 +1,16 @@
 //! From a URL and the environment to a client of its store.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::path::PathBuf;
 
-use object_store::{ObjectStore, path::Path};
-use quorate_buckets::{Bucket, Cloud, open_folder};
+use object_store::path::Path;
+use quorate_buckets::{Bucket, Cloud, Store};
 use url::{Position, Url};
 
 use crate::Error;
 
-const RETRY_TIMEOUT: Duration = Duration::from_secs(10);
-
 #[derive(Clone)]
 pub(crate) struct Location {
-    pub(crate) store: Arc<dyn ObjectStore>,
+    pub(crate) store: Store,
     pub(crate) prefix: Path,
     /// The URL without its options, which may hold secrets.
     pub(crate) url: String,
@@ -37,13 +35,13 @@ impl Location {
         let query = Vec::from_iter(url.query_pairs());
         let open_bucket = |cloud| {
             let options = query.iter().map(|(name, value)| (&name[..], value.to_string())).collect();
-            Bucket { cloud, url: Some(bare), options, retry_timeout: RETRY_TIMEOUT }.open()
+            Bucket { cloud, url: Some(bare), options }.open()
         };
         let (store, folder) = match url.scheme() {
             "file" if url.query().is_none() => {
                 let folder = url.to_file_path().map_err(|()| invalid(&"its path is not absolute"))?;
                 // The folder itself is made only by the first write.
-                (open_folder("/".as_ref()), Some(folder))
+                (Store::of_folder("/".as_ref()), Some(folder))
             }
             "file" => return Err(invalid(&"a folder has no options")),
             "s3" => (open_bucket(Cloud::S3), None),
@@ -55,7 +53,7 @@ impl Location {
             quorate_buckets::Error::UnknownOption(name) => {
                 Error::Other(format!("the backup's URL has the unknown option {name:?}; remove it"))
             }
-            quorate_buckets::Error::Store(error) => Error::store(error),
+            error => error.into(),
         })?;
         let prefix = Path::from_url_path(url.path()).map_err(|error| invalid(&error))?;
         Ok(Self { store, prefix, url: bare.into(), folder })

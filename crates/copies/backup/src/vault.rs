@@ -3,11 +3,12 @@
 use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use object_store::{ObjectStoreExt, buffered::BufWriter, path::Path};
+use object_store::{ListResult, ObjectMeta, ObjectStoreExt, path::Path};
 use prost::Message;
+use quorate_buckets::{Download, Upload};
 use quorate_etcd_files::Blobs;
 use quorate_runtime::blocking;
-use tokio::{io::AsyncWriteExt, time::timeout};
+use tokio::time::timeout;
 
 use crate::{
     Error, History, Key, Object,
@@ -17,10 +18,6 @@ use crate::{
 };
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);
-/// A store that takes less than this in a second counts as down.
-const SLOWEST_BYTES_PER_SECOND: usize = 64 << 10;
-/// S3 takes at most 10,000 parts, which makes 160 GB.
-const PART_BYTES: usize = 16 << 20;
 const REMOVALS_AT_ONCE: usize = 100;
 pub(crate) const READS_AT_ONCE: usize = 8;
 
@@ -30,15 +27,9 @@ pub struct Vault {
     key: Option<Key>,
 }
 
-async fn within<T, E: std::error::Error>(
-    bytes: usize,
-    work: impl Future<Output = Result<T, E>>,
-) -> Result<T, Error> {
-    let limit = ANSWER_LIMIT + Duration::from_secs((bytes / SLOWEST_BYTES_PER_SECOND) as u64);
-    timeout(limit, work)
-        .await
-        .map_err(|_| Error::Store(format!("no answer within {}s", limit.as_secs())))?
-        .map_err(Error::store)
+async fn within<T, E: std::error::Error>(work: impl Future<Output = Result<T, E>>) -> Result<T, Error> {
+    let late = |_| Error::Store(format!("no answer within {}s", ANSWER_LIMIT.as_secs()));
+    timeout(ANSWER_LIMIT, work).await.map_err(late)?.map_err(Error::store)
 }
 
 impl Vault {
@@ -76,9 +67,14 @@ impl Vault {
     }
 
     pub(crate) async fn history_ids(&self) -> Result<Vec<u64>, Error> {
-        let listed = within(0, self.location.store.list_with_delimiter(Some(&self.location.prefix))).await?;
+        let listed = self.list_folder(&self.location.prefix).await?;
         let names = listed.common_prefixes.iter().filter_map(Path::filename).filter(|name| name.len() == 16);
         Ok(names.filter_map(|name| u64::from_str_radix(name, 16).ok()).collect())
+    }
+
+    async fn list_folder(&self, folder: &Path) -> Result<ListResult, Error> {
+        let store = &self.location.store;
+        Ok(store.ask(|| store.objects.list_with_delimiter(Some(folder))).await?)
     }
 
     pub(crate) async fn history(&self, id: u64) -> Result<History, Error> {
@@ -97,29 +93,27 @@ impl Vault {
     pub(crate) async fn list(&self, history: u64, kind: &str, revision: i64) -> Result<Vec<Object>, Error> {
         let folder = format!("{history:016x}/{kind}");
         let (prefix, offset) = (self.path(&folder), self.path(&format!("{folder}/{revision:020}")));
-        let (mut listing, mut objects) =
-            (self.location.store.list_with_offset(Some(&prefix), &offset), Vec::new());
-        while let Some(found) = within(0, listing.try_next()).await? {
+        let mut objects = Vec::new();
+        let take = |found: &ObjectMeta| {
             let object = found.location.filename().and_then(|name| Object::parse(history, name, found.size));
             objects.extend(object.filter(|object| self.path(&object.name()) == found.location));
-        }
+        };
+        self.location.store.list_after(&prefix, &offset, take).await?;
         objects.sort();
+        objects.dedup();
         Ok(objects)
     }
 
     pub(crate) async fn holds(&self, object: &Object) -> Result<bool, Error> {
-        let path = self.path(&object.name());
-        within(0, async {
-            match self.location.store.head(&path).await {
-                Err(object_store::Error::NotFound { .. }) => Ok(false),
-                found => found.map(|_| true),
-            }
-        })
-        .await
+        let (store, path) = (&self.location.store, self.path(&object.name()));
+        match store.ask(|| store.objects.head(&path)).await {
+            Err(error) if error.is_not_found() => Ok(false),
+            found => Ok(found.map(|_| true)?),
+        }
     }
 
     pub(crate) async fn file_names(&self, folder: &str) -> Result<Vec<String>, Error> {
-        let listed = within(0, self.location.store.list_with_delimiter(Some(&self.path(folder)))).await?;
+        let listed = self.list_folder(&self.path(folder)).await?;
         Ok(listed.objects.iter().filter_map(|it| it.location.filename()).map(Into::into).collect())
     }
 
@@ -149,9 +143,9 @@ impl Vault {
                 ),
             }));
         }
-        let mut pieces = within(0, self.location.store.get(&self.path(name))).await?.into_stream();
+        let mut download = Download::begin(&self.location.store, &self.path(name)).await?;
         let mut opener = Opener::new(name, self.key.as_ref());
-        while let Some(piece) = within(0, pieces.try_next()).await? {
+        while let Some(piece) = download.next().await? {
             opener.open(&piece, &mut take)?;
         }
         opener.finish()
@@ -179,35 +173,30 @@ impl Vault {
     pub(crate) async fn write_whole(&self, name: &str, content: &[u8]) -> Result<u64, Error> {
         self.make_folder(name).await?;
         let bytes = Sealer::new(name, self.key.as_ref())?.seal(content, true);
-        let length = bytes.len();
-        within(length, self.location.store.put(&self.path(name), bytes.into())).await.map(|_| length as u64)
+        let mut upload = Upload::new(&self.location.store, self.path(name), bytes.len() as u64);
+        let written = upload.write(&bytes).await.map_err(Into::into);
+        upload.conclude(written).await
     }
 
     /// The object appears only once it is whole. Returns the bytes written.
     pub(crate) async fn write_snapshot(&self, object: &Object, mut blobs: Blobs) -> Result<u64, Error> {
-        self.make_folder(&object.name()).await?;
-        let (name, store) = (object.name(), self.location.store.clone());
-        let (mut sealer, mut length) = (Sealer::new(&name, self.key.as_ref())?, 0);
-        let mut writer =
-            BufWriter::with_capacity(store, self.path(&name), PART_BYTES).with_max_concurrency(2);
+        let name = object.name();
+        self.make_folder(&name).await?;
+        let mut sealer = Sealer::new(&name, self.key.as_ref())?;
+        let mut upload = Upload::new(&self.location.store, self.path(&name), blobs.remaining_bytes());
         let send = async {
             loop {
                 let batch;
                 (batch, blobs) = blocking(move || (blobs.next_batch(), blobs)).await;
                 let content = Vec::from_iter(batch?.into_iter().map(|blob| blob.bytes)).concat();
-                let sealed = sealer.seal(&content, content.is_empty());
-                length += sealed.len();
-                within(PART_BYTES, writer.put(sealed)).await?;
+                upload.write(&sealer.seal(&content, content.is_empty())).await?;
                 if content.is_empty() {
-                    return Ok::<_, Error>(());
+                    return Ok(());
                 }
             }
         };
-        if let Err(error) = send.await {
-            within(0, writer.abort()).await.ok();
-            return Err(error);
-        }
-        within(length.min(2 * PART_BYTES), writer.shutdown()).await.map(|()| length as u64)
+        let written = send.await;
+        upload.conclude(written).await
     }
 
     /// Removes objects in the order given, a few at a time.
@@ -215,8 +204,8 @@ impl Vault {
         let kinds = objects.chunk_by(|one, next| one.after.is_some() == next.after.is_some());
         for objects in kinds.flat_map(|alike| alike.chunks(REMOVALS_AT_ONCE)) {
             let paths: Vec<_> = objects.iter().map(|object| Ok(self.path(&object.name()))).collect();
-            let mut removed = self.location.store.delete_stream(stream::iter(paths).boxed());
-            while within(0, removed.try_next()).await?.is_some() {}
+            let mut removed = self.location.store.objects.delete_stream(stream::iter(paths).boxed());
+            while within(removed.try_next()).await?.is_some() {}
         }
         Ok(())
     }
@@ -225,7 +214,7 @@ impl Vault {
     async fn make_folder(&self, name: &str) -> Result<(), Error> {
         let Some(folder) = self.location.folder.clone() else { return Ok(()) };
         let folder = folder.join(name.split('/').next().unwrap_or_default());
-        within(0, blocking(move || DirBuilder::new().recursive(true).mode(0o700).create(folder))).await
+        within(blocking(move || DirBuilder::new().recursive(true).mode(0o700).create(folder))).await
     }
 
     fn path(&self, name: &str) -> Path {

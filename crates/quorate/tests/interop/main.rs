@@ -2,6 +2,7 @@
 
 mod auth;
 mod bridge;
+mod certificates;
 mod cold_reads;
 mod collector;
 mod completions;

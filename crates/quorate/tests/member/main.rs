@@ -12,3 +12,4 @@ mod support;
 mod tls;
 mod tools;
 mod v2;
+mod wire;

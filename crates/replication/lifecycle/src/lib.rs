@@ -2,7 +2,7 @@
 //!
 //! [`Node::start`] looks at the data folder. A member without usable data goes through `bootstrap`, where it greets the
 //! others until it can found a cluster or take a place in one, and writes its identity. Then the replica and consensus
-//! start, and beside them the tasks of `membership`, `discovery`, `integrity` and `capacity`. `peers` decides which
+//! start, and beside them the tasks of `membership`, `addresses`, `discovery`, `integrity` and `capacity`. `peers` decides which
 //! callers reach consensus at all.
 //!
 //! A member never changes clusters while it runs. One that must give up its data, whether it is damaged or is
@@ -16,6 +16,7 @@
 //! has the greeting that it shows meanwhile. If only the state is new, supply an `InitialState`, whose fields choose
 //! among the ways that exist.
 
+mod addresses;
 mod auto_compaction;
 mod bootstrap;
 mod capacity;

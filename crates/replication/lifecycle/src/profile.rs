@@ -1,14 +1,18 @@
 //! What a running member says of itself.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
+use bytes::Bytes;
 use quorate_consensus::Births;
 use quorate_folder::Identity;
 use quorate_machine::MemberId;
-use quorate_protocol::{Birth, Hello, Passes, Position};
+use quorate_protocol::{Birth, ClusterId, DiskKey, Hello, Passes, Position, Stray};
 use quorate_replica::Replica;
 use quorate_wal::Reader;
 use tokio::time::Instant;
@@ -24,6 +28,12 @@ pub(crate) struct Profile {
     log: Reader,
     births: Births,
     passes: Passes,
+    pub(crate) disk_key: DiskKey,
+    /// Its signature of the peer URLs in its flags, if it has moved there.
+    move_signature: OnceLock<Bytes>,
+    /// The cluster that its flags describe, if that has several members.
+    described: Option<ClusterId>,
+    has_arrived: AtomicBool,
     started: Instant,
     is_stopping: AtomicBool,
 }
@@ -37,6 +47,7 @@ impl Profile {
         births: Births,
         passes: Passes,
     ) -> Self {
+        let flags = settings.initial_cluster.as_ref().ok();
         let fixed = Hello {
             cluster_id: Some(identity.cluster_id),
             member: Some(identity.member),
@@ -48,6 +59,12 @@ impl Profile {
             ..Hello::default()
         };
         Self {
+            disk_key: DiskKey::of(identity.disk_id),
+            move_signature: OnceLock::new(),
+            described: flags
+                .filter(|_| !settings.others_urls().is_empty())
+                .map(|flags| ClusterId(flags.cluster_id())),
+            has_arrived: false.into(),
             identity,
             fixed,
             replica,
@@ -72,6 +89,23 @@ impl Profile {
         self.log.last().is_some_and(|last| Position::from(last).is_from_a_leader())
     }
 
+    pub(crate) fn note_move(&self) {
+        self.move_signature.get_or_init(|| self.disk_key.sign(&self.fixed.peer_urls));
+    }
+
+    pub(crate) fn has_moved(&self) -> bool {
+        self.move_signature.get().is_some()
+    }
+
+    pub(crate) fn note_arrival(&self) {
+        self.has_arrived.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether it has been ready since this start.
+    pub(crate) fn has_arrived(&self) -> bool {
+        self.has_arrived.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn note_stopping(&self) {
         self.is_stopping.store(true, Ordering::Relaxed);
     }
@@ -84,6 +118,12 @@ impl Profile {
             members: published.state.members.list.clone(),
             applied: published.applied.unwrap_or_default().index,
             level: published.state.level,
+            stray: self.described.filter(|_| published.state.members.list.len() == 1).map(
+                |flags_cluster_id| Stray {
+                    flags_cluster_id,
+                    revision: published.state.keys.revision().0 as u64,
+                },
+            ),
             is_stopping: self.is_stopping.load(Ordering::Relaxed),
             ..self.fixed.clone()
         }
@@ -95,6 +135,7 @@ impl Profile {
         let cluster_pass = (!key.is_empty()).then(|| Passes::of_key(&key).pass_for(callee));
         Hello {
             pass: self.passes.pass_for(callee),
+            move_signature: self.move_signature.get().cloned().unwrap_or_default(),
             cluster_pass: cluster_pass.unwrap_or_default(),
             ..self.hello()
         }

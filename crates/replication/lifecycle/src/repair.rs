@@ -56,7 +56,7 @@ pub(crate) async fn conclude(
     let problem = notice.problem.clone();
     match blocking(move || notice.save(&settings.places.member)).await {
         Err(fault) if verdict.wants_restart() => Error::new(format!(
-            "{problem}, and the repair cannot begin: {fault}; start this member with an empty data folder"
+            "{problem}, and the repair cannot begin: {fault}; mend that, or keep the folder and give another --data-dir to get a copy from the others"
         )),
         _ => verdict,
     }

@@ -10,7 +10,7 @@ use quorate_folder::{
 };
 use quorate_machine::{Level, Machine};
 use quorate_protocol::Entry;
-use quorate_replica::{AppliedState, Halt, Replica, Space};
+use quorate_replica::{AppliedState, Halt, Replica, Space, Tuning};
 use quorate_store::{Folder, Store, Verify};
 use quorate_wal::{CommitHint, Position, Reader, Wal};
 
@@ -103,7 +103,9 @@ async fn replay<T: Send + 'static>(
     }
 
     let halt = Halt::default();
-    let replica = Replica::start(restored, hint, None, Level::HIGHEST, &halt, Space::default())?;
+    let tuning =
+        Tuning { snapshot_count: None, highest_level: Level::HIGHEST, slow_apply: std::time::Duration::MAX };
+    let replica = Replica::start(restored, hint, tuning, &halt, Space::default())?;
     let (mut next, end) = (index_after(checkpointed), index_after(log_end));
     while next < end {
         let stored = log.read(next..end, BATCH_BYTES)?;

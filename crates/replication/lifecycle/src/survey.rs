@@ -39,6 +39,12 @@ pub(crate) async fn greet_member(dialer: &Dialer, ours: &Hello, member: &Member)
     Err(failure)
 }
 
+/// The greeting of whoever is at that URL. It claims nothing, so a stranger has no reason to log it.
+pub(crate) async fn glance(settings: &Settings, url: &str) -> Option<Hello> {
+    let ours = Hello { highest_level: settings.highest_level, ..Hello::default() };
+    Some(timeout(settings.timing.election_timeout, greet(&settings.dialer, url, ours)).await.ok()?.ok()?.1)
+}
+
 /// The latest greeting of each of those who have called.
 #[derive(Default)]
 pub(crate) struct Callers(Mutex<BTreeMap<u64, (Instant, Hello)>>);

@@ -59,6 +59,9 @@ message! {
         21 => subject_urls: Vec<String>,
         /// The sender has been told to stop.
         22 => is_stopping: bool,
+        /// From a member that has moved: its [signature](crate::DiskKey) of `peer_urls`.
+        23 => move_signature: Bytes,
+        24 => stray: Option<Stray>,
     }
 }
 
@@ -69,7 +72,7 @@ pub enum Mismatch {
     Cluster { ours: ClusterId, theirs: ClusterId },
     #[error(
         "it belongs to another cluster that was founded with the same flags; after `quorate restore`, start all but \
-         one on empty folders, and after `quorate recover`, empty those of the side that you give up"
+         one on empty folders, and after `quorate recover`, move aside those of the side that you give up"
     )]
     Birth,
     #[error(
@@ -130,6 +133,16 @@ message! {
         1 => asker: MemberId,
         /// The member that the caller claims to be.
         2 => subject: Option<MemberId>,
+    }
+}
+
+message! {
+    /// From a member that is alone in its cluster, though its flags name several.
+    #[derive(Copy)]
+    pub struct Stray {
+        /// The cluster that its flags describe.
+        1 => flags_cluster_id: ClusterId,
+        2 => revision: u64,
     }
 }
 

@@ -16,6 +16,7 @@
 
 pub mod codec;
 mod configuration;
+mod disk_key;
 mod entry;
 mod greeting;
 mod ids;
@@ -26,8 +27,9 @@ mod position;
 mod proposal;
 
 pub use configuration::{Configuration, Seat};
+pub use disk_key::DiskKey;
 pub use entry::{Batch, EncodedRound, Entry, LONGEST_LEASE_STEP, Payload, Round};
-pub use greeting::{Candidacy, Hello, Inquiry, Mismatch, Recovery, Seeker, TakeoverVote};
+pub use greeting::{Candidacy, Hello, Inquiry, Mismatch, Recovery, Seeker, Stray, TakeoverVote};
 pub use ids::{Birth, ClusterId, LogIndex, Nonce, RaftId, ReplicaSetId, StateDigest, Term};
 pub use level::{Outdated, TooOld};
 pub use messages::{

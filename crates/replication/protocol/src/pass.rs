@@ -3,9 +3,9 @@
 //! A pass is a keyed hash of the callee's member id, so it is of no use at any other member. Its digest is no secret,
 //! and is given to whoever asks.
 
+use aws_lc_rs::{digest, hmac, rand};
 use bytes::Bytes;
 use quorate_machine::MemberId;
-use ring::{digest, hmac, rand};
 
 /// The key that passes are made with.
 #[derive(Clone)]

@@ -1,6 +1,6 @@
 //! The one thread that changes the state.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use prost::Message;
@@ -13,14 +13,15 @@ use tokio::{
     sync::{Notify, mpsc, oneshot, watch},
     time::Instant,
 };
-use tracing::info;
+use tracing::{info, warn};
 
 use crate::{
     applied::{AppliedState, Published},
     feed::Feed,
     fingerprints::Fingerprints,
-    metrics::METRICS,
+    metrics::{METRICS, count_slow_apply},
     sessions::{Fate, Sessions},
+    slow_log::SlowLog,
     upkeep::Upkeep,
 };
 
@@ -50,6 +51,8 @@ struct Applier {
     outlets: Outlets,
     lease_clock_moved: Instant,
     highest_level: Level,
+    slow_apply: Duration,
+    slow_log: SlowLog,
 }
 
 /// What sessions are told, once readers can see it.
@@ -64,8 +67,17 @@ pub(crate) async fn run(
     upkeep: Upkeep,
     outlets: Outlets,
     highest_level: Level,
+    slow_apply: Duration,
 ) -> Result<(), Fault> {
-    let mut applier = Applier { state, upkeep, outlets, lease_clock_moved: Instant::now(), highest_level };
+    let mut applier = Applier {
+        state,
+        upkeep,
+        outlets,
+        lease_clock_moved: Instant::now(),
+        highest_level,
+        slow_apply,
+        slow_log: SlowLog::new(),
+    };
     applier.record_fingerprint();
     loop {
         if applier.upkeep.step(&mut applier.state)? {
@@ -185,7 +197,15 @@ impl Applier {
             news.extend(is_local.then_some(News::Batch { session, number, outcomes }));
         }
         self.upkeep.count_entry(bytes, commands);
-        self.state.machine.expire_leases(origin)
+        self.state.machine.expire_leases(origin)?;
+        let took = self.lease_clock_moved.elapsed();
+        if took > self.slow_apply {
+            count_slow_apply();
+            if let Some(left_out) = self.slow_log.admit() {
+                warn!(?took, "expected-duration" = ?self.slow_apply, commands, bytes, left_out, "apply request took too long");
+            }
+        }
+        Ok(())
     }
 
     fn understand(&self, encoded: Bytes) -> Result<Command, Fault> {

@@ -17,6 +17,7 @@ mod halt;
 mod metrics;
 mod replica;
 mod sessions;
+mod slow_log;
 mod space;
 mod upkeep;
 
@@ -24,7 +25,8 @@ pub use applied::{AppliedState, Coverage, Durable, Published};
 pub use feed::{Feed, Laggard, Subscription, Woken};
 pub use fingerprints::Fingerprints;
 pub use halt::{Halt, Reason};
-pub use metrics::register_metrics;
-pub use replica::Replica;
+pub use metrics::{count_slow_apply, register_metrics};
+pub use replica::{Replica, Tuning};
 pub use sessions::{Fate, Sessions};
+pub use slow_log::SlowLog;
 pub use space::Space;

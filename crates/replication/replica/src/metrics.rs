@@ -10,6 +10,7 @@ pub(crate) static METRICS: LazyLock<Metrics> =
 pub(crate) struct Metrics {
     pub(crate) puts: IntCounter,
     pub(crate) deletes: IntCounter,
+    slow_applies: IntCounter,
     pub(crate) checkpoint_seconds: Histogram,
 }
 
@@ -18,6 +19,10 @@ impl Metrics {
         Ok(Self {
             puts: register_int_counter!("etcd_mvcc_put_total", "Puts applied")?,
             deletes: register_int_counter!("etcd_mvcc_delete_total", "Keys deleted")?,
+            slow_applies: register_int_counter!(
+                "etcd_server_slow_apply_total",
+                "Entries and ranges that took longer than --warning-apply-duration"
+            )?,
             checkpoint_seconds: register_histogram!(
                 "etcd_disk_backend_commit_duration_seconds",
                 "Time to make a checkpoint durable",
@@ -26,6 +31,10 @@ impl Metrics {
             )?,
         })
     }
+}
+
+pub fn count_slow_apply() {
+    METRICS.slow_applies.inc();
 }
 
 /// So that a member which has done nothing yet already exports every series.

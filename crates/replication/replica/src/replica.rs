@@ -43,12 +43,20 @@ pub struct Replica {
     pub members_changed: Arc<Notify>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Tuning {
+    /// Checkpoint at least every this many commands.
+    pub snapshot_count: Option<u64>,
+    pub highest_level: Level,
+    /// An entry that takes longer to apply is logged.
+    pub slow_apply: std::time::Duration,
+}
+
 impl Replica {
     pub fn start(
         mut state: AppliedState,
         hint: CommitHint,
-        snapshot_count: Option<u64>,
-        highest_level: Level,
+        tuning: Tuning,
         halt: &Halt,
         space: Space,
     ) -> Result<Self, Fault> {
@@ -73,7 +81,7 @@ impl Replica {
 
         let upkeep = upkeep::Upkeep::start(
             durable_sender,
-            snapshot_count,
+            tuning.snapshot_count,
             replica.folder.pulse().clone(),
             halt,
             space,
@@ -87,7 +95,10 @@ impl Replica {
             fingerprints: replica.fingerprints.clone(),
             members_changed: replica.members_changed.clone(),
         };
-        halt.supervise("apply", applier::run(state, queue, upkeep, outlets, highest_level));
+        halt.supervise(
+            "apply",
+            applier::run(state, queue, upkeep, outlets, tuning.highest_level, tuning.slow_apply),
+        );
         Ok(replica)
     }
 

@@ -8,12 +8,17 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::conn::auto::Builder,
 };
-use quorate_net::Connection;
+use quorate_net::{AnyAuthority, Connection};
 
 use crate::{
     http::{Executor, Socket},
     router::{HEADER_BYTES, Router},
 };
+
+/// h2 ends a connection once its unread frames, at 256 bytes each, come to half of the connection's window. A stream's
+/// window full of the smallest messages, which are renewals of leases, must stay below that.
+const STREAM_WINDOW_BYTES: u32 = 192 << 10;
+const CONNECTION_WINDOW_BYTES: u32 = 16 << 20;
 
 /// Returns when the connection has closed.
 pub(crate) async fn run(router: Arc<Router>, connection: Connection) {
@@ -43,8 +48,8 @@ async fn speak_http(router: &Arc<Router>, socket: Socket) {
         .auto_date_header(false)
         .max_header_list_size(HEADER_BYTES as u32)
         .max_concurrent_streams(api.options.max_concurrent_streams)
-        .initial_stream_window_size(2 << 20)
-        .initial_connection_window_size(16 << 20)
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         // The defaults take a client that cancels many calls at once for an attacker.
         .max_pending_accept_reset_streams(1 << 16)
         .max_local_error_reset_streams(None)
@@ -52,7 +57,9 @@ async fn speak_http(router: &Arc<Router>, socket: Socket) {
         .keep_alive_timeout(keepalive.map_or(Duration::ZERO, |(_, timeout)| timeout));
 
     let service = service_fn(|request| router.answer(request).map(Ok::<_, Infallible>));
-    let mut serving = std::pin::pin!(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
+    let mut serving = std::pin::pin!(
+        builder.serve_connection_with_upgrades(TokioIo::new(AnyAuthority::new(socket)), service)
+    );
     let ended = tokio::select! {
         biased;
         ended = &mut serving => ended,

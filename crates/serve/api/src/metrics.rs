@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use prometheus::{
-    HistogramVec, IntCounter, IntCounterVec, IntGauge, register_histogram_vec, register_int_counter,
-    register_int_counter_vec, register_int_gauge,
+    HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, opts, register_histogram_vec,
+    register_int_counter, register_int_counter_vec, register_int_gauge, register_int_gauge_vec,
 };
 
 pub(crate) static METRICS: LazyLock<Metrics> =
@@ -18,7 +18,14 @@ pub(crate) struct Metrics {
     pub(crate) sent_bytes: IntCounter,
     pub(crate) started: IntCounterVec,
     pub(crate) handled: IntCounterVec,
+    pub(crate) received: IntCounterVec,
     pub(crate) sent: IntCounterVec,
+    pub(crate) v2_reads: IntCounter,
+    pub(crate) pending_events: IntGauge,
+    pub(crate) health_successes: IntCounter,
+    pub(crate) health_failures: IntCounter,
+    pub(crate) health_checks: IntCounterVec,
+    pub(crate) last_health_checks: IntGaugeVec,
     pub(crate) handling_seconds: HistogramVec,
     pub(crate) client_requests: IntCounterVec,
 }
@@ -44,6 +51,32 @@ impl Metrics {
             )?,
             started: register_int_counter_vec!("grpc_server_started_total", "Calls begun", call)?,
             handled: register_int_counter_vec!("grpc_server_handled_total", "Calls ended", ended_call)?,
+            v2_reads: register_int_counter!(
+                opts!("etcd_debugging_store_reads_total", "v2 reads served").const_label("action", "get")
+            )?,
+            pending_events: register_int_gauge!(
+                "etcd_debugging_mvcc_pending_events_total",
+                "Events that have been read and wait to be sent"
+            )?,
+            health_successes: register_int_counter!(
+                "etcd_server_health_success",
+                "Requests for /health that have passed"
+            )?,
+            health_failures: register_int_counter!(
+                "etcd_server_health_failures",
+                "Requests for /health that have failed"
+            )?,
+            health_checks: register_int_counter_vec!(
+                "etcd_server_healthchecks_total",
+                "Checks run for /livez and /readyz",
+                &["type", "name", "status"]
+            )?,
+            last_health_checks: register_int_gauge_vec!(
+                "etcd_server_healthcheck",
+                "1 if the check passed last time",
+                &["type", "name"]
+            )?,
+            received: register_int_counter_vec!("grpc_server_msg_received_total", "Request messages", call)?,
             sent: register_int_counter_vec!("grpc_server_msg_sent_total", "Response messages", call)?,
             handling_seconds: register_histogram_vec!(
                 "grpc_server_handling_seconds",

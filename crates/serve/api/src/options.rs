@@ -18,6 +18,9 @@ pub struct Options {
     /// How often to ping an idle connection, and how long to wait for the answer.
     pub keepalive: Option<(Duration, Duration)>,
     pub progress_notify_interval: Duration,
+    /// A range, or any call, that takes longer is logged.
+    pub slow_apply: Duration,
+    pub slow_call: Duration,
     pub json_gateway: bool,
     pub v2: bool,
     pub browsers: BrowserPolicy,

@@ -36,6 +36,8 @@ pub struct Config {
     pub listen_metrics_urls: Vec<Endpoint>,
     pub advertise_client_urls: Vec<Endpoint>,
     pub advertise_peer_urls: Vec<Endpoint>,
+    /// They are not etcd's default of `localhost`, which would be no reason to change the stored ones.
+    pub are_peer_urls_given: bool,
 
     pub entry: Entry,
     /// `NAME=URL` pairs, unchecked until [`Config::initial_cluster`] is called.
@@ -75,6 +77,8 @@ pub struct Config {
     /// Zero, here or in the timeout, means that clients are not pinged.
     pub grpc_keepalive_interval: Duration,
     pub grpc_keepalive_timeout: Duration,
+    pub warning_apply_duration: Duration,
+    pub warning_unary_request_duration: Duration,
     pub watch_progress_notify_interval: Duration,
     pub enable_grpc_gateway: bool,
     pub v2: V2,
@@ -109,6 +113,7 @@ impl Config {
             listen_peer_urls: listen_urls(settings, "listen-peer-urls")?,
             listen_metrics_urls: listen_urls(settings, "listen-metrics-urls")?,
             advertise_client_urls: advertised_urls(settings, "advertise-client-urls")?,
+            are_peer_urls_given: settings.is_given("initial-advertise-peer-urls"),
             advertise_peer_urls: advertised_urls(settings, "initial-advertise-peer-urls")?,
             entry,
             initial_members: settings.list("initial-cluster"),
@@ -147,6 +152,8 @@ impl Config {
             limits: LimitFlags::read(settings)?,
             client_timeout: client_timeout(settings)?,
             grpc_keepalive_interval: settings.interval("grpc-keepalive-interval"),
+            warning_apply_duration: warning_duration(settings, "warning-apply-duration", 100),
+            warning_unary_request_duration: warning_duration(settings, "warning-unary-request-duration", 300),
             grpc_keepalive_timeout: settings.interval("grpc-keepalive-timeout"),
             watch_progress_notify_interval: progress_interval(settings, &mut notices),
             tracing: Tracing::read(settings)?,
@@ -180,6 +187,7 @@ impl Config {
         }
         if !settings.is_given("initial-advertise-peer-urls") {
             self.advertise_peer_urls.clone_from(&self.listen_peer_urls);
+            self.are_peer_urls_given = true;
         }
         if !settings.is_given("advertise-client-urls") && settings.is_given("listen-client-urls") {
             self.advertise_client_urls.clone_from(&self.listen_client_urls);
@@ -233,6 +241,13 @@ fn listen_urls(settings: &Settings, flag: &str) -> Result<Vec<Endpoint>, Error> 
         )),
         None => Ok(urls),
     }
+}
+
+/// As in etcd, 0 stands for the default.
+fn warning_duration(settings: &Settings, flag: &str, default_ms: u64) -> Duration {
+    Some(settings.interval(flag))
+        .filter(|given| !given.is_zero())
+        .unwrap_or(Duration::from_millis(default_ms))
 }
 
 fn advertised_urls(settings: &Settings, flag: &str) -> Result<Vec<Endpoint>, Error> {

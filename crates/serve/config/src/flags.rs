@@ -77,7 +77,6 @@ const OWN_LEASES: &str = "it tunes etcd's own bookkeeping of leases";
 const NO_DISCOVERY: &str = "it matters only with v2 discovery, which is not built";
 const OWN_RETRIES: &str = "discovery tries again for as long as it takes";
 const NO_PROXY: &str = "it matters only with the v2 proxy, which is not built";
-const NO_SLOW_LOG: &str = "warnings about slow requests are not built";
 const OBSOLETE: &str = "etcd ignores it too";
 
 /// Headed by the task that the flags serve.
@@ -231,8 +230,8 @@ pub(crate) static GROUPS: &[(&str, &[Flag])] = &[
         honoured("log-rotation-config-json", Text, "{}", "JSON with maxsize (MiB, 100), maxage (days), maxbackups and compress"),
         ignored("metrics", Text, "quorate has one set of metrics"),
         ignored("enable-pprof", Switch, "it serves profiles of Go's runtime"),
-        ignored("warning-apply-duration experimental-warning-apply-duration", Interval, NO_SLOW_LOG),
-        ignored("warning-unary-request-duration experimental-warning-unary-request-duration", Interval, NO_SLOW_LOG),
+        honoured("warning-apply-duration experimental-warning-apply-duration", Interval, "100ms", "Warn of a range, or a log entry's writes, that takes longer"),
+        honoured("warning-unary-request-duration experimental-warning-unary-request-duration", Interval, "300ms", "Warn of a call that takes longer"),
         honoured("enable-distributed-tracing experimental-enable-distributed-tracing", Switch, "false", "Send spans to an OpenTelemetry collector"),
         honoured("distributed-tracing-address experimental-distributed-tracing-address", Text, "localhost:4317", "The collector's gRPC port; as an https URL, with TLS"),
         honoured("distributed-tracing-service-name experimental-distributed-tracing-service-name", Text, "etcd", "The service that spans name"),

@@ -1,11 +1,11 @@
 //! What etcd's database file means, and making a machine of it.
 
+use aws_lc_rs::digest::{Context, SHA256};
 use bytes::Bytes;
 use prost::Message;
 use quorate_machine::{HIGHEST_COUNT, Machine};
 use quorate_proto::mvccpb::KeyValue;
 use quorate_store::{Revision, RowKey, Store};
-use ring::digest::{Context, SHA256};
 
 use crate::{
     bbolt::{Reader, Source},

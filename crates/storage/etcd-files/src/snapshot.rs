@@ -1,11 +1,11 @@
 //! A member's state as etcd's database file, followed by its SHA-256.
 
+use aws_lc_rs::digest::{Context, SHA256};
 use bytes::Bytes;
 use prost::Message;
 use quorate_disk::Fault;
 use quorate_machine::{Machine, Member, Refusal, State, Tables as CopiedTables};
 use quorate_store::{Revision, RowKey, Rows};
-use ring::digest::{Context, SHA256};
 use serde_json::{Value, json};
 
 use crate::{
@@ -158,6 +158,10 @@ fn encode(value: Value) -> Bytes {
 }
 
 impl Blobs {
+    pub fn remaining_bytes(&self) -> u64 {
+        self.remaining_bytes
+    }
+
     /// The next few, and none after the digest, which has a blob of its own.
     pub fn next_batch(&mut self) -> Result<Vec<Blob>, Fault> {
         let Some(digest) = &mut self.digest else { return Ok(Vec::new()) };

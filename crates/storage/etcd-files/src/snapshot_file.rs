@@ -7,11 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use aws_lc_rs::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
 use prost::Message;
 use quorate_machine::{Ancestor, CopiedChange, Effects, Grant, Tables};
 use quorate_proto::mvccpb::KeyValue;
 use quorate_store::Revision;
-use ring::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
 
 use crate::{
     Error,

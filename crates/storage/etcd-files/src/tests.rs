@@ -1,11 +1,11 @@
 //! Out of a machine and into another. Real etcd takes part in the interop tests.
 
+use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
 use quorate_disk::SimulatedDisk;
 use quorate_machine::{Grant, Machine, Operation};
 use quorate_proto::etcdserverpb::{AlarmMember, DeleteRangeRequest, PutRequest};
 use quorate_store::{Folder, Revision, Store, Verify};
-use ring::digest::{SHA256, digest};
 
 use crate::{
     Snapshot,

@@ -149,7 +149,7 @@ fn check_not_merged(member: &Dir) -> Result<(), Error> {
     let has_served = || Identity::read(member).ok().flatten().is_some_and(|identity| identity.has_served);
     if member.kind(RESTORED)?.is_some() && has_served() {
         return Err(Error::Unfit(format!(
-            "a restore has been copied over a member's files in {:?}; remove that whole folder, and then put the \
+            "a restore has been copied over a member's files in {:?}; move that whole folder aside, and then put the \
              restored one in its place",
             member.path()
         )));

@@ -15,6 +15,8 @@ impl Marker {
     pub const RECOVER: Self = Self { name: "recover", format: Format { magic: *b"QRT-RCV\n", version: 1 } };
     /// The last start had `--force-new-cluster`.
     pub const FORCED: Self = Self { name: "forced", format: Format { magic: *b"QRT-FRC\n", version: 1 } };
+    /// This member has met another one-member cluster under the same flags, and has left the field to it.
+    pub const STRAY: Self = Self { name: "stray", format: Format { magic: *b"QRT-STR\n", version: 1 } };
 
     pub fn path(self, member: &Dir) -> PathBuf {
         member.path().join(self.name)

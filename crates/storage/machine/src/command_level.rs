@@ -38,7 +38,6 @@ impl Operation {
             | Self::GrantLease(Grant { id: _, ttl_seconds: _ })
             | Self::RevokeLease(_)
             | Self::RenewLease(_)
-            | Self::Publish(Publish { member: _, name: _, client_urls: _, peer_urls: _ })
             | Self::RemoveMember(MemberChange { id: _, strict: _ })
             | Self::PromoteMember(MemberChange { id: _, strict: _ })
             | Self::RaiseAlarm(AlarmMember { member_id: _, alarm: _ })
@@ -46,6 +45,13 @@ impl Operation {
             | Self::ReportDisk(DiskReport { member: _, is_full: _, is_memory: false }) => Level::ONE,
             Self::ReportDisk(DiskReport { member: _, is_full: _, is_memory: true })
             | Self::SetClusterKey(_) => Level::TWO,
+            Self::Publish(Publish { member: _, name: _, client_urls: _, peer_urls: _, public_key }) => {
+                if public_key.is_empty() {
+                    Level::ONE
+                } else {
+                    Level::TWO
+                }
+            }
             Self::Found(Found { birth: _, members }) | Self::Refound(Found { birth: _, members }) => {
                 members.iter().map(Member::level).fold(Level::ONE, Level::max)
             }

@@ -75,7 +75,7 @@ pub fn commands() -> Vec<Command> {
             member: 1,
             name: "m1".into(),
             client_urls: vec!["http://[::1]:2379".into()],
-            peer_urls: Vec::new(),
+            ..Publish::default()
         }),
         Operation::AddMember(Admission { member: learner, strict: false, most_learners: 1 }),
         Operation::PromoteMember(MemberChange { id: 3, strict: false }),

@@ -89,9 +89,12 @@ pub struct Publish {
     pub name: String,
     #[prost(string, repeated, tag = 3)]
     pub client_urls: Vec<String>,
-    /// Empty unless the member's address is its own to change.
+    /// Empty leaves them as they are.
     #[prost(string, repeated, tag = 4)]
     pub peer_urls: Vec<String>,
+    /// The key of its disk. Empty leaves it as it is.
+    #[prost(bytes = "vec", tag = 5)]
+    pub public_key: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Eq, Message)]
@@ -106,6 +109,9 @@ pub struct Members {
     /// These may never come back.
     #[prost(fixed64, repeated, tag = 3)]
     pub removed: Vec<u64>,
+    /// By member id: the key with which that member signs its new peer URLs.
+    #[prost(btree_map = "fixed64, bytes", tag = 4)]
+    pub public_keys: std::collections::BTreeMap<u64, Vec<u8>>,
 }
 
 impl Members {
@@ -269,11 +275,20 @@ impl Members {
         require(!others.any(|other| other.shares_a_url(&member.peer_urls)), Refusal::PeerUrlExists)
     }
 
+    /// Only of a member that is listed.
+    pub fn public_key(&self, id: MemberId) -> Option<&[u8]> {
+        self.get(id).and(self.public_keys.get(&id.0)).map(Vec::as_slice)
+    }
+
     pub(crate) fn publish(&mut self, publish: Publish) -> Result<(), Refusal> {
         let member = self.get_mut(publish.member)?;
         (member.name, member.client_urls) = (publish.name, publish.client_urls);
         if !publish.peer_urls.is_empty() {
             member.peer_urls = publish.peer_urls;
+        }
+        if !publish.public_key.is_empty() {
+            self.public_keys.retain(|id, _| self.list.iter().any(|member| member.id == *id));
+            self.public_keys.insert(publish.member, publish.public_key);
         }
         Ok(())
     }

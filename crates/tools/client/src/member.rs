@@ -56,6 +56,7 @@ pub struct Member {
     requires_leader: bool,
     time_limit: Duration,
     pub(crate) is_etcd: OnceLock<()>,
+    has_answered: OnceLock<()>,
     /// The connection ends when this is dropped.
     _driver: JoinSet<()>,
 }
@@ -69,8 +70,11 @@ impl Member {
         builder
             .initial_stream_window_size(STREAM_WINDOW_BYTES)
             .initial_connection_window_size(8 * STREAM_WINDOW_BYTES);
-        let ((sender, connection), mut _driver) =
-            (builder.handshake(socket).await.map_err(Error::broken)?, JoinSet::new());
+        let (sender, connection) = match builder.handshake(socket).await {
+            Ok(halves) => halves,
+            Err(error) => return Err(explain_break(url, access, error).await),
+        };
+        let mut _driver = JoinSet::new();
         _driver.spawn(async { drop(connection.await) });
         let (url, access, token, is_etcd) = (url.clone(), access.clone(), Mutex::default(), OnceLock::new());
         Ok(Self {
@@ -81,6 +85,7 @@ impl Member {
             requires_leader: false,
             time_limit: TIME_LIMIT,
             is_etcd,
+            has_answered: OnceLock::new(),
             _driver,
         })
     }
@@ -189,8 +194,12 @@ impl Member {
             request = request.header("token", token);
         }
         let request = request.body(Full::from(body)).map_err(Error::broken)?;
-        let (head, body) =
-            self.sender.clone().send_request(request).await.map_err(Error::broken)?.into_parts();
+        let (head, body) = match self.sender.clone().send_request(request).await {
+            Ok(response) => response.into_parts(),
+            Err(error) if self.has_answered.get().is_some() => return Err(Error::broken(error)),
+            Err(error) => return Err(explain_break(&self.url, &self.access, error).await),
+        };
+        self.has_answered.get_or_init(|| ());
         match Error::outcome(&head.headers) {
             Some(Err(refusal)) => Err(refusal),
             _ if head.status != StatusCode::OK => {
@@ -199,4 +208,9 @@ impl Member {
             _ => Ok(Stream::new(body)),
         }
     }
+}
+
+/// For a connection that has broken before its first answer.
+async fn explain_break(url: &Endpoint, access: &Access, error: hyper::Error) -> Error {
+    access.dialer.diagnose(url).await.map_or_else(|| Error::broken(error), Error::broken)
 }

@@ -65,8 +65,8 @@ impl Kind {
 
 /// Makes a client from `KUBECONFIG`, or else from the pod's service account.
 pub(crate) async fn connect() -> Result<Client, Error> {
-    quorate_net::install_cryptography();
-    Client::try_default().await.map_err(|error| {
+    let config = kube::Config::infer().await.map_err(Into::into);
+    config.and_then(quorate_kube_client::client).map_err(|error| {
         Error::Invalid(format!("{error}; run this in a pod with a service account, or set KUBECONFIG"))
     })
 }
@@ -255,6 +255,6 @@ pub(crate) fn now() -> String {
 pub(crate) fn digest(object: &Value) -> String {
     let mut sorted = object.clone();
     sorted.sort_all_objects();
-    let hash = ring::digest::digest(&ring::digest::SHA256, sorted.to_string().as_bytes());
+    let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, sorted.to_string().as_bytes());
     hash.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -32,3 +32,9 @@ impl Error {
 pub(crate) fn invalid<T>(problem: impl Into<String>) -> Result<T, Error> {
     Err(Error::Invalid(problem.into()))
 }
+
+impl From<quorate_buckets::Error> for Error {
+    fn from(error: quorate_buckets::Error) -> Self {
+        Self::failed("store the snapshot", error)
+    }
+}

@@ -2,16 +2,16 @@
 
 use std::{fs, path::Path};
 
+use aws_lc_rs::{
+    hmac,
+    rand::SystemRandom,
+    signature::{self, KeyPair, RsaEncoding, RsaKeyPair, RsaParameters, UnparsedPublicKey},
+};
 use p256::{
     ecdsa::signature::{Signer, Verifier},
     pkcs8::DecodePrivateKey,
 };
 use pem::Pem;
-use ring::{
-    hmac,
-    rand::SystemRandom,
-    signature::{self, RsaEncoding, RsaKeyPair, RsaParameters, UnparsedPublicKey},
-};
 use x509_parser::{certificate::X509Certificate, prelude::FromDer, x509::SubjectPublicKeyInfo};
 
 type Sign = Box<dyn Fn(&[u8]) -> Option<Vec<u8>> + Send + Sync>;
@@ -110,7 +110,7 @@ impl Keys {
         public: Option<&Path>,
         private: Option<&Path>,
     ) -> Result<Self, String> {
-        const WANTED: &str = "an RSA key of 2048, 3072 or 4096 bits";
+        const WANTED: &str = "an RSA key of 2048 to 8192 bits";
         let private = private_key(private, WANTED, |der| {
             RsaKeyPair::from_der(der).or_else(|_| RsaKeyPair::from_pkcs8(der)).ok()
         })?;
@@ -119,12 +119,12 @@ impl Keys {
             (key.modulus.len() >= 2048 / 8).then(|| der.to_vec())
         })?;
         let public =
-            public.or(private.as_ref().map(|pair| pair.public().as_ref().to_vec())).ok_or(MISSING)?;
+            public.or(private.as_ref().map(|pair| pair.public_key().as_ref().to_vec())).ok_or(MISSING)?;
         let public = UnparsedPublicKey::new(parameters, public);
         Ok(Self {
             sign: private.map(|pair| -> Sign {
                 Box::new(move |message| {
-                    let mut signature = vec![0; pair.public().modulus_len()];
+                    let mut signature = vec![0; pair.public_modulus_len()];
                     pair.sign(padding, &SystemRandom::new(), message, &mut signature).ok().map(|()| signature)
                 })
             }),

@@ -6,7 +6,7 @@ use rcgen::{
     BasicConstraints, CustomExtension, ExtendedKeyUsagePurpose, GeneralSubtree, IsCa, NameConstraints,
 };
 use rustls::RootCertStore;
-use rustls::crypto::ring::sign::any_supported_type;
+use rustls::crypto::aws_lc_rs::sign::any_supported_type;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -61,7 +61,7 @@ async fn every_shape_of_leaf_is_held_to_issuer_dates_usage_and_extensions() {
         for (params, reason) in [
             (expired(shape("old", &[])), "expired"),
             (for_servers, "clientAuth"),
-            (extended, "CriticalExtension"),
+            (extended, "critical extension"),
         ] {
             assert_fails(admit(&ca, &ca.issue(params.clone())).await, &[reason]);
             let pinned = Party::self_signed(params);
@@ -109,7 +109,7 @@ async fn chains_pass_through_intermediates_if_the_root_allows() {
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     let flat = Party::self_signed(params);
     admit(&flat, &flat.member()).await.unwrap();
-    assert_fails(admit(&flat, &flat.issue(authority("middle", &[])).member()).await, &["PathLen"]);
+    assert_fails(admit(&flat, &flat.issue(authority("middle", &[])).member()).await, &["pathlen"]);
 }
 
 #[tokio::test]
@@ -245,8 +245,11 @@ async fn a_trusted_ca_demands_a_certificate_and_its_key() {
     let member = ca.member();
     for max_version in [Some(TlsVersion::Tls12), None] {
         let server = load(&TlsOptions { max_version, ..member.trusting(&ca) }, Role::Client);
-        assert_fails(call_with(&server, &ca, None).await, &["no certificates"]);
-        assert_fails(call_with(&server, &ca, Some((&ca, &member))).await, &["BadSignature"]);
+        assert_fails(call_with(&server, &ca, None).await, &["didn't provide a certificate"]);
+        assert_fails(
+            call_with(&server, &ca, Some((&ca, &member))).await,
+            &["does not hold its certificate's key"],
+        );
     }
 }
 
@@ -257,5 +260,99 @@ async fn only_clients_are_offered_http2() {
     for (role, protocol) in [(Role::Client, "h2"), (Role::Peer, "http/1.1")] {
         let server = load(&member.trusting(&ca), role);
         assert_eq!(call_with(&server, &ca, Some((&member, &member))).await.unwrap(), protocol.as_bytes());
+    }
+}
+
+#[tokio::test]
+async fn an_intermediate_is_held_to_what_a_leaf_and_a_root_are() {
+    let ca = Party::ca();
+    let changed = |change: fn(&mut rcgen::CertificateParams)| {
+        let mut params = authority("middle", &[]);
+        change(&mut params);
+        ca.issue(params)
+    };
+    for shape in [leaf, authority] {
+        let any_usage = changed(|it| it.extended_key_usages = vec![ExtendedKeyUsagePurpose::Any]);
+        admit(&ca, &any_usage.issue(shape("client", &[]))).await.unwrap();
+        for (middle, reason) in [
+            (changed(|it| *it = expired(it.clone())), "has expired"),
+            (changed(|it| it.is_ca = IsCa::ExplicitNoCa), "may not sign"),
+            (changed(|it| it.key_usages = vec![rcgen::KeyUsagePurpose::DigitalSignature]), "may not sign"),
+            (
+                changed(|it| it.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth]),
+                "lacks clientAuth",
+            ),
+            (
+                changed(|it| {
+                    let excluded_subtrees = vec![GeneralSubtree::DnsName("outside.test".to_owned())];
+                    it.name_constraints =
+                        Some(NameConstraints { permitted_subtrees: vec![], excluded_subtrees });
+                }),
+                "name constraints",
+            ),
+        ] {
+            assert_fails(
+                admit(&ca, &middle.issue(shape("client", &["outside.test"]))).await,
+                &[r#"the CA "middle""#, reason],
+            );
+        }
+        let flat = changed(|it| it.is_ca = IsCa::Ca(BasicConstraints::Constrained(0)));
+        assert_fails(
+            admit(&ca, &flat.issue(authority("low", &[])).issue(shape("client", &[]))).await,
+            &["pathlen"],
+        );
+    }
+    // Each of these could have signed any other, so an unbounded search would never end.
+    let tangle = (0..40)
+        .fold(Party::self_signed(authority("same", &[])), |above, _| above.issue(authority("same", &[])));
+    assert_fails(admit(&ca, &tangle.member()).await, UNKNOWN);
+}
+
+#[test]
+fn a_members_own_flaws_are_found_without_a_connection() {
+    let (ca, other, lapsed) = (
+        Party::ca(),
+        Party::self_signed(authority("other", &[])),
+        Party::self_signed(expired(authority("ca", &[]))),
+    );
+    let mut for_servers = leaf("member", &["127.0.0.1"]);
+    for_servers.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    for (member, trusted, of_peers, of_clients) in [
+        (ca.member(), &ca, None, None),
+        (other.member(), &ca, Some("unknown authority"), None),
+        (ca.issue(for_servers), &ca, Some("lacks clientAuth"), None),
+        (ca.issue(leaf("127.0.0.1", &[])), &ca, Some("has no SANs"), None),
+        (ca.issue(expired(leaf("member", &["a"]))), &ca, Some("has expired"), Some("has expired")),
+        (lapsed.member(), &lapsed, Some("trusted-ca-file: the CA"), Some("trusted-ca-file: the CA")),
+    ] {
+        for (role, expected) in [(Role::Peer, of_peers), (Role::Client, of_clients)] {
+            let flaws = load(&member.trusting(trusted), role).flaws();
+            assert!(
+                flaws.len() == usize::from(expected.is_some())
+                    && flaws.iter().zip(expected).all(|(flaw, words)| flaw.contains(words)),
+                "{flaws:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn another_librarys_client_takes_a_server_that_is_its_own_ca() {
+    let der = |party: &Party| CertificateDer::from_pem_file(party.path("cert")).unwrap();
+    let [server, stranger] = [(); 2].map(|()| Party::self_signed(authority("server", &["127.0.0.1"])));
+    for file in [None, Some(server.path("cert"))] {
+        let verifier = crate::server_verifier(&[der(&server).to_vec()], file).unwrap();
+        let verify = |party, host: &'static str| {
+            verifier.verify_server_cert(
+                &der(party),
+                &[],
+                &host.try_into().unwrap(),
+                &[],
+                rustls::pki_types::UnixTime::now(),
+            )
+        };
+        verify(&server, "127.0.0.1").unwrap();
+        assert_fails(verify(&server, "127.0.0.2"), &["not 127.0.0.2"]);
+        assert_fails(verify(&stranger, "127.0.0.1"), &["unknown authority"]);
     }
 }

@@ -1,5 +1,6 @@
 //! The crate's API over real loopback sockets.
 
+mod any_authority;
 mod certificates;
 mod configuration;
 mod pki;

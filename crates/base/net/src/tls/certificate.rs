@@ -2,16 +2,22 @@
 
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, SubjectPublicKeyInfoDer, UnixTime};
-use rustls::{CertificateError, OtherError};
 use x509_parser::asn1_rs::Tag;
-use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate, X509Name, X509Version};
+use x509_parser::oid_registry as oids;
+use x509_parser::prelude::{
+    ASN1Time, AlgorithmIdentifier, FromDer, GeneralName, ParsedExtension, SubjectPublicKeyInfo,
+    X509Certificate, X509Name, X509Version,
+};
+use x509_parser::public_key::PublicKey;
+use x509_parser::signature_algorithm::SignatureAlgorithm;
 
 use super::watched::Contents;
 use crate::Error;
+
+pub const SUPPORTED_KEYS: &str = "RSA of 2048 to 8192 bits, ECDSA on P-256, P-384 or P-521, or Ed25519";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Usage {
@@ -36,6 +42,13 @@ pub struct Certificate {
     pub is_ca: bool,
     pub max_intermediates: Option<u32>,
     pub has_unknown_critical_extension: bool,
+    pub has_name_constraints: bool,
+    pub is_signed_with_weak_hash: bool,
+    /// What is wrong with its key, as in "has an RSA key of 1024 bits".
+    pub key_flaw: Option<String>,
+    /// Its subject and its issuer, quoted for messages.
+    pub title: String,
+    pub issuer_title: String,
     valid_seconds: RangeInclusive<i64>,
     key_may_sign_certificates: bool,
     is_for_servers: bool,
@@ -74,6 +87,11 @@ impl Certificate {
             max_intermediates: constraints.and_then(|constraints| constraints.path_len_constraint),
             has_unknown_critical_extension: critical
                 .any(|extension| !is_understood(extension.parsed_extension())),
+            has_name_constraints: parsed.name_constraints().ok()?.is_some(),
+            is_signed_with_weak_hash: is_weak(&parsed.signature_algorithm),
+            key_flaw: key_flaw(parsed.public_key()),
+            title: title(parsed.subject()),
+            issuer_title: title(parsed.issuer()),
             valid_seconds: parsed.validity().not_before.timestamp()..=parsed.validity().not_after.timestamp(),
             key_may_sign_certificates: key_usage.is_none_or(|usage| usage.key_cert_sign()),
             is_for_servers: purposes.is_none_or(|purposes| purposes.any || purposes.server_auth),
@@ -103,6 +121,16 @@ impl Certificate {
         i64::try_from(time.as_secs()).is_ok_and(|seconds| self.valid_seconds.contains(&seconds))
     }
 
+    /// What is wrong with its dates.
+    pub fn date_flaw(&self, now: UnixTime) -> Option<String> {
+        let date = |seconds| ASN1Time::from_timestamp(seconds).map(|it| it.to_string()).unwrap_or_default();
+        let (start, end) = self.valid_seconds.clone().into_inner();
+        (!self.is_valid_at(now)).then(|| match now.as_secs() as i64 > end {
+            true => format!("has expired, on {}; renew it, or correct the clock", date(end)),
+            false => format!("is not valid before {}; correct the clock", date(start)),
+        })
+    }
+
     pub fn is_for(&self, usage: Usage) -> bool {
         match usage {
             Usage::Server => self.is_for_servers,
@@ -125,6 +153,10 @@ impl Certificate {
         let host = host.strip_suffix('.').unwrap_or(host).to_ascii_lowercase();
         let wildcard = host.split_once('.').map(|(_, parent)| format!("*.{parent}"));
         self.dns_names.iter().any(|name| *name == host || Some(name) == wildcard.as_ref())
+    }
+
+    pub fn has_no_names(&self) -> bool {
+        self.addresses.is_empty() && self.dns_names.is_empty()
     }
 
     /// The SANs, for messages.
@@ -159,17 +191,59 @@ fn common_name(subject: &X509Name<'_>) -> Option<String> {
     (!name.is_empty()).then(|| name.to_owned())
 }
 
-fn is_understood(extension: &ParsedExtension<'_>) -> bool {
-    matches!(
-        extension,
-        ParsedExtension::BasicConstraints(_)
-            | ParsedExtension::KeyUsage(_)
-            | ParsedExtension::ExtendedKeyUsage(_)
-            | ParsedExtension::SubjectAlternativeName(_)
-    )
+fn title(name: &X509Name<'_>) -> String {
+    let organization = || Some(name.iter_organization().next()?.as_str().ok()?.to_owned());
+    common_name(name)
+        .or_else(organization)
+        .map_or_else(|| "without a name".into(), |name| format!("{name:?}"))
 }
 
-/// Refuses a certificate for a reason that reaches our log. The other side sees only an alert.
-pub fn refusal(reason: impl Into<String>) -> rustls::Error {
-    CertificateError::Other(OtherError(Arc::new(Error(reason.into())))).into()
+/// Policies restrict nothing until a CA demands one.
+fn is_understood(extension: &ParsedExtension<'_>) -> bool {
+    use ParsedExtension::*;
+    match extension {
+        BasicConstraints(_)
+        | KeyUsage(_)
+        | ExtendedKeyUsage(_)
+        | SubjectAlternativeName(_)
+        | NameConstraints(_)
+        | CRLDistributionPoints(_)
+        | CertificatePolicies(_)
+        | PolicyMappings(_)
+        | InhibitAnyPolicy(_) => true,
+        PolicyConstraints(constraints) => constraints.require_explicit_policy.is_none(),
+        _ => false,
+    }
+}
+
+fn is_weak(signature: &AlgorithmIdentifier<'_>) -> bool {
+    const ECDSA_WITH_SHA1: &str = "1.2.840.10045.4.1";
+    match SignatureAlgorithm::try_from(signature) {
+        Ok(SignatureAlgorithm::RSASSA_PSS(parameters)) => {
+            *parameters.hash_algorithm_oid() == oids::OID_HASH_SHA1
+        }
+        _ => {
+            [oids::OID_PKCS1_SHA1WITHRSA, oids::OID_SHA1_WITH_RSA, oids::OID_PKCS1_MD5WITHRSAENC]
+                .contains(&signature.algorithm)
+                || signature.algorithm.to_id_string() == ECDSA_WITH_SHA1
+        }
+    }
+}
+
+fn key_flaw(key: &SubjectPublicKeyInfo<'_>) -> Option<String> {
+    let curve = key.algorithm.parameters.as_ref().and_then(|parameters| parameters.as_oid().ok());
+    let curves = [oids::OID_EC_P256, oids::OID_NIST_EC_P384, oids::OID_NIST_EC_P521];
+    let kind = match key.parsed() {
+        Ok(PublicKey::RSA(key)) => {
+            let (bytes, leading) =
+                (key.modulus.len(), key.modulus.iter().position(|byte| *byte != 0).unwrap_or(0));
+            let bits = 8 * (bytes - leading)
+                - key.modulus.get(leading).map_or(0, |byte| byte.leading_zeros() as usize);
+            (!(2048..=8192).contains(&bits)).then(|| format!("an RSA key of {bits} bits"))?
+        }
+        Ok(PublicKey::EC(_)) if curve.is_some_and(|curve| curves.contains(&curve)) => return None,
+        _ if key.algorithm.algorithm == oids::OID_SIG_ED25519 => return None,
+        _ => "a kind of key that is not supported".to_owned(),
+    };
+    Some(format!("has {kind}; issue it again with {SUPPORTED_KEYS}"))
 }

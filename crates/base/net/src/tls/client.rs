@@ -2,12 +2,14 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use rustls::ClientConfig;
+use rustls::client::danger::ServerCertVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use super::authorities::Authorities;
+use super::certificate::Certificate;
 use super::protocol::Protocol;
 use super::verifier::{Trust, Verifier};
 use super::watched::{Contents, File, Watched};
@@ -20,6 +22,23 @@ pub struct ClientFiles {
     pub certificate: (&'static str, Option<PathBuf>),
     pub key: (&'static str, Option<PathBuf>),
     pub authorities: (&'static str, Option<PathBuf>),
+}
+
+/// For another library's client, so that it takes the servers that Go would. It trusts the CAs in `file`, which may
+/// change, or else the certificates `trusted`.
+pub fn server_verifier(
+    trusted: &[Vec<u8>],
+    file: Option<PathBuf>,
+) -> Result<Arc<dyn ServerCertVerifier>, Error> {
+    let authorities = match file {
+        Some(path) => {
+            Watched::load([File { flag: "the CA file".into(), path }], |[file]| Authorities::parse(file))?
+        }
+        None => Watched::fixed(Authorities::new(
+            trusted.iter().filter_map(|der| Certificate::parse(der)).collect(),
+        )),
+    };
+    Ok(Arc::new(Verifier::new(Trust::Watched(authorities))))
 }
 
 /// The default shows no certificate, and trusts the system's roots.
@@ -75,13 +94,8 @@ impl ClientTls {
 
     pub(super) fn config(&self) -> io::Result<(ClientConfig, Arc<Verifier>)> {
         let trusted = || self.authorities.as_ref().map_or_else(Authorities::system, Watched::current);
-        let verifier = Arc::new(Verifier {
-            trust: if self.trusts_any_server { Trust::AnyServer } else { Trust::Authorities(trusted()) },
-            revocations: Arc::default(),
-            allowed: Arc::default(),
-            shared_name: None,
-            reason: OnceLock::new(),
-        });
+        let trust = if self.trusts_any_server { Trust::AnyServer } else { Trust::Authorities(trusted()) };
+        let verifier = Arc::new(Verifier::new(trust));
         let protocol = Protocol::new(&TlsOptions::default()).map_err(io::Error::other)?;
         let builder = protocol.client.dangerous().with_custom_certificate_verifier(verifier.clone());
         let mut config = match &self.identity {

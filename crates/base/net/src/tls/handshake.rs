@@ -7,7 +7,7 @@ use rustls::client::Resumption;
 use rustls::pki_types::ServerName;
 use rustls::server::NoServerSessionStorage;
 use rustls::sign::SingleCertAndKey;
-use rustls::{AlertDescription, CertificateError, ClientConfig, ServerConfig};
+use rustls::{ClientConfig, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use super::authorities::Authorities;
@@ -15,14 +15,15 @@ use super::certificate::Certificate;
 use super::revocable::serials_of;
 use super::verifier::{Trust, Verifier};
 use super::watched::Watched;
-use super::{ClientTls, Settings, Tls, source_address};
-use crate::{Connection, DialFailure};
+use super::{ClientTls, Settings, Tls, in_words, source_address};
+use crate::Connection;
 
 impl Tls {
     pub(crate) async fn accept(&self, plain: Connection) -> io::Result<Connection> {
         let verifier =
             self.0.authorities.as_ref().map(|trusted| self.0.verifier(Trust::Authorities(trusted.current())));
         let acceptor = TlsAcceptor::from(Arc::new(self.0.server_config(verifier.clone())));
+        self.warn_of_flaws();
         let stream =
             acceptor.accept(plain.stream).await.map_err(|error| explain(error, verifier.as_deref()))?;
         // The caller has a certificate only if we asked for one, and then it has been verified.
@@ -63,6 +64,9 @@ pub async fn connect(
         Dialing::AsMember(tls) => tls.0.client_config(),
         Dialing::AsClient(tls) => tls.config()?,
     };
+    if let Dialing::AsMember(tls) = tls {
+        tls.warn_of_flaws();
+    }
     config.resumption = Resumption::disabled();
     // Only one protocol is offered, since that is how a member that does not serve yet tells a gRPC client from a
     // probe.
@@ -122,27 +126,9 @@ impl Settings {
     }
 }
 
-/// Puts the common failures in words, where rustls would print the names of enum variants.
 fn explain(error: io::Error, verifier: Option<&Verifier>) -> io::Error {
-    if let Some((failure, reason)) = verifier.and_then(|verifier| verifier.reason.get()) {
-        return failure.error(error.kind(), reason.clone());
+    match verifier.and_then(|verifier| verifier.reason.get()) {
+        Some((failure, reason)) => failure.error(error.kind(), reason.clone()),
+        None => in_words(error),
     }
-    let reason = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        // These begin as in etcd's log, since that is what administrators search for.
-        Some(rustls::Error::AlertReceived(AlertDescription::BadCertificate)) => {
-            "remote error: tls: bad certificate: the other side refused ours, and its log says why".to_owned()
-        }
-        Some(rustls::Error::AlertReceived(AlertDescription::UnknownCA)) => {
-            "remote error: tls: unknown certificate authority: the other side does not trust our CA"
-                .to_owned()
-        }
-        Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
-            "certificate signed by unknown authority, or by one that has expired".to_owned()
-        }
-        Some(rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType)) => {
-            "the other side does not speak TLS; check for http:// in place of https://".to_owned()
-        }
-        _ => return error,
-    };
-    DialFailure::Tls.error(error.kind(), reason)
 }

@@ -5,7 +5,10 @@
 
 mod authorities;
 mod certificate;
+mod chain;
 mod client;
+mod examination;
+mod failure;
 mod handshake;
 mod identity;
 pub(crate) mod protocol;
@@ -17,14 +20,15 @@ mod verifier;
 mod watched;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicU64};
 
 use rustls::sign::CertifiedKey;
 
 use self::authorities::Authorities;
 use self::certificate::Certificate;
-pub use self::client::ClientFiles;
 pub(crate) use self::client::ClientTls;
+pub use self::client::{ClientFiles, server_verifier};
+pub(crate) use self::failure::{Failure, in_words, is_alert};
 pub(crate) use self::handshake::{Dialing, connect};
 use self::protocol::Protocol;
 use self::revocations::Revocations;
@@ -77,6 +81,8 @@ struct Settings {
     shared_name: Option<String>,
     is_self_signed: bool,
     checks_source_address: bool,
+    /// How many loads of the files there had been when they were last examined.
+    examined: AtomicU64,
 }
 
 impl Tls {
@@ -126,7 +132,7 @@ impl Tls {
 
         let authorities = options.trusted_ca_file.as_ref().map(|path| role.file("trusted-ca-file", path));
         let revocations = options.crl_file.as_ref().map(|path| role.file("crl-file", path));
-        Ok(Some(Self(Arc::new(Settings {
+        let tls = Self(Arc::new(Settings {
             role,
             protocol,
             identity,
@@ -146,7 +152,10 @@ impl Tls {
             shared_name: options.shared_name.clone(),
             is_self_signed,
             checks_source_address: role == Role::Peer && !options.skip_client_san_verification,
-        }))))
+            examined: AtomicU64::new(0),
+        }));
+        tls.warn_of_flaws();
+        Ok(Some(tls))
     }
 
     /// For each certificate file as it is now, its flag and when it expires, in seconds since 1970.

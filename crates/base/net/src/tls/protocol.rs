@@ -2,14 +2,15 @@
 
 use std::sync::{Arc, LazyLock};
 
-use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, ring};
+use rustls::crypto::aws_lc_rs::{DEFAULT_CIPHER_SUITES, default_provider};
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, ConfigBuilder, ServerConfig, SupportedCipherSuite, WantsVerifier};
 
 use crate::{Error, TlsOptions, TlsVersion};
 
 pub static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> =
-    LazyLock::new(|| provider().signature_verification_algorithms);
+    LazyLock::new(|| default_provider().signature_verification_algorithms);
 
 const EXAMPLE_SUITE: &str = "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256";
 
@@ -62,7 +63,7 @@ impl Protocol {
             .map(|(_, version)| version)
             .filter(|&version| cipher_suites.iter().any(|suite| suite.version() == version))
             .collect();
-        let provider = Arc::new(CryptoProvider { cipher_suites, ..provider() });
+        let provider = Arc::new(CryptoProvider { cipher_suites, ..default_provider() });
         let server = ServerConfig::builder_with_provider(provider.clone()).with_protocol_versions(&versions);
         let client = ClientConfig::builder_with_provider(provider).with_protocol_versions(&versions);
         Ok(Self {
@@ -72,19 +73,8 @@ impl Protocol {
     }
 }
 
-#[expect(deprecated, reason = "only for lack of post-quantum key exchange, which no etcd client insists on")]
-fn provider() -> CryptoProvider {
-    ring::default_provider()
-}
-
-/// Makes ring the cryptography of the whole process, which is where the HTTP clients of libraries look for it. Call it
-/// before making such a client. Further calls do nothing.
-pub fn install_cryptography() {
-    provider().install_default().ok();
-}
-
 fn choose_suites(names: &[String]) -> Result<Vec<SupportedCipherSuite>, Error> {
-    let mut suites = ring::DEFAULT_CIPHER_SUITES.to_vec();
+    let mut suites = DEFAULT_CIPHER_SUITES.to_vec();
     if names.is_empty() {
         return Ok(suites);
     }

@@ -10,7 +10,7 @@ use super::certificate::Certificate;
 /// Passes if the certificate lists the address, lists a name for it, or lists nothing at all.
 pub async fn check(certificate: &Certificate, source: IpAddr) -> io::Result<()> {
     let Certificate { addresses, dns_names, .. } = certificate;
-    if addresses.contains(&source) || (addresses.is_empty() && dns_names.is_empty()) {
+    if addresses.contains(&source) || certificate.has_no_names() {
         return Ok(());
     }
     // All at once, so that a name whose lookup hangs does not hold up one that matches.

@@ -6,13 +6,15 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::verify_tls13_signature_with_raw_key;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, OtherError, SignatureScheme};
 
 use super::Role;
-use super::authorities::{Authorities, is_signed_by};
-use super::certificate::{Certificate, Usage, quote_all, refusal};
+use super::authorities::Authorities;
+use super::certificate::{Certificate, Usage, quote_all};
+use super::chain::{Flaw, is_signed_by};
 use super::protocol::ALGORITHMS;
 use super::revocations::Revocations;
+use super::watched::Watched;
 use crate::DialFailure;
 use crate::{Error, TlsOptions};
 
@@ -41,7 +43,7 @@ impl Allowed {
         }
     }
 
-    fn check(&self, leaf: &Certificate, usage: Usage) -> Verdict<()> {
+    fn check(&self, leaf: &Certificate, usage: Usage) -> Result<(), String> {
         let common_name = leaf.common_name.clone().unwrap_or_default();
         let reason = match self {
             Self::CommonNames(names) if !names.contains(&common_name) => {
@@ -53,7 +55,7 @@ impl Allowed {
             _ => return Ok(()),
         };
         let side = if matches!(usage, Usage::Client) { "client" } else { "server" };
-        Err(refusal(format!("{side} certificate authentication failed: {reason}")))
+        Err(format!("{side} certificate authentication failed: {reason}"))
     }
 }
 
@@ -71,11 +73,18 @@ pub struct Verifier {
 #[derive(Debug)]
 pub enum Trust {
     Authorities(Arc<Authorities>),
+    /// For a library that keeps one verifier for all of its connections.
+    Watched(Watched<Authorities>),
     /// For dialing under auto TLS, which encrypts but cannot tell who answers.
     AnyServer,
 }
 
 impl Verifier {
+    pub fn new(trust: Trust) -> Self {
+        let (revocations, allowed, shared_name, reason) = Default::default();
+        Self { trust, revocations, allowed, shared_name, reason }
+    }
+
     fn verify(
         &self,
         leaf: &Certificate,
@@ -83,24 +92,33 @@ impl Verifier {
         usage: Usage,
         now: UnixTime,
     ) -> Verdict<()> {
-        let Trust::Authorities(authorities) = &self.trust else {
-            return Err(CertificateError::UnknownIssuer.into());
+        let authorities = match &self.trust {
+            Trust::Authorities(authorities) => authorities.clone(),
+            Trust::Watched(authorities) => authorities.current(),
+            Trust::AnyServer => return Err(CertificateError::UnknownIssuer.into()),
         };
-        authorities.verify(leaf, intermediates, usage, now)?;
+        // This error has the other side sent `bad_certificate`, as by etcd.
+        let refuse = |reason| self.refuse(DialFailure::Tls, reason, CertificateError::NotValidForName);
         let intermediates: Vec<_> = intermediates.iter().map(parse).collect::<Verdict<_>>()?;
+        authorities.verify(leaf, &intermediates, usage, now).map_err(|flaw| match flaw {
+            Flaw::UnknownIssuer(_) => {
+                self.refuse(DialFailure::Tls, flaw.to_string(), CertificateError::UnknownIssuer)
+            }
+            Flaw::Other(reason) => refuse(reason),
+        })?;
         let mut chain = intermediates.iter().chain([leaf]);
-        if let Some(reason) = chain.find_map(|link| self.revocations.reason_to_refuse(&link.serial)) {
-            return Err(refusal(reason));
-        }
-        self.allowed.check(leaf, usage)
+        let revoked = chain.find_map(|link| self.revocations.reason_to_refuse(&link.serial));
+        revoked.map_or_else(|| self.allowed.check(leaf, usage), Err).map_err(refuse)
     }
 
-    /// The other side is sent `bad_certificate`, as by etcd. rustls has no error that both sends that alert
-    /// and carries a reason, so the reason is kept here.
-    fn keep_reason(&self, error: rustls::Error) -> rustls::Error {
-        let rustls::Error::InvalidCertificate(CertificateError::Other(reason)) = error else { return error };
-        self.reason.get_or_init(|| (DialFailure::Tls, reason.to_string()));
-        CertificateError::NotValidForName.into()
+    /// rustls has no error that both chooses the alert and carries a reason, so the reason is kept here. Another
+    /// library would not look for it.
+    fn refuse(&self, failure: DialFailure, reason: String, error: CertificateError) -> rustls::Error {
+        if matches!(self.trust, Trust::Watched(_)) {
+            return rustls::Error::Other(OtherError(Arc::new(Error(reason))));
+        }
+        self.reason.get_or_init(|| (failure, reason));
+        error.into()
     }
 }
 
@@ -108,7 +126,7 @@ impl ClientCertVerifier for Verifier {
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
         match &self.trust {
             Trust::Authorities(authorities) => authorities.subjects(),
-            Trust::AnyServer => &[],
+            Trust::Watched(_) | Trust::AnyServer => &[],
         }
     }
 
@@ -118,8 +136,7 @@ impl ClientCertVerifier for Verifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Verdict<ClientCertVerified> {
-        self.verify(&parse(leaf)?, intermediates, Usage::Client, now)
-            .map_err(|error| self.keep_reason(error))?;
+        self.verify(&parse(leaf)?, intermediates, Usage::Client, now)?;
         Ok(ClientCertVerified::assertion())
     }
 
@@ -159,11 +176,11 @@ impl ServerCertVerifier for Verifier {
             return Ok(ServerCertVerified::assertion());
         }
         let (leaf, host) = (parse(leaf)?, server_name.to_str());
-        self.verify(&leaf, intermediates, Usage::Server, now).map_err(|error| self.keep_reason(error))?;
+        self.verify(&leaf, intermediates, Usage::Server, now)?;
         if !leaf.covers(&host) && !self.shared_name.as_ref().is_some_and(|name| leaf.covers(name)) {
-            let reason = format!("the certificate is valid for {}, not {host}", leaf.names());
-            self.reason.get_or_init(|| (DialFailure::WrongName, reason.clone()));
-            return Err(self.keep_reason(refusal(reason)));
+            let reason =
+                format!("the certificate is valid for {}, not {host}; add that to its SANs", leaf.names());
+            return Err(self.refuse(DialFailure::WrongName, reason, CertificateError::NotValidForName));
         }
         Ok(ServerCertVerified::assertion())
     }

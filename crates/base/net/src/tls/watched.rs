@@ -55,6 +55,13 @@ struct State<T> {
     latest: Reading,
     read_at: Instant,
     value: Arc<T>,
+    loads: u64,
+}
+
+impl<T> fmt::Debug for Watched<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_list().entries(self.files.iter().map(|file| &file.path)).finish()
+    }
 }
 
 impl<T: 'static> Watched<T> {
@@ -70,15 +77,24 @@ impl<T: 'static> Watched<T> {
         Ok(Self {
             files: files.into(),
             parse,
-            state: Mutex::new(State { latest: Ok(bytes), read_at: Instant::now(), value }),
+            state: Mutex::new(State { latest: Ok(bytes), read_at: Instant::now(), value, loads: 1 }),
         })
     }
 
     /// A value that came from no file, and so never changes.
     pub fn fixed(value: T) -> Self {
-        let state =
-            Mutex::new(State { latest: Ok(Vec::new()), read_at: Instant::now(), value: Arc::new(value) });
+        let state = Mutex::new(State {
+            latest: Ok(Vec::new()),
+            read_at: Instant::now(),
+            value: Arc::new(value),
+            loads: 1,
+        });
         Self { files: Vec::new(), parse: Box::new(|_, _| Err(Error("it has no files".into()))), state }
+    }
+
+    /// How many values it has had.
+    pub fn loads(&self) -> u64 {
+        self.state.lock().loads
     }
 
     /// Reads the files, and parses them again if they have changed. It compares contents, as timestamps are too coarse
@@ -100,7 +116,7 @@ impl<T: 'static> Watched<T> {
             match reading.as_ref().map_err(Error::clone).and_then(|bytes| (self.parse)(&self.files, bytes)) {
                 Ok(value) => {
                     tracing::info!("reloaded {}", self.files[0]);
-                    state.value = Arc::new(value);
+                    (state.value, state.loads) = (Arc::new(value), state.loads + 1);
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot reload TLS files; keeping their last good contents")

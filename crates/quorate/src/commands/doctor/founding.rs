@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use super::{
-    Finding, explain_expiry,
+    Finding, explain_expiry, explain_flaw,
     symptoms::{Symptom, explain_silence},
 };
 use crate::Failure;
@@ -31,10 +31,14 @@ async fn try_examine(config: &Config) -> Result<Vec<Finding>, Failure> {
     // So that --peer-auto-tls writes nothing into the member's folder.
     let scratch = tempfile::tempdir()?;
     let tls = Tls::load(&config.peer_tls, Role::Peer, scratch.path(), &config.listen_peer_urls)?;
+    let client_tls = Tls::load(&config.client_tls, Role::Client, scratch.path(), &config.listen_client_urls)?;
     let now = unix_time().as_secs() as i64;
-    let expiries = tls.iter().flat_map(Tls::expiries);
+    let expiries = tls.iter().chain(&client_tls).flat_map(Tls::expiries);
     let mut findings = Vec::from_iter(
         expiries.filter_map(|(flag, expiry)| explain_expiry(&config.name, &flag, expiry - now)),
+    );
+    findings.extend(
+        tls.iter().chain(&client_tls).flat_map(Tls::flaws).map(|flaw| explain_flaw(&config.name, &flaw)),
     );
 
     let (peers, cluster_id) = match &config.entry {

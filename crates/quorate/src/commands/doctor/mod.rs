@@ -108,6 +108,10 @@ async fn examine_silence(failure: Unanswered, member: impl FnOnce() -> Option<Co
     [Finding::problem("no-answer", failure.to_string(), remedy)].into_iter().chain(findings).collect()
 }
 
+fn explain_flaw(name: &str, flaw: &str) -> Finding {
+    Finding::problem("certificate", format!("on {name}, {flaw}"), "replace the file; no restart is needed")
+}
+
 /// `None` while that is more than a month away.
 fn explain_expiry(name: &str, flag: &str, seconds_left: i64) -> Option<Finding> {
     const DAY: i64 = 24 * 60 * 60;

@@ -8,7 +8,7 @@ use quorate_proto::{
 };
 
 use super::{
-    Finding, explain_expiry,
+    Finding, explain_expiry, explain_flaw,
     symptoms::{Symptom, explain_silence},
 };
 use crate::commands::{
@@ -151,6 +151,7 @@ fn check_member(
     findings.extend(
         expiries.filter_map(|it| explain_expiry(name, &it.flag, it.unix_seconds - now.as_secs() as i64)),
     );
+    findings.extend(vitals.certificate_flaws.iter().map(|flaw| explain_flaw(name, flaw)));
     findings
 }
 

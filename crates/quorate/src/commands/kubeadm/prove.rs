@@ -31,8 +31,11 @@ pub fn run(Options { copy, flags }: Options) -> Result<(), Failure> {
     auth::authenticator(&config)?;
     Duties::prepare(&config)?;
     let certificates = copy.as_ref().unwrap_or(&config.data_dir).join("fixtures");
-    Tls::load(&config.client_tls, Role::Client, &certificates, &config.listen_client_urls)?;
+    let client_tls = Tls::load(&config.client_tls, Role::Client, &certificates, &config.listen_client_urls)?;
     let peer_tls = Tls::load(&config.peer_tls, Role::Peer, &certificates, &config.listen_peer_urls)?;
+    if let Some(flaw) = client_tls.iter().chain(&peer_tls).flat_map(Tls::flaws).next() {
+        return Err(flaw.into());
+    }
 
     let Some(copy) = copy else { return Ok(()) };
     let mut folder = DataFolder::lock(&copy, None, Syncs::Off)?;

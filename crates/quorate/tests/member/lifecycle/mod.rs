@@ -1,5 +1,6 @@
 //! Founding, joining, leaving, repair and recovery.
 
+mod addresses;
 mod corruption;
 mod joining;
 mod membership;

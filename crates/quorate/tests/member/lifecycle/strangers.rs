@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use quorate_harness::{Claim, Cluster, Member, READY_LINE, Stranger, eventually, request::put};
-use quorate_proto::etcdserverpb::{MemberAddRequest, MemberRemoveRequest, MemberUpdateRequest};
+use quorate_harness::{Claim, Cluster, Member, Stranger, eventually, request::put};
+use quorate_proto::etcdserverpb::{MemberAddRequest, MemberRemoveRequest};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::support::{MIB, listed_id, plan, seed_of, wait_for_voters};
@@ -116,19 +116,6 @@ async fn a_member_that_was_away_while_all_others_were_replaced_believes_the_new_
     cluster[3].client().put("key", "meanwhile").await;
     cluster[2].start().await;
     assert_eq!(cluster[2].client().value("key").await.as_deref(), Some("meanwhile"));
-}
-
-#[tokio::test]
-async fn a_member_that_has_moved_is_refused_until_its_url_is_updated() {
-    let (mut cluster, elsewhere) = (plan(3).start().await, plan(1).lay_out());
-    let (id, url) = (cluster[2].id().await, elsewhere[0].peer_url.clone());
-    cluster[2].kill();
-    cluster[2].set_flag("listen-peer-urls", &url);
-    cluster[2].set_flag("initial-advertise-peer-urls", &url);
-    cluster[2].spawn().wait_for("etcdctl member update").await;
-    cluster[0].client().call(MemberUpdateRequest { id, peer_ur_ls: vec![url] }).await;
-    cluster[2].process().wait_for(READY_LINE).await;
-    cluster[2].client().put("key", "moved").await;
 }
 
 #[tokio::test]

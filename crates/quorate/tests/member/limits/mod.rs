@@ -8,13 +8,15 @@ mod sizes;
 mod slow_readers;
 mod slow_senders;
 mod watchers;
-mod wire;
 
 use std::{fmt::Debug, fs, ops::Deref, process::Command};
 
 use quorate_harness::{Cluster, Code, Member, Plan, READY_LINE, Status, eventually};
 
-use crate::support::{KIB, MIB, assert_refused, plan};
+use crate::{
+    support::{KIB, MIB, assert_refused, plan},
+    wire,
+};
 
 const TOO_MANY: &str = "etcdserver: too many requests";
 /// The kernel refuses the member more. Stacks and what the allocator reserves count too.

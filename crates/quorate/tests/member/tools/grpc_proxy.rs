@@ -237,3 +237,11 @@ async fn flags_that_cannot_work_are_refused() {
         quorate().fail(&Vec::from_iter(line.split(' ')), complaint).await;
     }
 }
+
+#[tokio::test]
+async fn it_serves_any_authority() {
+    let cluster = plan(1).start().await;
+    let mut proxy = Proxy::start(&cluster, "").await;
+    proxy.wait_for_member(&cluster[0].endpoint.url()).await;
+    crate::wire::assert_serves_any_authority(&Endpoint::plain(proxy.port)).await;
+}

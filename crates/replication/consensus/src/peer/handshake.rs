@@ -1,6 +1,12 @@
 //! How a connection starts: each side says who it is, and each decides whether to go on.
 
-use std::{io, time::Duration};
+use std::{
+    io::{
+        self,
+        ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof},
+    },
+    time::Duration,
+};
 
 use quorate_net::{Connection, Dialer, Endpoint};
 use quorate_protocol::{Body, Frame, Hello};
@@ -24,8 +30,13 @@ pub async fn greet(dialer: &Dialer, url: &str, ours: Hello) -> io::Result<(Chann
         send_greeting(&mut channel, ours).await?;
         receive_greeting(&mut channel).await
     })
-    .await?;
-    Ok((channel, theirs))
+    .await;
+    match theirs {
+        Err(error) if matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe) => {
+            Err(dialer.diagnose(&endpoint).await.unwrap_or(error))
+        }
+        theirs => Ok((channel, theirs?)),
+    }
 }
 
 /// Whether a caller is a member rather than a tool. It consumes none of the connection's bytes.

@@ -67,6 +67,8 @@ pub struct Link {
     pub(crate) member: MemberId,
     /// Tried beside the URLs of the member's record, which may be missing or old while this member lags.
     suggested_urls: Mutex<Vec<String>>,
+    /// Where it has just been seen. Tried first, since a former address may swallow a call for seconds.
+    found_at: Mutex<Vec<String>>,
     outbox: mpsc::Sender<Outgoing>,
     /// It bounds the messages that want no answer. Calls are bounded by their callers, who wait for the answers.
     budget: Budget,
@@ -107,6 +109,7 @@ impl Links {
                 origin,
                 member,
                 suggested_urls: Mutex::default(),
+                found_at: Mutex::default(),
                 outbox,
                 connected: false.into(),
                 round_trip_us: 0.into(),
@@ -122,6 +125,11 @@ impl Links {
 
     pub fn suggest(&self, member: MemberId, peer_urls: &[String]) {
         *self.to(member).suggested_urls.lock() = peer_urls.to_vec();
+    }
+
+    /// For a member that has moved to these URLs, which its record does not show yet.
+    pub fn follow(&self, member: MemberId, peer_urls: &[String]) {
+        *self.to(member).found_at.lock() = peer_urls.to_vec();
     }
 
     /// All members that this one has called or been called by since it started.
@@ -180,6 +188,9 @@ impl Link {
         // A replica says where it is itself, and its old address may swallow a call for seconds.
         let at = if self.origin.settings.addresses_change { 0 } else { urls.len() };
         urls.splice(at..at, others);
+        let found_at = self.found_at.lock().clone();
+        urls.retain(|url| !found_at.contains(url));
+        urls.splice(..0, found_at);
         let mut failure = io::Error::other("its address is not known");
         for url in urls {
             let ours = (self.origin.greeter)(self.member);
@@ -206,6 +217,7 @@ impl Link {
                 },
                 Err(error) => error,
             };
+            self.found_at.lock().retain(|found| *found != url);
             failure = at_url(url, error);
         }
         // Where a second connection fails, the first one's greeting still holds.
@@ -241,7 +253,8 @@ impl Link {
         while let Some(first) = queue.recv().await {
             let error = match self.connect().await {
                 Ok(channel) => {
-                    info!(member = %self.member, "connected to a peer");
+                    // Bitnami's start script waits for these words of etcd's.
+                    info!(member = %self.member, "established TCP streaming connection with remote peer");
                     *self.failure.lock() = None;
                     self.connected.store(true, Ordering::Relaxed);
                     let error = tokio::select! {
@@ -291,8 +304,8 @@ async fn await_admission(channel: &mut Channel) -> io::Result<()> {
         Some(_) => Ok(()),
         None => Err(io::Error::new(
             io::ErrorKind::PermissionDenied,
-            "it does not find this member at the peer URLs that the cluster lists for it; if this member has moved, run \
-             `etcdctl member update`, and otherwise open its peer port to the others",
+            "it does not find this member at the peer URLs that the cluster lists for it; if this member has moved, give \
+             its new --initial-advertise-peer-urls or run `etcdctl member update`, and otherwise open its peer port to the others",
         )),
     }
 }

@@ -8,8 +8,7 @@ use crate::{error::Error, settings::Settings};
 
 /// Refuses a folder that is plainly not of the member or the cluster that the flags describe.
 ///
-/// As in etcd, the `--initial-*` flags otherwise mean nothing once there is data: they go stale as members
-/// change, are left out on restarts, and a lone member moves to another address.
+/// Other addresses are no sign of that: flags go stale as members change, are left out on restarts, and machines move.
 pub(crate) fn check_folder(
     settings: &Settings,
     identity: &Identity,
@@ -26,7 +25,7 @@ pub(crate) fn check_folder(
         && members.iter().any(|member| member.peer_urls == advertised)
     {
         return Err(Error::new(format!(
-            "the data folder {:?} is that of member {:?}, not {:?}; start with an empty folder to get a copy from the cluster",
+            "the data folder {:?} is that of member {:?}, not {:?}; correct --data-dir or --name",
             settings.places.member.path(),
             owner.name,
             settings.name
@@ -37,20 +36,19 @@ pub(crate) fn check_folder(
         identity.members.iter().chain(current).flat_map(|member| &member.peer_urls).collect();
     let shares_an_address =
         flags.founders().iter().flat_map(|member| &member.peer_urls).any(|url| known_urls.contains(&url));
-    let names_a_cluster =
-        flags.members.len() > 1 || (flags.token != identity.token && flags.token != "etcd-cluster");
+    let names_a_cluster = flags.token != identity.token && flags.token != "etcd-cluster";
     if shares_an_address
         || !names_a_cluster
         || Some(ClusterId(flags.cluster_id())) == identity.flags_cluster_id
     {
         return Ok(());
     }
-    Err(of_another_cluster(settings, identity, "the members of --initial-cluster"))
+    Err(of_another_cluster(settings, identity, "that of --initial-cluster-token"))
 }
 
 pub(crate) fn of_another_cluster(settings: &Settings, identity: &Identity, whose: &str) -> Error {
     Error::new(format!(
-        "the data folder {:?} belongs to another cluster ({}) than {whose}; correct --data-dir, or move that folder aside",
+        "the data folder {:?} belongs to another cluster ({}) than {whose}; it may be the only copy of that cluster's data, so keep it, and correct --data-dir or those flags",
         settings.places.member.path(),
         identity.cluster_id
     ))

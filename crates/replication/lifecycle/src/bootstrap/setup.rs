@@ -45,7 +45,12 @@ fn set_up_on(initial: &InitialState, identity: &Identity, settings: &Settings) -
     // The others start empty, and can take their seats only once this member's greeting names the birth and the list.
     if initial.is_sole || initial.etcd_log.is_some() {
         let removed = initial.etcd_log.as_ref().map(|log| log.removed.clone()).unwrap_or_default();
-        machine.set_members(Members { birth: random_id(), list: initial.members.clone(), removed });
+        machine.set_members(Members {
+            birth: random_id(),
+            list: initial.members.clone(),
+            removed,
+            ..Members::default()
+        });
     }
     let revision = machine.state().keys.revision();
     AppliedState::persist_first(machine, INITIAL, Configuration::of_founders(&identity.members))?;

@@ -35,7 +35,7 @@ pub(crate) async fn keep_recognised(
     {
         return halt.report(error);
     }
-    surroundings.is_recognised.send_replace(true);
+    surroundings.recognise();
     // A cluster may outlive its record, which goes when its Service is deleted.
     let Some(record) = record else { return };
     loop {

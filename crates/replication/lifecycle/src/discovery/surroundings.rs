@@ -12,7 +12,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::survey::{Callers, Survey};
 
-/// It stays empty without `--discover`.
+/// It knows of no replicas without `--discover`.
 pub(crate) struct Surroundings {
     replica: Replica,
     timing: Timing,
@@ -23,7 +23,7 @@ pub(crate) struct Surroundings {
     answers: Mutex<BTreeMap<String, Hello>>,
     /// A seeker has called that the lookup may list by now.
     pub(super) is_outdated: Notify,
-    /// Whether this member's cluster is known to be the one that the replicas share.
+    /// Whether this member's cluster is known to be the one that its flags mean.
     pub(super) is_recognised: watch::Sender<bool>,
 }
 
@@ -44,6 +44,10 @@ impl Surroundings {
 
     pub(crate) fn listed_urls(&self) -> Option<Vec<String>> {
         self.listed.lock().clone()
+    }
+
+    pub(crate) fn recognise(&self) {
+        self.is_recognised.send_replace(true);
     }
 
     pub(crate) async fn recognised(&self) {

@@ -72,7 +72,7 @@ pub(super) fn verdict(
         Ok(false) => Error::of_kind(Kind::LeftBehind(Box::new(theirs.clone())), problem),
         Ok(true) => Error::new(format!(
             "{problem}, and this member may hold acknowledged writes that the recovery lacks; to give those up and \
-             rejoin, move the folder {:?} aside, and to keep them instead, stop the recovered members, empty their \
+             rejoin, move the folder {:?} aside, and to keep them instead, stop the recovered members, move aside their \
              folders and run `quorate recover --data-dir` here",
             settings.places.member.path()
         )),

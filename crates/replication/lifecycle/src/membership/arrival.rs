@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use quorate_consensus::{Client, LeadershipWatch, Links, Raft};
 use quorate_disk::{Fault, unless_full};
 use quorate_folder::Identity;
-use quorate_machine::{Found, Member, MemberId, Operation, Publish};
+use quorate_machine::{Found, Level, Member, MemberId, Operation, Publish};
 use quorate_protocol::{Body, Mismatch};
 use quorate_replica::{Halt, Replica};
 use quorate_runtime::{blocking, random_id};
@@ -58,10 +58,33 @@ impl Arrival {
                     Err(fault) => return self.halt.report(fault),
                 }
                 ready.send_if_modified(|ready| !std::mem::replace(ready, true));
+                self.profile.note_arrival();
+                self.publish_key().await;
                 sleep(timing.listening_time() / 4).await;
             }
         };
         tokio::join!(self.ask_for_seat(), become_ready);
+    }
+
+    /// Apart from [`Self::announce`], since the level may rise at any later time.
+    async fn publish_key(&self) {
+        let (members, me, key) =
+            (self.replica.members(), self.raft.me.member, self.profile.disk_key.public());
+        let is_due = self.replica.level() >= Level::TWO
+            && members.public_key(me) != Some(key)
+            && self.settings.discovery.is_none();
+        if let Some(Member { id, name, client_urls, .. }) = members.get(me).filter(|_| is_due).cloned() {
+            let publish =
+                Publish { member: id, name, client_urls, public_key: key.into(), ..Publish::default() };
+            if self
+                .client
+                .write(Operation::Publish(publish))
+                .await
+                .is_ok_and(|outcome| outcome.result.is_ok())
+            {
+                tracing::info!("published the key by which this member can now move to another address");
+            }
+        }
     }
 
     /// Returns what it saved, if anything.
@@ -149,7 +172,7 @@ impl Arrival {
                     Mismatch::Cluster { .. } => of_another_cluster(settings, identity, "the members at its peers' addresses"),
                     Mismatch::Birth | Mismatch::InitialState => Error::new(format!(
                         "the other members have founded or forced a new cluster without this one, so the folder {:?} may hold \
-                         the only copy of the old data: to keep that, stop them, empty their folders and start this member \
+                         the only copy of the old data: to keep that, stop them, move their folders aside and start this member \
                          with --force-new-cluster; to give it up, move this folder aside",
                         settings.places.member.path()
                     )),
@@ -169,15 +192,23 @@ impl Arrival {
             }
         }
         let (name, client_urls) = (settings.name.clone(), to_strings(&settings.client_urls));
-        // Only a replica tells its own peer URLs. Any other member's are changed by `etcdctl member update`.
-        let peer_urls =
-            if settings.discovery.is_some() { settings.advertised_peer_urls() } else { Vec::new() };
+        let peer_urls = if settings.discovery.is_some() || self.profile.has_moved() {
+            settings.advertised_peer_urls()
+        } else {
+            Vec::new()
+        };
         let is_listed = state.members.get(identity.member).is_some_and(|me| {
             me.name == name
                 && me.client_urls == client_urls
                 && (peer_urls.is_empty() || me.peer_urls == peer_urls)
         });
-        let publish = Operation::Publish(Publish { member: identity.member.0, name, client_urls, peer_urls });
+        let publish = Operation::Publish(Publish {
+            member: identity.member.0,
+            name,
+            client_urls,
+            peer_urls,
+            ..Publish::default()
+        });
         (is_listed || self.client.write(publish).await.is_ok_and(|outcome| outcome.result.is_ok()))
             && self.is_seated()
     }

@@ -7,7 +7,7 @@ use quorate_folder::{Identity, Marker, Notice};
 use quorate_net::Port;
 use quorate_planted::planted;
 use quorate_protocol::{Hello, Passes, Position};
-use quorate_replica::{AppliedState, Halt, Replica, Space};
+use quorate_replica::{AppliedState, Halt, Replica, Space, Tuning};
 use quorate_runtime::{blocking, spawn};
 use quorate_store::{Store, Verify};
 use quorate_wal::{CommitHint, Reader, Record, Wal};
@@ -18,6 +18,7 @@ use super::{
     tasks::{Local, start_tasks},
 };
 use crate::{
+    addresses::{has_moved, refuse_known_stray},
     bootstrap::{
         Prepared, Starting, check_folder, force_is_due, force_new_cluster, hello_while_starting,
         prepare_folder,
@@ -81,8 +82,14 @@ async fn open(
 ) -> Result<(Local, Opened), Error> {
     let (state, hint, open_log) = open_files(settings, &mut identity, is_forced).await?;
     let (halt, space, log): (_, _, Reader) = (Halt::default(), Space::default(), open_log.wal.reader());
-    let replica =
-        Replica::start(state, hint, settings.snapshot_count, settings.highest_level, &halt, space.clone())?;
+    let Settings { snapshot_count, highest_level, slow_apply, .. } = *settings;
+    let replica = Replica::start(
+        state,
+        hint,
+        Tuning { snapshot_count, highest_level, slow_apply },
+        &halt,
+        space.clone(),
+    )?;
     let births = Births::new(identity.birth, replica.clone());
     let consensus_settings = consensus::Settings {
         me: Ids { member: identity.member, raft_id: identity.raft_id },
@@ -114,6 +121,10 @@ async fn open(
 
     let (identity, members) = (&profile.identity, &opened.state.members.list);
     check_folder(settings, identity, members)?;
+    refuse_known_stray(settings, &profile.hello())?;
+    if has_moved(settings, &profile, members).await? {
+        profile.note_move();
+    }
     if let Some(birth) = profile.birth().filter(|_| !is_forced) {
         let others = members.iter().filter(|member| member.id != identity.member.0);
         let (ours, urls) =

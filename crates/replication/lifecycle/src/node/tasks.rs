@@ -10,6 +10,7 @@ use tokio::sync::watch;
 
 use super::handle::{Handles, Node};
 use crate::{
+    addresses::{Search, keep_from_straying},
     auto_compaction,
     capacity::Capacity,
     discovery::{Surroundings, Tracker, keep_recognised},
@@ -132,18 +133,31 @@ fn start_membership(
         giving_way,
         halt: all.halt.clone(),
     };
-    let replicas = settings.discovery.is_some().then(|| surroundings.clone());
-    let recognised = async move {
-        if let Some(replicas) = replicas {
-            replicas.recognised().await;
-        }
+    let surroundings = surroundings.clone();
+    spawn(arrival.run(async move { surroundings.recognised().await }, set_ready));
+}
+
+/// For a member that is not under `--discover`.
+fn start_addresses(all: &Handles) {
+    let (settings, profile, halt) = (all.settings.clone(), all.profile.clone(), all.halt.clone());
+    let (links, surroundings) = (all.links.clone(), all.surroundings.clone());
+    let search = Search {
+        settings: settings.clone(),
+        profile: profile.clone(),
+        replica: all.replica.clone(),
+        links,
+        leadership: all.leadership.clone(),
+        halt: halt.clone(),
     };
-    spawn(arrival.run(recognised, set_ready));
+    spawn(search.run());
+    spawn(async move { keep_from_straying(&settings, &profile, &halt, || surroundings.recognise()).await });
 }
 
 fn start_discovery(node: &Node, client: &Client, giving_way: Arc<GivingWay>) {
     let (all, settings) = (&node.0, node.0.settings.clone());
-    let Some(size) = settings.discovery.as_ref().map(|discovery| discovery.size) else { return };
+    let Some(size) = settings.discovery.as_ref().map(|discovery| discovery.size) else {
+        return start_addresses(all);
+    };
     spawn(node.staffing(size, client.clone()).run());
     let tracker = Tracker {
         profile: all.profile.clone(),

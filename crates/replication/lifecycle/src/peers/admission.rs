@@ -3,6 +3,8 @@
 //! Anyone can claim a member's id. So the callee calls back at the URLs that it has for that member, and asks for the
 //! digest of the caller's [pass](quorate_protocol::Passes). It asks the other members for their URLs too, since it may lag.
 //!
+//! A member that has moved signs its new URLs with the [key of its disk](DiskKey), and is then called back there.
+//!
 //! A member that has been away may know nobody who still runs. So while no member that it reaches has a leader, it also
 //! believes a caller that holds the cluster's key. Only then, since a removed member has that key too.
 //! Such belief is provisional, as is any that rests on the list which a new member was given before it had the log.
@@ -19,7 +21,7 @@ use parking_lot::Mutex;
 use quorate_consensus::{LeadershipWatch, Raft, greet};
 use quorate_machine::{Level, MemberId};
 use quorate_planted::planted;
-use quorate_protocol::{Hello, Inquiry, Passes, digest_of};
+use quorate_protocol::{DiskKey, Hello, Inquiry, Passes, digest_of};
 use quorate_replica::Replica;
 use tokio::{
     sync::watch,
@@ -106,7 +108,8 @@ impl Admission {
             rests_on_hearsay: self.roster_with_hearsay() != self.roster(),
             is_led,
         };
-        let is_confirmed = self.inquire(Some(member), |answer| case.is_confirmed_by(answer)).await;
+        let moved_to = self.vouched_urls(member, claim);
+        let is_confirmed = self.inquire(Some(member), moved_to, |answer| case.is_confirmed_by(answer)).await;
         let belief =
             case.verdict(is_confirmed, self.holds_cluster_key(claim) || self.is_empty_and_listed_by(claim));
         if let Some(belief) =
@@ -115,6 +118,20 @@ impl Admission {
             self.digests.lock().insert(member, (digest, belief));
         }
         belief
+    }
+
+    /// The URLs that a caller says it has moved to, if its disk vouches for them. Until its key is known, as just after an
+    /// upgrade, this member's own flags must.
+    fn vouched_urls<'a>(&self, member: MemberId, claim: &'a Hello) -> &'a [String] {
+        let members = self.replica.members();
+        let is_vouched_for = !claim.move_signature.is_empty()
+            && match (members.public_key(member), members.get(member)) {
+                (Some(key), _) => DiskKey::has_signed(key, &claim.peer_urls, &claim.move_signature),
+                (None, listed) => {
+                    listed.is_some_and(|it| self.settings.urls_named(&it.name) == claim.peer_urls)
+                }
+            };
+        if is_vouched_for { &claim.peer_urls } else { &[] }
     }
 
     /// A new disk may have joined by a list so old that none of it still runs, and has no key yet.
@@ -133,6 +150,7 @@ impl Admission {
     pub(super) async fn inquire(
         &self,
         subject: Option<MemberId>,
+        moved_to: &[String],
         mut suffices: impl FnMut(&Hello) -> bool,
     ) -> bool {
         let (ours, me, deadline) =
@@ -151,7 +169,8 @@ impl Admission {
         };
         let mut roster = self.roster_with_hearsay();
         roster.remove(&me);
-        let own_urls = subject.and_then(|subject| roster.remove(&subject)).unwrap_or_default();
+        let mut own_urls = subject.and_then(|subject| roster.remove(&subject)).unwrap_or_default();
+        own_urls.extend_from_slice(moved_to);
         let others = roster.into_values().chain(self.surroundings.listed_urls()).flatten();
         let mut asked: BTreeSet<String> = own_urls.iter().cloned().chain(others).collect();
         // The others are asked a moment later, since the subject's own answer usually settles it.

@@ -28,8 +28,8 @@ use super::{
 use crate::giving_way::GivingWay;
 
 const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(10);
-const NOT_FOUND: &str = "it does not answer at that member's peer URLs; if the member has moved, run `etcdctl member \
-                         update`, and otherwise let this member reach it there";
+const NOT_FOUND: &str = "it does not answer at that member's peer URLs; if the member has moved, give it its new \
+                         --initial-advertise-peer-urls or run `etcdctl member update`, and otherwise let this member reach it there";
 
 /// A connection to the peer port that does not speak the peer protocol, with none of its bytes consumed.
 pub type Visitor = BufReader<Connection>;
@@ -93,7 +93,7 @@ impl Gate {
             self.giving_way.heed(&claim);
         } else if claim.founded_on.is_some() || !claim.recoveries.is_empty() {
             // Only what is said at a member's URL counts.
-            self.admission.inquire(claim.member, |theirs| self.giving_way.heed(theirs)).await;
+            self.admission.inquire(claim.member, &[], |theirs| self.giving_way.heed(theirs)).await;
         }
         self.giving_way.heed_elder(claim, is_certified);
     }
@@ -121,6 +121,9 @@ impl Gate {
             return timeout(GREETING_LIMIT, channel.turn_away()).await?;
         };
         self.links.suggest(member, &claim.peer_urls);
+        if !claim.move_signature.is_empty() {
+            self.links.follow(member, &claim.peer_urls);
+        }
         let (gate, answers) = (self.clone(), self.answers.clone());
         let answer = move |call| {
             let answers = answers.clone();

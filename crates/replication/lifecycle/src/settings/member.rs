@@ -22,6 +22,8 @@ pub struct Settings {
     pub name: String,
     pub places: Places,
     pub peer_urls: Vec<Endpoint>,
+    /// `peer_urls` were asked for, and are no mere default.
+    pub are_peer_urls_given: bool,
     pub client_urls: Vec<Endpoint>,
     /// An error in these flags matters only to a member that has no data yet.
     pub initial_cluster: Result<InitialCluster, String>,
@@ -35,6 +37,8 @@ pub struct Settings {
     pub timing: Timing,
     /// Checkpoint at least every this many commands.
     pub snapshot_count: Option<u64>,
+    /// An entry that takes longer to apply is logged.
+    pub slow_apply: Duration,
     /// Log entries kept behind a checkpoint, for members that are briefly away.
     pub catch_up_entries: Option<u64>,
     /// Check every stored record, and compare the history with the peers', before starting.
@@ -69,6 +73,18 @@ pub enum AutoCompaction {
 impl Settings {
     pub(crate) fn replica_set(&self) -> Option<ReplicaSetId> {
         self.discovery.as_ref().map(Discovery::replica_set)
+    }
+
+    /// The peer URLs that `--initial-cluster` gives for that name.
+    pub(crate) fn urls_named(&self, name: &str) -> Vec<String> {
+        let flags = self.initial_cluster.as_ref().ok().filter(|_| self.discovery.is_none());
+        flags.and_then(|flags| flags.members.get(name)).map_or_else(Vec::new, |urls| to_strings(urls))
+    }
+
+    /// Those that it gives for all other names.
+    pub(crate) fn others_urls(&self) -> Vec<String> {
+        let names = self.initial_cluster.iter().flat_map(|flags| flags.members.keys());
+        names.filter(|name| **name != self.name).flat_map(|name| self.urls_named(name)).collect()
     }
 
     pub(crate) fn advertised_peer_urls(&self) -> Vec<String> {

@@ -3,10 +3,12 @@
 use std::{
     sync::Arc,
     task::{Poll, ready},
+    time::Duration,
 };
 
 use futures_util::{StreamExt, stream};
-use http::{Version, header};
+use http::{HeaderValue, Version, header};
+use tokio::time::Instant;
 
 use super::{
     decoder::Decoder,
@@ -41,9 +43,13 @@ impl GrpcCall {
         common_name: Option<Arc<str>>,
     ) -> Result<Self, Status> {
         let (head, body) = request.into_parts();
-        let (method, metadata) =
-            (find_method(head.uri.path())?, Metadata::read(&head.headers, "", common_name));
-        let mut decoder = Decoder::new(BodyReader::of_body(api.clone(), body), api.options.longest_message());
+        let method = find_method(head.uri.path())?;
+        let mut metadata = Metadata::read(&head.headers, "", common_name);
+        metadata.deadline =
+            head.headers.get("grpc-timeout").map(read_timeout).transpose()?.map(|it| Instant::now() + it);
+        let is_gzip = head.headers.get("grpc-encoding").map_or(Ok(false), is_gzip)?;
+        let mut decoder =
+            Decoder::new(BodyReader::of_body(api.clone(), body), api.options.longest_message(), is_gzip);
         if method.takes_one_request() {
             decoder.body_reader.pending.expect();
         }
@@ -63,6 +69,35 @@ impl GrpcCall {
         ticket: &Ticket,
     ) -> Result<http::Response<GrpcBody>, Status> {
         Ok(GrpcBody::respond(ticket, invoke(api, ticket, self.method, self.metadata, self.requests).await?))
+    }
+}
+
+/// Up to eight digits, and a unit.
+fn read_timeout(value: &HeaderValue) -> Result<Duration, Status> {
+    let parse = || {
+        let (unit, digits) = value.as_bytes().split_last().filter(|(_, digits)| digits.len() <= 8)?;
+        let unit = match unit {
+            b'H' => Duration::from_secs(3600),
+            b'M' => Duration::from_secs(60),
+            b'S' => Duration::from_secs(1),
+            b'm' => Duration::from_millis(1),
+            b'u' => Duration::from_micros(1),
+            b'n' => Duration::from_nanos(1),
+            _ => return None,
+        };
+        Some(unit * str::from_utf8(digits).ok()?.parse().ok()?)
+    };
+    parse().ok_or_else(|| Status::new(Code::Internal, format!("malformed grpc-timeout: {value:?}")))
+}
+
+fn is_gzip(encoding: &HeaderValue) -> Result<bool, Status> {
+    match encoding.as_bytes() {
+        b"gzip" => Ok(true),
+        b"identity" => Ok(false),
+        _ => Err(Status::new(
+            Code::Unimplemented,
+            format!("grpc: Decompressor is not installed for grpc-encoding {encoding:?}"),
+        )),
     }
 }
 

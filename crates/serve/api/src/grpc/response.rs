@@ -28,6 +28,9 @@ const GATHERED_BYTES: usize = 64 << 10;
 
 pub(crate) fn refuse(status: Status) -> Response {
     let mut response = Body::Whole(Bytes::new()).respond(StatusCode::OK, CONTENT_TYPE);
+    if status.code == Code::Unimplemented {
+        response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static("identity,gzip"));
+    }
     response.headers_mut().extend(trailers(Some(status)));
     response
 }

@@ -2,13 +2,15 @@
 
 use std::{sync::Arc, task::Poll};
 
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use http::{HeaderMap, HeaderValue, header};
 use quorate_machine::{Refusal, Role};
+use tokio::time::{Instant, sleep_until};
 
 use super::{
     meter::{ClientVersion, Meter},
     method::{Handler, Method},
+    stopwatch::Stopwatch,
 };
 use crate::{
     api::Api,
@@ -32,6 +34,7 @@ pub(crate) struct Metadata {
     credentials: Credentials,
     client_version: ClientVersion,
     traceparent: Option<HeaderValue>,
+    pub(crate) deadline: Option<Instant>,
 }
 
 impl Metadata {
@@ -50,6 +53,7 @@ impl Metadata {
         };
         Self {
             credentials,
+            deadline: None,
             traceparent: headers.get("traceparent").cloned(),
             requires_leader: get("hasleader").is_some_and(|value| value == "true"),
             client_version: ClientVersion::new(get("client-api-version").map(|value| value.as_bytes())),
@@ -78,7 +82,13 @@ pub(crate) async fn invoke(
         ticket: ticket.clone(),
         trace: trace.clone(),
     };
-    let answer = dispatch(call, method, requires_leader, requests).await;
+    let (deadline, mut stopwatch) = (metadata.deadline, Stopwatch::start(&api, ticket, method));
+    let answer = tokio::select! {
+        biased;
+        answer = dispatch(call, method, requires_leader, requests, &meter, &mut stopwatch) => answer,
+        status = expiry(deadline) => Err(status),
+    };
+    drop(stopwatch);
     if let Some(trace) = trace {
         let bytes = |answer: &Answer| if let Answer::One(message) = answer { message.len() } else { 0 };
         trace.ends(answer.as_ref().map(bytes).map_err(|status| &status.message[..]));
@@ -90,7 +100,7 @@ pub(crate) async fn invoke(
             Ok(Answer::One(message))
         }
         Ok(Answer::Many(responses)) => {
-            Ok(Answer::Many(until(responses, interruption(api, method, requires_leader), meter)))
+            Ok(Answer::Many(until(responses, interruption(api, method, requires_leader, deadline), meter)))
         }
         Err(mut status) => {
             // etcd changed this code in 3.6, and a client moves on to another member only on the one it knows.
@@ -108,6 +118,8 @@ async fn dispatch(
     method: &Method,
     requires_leader: bool,
     mut requests: Requests,
+    meter: &Meter,
+    stopwatch: &mut Stopwatch<'_>,
 ) -> Result<Answer, Status> {
     let api = &call.api;
     if api.node.is_halted() {
@@ -129,6 +141,8 @@ async fn dispatch(
             .next()
             .await
             .ok_or(Status::fixed(Code::Internal, "grpc: the call has no request message"))??;
+        meter.received().inc();
+        stopwatch.received(&request);
         call.note(|trace| trace.received(&request));
         call.admit(method.access).await.map(|()| request)
     };
@@ -143,17 +157,30 @@ async fn dispatch(
         }
         Handler::BothStreams(handle) => {
             call.admit(method.access).await?;
-            handle(call, requests)
+            let received = meter.received();
+            handle(call, requests.inspect_ok(|_| received.inc()).boxed())
         }
     };
     Ok(Answer::Many(responses))
 }
 
-async fn interruption(api: Arc<Api>, method: &Method, requires_leader: bool) -> Status {
+async fn expiry(deadline: Option<Instant>) -> Status {
+    let Some(deadline) = deadline else { return std::future::pending().await };
+    sleep_until(deadline).await;
+    Status::fixed(Code::DeadlineExceeded, "context deadline exceeded")
+}
+
+async fn interruption(
+    api: Arc<Api>,
+    method: &Method,
+    requires_leader: bool,
+    deadline: Option<Instant>,
+) -> Status {
     let mut lineage = api.node.lineage().clone();
     tokio::select! {
         biased;
         () = api.stopping() => Status::STOPPED,
+        status = expiry(deadline) => status,
         () = long_without_leader(&api), if requires_leader => Status::NO_LEADER,
         Ok(_) = lineage.wait_for(|now| now.role() == Role::Superseded), if method.follows_changes() => {
             Refusal::Superseded.into()

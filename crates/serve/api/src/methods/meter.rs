@@ -25,6 +25,7 @@ static BY_CLIENT: LazyLock<[[OnceLock<IntCounter>; CLIENT_VERSIONS.len()]; 2]> =
 struct MethodSeries {
     started: IntCounter,
     succeeded: IntCounter,
+    received: IntCounter,
     sent: IntCounter,
     seconds: Histogram,
 }
@@ -36,6 +37,16 @@ fn labels(method: &Method) -> [&'static str; 3] {
         Handler::BothStreams(_) => "bidi_stream",
     };
     [kind, method.service, method.name]
+}
+
+/// Makes a series for each way in which each method can end. Prometheus misses the first count of one that does not
+/// start at zero.
+pub(crate) fn export_all_outcomes() {
+    for (method, code) in METHODS.iter().flat_map(|method| {
+        Code::ALL.iter().map(|code| code.name()).chain(["OK"]).map(move |code| (method, code))
+    }) {
+        METRICS.handled.with_label_values(&[&labels(method)[..], &[code]].concat());
+    }
 }
 
 /// One of the client versions that are told apart.
@@ -67,6 +78,7 @@ impl Meter {
         let series = BY_METHOD[index].get_or_init(|| MethodSeries {
             started: metrics.started.with_label_values(&labels),
             succeeded: metrics.handled.with_label_values(&[&labels[..], &["OK"]].concat()),
+            received: metrics.received.with_label_values(&labels),
             sent: metrics.sent.with_label_values(&labels),
             seconds: metrics.handling_seconds.with_label_values(&labels),
         });
@@ -77,6 +89,10 @@ impl Meter {
             .get_or_init(|| metrics.client_requests.with_label_values(&client))
             .inc();
         Self { method, series, began: Instant::now(), failure: Some(Code::Canceled) }
+    }
+
+    pub(crate) fn received(&self) -> &'static IntCounter {
+        &self.series.received
     }
 
     pub(crate) fn sent(&self, bytes: usize) {

@@ -3,8 +3,10 @@
 mod invoke;
 mod meter;
 mod method;
+mod stopwatch;
 mod table;
 
 pub(crate) use invoke::{Answer, Metadata, invoke};
+pub(crate) use meter::export_all_outcomes;
 pub(crate) use method::{Handler, INSIGHT, Method};
 pub(crate) use table::METHODS;

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use crate::{
     api::Api,
     http::{Body, Response, text},
+    metrics::METRICS,
     status::{STALLED, Status},
 };
 
@@ -89,11 +90,14 @@ pub(super) fn checks_at(path: &str) -> Option<&'static [Check]> {
     if rest.is_empty() { Some(checks) } else { named(rest.strip_prefix('/')?) }
 }
 
-pub(super) async fn run_checks(api: &Api, checks: &[Check], query: &Query) -> Response {
+pub(super) async fn run_checks(api: &Api, probe: &str, checks: &[Check], query: &Query) -> Response {
     let (mut report, mut failed) = (String::new(), false);
     for check in checks.iter().filter(|check| !has(query, "exclude", check.name())) {
         let result = check.run(api).await;
         failed |= result.is_err();
+        let status = if result.is_ok() { "success" } else { "error" };
+        METRICS.health_checks.with_label_values(&[probe, check.name(), status]).inc();
+        METRICS.last_health_checks.with_label_values(&[probe, check.name()]).set(result.is_ok().into());
         report += &match result {
             Ok(()) => format!("[+]{} ok\n", check.name()),
             Err(reason) => format!("[-]{} failed: {reason}\n", check.name()),
@@ -126,6 +130,7 @@ pub(super) async fn health(api: &Api, query: &Query) -> Response {
 }
 
 pub(super) fn health_report(result: Result<(), String>) -> Response {
+    (if result.is_ok() { &METRICS.health_successes } else { &METRICS.health_failures }).inc();
     let status = if result.is_ok() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     Body::json(
         status,

@@ -1,21 +1,24 @@
 //! `/metrics`: the process's counters, and gauges read from the member's state.
 
-use std::sync::LazyLock;
+use std::sync::Once;
 
-use prometheus::{IntGauge, Registry, TextEncoder, opts};
+use prometheus::{IntCounter, IntGauge, Registry, TextEncoder, opts};
+use quorate_machine::v2::Action;
 use quorate_proto::{etcdserverpb::AlarmType, quoratepb::Duties};
 use quorate_runtime::unix_ms;
 
 use crate::{
     api::Shared,
     limits::Usage,
+    methods::export_all_outcomes,
     metrics::METRICS,
     version::{ETCD_VERSION, QUORATE_VERSION},
 };
 
 /// Everything that the process counts, and what the member's state says now.
 pub(crate) fn render(api: &Shared) -> prometheus::Result<String> {
-    LazyLock::force(&METRICS);
+    static OUTCOMES: Once = Once::new();
+    OUTCOMES.call_once(export_all_outcomes);
     let node = &api.node;
     let (state, progress, leader) = (node.state(), node.progress(), node.leadership().borrow().leader);
     let (keys, readings) = (&state.keys, Registry::new());
@@ -48,6 +51,27 @@ pub(crate) fn render(api: &Shared) -> prometheus::Result<String> {
         ("quorate_epoch", "How many promotions lie behind the data", state.lineage.epoch as i64),
     ] {
         gauge(opts!(name, help), value)?;
+    }
+    let counter = |options: prometheus::Opts, value: u64| {
+        let counter = IntCounter::with_opts(options)?;
+        counter.inc_by(value);
+        readings.register(Box::new(counter))
+    };
+    counter(opts!("etcd_debugging_mvcc_range_total", "Ranges served"), METRICS.ranges.get())?;
+    counter(
+        opts!("etcd_debugging_store_expires_total", "v2 keys that have expired"),
+        state.v2.tally(Action::Expire).succeeded,
+    )?;
+    for (name, action) in [
+        ("set", Action::Set),
+        ("create", Action::Create),
+        ("update", Action::Update),
+        ("delete", Action::Delete),
+        ("compareAndSwap", Action::CompareAndSwap),
+        ("compareAndDelete", Action::CompareAndDelete),
+    ] {
+        let options = opts!("etcd_debugging_store_writes_total", "v2 writes applied");
+        counter(options.const_label("action", name), state.v2.tally(action).succeeded)?;
     }
     let (Duties { standby, backup }, now_ms) = (node.duties(), unix_ms());
     for (duty, progress) in [("standby", standby), ("backup", backup)] {

@@ -34,7 +34,8 @@ pub(crate) async fn probe(api: &Api, request: &Parts) -> Response {
     } else if path == "/health" {
         only_get(request, health::health(api, &query)).await
     } else if let Some(checks) = health::checks_at(path) {
-        only_get(request, health::run_checks(api, checks, &query)).await
+        let probe = path.split('/').nth(1).unwrap_or_default();
+        only_get(request, health::run_checks(api, probe, checks, &query)).await
     } else {
         not_found()
     }

@@ -13,6 +13,7 @@ use quorate_runtime::spawn;
 use tokio::sync::watch;
 
 use super::passwords::Passwords;
+use crate::metrics::METRICS;
 
 pub(crate) struct Local {
     pub(super) counts: Counts,
@@ -45,6 +46,7 @@ impl Counts {
     }
 
     pub(super) fn count_get(&self, found: bool) {
+        METRICS.v2_reads.inc_by(found.into());
         (if found { &self.gets_found } else { &self.gets_failed }).fetch_add(1, Relaxed);
     }
 

@@ -22,6 +22,7 @@ struct Cached {
     interest: Arc<Interest>,
     cache_key: CacheKey,
     responses: Vec<Vec<u8>>,
+    events: usize,
     next: Revision,
 }
 
@@ -69,7 +70,12 @@ impl Cached {
             copy.extend_from_slice(&rest[id_bytes(self.interest.id)..]);
             Message::from(copy)
         };
-        Delivery { id, responses: self.responses.iter().map(readdress).collect(), next: Some(self.next) }
+        Delivery {
+            id,
+            responses: self.responses.iter().map(readdress).collect(),
+            events: self.events,
+            next: Some(self.next),
+        }
     }
 }
 
@@ -90,6 +96,12 @@ impl ResponseCache {
         if entries.len() == MOST_ENTRIES {
             entries.pop_front();
         }
-        entries.push_back(Cached { interest: interest.clone(), cache_key, responses, next });
+        entries.push_back(Cached {
+            interest: interest.clone(),
+            cache_key,
+            responses,
+            events: delivery.events,
+            next,
+        });
     }
 }

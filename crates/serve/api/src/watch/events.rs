@@ -86,10 +86,10 @@ fn read_one(
             compact_revision,
             ..Default::default()
         };
-        return Ok(Delivery { id, responses: vec![Message::of(&end)], next: None });
+        return Ok(Delivery { id, responses: vec![Message::of(&end)], events: 0, next: None });
     }
     let mut batch = Batch { view, interest, header, room, responses: Vec::new(), events: Events::default() };
-    let (mut last, mut revisions, mut bytes) = (Revision(0), 0, 0);
+    let (mut last, mut revisions, mut events, mut bytes) = (Revision(0), 0, 0, 0);
     let next = view.changes(&interest.keys, from, SCAN_BYTES, |change| {
         if !interest.wants(&change) {
             return Ok(ControlFlow::Continue(()));
@@ -102,13 +102,13 @@ fn read_one(
             }
             (last, revisions) = (change.revision, revisions + 1);
         }
-        bytes += batch.push(&change)?;
+        (bytes, events) = (bytes + batch.push(&change)?, events + 1);
         let enough = revisions >= HISTORY_REVISIONS || bytes >= if is_history { HISTORY_BYTES } else { room };
         Ok(if enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
     // Clients resume after a header's revision, so it never runs ahead of an event that is still to come.
     batch.finish(if last <= interest.created_at { next.previous() } else { last });
-    Ok(Delivery { id, responses: batch.responses, next: Some(next) })
+    Ok(Delivery { id, responses: batch.responses, events, next: Some(next) })
 }
 
 /// Makes the responses of one watch.

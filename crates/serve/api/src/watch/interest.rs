@@ -37,6 +37,7 @@ impl Interest {
 pub(crate) struct Delivery {
     pub(crate) id: i64,
     pub(crate) responses: Vec<Message>,
+    pub(crate) events: usize,
     /// The revision to read next; `None` where the watch has ended because its history is gone.
     pub(crate) next: Option<Revision>,
 }

@@ -28,7 +28,6 @@ impl Api {
 
     /// `server` takes the place of the file's own URL.
     pub(crate) async fn at(kubeconfig: &Path, server: Option<&str>) -> Result<Self> {
-        quorate_net::install_cryptography();
         let action = format!("use the kubeconfig {kubeconfig:?}");
         let file = Kubeconfig::read_from(kubeconfig).cannot(&action)?;
         let mut config = Config::from_custom_kubeconfig(file, &Default::default()).await.cannot(&action)?;
@@ -36,7 +35,7 @@ impl Api {
             (config.cluster_url, config.tls_server_name) =
                 (server.parse().cannot(&format!("call {server}"))?, None);
         }
-        Client::try_from(config).map(Self).cannot(&action)
+        quorate_kube_client::client(config).map(Self).cannot(&action)
     }
 
     pub(crate) async fn configuration(&self) -> Result<Configuration> {

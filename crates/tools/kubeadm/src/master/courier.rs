@@ -5,13 +5,13 @@
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
-use ring::{
+use aws_lc_rs::{
     aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey},
     agreement::{EphemeralPrivateKey, UnparsedPublicKey, X25519, agree_ephemeral},
     hkdf::{HKDF_SHA256, Salt},
     rand::SystemRandom,
 };
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -49,8 +49,8 @@ impl Party {
 
     fn agree(self, other: &str) -> Option<(LessSafeKey, Nonce)> {
         let other = UnparsedPublicKey::new(&X25519, BASE64.decode(other.strip_prefix('k')?).ok()?);
-        let secret = agree_ephemeral(self.private, &other, |shared| {
-            Salt::new(HKDF_SHA256, b"quorate kit").extract(shared)
+        let secret = agree_ephemeral(self.private, other, (), |shared| {
+            Ok(Salt::new(HKDF_SHA256, b"quorate kit").extract(shared))
         })
         .ok()?;
         let key = UnboundKey::from(secret.expand(&[], &AES_256_GCM).ok()?);

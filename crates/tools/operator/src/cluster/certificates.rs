@@ -163,7 +163,7 @@ mod tests {
 
     use rustls::{
         RootCertStore,
-        crypto::CryptoProvider,
+        crypto::aws_lc_rs::default_provider,
         pki_types::{CertificateDer, UnixTime, pem::PemObject},
         server::WebPkiClientVerifier,
     };
@@ -171,17 +171,14 @@ mod tests {
     use super::*;
 
     fn trusts(verifier: &Files, caller: &Files, now: i64) -> bool {
-        quorate_net::install_cryptography();
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(
             CertificateDer::pem_slice_iter(verifier["peer-ca.crt"].as_bytes()).flatten(),
         );
-        let verifier = WebPkiClientVerifier::builder_with_provider(
-            Arc::new(roots),
-            CryptoProvider::get_default().unwrap().clone(),
-        )
-        .build()
-        .unwrap();
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(Arc::new(roots), default_provider().into())
+                .build()
+                .unwrap();
         let certificate = CertificateDer::from_pem_slice(caller["peer.crt"].as_bytes()).unwrap();
         verifier
             .verify_client_cert(
@@ -194,7 +191,6 @@ mod tests {
 
     #[test]
     fn for_thirty_years_a_member_with_last_months_files_and_one_with_todays_trust_each_other() {
-        quorate_net::install_cryptography();
         let (mut authority, mut files, mut signers) = (Files::new(), Files::new(), Vec::new());
         for now in (30 * 12..60 * 12).map(|month| month * YEAR / 12) {
             let (old_bundle, old_files) = (bundle(&authority), files.clone());

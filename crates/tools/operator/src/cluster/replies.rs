@@ -134,8 +134,9 @@ impl Replies {
         let stranger = self.led().find(|(_, other)| other.birth != survey.birth);
         if let Some((_, other)) = stranger {
             let (one, other) = (&survey.name, &other.name);
-            self.hindrance =
-                Some(format!("{one} and {other} are of two clusters; delete the pods and claims of one"));
+            self.hindrance = Some(format!(
+                "{one} and {other} are of two clusters; save a snapshot of each, and then delete the pods and claims of one"
+            ));
             return None;
         }
         let both = async {

@@ -46,7 +46,6 @@ impl Task {
 /// Does what the environment says, in a pod that the operator has made.
 pub async fn perform_task() -> Result<(), Error> {
     let task = std::env::var(VARIABLE).ok().and_then(|task| serde_json::from_str(&task).ok());
-    quorate_net::install_cryptography();
     match task {
         Some(Task::Restore(source)) => source.restore().await,
         Some(Task::Save(save)) => {

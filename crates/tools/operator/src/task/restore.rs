@@ -7,8 +7,7 @@ use std::{
     process::Command,
 };
 
-use futures_util::TryStreamExt;
-use object_store::ObjectStoreExt;
+use quorate_buckets::Download;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -135,15 +134,15 @@ impl Source {
 
 async fn download(store: &Store, mut file: File) -> Result<(), Error> {
     let (place, unread) = (store.open()?, |error| Error::failed("fetch the snapshot", error));
-    let object = match place.objects.get(&place.path).await {
-        Err(object_store::Error::NotFound { .. }) => match place.periodic().await?.last() {
-            Some(newest) => place.objects.get(&newest.location).await,
+    let download = match Download::begin(&place.store, &place.path).await {
+        Err(error) if error.is_not_found() => match place.periodic().await?.last() {
+            Some(newest) => Download::begin(&place.store, &newest.location).await,
             None => return invalid(format!("there is no snapshot at {:?}; correct the path", store.path)),
         },
         found => found,
     };
-    let mut pieces = object.map_err(unread)?.into_stream();
-    while let Some(piece) = pieces.try_next().await.map_err(unread)? {
+    let mut download = download.map_err(unread)?;
+    while let Some(piece) = download.next().await.map_err(unread)? {
         file.write_all(&piece).map_err(|error| Error::failed("keep the snapshot", error))?;
     }
     Ok(())

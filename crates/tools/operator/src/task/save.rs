@@ -4,13 +4,14 @@ use std::{fs, time::Duration};
 
 use chrono::Utc;
 use futures_util::future::join_all;
-use object_store::{ObjectStoreExt, buffered::BufWriter};
+use object_store::{ObjectStoreExt, path::Path};
+use quorate_buckets::Upload;
 use quorate_client::{Access, Login, Member};
 use quorate_net::{ClientFiles, Dialer, Endpoint};
 use quorate_proto::etcdserverpb::{SnapshotRequest, StatusRequest, StatusResponse};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::{io::AsyncWriteExt, time::Instant};
+use tokio::time::Instant;
 
 use super::store::Store;
 use crate::{
@@ -25,8 +26,6 @@ pub(crate) const CLIENT_KEYS: [&str; 3] = ["etcd-client.crt", "etcd-client.key",
 pub(crate) const LOGIN_KEYS: [&str; 2] = ["username", "password"];
 const TLS_DIR: &str = "/etc/quorate/client-tls";
 const LOGIN_DIR: &str = "/etc/quorate/login";
-/// S3 takes at most 10,000 parts, which makes 160 GB.
-const PART_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -91,21 +90,12 @@ impl Save {
         let revision = status.header.unwrap_or_default().revision;
         let path =
             if self.is_periodic { place.periodic_path(revision, Utc::now())? } else { place.path.clone() };
-        let mut writer =
-            BufWriter::with_capacity(place.objects.clone(), path.clone(), PART_BYTES).with_max_concurrency(2);
-        let bytes = match copy(&member, &mut writer).await {
-            Ok(bytes) => bytes,
-            Err(error) => {
-                writer.abort().await.ok();
-                return Err(error);
-            }
-        };
-        // Only now does the object appear, or take the place of the last.
-        writer.shutdown().await.map_err(|error| Error::failed("store the snapshot", error))?;
+        let bytes = copy(&member, &place.store, path.clone()).await?;
 
         let mut kept = if self.is_periodic { place.periodic().await? } else { Vec::new() };
         while self.most_kept > 0 && kept.len() > self.most_kept && kept[0].location != path {
-            let removed = place.objects.delete(&kept.remove(0).location).await;
+            let oldest = kept.remove(0).location;
+            let removed = place.store.ask(|| place.store.objects.delete(&oldest)).await;
             removed.map_err(|error| Error::failed("remove an old snapshot", error))?;
         }
         Ok(Saved {
@@ -150,12 +140,18 @@ impl Save {
 }
 
 /// Returns the number of bytes.
-async fn copy(member: &Member, writer: &mut BufWriter) -> Result<u64, Error> {
+async fn copy(member: &Member, store: &quorate_buckets::Store, path: Path) -> Result<u64, Error> {
     let unread = |error| Error::failed(&format!("take a snapshot of {}", member.url()), error);
-    let (mut pieces, mut bytes) = (member.open(SnapshotRequest {}).await.map_err(unread)?, 0);
-    while let Some(piece) = pieces.next().await.map_err(unread)? {
-        bytes += piece.blob.len() as u64;
-        writer.put(piece.blob).await.map_err(|error| Error::failed("store the snapshot", error))?;
-    }
-    Ok(bytes)
+    let mut pieces = member.open(SnapshotRequest {}).await.map_err(unread)?;
+    let mut next = pieces.next().await.map_err(unread)?;
+    let mut upload = Upload::new(store, path, next.as_ref().map_or(0, |first| first.remaining_bytes));
+    let send = async {
+        while let Some(piece) = next {
+            upload.write(&piece.blob).await?;
+            next = pieces.next().await.map_err(unread)?;
+        }
+        Ok(())
+    };
+    let written = send.await;
+    upload.conclude(written).await
 }

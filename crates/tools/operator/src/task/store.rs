@@ -1,10 +1,10 @@
 //! Where a snapshot lies, as a resource names it, and the client for that place.
 
-use std::{fs, net::IpAddr, sync::Arc, time::Duration};
+use std::{fs, net::IpAddr};
 
 use chrono::{DateTime, NaiveDateTime, Utc};
-use object_store::{ObjectMeta, ObjectStore, path::Path};
-use quorate_buckets::{Bucket, Cloud, open_folder};
+use object_store::{ObjectMeta, path::Path};
+use quorate_buckets::{Bucket, Cloud};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -18,8 +18,6 @@ use crate::{
 const SECRET_DIR: &str = "/etc/quorate/store";
 const VOLUME_DIR: &str = "/var/backups";
 const TIME_FORMAT: &str = "%Y-%m-%d-%H:%M:%S";
-/// For each piece of an answer, and for trying a request again.
-const WAIT_LIMIT: Duration = Duration::from_secs(30);
 
 /// By object_store's names.
 type Options = Vec<(&'static str, String)>;
@@ -75,17 +73,14 @@ impl Store {
 
     pub(super) fn open(&self) -> Result<Place, Error> {
         let (bucket, path) = self.split()?;
-        let open_bucket = |cloud, mut options: Options| {
-            options.push(("read_timeout", format!("{}s", WAIT_LIMIT.as_secs())));
-            Bucket { cloud, url: None, options, retry_timeout: WAIT_LIMIT }.open()
-        };
+        let open_bucket = |cloud, options: Options| Bucket { cloud, url: None, options }.open();
         let objects = match self.provider {
             Provider::S3 | Provider::Oss => open_bucket(Cloud::S3, self.s3_options(bucket)?),
             Provider::Abs => open_bucket(Cloud::Azure, self.abs_options(bucket)?),
             Provider::Gcs => open_bucket(Cloud::Google, self.gcs_options(bucket)?),
-            Provider::Volume => open_folder(VOLUME_DIR.as_ref()),
+            Provider::Volume => quorate_buckets::Store::of_folder(VOLUME_DIR.as_ref()),
         };
-        Ok(Place { objects: objects.map_err(|error| Error::failed("open the store", error))?, path })
+        Ok(Place { store: objects.map_err(|error| Error::failed("open the store", error))?, path })
     }
 
     fn read(&self, key: &str) -> Result<String, Error> {
@@ -175,7 +170,7 @@ fn bucket_url(endpoint: &str, bucket: &str, force_path_style: bool) -> (String, 
 }
 
 pub(super) struct Place {
-    pub(super) objects: Arc<dyn ObjectStore>,
+    pub(super) store: quorate_buckets::Store,
     pub(super) path: Path,
 }
 
@@ -188,7 +183,8 @@ impl Place {
     /// The periodic snapshots, the oldest first. They are ordered by time, since a cluster that is made anew starts its
     /// revisions again.
     pub(super) async fn periodic(&self) -> Result<Vec<ObjectMeta>, Error> {
-        let listed = self.objects.list_with_delimiter(self.path.parent().as_ref()).await;
+        let folder = self.path.parent();
+        let listed = self.store.ask(|| self.store.objects.list_with_delimiter(folder.as_ref())).await;
         let mut objects = listed.map_err(|error| Error::failed("list the snapshots", error))?.objects;
         let taken_at = |object: &ObjectMeta| {
             let suffix = object.location.as_ref().strip_prefix(self.path.as_ref())?.strip_prefix("_v")?;
@@ -222,11 +218,11 @@ mod tests {
 
     #[tokio::test]
     async fn periodic_snapshots_are_in_order_of_time_and_leave_out_their_neighbours() {
-        let place = Place { objects: Arc::new(InMemory::new()), path: "db".into() };
+        let place = Place { store: quorate_buckets::Store::of_cloud(InMemory::new()), path: "db".into() };
         let [old, new] = ["db_v900_2026-01-01-10:00:00", "db_v7_2026-01-02-09:00:00"];
         for name in [new, old, "db", "db_v2", "db_v1_x_v7_2026-01-02-09:00:00", "db2_v7_2026-01-02-09:00:00"]
         {
-            place.objects.put(&Path::parse(name).unwrap(), "x".into()).await.unwrap();
+            place.store.objects.put(&Path::parse(name).unwrap(), "x".into()).await.unwrap();
         }
         let found = place.periodic().await.unwrap();
         assert_eq!(Vec::from_iter(found.iter().map(|object| object.location.as_ref())), [old, new]);

@@ -83,7 +83,9 @@ impl Session {
             .initial_stream_window_size(calls::STREAM_WINDOW_BYTES)
             .initial_connection_window_size(calls::CONNECTION_WINDOW_BYTES);
         let service = service_fn(move |request| self.clone().answer(request));
-        if let Err(error) = server.serve_connection(TokioIo::new(client), service).await {
+        if let Err(error) =
+            server.serve_connection(TokioIo::new(quorate_net::AnyAuthority::new(client)), service).await
+        {
             debug!(%error, "a connection ended");
         }
     }

@@ -102,6 +102,7 @@ pub(super) fn own_vitals(shared: &Shared) -> Vitals {
         version: QUORATE_VERSION.into(),
         capacity_bytes: shared.capacity_bytes(),
         certificates: expiries.map(|(flag, unix_seconds)| CertificateExpiry { flag, unix_seconds }).collect(),
+        certificate_flaws: shared.options.certificates.iter().flat_map(|tls| tls.flaws()).collect(),
         connections: clients.iter().map(|client| client.connections).sum(),
         watchers: METRICS.watchers.get().max(0) as u64,
         calls_per_second: clients.iter().fold(0.0, |sum, client| sum + client.calls_per_second),

@@ -66,6 +66,8 @@ struct WatchStream {
     notices_due: bool,
     outbox: VecDeque<Message>,
     outbox_charge: Option<Charge>,
+    /// Those that came into the outbox since it was last empty.
+    pending_events: i64,
 }
 
 pub(crate) fn watch(call: Call, requests: BoxStream<'static, Result<WatchRequest, Status>>) -> Responses {
@@ -88,6 +90,7 @@ pub(crate) fn watch(call: Call, requests: BoxStream<'static, Result<WatchRequest
         notices_due: false,
         outbox: VecDeque::new(),
         outbox_charge: None,
+        pending_events: 0,
     });
     stream::try_unfold(watches, async |mut watches| Ok(Some((watches.next().await?, watches)))).boxed()
 }
@@ -99,6 +102,7 @@ impl WatchStream {
                 return Ok(message);
             }
             self.outbox_charge = None;
+            METRICS.pending_events.sub(std::mem::take(&mut self.pending_events));
             tokio::select! {
                 biased;
                 Some(request) = self.requests.next() => self.obey(request?).await?,
@@ -266,7 +270,9 @@ impl WatchStream {
         let is_quick = view.is_recent(oldest) && oldest.0 > bulky_through.load(Relaxed);
         let read = move |ticket: &Ticket| read_events(&seen, header, &cursors, &api.watch_cache, ticket);
         let deliveries = self.call.ticket.read(is_quick, read).await;
-        for Delivery { id, responses, next } in deliveries.map_err(|fault| self.call.api.halt(fault))? {
+        for Delivery { id, responses, events, next } in
+            deliveries.map_err(|fault| self.call.api.halt(fault))?
+        {
             self.last_served = id;
             match next.filter(|next| *next <= view.revision()) {
                 Some(next) => self.behind.insert(id, next),
@@ -280,6 +286,8 @@ impl WatchStream {
                 self.subscription.remove(id);
             }
             self.outbox.extend(responses);
+            self.pending_events += events as i64;
+            METRICS.pending_events.add(events as i64);
         }
         let is_bulky = self.outbox.iter().any(|response| response.in_memory().is_none());
         if is_bulky {
@@ -322,6 +330,7 @@ impl WatchStream {
 impl Drop for WatchStream {
     fn drop(&mut self) {
         METRICS.watchers.sub(self.watches.len() as i64);
+        METRICS.pending_events.sub(self.pending_events);
         METRICS.watch_streams.dec();
     }
 }

@@ -105,3 +105,60 @@ impl Call {
         }
     }
 }
+
+/// A put in frames written by hand, since no library sends every `authority`. It panics if the call is reset.
+async fn put_with_authority(socket: &mut TcpStream, stream: u32, authority: &str, key: &str) {
+    let frame = |kind: u8, flags: u8, stream: u32, payload: &[u8]| {
+        [&(payload.len() as u32).to_be_bytes()[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()
+    };
+    let headers = [
+        (":method", "POST"),
+        (":scheme", "http"),
+        (":path", "/etcdserverpb.KV/Put"),
+        (":authority", authority),
+        ("content-type", "application/grpc"),
+    ];
+    let (mut bytes, mut block) = (Vec::new(), Vec::new());
+    if stream == 1 {
+        bytes = [&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &frame(4, 0, 0, &[])].concat();
+        // Each enters the table, by which later calls name it.
+        for (name, value) in headers {
+            block.extend(
+                [&[0x40, name.len() as u8], name.as_bytes(), &[value.len() as u8], value.as_bytes()].concat(),
+            );
+        }
+    } else {
+        block.extend((62..62 + headers.len() as u8).rev().map(|index| 0x80 | index));
+    }
+    bytes.extend(frame(1, 4, stream, &block));
+    bytes.extend(frame(0, 1, stream, &framed(&quorate_harness::request::put(key, "odd"))));
+    socket.write_all(&bytes).await.unwrap();
+    loop {
+        let mut head = [0; 9];
+        patiently("a frame", socket.read_exact(&mut head)).await.unwrap();
+        socket
+            .read_exact(&mut vec![0; u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize])
+            .await
+            .unwrap();
+        match (head[3], head[4] & 1) {
+            (1, 1) => return,
+            (3 | 7, _) => panic!("the call with the authority {authority:?} has been reset"),
+            _ => {}
+        }
+    }
+}
+
+/// As gRPC's C core, etcdctl 3.4 and etcd's client 3.5.0 send them.
+const ODD_AUTHORITIES: [&str; 5] =
+    ["a:2379,b:2379", "run%2Fetcd.sock", "/run/etcd.sock", "#initially=[127.0.0.1:2379;[::1]:2379]", ""];
+
+pub async fn assert_serves_any_authority(endpoint: &Endpoint) {
+    for (number, authority) in ODD_AUTHORITIES.into_iter().enumerate() {
+        let mut socket = connect(endpoint).await;
+        for stream in [1, 3] {
+            let key = format!("{number}-{stream}");
+            put_with_authority(&mut socket, stream, authority, &key).await;
+            assert_eq!(quorate_harness::Client::new(endpoint).value(&key).await.as_deref(), Some("odd"));
+        }
+    }
+}
