@@ -23,6 +23,7 @@ const LONGEST_FRAME: usize = 16 << 10;
 /// Far more than a gRPC call has. They bound the work for one that is made to be slow to decode.
 const LONGEST_BLOCK: usize = 16 << 10;
 const MOST_HEADERS: usize = 64;
+const LONGEST_MENDED_BLOCK: usize = 64 << 10;
 /// The default, likewise.
 const TABLE_BYTES: usize = 4096;
 
@@ -130,6 +131,8 @@ impl Mender {
                 if self.stage == Stage::Mending {
                     write_block(&mut self.ready, &frame, &block);
                     self.received.advance(self.received.len() - rest.len());
+                    // One at a time, since each may have grown a thousandfold.
+                    break;
                 }
             } else {
                 self.ready.unsplit(self.received.split_to(self.received.len() - rest.len()));
@@ -139,12 +142,44 @@ impl Mender {
     }
 }
 
+/// It only steps over the fields, since the decoder cannot be stopped and is slow to begin each string. `None` where the
+/// block ends inside one.
+fn has_few_fields(mut block: &[u8]) -> Option<bool> {
+    let integer = |block: &mut &[u8], prefix_bits: u8| {
+        let most = (1 << prefix_bits) - 1;
+        let (mut value, mut shift) = (usize::from(*block.split_off_first()?) & most, 0);
+        let mut goes_on = value == most;
+        while goes_on {
+            let byte = usize::from(*block.split_off_first().filter(|_| shift < 21)?);
+            (value, shift, goes_on) = (value + ((byte & 0x7f) << shift), shift + 7, byte >= 0x80);
+        }
+        Some(value)
+    };
+    for _ in 0..MOST_HEADERS {
+        let (prefix_bits, is_literal) = match block.first() {
+            None => break,
+            Some(0x80..) => (7, false),
+            Some(0x40..) => (6, true),
+            Some(0x20..) => (5, false),
+            Some(_) => (4, true),
+        };
+        let strings = if integer(&mut block, prefix_bits)? == 0 { 2 } else { 1 };
+        for _ in (0..strings).filter(|_| is_literal) {
+            let length = integer(&mut block, 7)?;
+            block = block.get(length..)?;
+        }
+    }
+    Some(block.is_empty())
+}
+
 /// Writes each header as a literal that enters no table. Also returns whether the authority had to be replaced.
 fn mend(decoder: &mut Decoder<'_>, block: &[u8]) -> Result<(Vec<u8>, bool), Malformed> {
-    let (mut mended, mut is_changed, mut headers) = (Vec::new(), false, 0);
+    if !has_few_fields(block).unwrap_or(false) {
+        return Err(Malformed);
+    }
+    let (mut mended, mut is_changed) = (Vec::new(), false);
     let decoded = decoder.decode_with_cb(block, |name, value| {
-        headers += 1;
-        if headers <= MOST_HEADERS {
+        if mended.len() <= LONGEST_MENDED_BLOCK {
             let is_odd = *name == *b":authority" && Authority::try_from(&*value).is_err();
             is_changed |= is_odd;
             mended.push(0);
@@ -154,7 +189,11 @@ fn mend(decoder: &mut Decoder<'_>, block: &[u8]) -> Result<(Vec<u8>, bool), Malf
             }
         }
     });
-    if decoded.is_err() || headers > MOST_HEADERS { Err(Malformed) } else { Ok((mended, is_changed)) }
+    if decoded.is_err() || mended.len() > LONGEST_MENDED_BLOCK {
+        Err(Malformed)
+    } else {
+        Ok((mended, is_changed))
+    }
 }
 
 fn write_block(output: &mut BytesMut, first: &Frame<'_>, mut block: &[u8]) {

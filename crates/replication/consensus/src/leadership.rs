@@ -138,7 +138,7 @@ impl Monitor {
             _ if before == now => return,
             (_, Some(leader)) => {
                 METRICS.leader_changes.inc();
-                self.stats.note_leader(now.term, leader);
+                self.stats.note_leader(now.term, leader, leader == self.raft.me.member);
                 info!(%leader, term, "a leader is established");
                 if leader == self.raft.me.member {
                     // These are etcd's words, which scripts wait for.

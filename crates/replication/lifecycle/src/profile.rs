@@ -34,6 +34,8 @@ pub(crate) struct Profile {
     /// The cluster that its flags describe, if that has several members.
     described: Option<ClusterId>,
     has_arrived: AtomicBool,
+    /// Where a member that its flags name has last been found running a cluster of its own.
+    pub(crate) rival: parking_lot::Mutex<Option<String>>,
     started: Instant,
     is_stopping: AtomicBool,
 }
@@ -65,6 +67,7 @@ impl Profile {
                 .filter(|_| !settings.others_urls().is_empty())
                 .map(|flags| ClusterId(flags.cluster_id())),
             has_arrived: false.into(),
+            rival: None.into(),
             identity,
             fixed,
             replica,
@@ -118,12 +121,13 @@ impl Profile {
             members: published.state.members.list.clone(),
             applied: published.applied.unwrap_or_default().index,
             level: published.state.level,
-            stray: self.described.filter(|_| published.state.members.list.len() == 1).map(
+            stray: self.described.filter(|_| matches!(&published.state.members.list[..], [only] if only.id == self.identity.member.0)).map(
                 |flags_cluster_id| Stray {
                     flags_cluster_id,
                     revision: published.state.keys.revision().0 as u64,
                 },
             ),
+            move_signature: self.move_signature.get().cloned().unwrap_or_default(),
             is_stopping: self.is_stopping.load(Ordering::Relaxed),
             ..self.fixed.clone()
         }
@@ -135,7 +139,6 @@ impl Profile {
         let cluster_pass = (!key.is_empty()).then(|| Passes::of_key(&key).pass_for(callee));
         Hello {
             pass: self.passes.pass_for(callee),
-            move_signature: self.move_signature.get().cloned().unwrap_or_default(),
             cluster_pass: cluster_pass.unwrap_or_default(),
             ..self.hello()
         }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use quorate_machine::{Level, Member, MemberId, Members};
 
 use crate::{
+    disk_key::DiskKey,
     ids::{Birth, ClusterId, LogIndex, Nonce, ReplicaSetId, StateDigest},
     message,
     position::Position,
@@ -110,6 +111,18 @@ impl Hello {
     /// Whether it is of a cluster that has had a leader. A member that has only taken its seat has no list yet.
     pub fn has_been_led(&self) -> bool {
         self.founded && !self.members.is_empty()
+    }
+
+    /// Whether it is from the folder that a member left behind when it moved, which has that member's vote and an old log.
+    pub fn is_left_over(&self, members: &Members) -> bool {
+        let Some(member) = self.member.filter(|_| self.move_signature.is_empty()) else { return false };
+        members.has_left(member, &self.peer_urls)
+            && self.listed(member).is_some_and(|it| members.has_left(member, &it.peer_urls))
+    }
+
+    /// Whether its sender's disk has signed `peer_urls`. `None` where that disk's key is not known.
+    pub fn proves_move(&self, members: &Members) -> Option<bool> {
+        Some(DiskKey::has_signed(members.public_key(self.member?)?, &self.peer_urls, &self.move_signature))
     }
 
     pub fn listed(&self, member: MemberId) -> Option<&Member> {

@@ -1,5 +1,6 @@
 // Calls to the member that has served this page. Answers leave out zeroes, and have 64-bit numbers as strings.
 
+// Longer than a member takes to give up on its cluster, so that its own reason is heard.
 const PATIENCE_MS = 10000;
 const UNAUTHENTICATED = 16;
 
@@ -20,10 +21,25 @@ export async function call(method, request = {}) {
     body: JSON.stringify(request),
     signal: AbortSignal.timeout(PATIENCE_MS),
   });
-  const answer = await response.json();
-  if (!response.ok) throw new Refusal(answer);
-  return answer;
+  const text = await response.text();
+  const isJson = response.headers.get("content-type")?.includes("json");
+  if (!response.ok) throw new Refusal(isJson ? JSON.parse(text) : { message: text || `status ${response.status}` });
+  return JSON.parse(text);
 }
+
+export function reasonOf(error) {
+  if (error instanceof Refusal) return error.message.replace(/^(etcdserver|quorate): /, "");
+  if (error.name === "TimeoutError") return `it has said nothing for ${PATIENCE_MS / 1000} s`;
+  return error instanceof TypeError ? "the connection has failed" : "its answer cannot be read";
+}
+
+// It needs no sign-in.
+export async function hasLeader() {
+  const response = await fetch("../health", { signal: AbortSignal.timeout(PATIENCE_MS) });
+  return (await response.json()).reason !== "RAFT NO LEADER";
+}
+
+export const hasToken = () => Boolean(token);
 
 export async function logIn(name, password) {
   token = undefined;

@@ -1,6 +1,6 @@
 // The last minutes, for as long as the page has been open.
 
-import { byId, bytes, count, html, millis, number, svg } from "./dom.js";
+import { byId, bytes, count, html, millis, number, render, svg } from "./dom.js";
 
 const KEPT = 300;
 const charts = [
@@ -36,5 +36,5 @@ export function extendCharts({ report, members = [] }) {
   ];
   last = now;
   for (const [at, chart] of charts.entries()) chart.values = [...chart.values.slice(1 - KEPT), latest[at]];
-  byId("charts").replaceChildren(...charts.map(draw));
+  render(byId("charts"), ...charts.map(draw));
 }

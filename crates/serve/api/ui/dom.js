@@ -13,6 +13,33 @@ export const html = (tag, attributes = {}, ...children) => fill(document.createE
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+// Changes only what differs, so that focus, selection and scrolling stay.
+export function render(parent, ...children) {
+  const before = [...parent.childNodes];
+  for (const [at, child] of children.entries()) {
+    const old = before[at];
+    if (!old) parent.append(child);
+    else if (old.nodeName !== child.nodeName) old.replaceWith(child);
+    else if (child.nodeType === Node.TEXT_NODE) old.data === child.data || old.replaceData(0, old.length, child.data);
+    else {
+      for (const name of old.getAttributeNames()) if (!child.hasAttribute(name)) old.removeAttribute(name);
+      for (const { name, value } of child.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+      render(old, ...child.childNodes);
+    }
+  }
+  for (const old of before.slice(children.length)) old.remove();
+}
+
+export const renderText = (parent, text) => render(parent, document.createTextNode(printable(text)));
+
+// Buttons are reused by `render`, so what one stands for is in its value.
+export function onButton(parent, act) {
+  parent.addEventListener("click", ({ target }) => {
+    const button = target.closest("button[value]");
+    if (button) act(button.value);
+  });
+}
+
 // Control characters could hide or reorder what stands beside them.
 const printable = (text) => text.replace(/[\p{Cc}\p{Cf}]/gu, (letter) => `\\u{${letter.codePointAt(0).toString(16)}}`);
 

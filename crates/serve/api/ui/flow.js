@@ -1,106 +1,128 @@
-// The picture: clients on the left, followers in the middle and the leader on the right, with a dot for each request.
+// The picture: clients on the left and members on the right, with a dot for each request.
+//
+// The boxes are ordinary text, which wraps at any width, and the lines are drawn to where the boxes have come to lie. Lines to
+// the leader bend around the right side, so that none passes through a box.
 
-import { byId, count, svg } from "./dom.js";
+import { byId, count, html, render, svg } from "./dom.js";
 import { styleOf } from "./members.js";
 
-const [WIDTH, BOX_WIDTH, BOX_HEIGHT, ROW] = [860, 220, 46, 62];
-const MOST_CLIENTS = 7;
+const MOST_CLIENTS = 24;
 const MOST_DOTS = 40;
-const LONGEST_LABEL = 23;
+const RATE_WINDOW_MS = 5000;
 const REMEMBERED_MS = 30000;
 const HOP_MS = 550;
+const OTHERS = "others";
 
-const [lines, dots, boxes] = [svg("g"), svg("g"), svg("g")];
-byId("flow").append(lines, dots, boxes);
-
-// Users other than root are not given the list of clients, and know those whose requests they may see.
-const seen = new Map();
-let places = new Map();
+// By client and member. Only root is given the list of clients, and that has no rate for each user.
+const sightings = new Map();
+const began = Date.now();
+let links = [];
+let boxOfClient = new Map();
 // A member and its replacement share a name, and requests belong to the one that answers.
 let idsByName = new Map();
 
 const hostOf = (address = "") => address.replace(/:\d+$/, "").replace(/^\[|\]$/g, "");
-const clientId = (host = "", certificate = "") => JSON.stringify([host, certificate]);
-const shorten = (text) => (text.length > LONGEST_LABEL ? `${text.slice(0, LONGEST_LABEL - 1)}…` : text);
+const clientOf = ({ address, certificate, user } = {}) => ({ host: hostOf(address), certificate, user });
+const idOf = ({ host = "", certificate = "", user = "" }) => JSON.stringify([host, certificate, user]);
+const rate = (perSecond) => (perSecond ? ` · ${count(perSecond)}/s` : "");
+
+function noteSightings(requests) {
+  const now = Date.now();
+  for (const { client, member } of requests) {
+    const key = idOf(clientOf(client)) + member;
+    const sighting = sightings.get(key) ?? { ...clientOf(client), member, times: [] };
+    sighting.times.push(now);
+    sightings.set(key, Object.assign(sighting, { at: now }));
+  }
+  for (const [key, sighting] of sightings) {
+    sighting.times = sighting.times.filter((time) => now - time < RATE_WINDOW_MS);
+    if (now - sighting.at > REMEMBERED_MS) sightings.delete(key);
+  }
+}
 
 function gatherClients(members) {
   const clients = new Map();
-  const add = (memberId, { host, certificate, users = [], calls_per_second: rate = 0 }) => {
-    const id = clientId(host, certificate);
-    const client = clients.get(id) ?? { id, host: host || "unix", name: certificate ?? users.join(", "), rate: 0, members: new Set() };
-    client.rate += rate;
-    client.members.add(memberId);
+  const add = ({ host, certificate, user }, memberId, calls) => {
+    const id = idOf({ host, certificate, user });
+    const name = [user, user && certificate ? `(${certificate})` : certificate].filter(Boolean).join(" ");
+    const client = clients.get(id) ?? { id, name, host: host || "unix", rate: 0, members: new Set() };
+    client.rate += (1000 * calls) / Math.max(1000, Math.min(RATE_WINDOW_MS, Date.now() - began));
+    if (memberId) client.members.add(memberId);
     clients.set(id, client);
   };
-  for (const member of members) for (const client of member.vitals?.clients ?? []) add(member.id, client);
-  for (const [key, sighting] of seen) {
-    if (Date.now() - sighting.at > REMEMBERED_MS) seen.delete(key);
-    else add(idsByName.get(sighting.member), sighting);
+  for (const member of members) {
+    for (const client of member.vitals?.clients ?? []) {
+      for (const user of client.users ?? [""]) add({ ...client, user: user === client.certificate ? "" : user }, member.id, 0);
+    }
   }
-  const busiest = [...clients.values()].sort((one, other) => other.rate - one.rate).slice(0, MOST_CLIENTS);
+  for (const sighting of sightings.values()) add(sighting, idsByName.get(sighting.member), sighting.times.length);
+  const all = [...clients.values()].sort((one, other) => other.rate - one.rate);
+  const rest = all.length > MOST_CLIENTS ? all.splice(MOST_CLIENTS - 1) : [];
+  boxOfClient = new Map([...all.map(({ id }) => [id, id]), ...rest.map(({ id }) => [id, OTHERS])]);
   // By name, so that they keep their places.
-  return busiest.sort((one, other) => one.id.localeCompare(other.id));
+  all.sort((one, other) => one.id.localeCompare(other.id, "en", { numeric: true }));
+  if (rest.length === 0) return all;
+  const together = { rate: rest.reduce((sum, it) => sum + it.rate, 0), members: new Set(rest.flatMap((it) => [...it.members])) };
+  return [...all, { id: OTHERS, name: `${rest.length} more clients`, host: "see quorate status", ...together }];
 }
 
-function curve(from, to) {
-  const [start, middle] = [from.x + BOX_WIDTH, (from.x + BOX_WIDTH + to.x) / 2];
-  return `${start} ${from.y} C ${middle} ${from.y} ${middle} ${to.y} ${to.x} ${to.y}`;
+// The middles of each box's left and right edges.
+function measure() {
+  const origin = byId("flow").getBoundingClientRect();
+  const edges = (box) => {
+    const { left, right, top, height } = box.getBoundingClientRect();
+    return [box.dataset.id, { left: left - origin.left, right: right - origin.left, y: top + height / 2 - origin.top }];
+  };
+  return { boxes: new Map([...byId("flow").querySelectorAll("li")].map(edges)), width: origin.width, height: origin.height };
 }
 
-function box(id, style, name, detail) {
-  const { x, y } = places.get(id);
-  return svg(
-    "g",
-    { class: style, transform: `translate(${x} ${y - BOX_HEIGHT / 2})` },
-    svg("title", {}, name),
-    svg("rect", { width: BOX_WIDTH, height: BOX_HEIGHT, rx: 9 }),
-    svg("text", { x: 12, y: 19 }, shorten(name)),
-    svg("text", { x: 12, y: 36 }, detail),
-  );
+// The path between two boxes, without its first command.
+function curve({ boxes, width, height }, fromId, toId) {
+  const [from, to] = [boxes.get(fromId), boxes.get(toId)];
+  if (from.left !== to.left) {
+    const middle = (from.right + to.left) / 2;
+    return `${from.right} ${from.y} C ${middle} ${from.y} ${middle} ${to.y} ${to.left} ${to.y}`;
+  }
+  const bend = from.right + (width - from.right) * (0.5 + (0.75 * Math.abs(from.y - to.y)) / height);
+  return `${from.right} ${from.y} C ${bend} ${from.y} ${bend} ${to.y} ${to.right} ${to.y}`;
 }
 
-export function drawFlow(members) {
+function drawLines() {
+  const layout = measure();
+  render(byId("lines"), ...links.map(([from, to, style]) => svg("path", { class: style, d: `M ${curve(layout, from, to)}` })));
+}
+
+export function drawFlow(members, requests) {
   idsByName = new Map(members.filter((member) => member.vitals).map((member) => [member.name, member.id]));
-  const clients = gatherClients(members);
-  const leader = members.find((member) => member.role === "leader");
-  const others = members.filter((member) => member !== leader);
-  // The middle stays free for the lines from clients to the leader.
-  const middle = others.map((member) => member.id).toSpliced(Math.ceil(others.length / 2), 0, null);
-  const height = ROW * Math.max(4.5, clients.length, middle.length);
-  places = new Map();
-  [clients.map((client) => client.id), middle, [leader?.id]].forEach((column, at) => {
-    const x = 1 + (at * (WIDTH - BOX_WIDTH - 2)) / 2;
-    for (const [row, id] of column.entries()) places.set(id, { x, y: (height * (row + 0.5)) / column.length });
-  });
-  const line = (from, to, style = "") => svg("path", { class: style, d: `M ${curve(places.get(from), places.get(to))}` });
-  lines.replaceChildren(
-    ...clients.flatMap((client) => [...client.members].filter(Boolean).map((id) => line(client.id, id))),
-    ...(leader ? others.map((member) => line(member.id, leader.id, member.vitals ? "" : "broken")) : []),
-  );
-  const rate = (perSecond) => (perSecond ? ` · ${count(perSecond)}/s` : "");
-  boxes.replaceChildren(
-    ...clients.map((it) => box(it.id, "client", it.name || it.host, `${it.name ? it.host : "client"}${rate(it.rate)}`)),
-    ...members.map((it) => box(it.id, `${styleOf(it)} ${it.role}`, it.name, it.role + rate(it.vitals?.calls_per_second))),
-  );
-  byId("flow").setAttribute("viewBox", `0 0 ${WIDTH} ${height}`);
+  noteSightings(requests);
+  const [clients, leader] = [gatherClients(members), members.find((member) => member.role === "leader")];
+  const box = (id, style, name, detail) => html("li", { "data-id": id, class: style }, html("b", {}, name), html("small", {}, detail));
+  const clientBox = (it) => box(it.id, "client", it.name || it.host, (it.name ? it.host : "client") + rate(it.rate));
+  const memberBox = (it) => box(it.id, `${styleOf(it)} ${it.role}`, it.name, it.role + rate(it.vitals?.calls_per_second));
+  render(byId("clients"), ...clients.map(clientBox));
+  render(byId("servers"), ...members.map(memberBox));
+  links = [
+    ...clients.flatMap((client) => [...client.members].map((id) => [client.id, id, ""])),
+    ...members.filter((member) => leader && member !== leader).map((it) => [it.id, leader.id, it.vitals ? "" : "broken"]),
+  ];
+  drawLines();
 }
 
 // Spreads a sample of the requests over `spanMs`.
 export function showFlow(requests, spanMs) {
-  const isStill = matchMedia("(prefers-reduced-motion: reduce)").matches;
+  if (matchMedia("(prefers-reduced-motion: reduce)").matches) return;
+  const layout = measure();
   requests.forEach((request, at) => {
-    const [host, certificate] = [hostOf(request.client?.address), request.client?.certificate];
-    const { member } = request;
-    const users = [request.client?.user].filter(Boolean);
-    seen.set(JSON.stringify([host, certificate, member]), { host, certificate, users, member, at: Date.now() });
-    const names = request.is_forwarded ? [member, request.leader] : [member];
-    const stops = [clientId(host, certificate), ...names.map((name) => idsByName.get(name))];
-    const route = stops.filter(Boolean).map((id) => places.get(id)).filter(Boolean);
-    if (isStill || route.length < 2 || Math.random() * requests.length > MOST_DOTS) return;
+    if (Math.random() * requests.length > MOST_DOTS) return;
+    const names = request.is_forwarded ? [request.member, request.leader] : [request.member];
+    const route = [boxOfClient.get(idOf(clientOf(request.client))), ...names.map((name) => idsByName.get(name))];
+    if (!route.every((id) => layout.boxes.has(id))) return;
     const dot = svg("circle", { r: 3.5, opacity: 0, class: request.error ? "failed" : request.is_write ? "write" : "read" });
-    dot.style.offsetPath = `path("M ${route.slice(1).map((to, hop) => curve(route[hop], to)).join(" L ")}")`;
-    dots.append(dot);
+    dot.style.offsetPath = `path("M ${route.slice(1).map((to, hop) => curve(layout, route[hop], to)).join(" L ")}")`;
+    byId("dots").append(dot);
     const timing = { duration: HOP_MS * route.length, delay: (at / requests.length) * spanMs };
     dot.animate({ offsetDistance: ["0%", "100%"], opacity: [1, 1] }, timing).onfinish = () => dot.remove();
   });
 }
+
+new ResizeObserver(drawLines).observe(byId("flow"));

@@ -1,66 +1,62 @@
-// Asks the member again and again, while the page is in sight.
+// Asks the member again and again, and says so when what is shown has grown old.
 
-import { call, logIn, Refusal } from "./api.js";
+import { call, reasonOf, Refusal } from "./api.js";
 import { extendCharts } from "./charts.js";
-import { byId } from "./dom.js";
 import { drawFlow, showFlow } from "./flow.js";
-import { showRequests, showUsage } from "./keys.js";
-import { showElections, showHeader, showHealth, showMembers, showNotices } from "./members.js";
+import { showElections, showMembers } from "./members.js";
+import { showRequests } from "./requests.js";
+import { askToSignIn, checkLeader, isSigningIn, offerSignOut } from "./session.js";
+import { refreshSpace } from "./space.js";
+import { showSilence, showVerdict } from "./verdict.js";
 
 const INTERVAL_MS = 1000;
-// Each reads the whole index.
-const USAGE_INTERVAL_MS = 15000;
+// Out of sight, only the title is kept true.
+const HIDDEN_INTERVAL_MS = 10000;
+// A member waits an election timeout for a silent one, so an answer may well take a second or two.
+const LATE_MS = 3500;
 
-const [main, login] = [document.querySelector("main"), byId("login")];
-let [cursors, usageDue] = [[], 0];
+const main = document.querySelector("main");
+let [cursors, last, askedAt] = [[], undefined, 0];
 
 async function refresh() {
-  const [overview, trace] = await Promise.all([call("Overview"), call("Trace", { cursors })]);
-  const members = overview.members ?? [];
-  cursors = trace.cursors ?? [];
+  const [overview, trace] = await Promise.all([call("Overview"), document.hidden ? {} : call("Trace", { cursors })]);
+  const [members, requests] = [overview.members ?? [], trace.requests ?? []];
+  [cursors, last] = [trace.cursors ?? [], { overview, at: Date.now() }];
   main.hidden = false;
-  showHeader(overview);
+  main.classList.remove("stale");
+  showVerdict(overview);
+  offerSignOut();
+  if (document.hidden) return;
   showMembers(members);
   showElections(members);
   extendCharts(overview);
-  drawFlow(members);
-  showFlow(trace.requests ?? [], INTERVAL_MS);
-  showRequests(trace.requests ?? []);
-  if (Date.now() >= usageDue) {
-    showUsage(await call("Usage"));
-    usageDue = Date.now() + USAGE_INTERVAL_MS;
-  }
+  drawFlow(members, requests);
+  showFlow(requests, INTERVAL_MS);
+  showRequests(requests);
+  refreshSpace();
 }
 
-function showFailure(error) {
-  if (error instanceof Refusal && error.wantsLogin) {
-    // The next user must not find what the last was shown.
-    if (!main.hidden) location.reload();
-    login.hidden = false;
-    showHealth("Signed out", "quiet");
-  } else {
-    showHealth("No answer", "bad");
-    showNotices([`This member does not answer: ${error.message}`]);
-  }
+function showTrouble(reason) {
+  main.classList.add("stale");
+  showSilence(reason, last);
 }
 
-login.onsubmit = async (event) => {
-  event.preventDefault();
-  const form = new FormData(login);
+async function ask() {
+  const lateness = setInterval(() => Date.now() - askedAt > LATE_MS && showTrouble("its answer is late"), INTERVAL_MS / 2);
   try {
-    await logIn(form.get("name"), form.get("password"));
-    login.reset();
-    login.hidden = true;
+    await (isSigningIn() ? checkLeader() : refresh());
   } catch (error) {
-    byId("login-error").textContent = error.message;
+    if (error instanceof Refusal && error.wantsLogin) askToSignIn(error, !main.hidden);
+    else showTrouble(reasonOf(error));
+  } finally {
+    clearInterval(lateness);
   }
-};
+}
 
 for (;;) {
-  if (login.hidden && !document.hidden) {
-    const failure = await refresh().catch((error) => error);
-    main.classList.toggle("stale", Boolean(failure));
-    if (failure) showFailure(failure);
+  if (!document.hidden || Date.now() - askedAt >= HIDDEN_INTERVAL_MS) {
+    askedAt = Date.now();
+    await ask();
   }
   await new Promise((wake) => setTimeout(wake, INTERVAL_MS));
 }

@@ -1,47 +1,10 @@
-// The header, the members and their elections.
+// The members and their elections.
 
-import { byId, bytes, count, html, millis, number, table, time } from "./dom.js";
+import { byId, bytes, count, html, millis, number, render, table, time } from "./dom.js";
 
 const ROLE_STYLES = { leader: "good", follower: "read", learner: "quiet", "catching up": "warn" };
 
 export const styleOf = (member) => ROLE_STYLES[member.role] ?? "bad";
-
-export function showHealth(text, style) {
-  byId("health").textContent = text;
-  byId("health").className = `pill ${style}`;
-  document.title = `${text} · quorate`;
-}
-
-export function showNotices(notices) {
-  byId("notices").replaceChildren(...notices.map((notice) => html("li", {}, notice)));
-}
-
-export function showHeader({ report, members = [], alarms = [], tolerated_failures: spare = 0, keys, asked }) {
-  const isWhole = alarms.length === 0 && members.every((member) => !["bad", "warn"].includes(styleOf(member)));
-  const margin = spare > 0 ? `${spare} more can fail` : "no member can fail";
-  if (report.duties) showHealth(`${isWhole ? "Healthy" : "Degraded"}, ${margin}`, isWhole ? "good" : "warn");
-  else showHealth("No leader", "bad");
-
-  const copies = Object.entries(report.duties ?? {});
-  const lag = (copy) => {
-    const behind = Math.max(0, number(copy.wanted_revision) - number(copy.copied_revision));
-    return copy.problem ? "failing" : `${count(behind)} behind`;
-  };
-  const facts = [
-    ["Cluster", BigInt(report.standing?.cluster_id ?? 0).toString(16)],
-    ["Role", (report.standing?.role ?? "primary").toLowerCase()],
-    ["Revision", count(report.revision)],
-    ["Keys", count(keys)],
-    ...copies.map(([kind, copy]) => [kind === "backup" ? "Backup" : "Standby", lag(copy)]),
-    ["Seen from", asked],
-  ];
-  byId("facts").replaceChildren(...facts.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
-  showNotices([
-    ...alarms.map((alarm) => `The alarm ${alarm} stops writes.`),
-    ...copies.filter(([, copy]) => copy.problem).map(([kind, copy]) => `The ${kind} is failing: ${copy.problem}`),
-    ...members.filter((member) => !member.vitals).map((member) => `${member.name} does not answer; quorate doctor says why.`),
-  ]);
-}
 
 export function showMembers(members) {
   const newest = Math.max(...members.map((member) => number(member.vitals?.revision)));
@@ -65,7 +28,7 @@ export function showMembers(members) {
       vitals.version,
     ];
   };
-  byId("members").replaceChildren(table(headings, members.map(row), "None yet."));
+  render(byId("members"), table(headings, members.map(row), "None yet."));
 }
 
 export function showElections(members) {
@@ -75,5 +38,5 @@ export function showElections(members) {
   const terms = [...new Map(all.map((it) => [it.term, it])).values()].sort((one, other) => number(other.term) - number(one.term));
   const name = (id) => members.find((member) => member.id === id)?.name ?? BigInt(id).toString(16);
   const rows = terms.slice(0, 6).map((it) => [time(it.unix_ms), name(it.leader), count(it.term)]);
-  byId("elections").replaceChildren(table(["When", "Leader", " Term"], rows, "None since the members started."));
+  render(byId("elections"), table(["When", "Leader", " Term"], rows, "None since the members started."));
 }

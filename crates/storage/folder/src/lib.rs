@@ -8,6 +8,7 @@
 //! [`Identity`] is written last when a folder is set up, so a folder without one holds no data. This crate only reads
 //! and writes. What to do about what it finds is decided in `quorate-lifecycle`.
 
+pub mod advertised;
 mod data_folder;
 mod error;
 pub mod etcd_files;

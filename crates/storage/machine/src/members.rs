@@ -109,9 +109,22 @@ pub struct Members {
     /// These may never come back.
     #[prost(fixed64, repeated, tag = 3)]
     pub removed: Vec<u64>,
-    /// By member id: the key with which that member signs its new peer URLs.
-    #[prost(btree_map = "fixed64, bytes", tag = 4)]
-    pub public_keys: std::collections::BTreeMap<u64, Vec<u8>>,
+    /// By member id, for those that have published a key.
+    #[prost(btree_map = "fixed64, message", tag = 4)]
+    pub movers: std::collections::BTreeMap<u64, Mover>,
+}
+
+const MOST_FORMER_URLS: usize = 16;
+
+/// What the others know of a member that may move by itself.
+#[derive(Clone, PartialEq, Eq, Message)]
+pub struct Mover {
+    /// It signs its new peer URLs with this.
+    #[prost(bytes = "vec", tag = 1)]
+    pub public_key: Vec<u8>,
+    /// Where it has moved from, the latest first. A copy of its folder may have been left there.
+    #[prost(string, repeated, tag = 2)]
+    pub former_urls: Vec<String>,
 }
 
 impl Members {
@@ -277,18 +290,30 @@ impl Members {
 
     /// Only of a member that is listed.
     pub fn public_key(&self, id: MemberId) -> Option<&[u8]> {
-        self.get(id).and(self.public_keys.get(&id.0)).map(Vec::as_slice)
+        self.get(id).and(self.movers.get(&id.0)).map(|mover| &mover.public_key[..])
+    }
+
+    /// Whether that member has moved away from these URLs.
+    pub fn has_left(&self, id: MemberId, peer_urls: &[String]) -> bool {
+        let former = self.movers.get(&id.0).map_or(&[][..], |mover| &mover.former_urls);
+        self.get(id).is_some_and(|member| !member.shares_a_url(peer_urls))
+            && peer_urls.iter().any(|url| former.contains(url))
     }
 
     pub(crate) fn publish(&mut self, publish: Publish) -> Result<(), Refusal> {
         let member = self.get_mut(publish.member)?;
         (member.name, member.client_urls) = (publish.name, publish.client_urls);
         if !publish.peer_urls.is_empty() {
-            member.peer_urls = publish.peer_urls;
+            let left = std::mem::replace(&mut member.peer_urls, publish.peer_urls);
+            if let Some(Mover { former_urls, .. }) = self.movers.get_mut(&publish.member) {
+                former_urls.retain(|url| !left.contains(url));
+                former_urls.splice(..0, left);
+                former_urls.truncate(MOST_FORMER_URLS);
+            }
         }
         if !publish.public_key.is_empty() {
-            self.public_keys.retain(|id, _| self.list.iter().any(|member| member.id == *id));
-            self.public_keys.insert(publish.member, publish.public_key);
+            self.movers.retain(|id, _| self.list.iter().any(|member| member.id == *id));
+            self.movers.entry(publish.member).or_default().public_key = publish.public_key;
         }
         Ok(())
     }

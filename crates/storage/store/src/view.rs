@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
 use quorate_disk::Fault;
@@ -207,6 +208,29 @@ impl View {
     pub fn for_each(&self, range: &KeyRange, revision: Revision, mut visit: impl FnMut(&[u8], Version)) {
         self.scan::<()>(range, revision, |key, version| {
             visit(key, version);
+            ControlFlow::Continue(())
+        });
+    }
+
+    /// Visits each key with that prefix that a read or a watch can still see: with the size of its value, unless it is deleted,
+    /// and that of its other changes.
+    pub fn for_each_size(&self, prefix: &Bytes, mut visit: impl FnMut(&[u8], Option<u64>, u64)) {
+        let _ = self.index.scan(&KeyRange::From(prefix.clone()), &mut |key, head| {
+            if !key.starts_with(prefix) {
+                return ControlFlow::Break(());
+            }
+            let (mut current, mut all) = (None, 0);
+            for (age, Found { slot: Slot { summary, .. }, .. }) in self.chain(head).enumerate() {
+                let bytes = u64::from(summary.key_value_bytes);
+                current = current.or((age == 0 && !summary.is_deletion()).then_some(bytes));
+                all += if summary.is_deletion() && summary.revision < self.compacted { 0 } else { bytes };
+                if summary.revision <= self.compacted {
+                    break;
+                }
+            }
+            if all > 0 {
+                visit(key, current, all - current.unwrap_or(0));
+            }
             ControlFlow::Continue(())
         });
     }

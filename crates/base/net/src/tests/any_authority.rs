@@ -66,3 +66,18 @@ async fn no_damage_to_one_byte_causes_a_panic_or_a_flood() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_block_of_very_many_fields_or_very_long_ones_is_not_mended() {
+    let odd = Encoder::new().encode([(&b":authority"[..], &b"a:1,b:2"[..])]);
+    let long = Encoder::new().encode([(&b"long"[..], &[b'x'; 4000][..])]);
+    for block in [[&odd[..], &[0x82; 64]].concat(), [&odd[..], &long, &[0xbe; 20]].concat()] {
+        let first = [PREFACE, &frame(1, 4, 1, &block)].concat();
+        assert_eq!(read_in_pieces(&first, 1 << 16).await.unwrap(), first);
+        assert!(
+            read_in_pieces(&[conversation("a:1,b:2"), frame(1, 4, 5, &block)].concat(), 1 << 16)
+                .await
+                .is_err()
+        );
+    }
+}

@@ -34,6 +34,8 @@ pub struct Certificate {
     pub issuer: Vec<u8>,
     pub public_key: SubjectPublicKeyInfoDer<'static>,
     pub signed_part: Vec<u8>,
+    /// All that follows that: the signature's algorithm, and the signature.
+    pub trailer: Vec<u8>,
     pub signature: Vec<u8>,
     pub common_name: Option<String>,
     pub dns_names: Vec<String>,
@@ -78,6 +80,8 @@ impl Certificate {
             issuer: parsed.issuer().as_raw().to_vec(),
             public_key: parsed.public_key().raw.to_vec().into(),
             signed_part: parsed.tbs_certificate.as_ref().to_vec(),
+            trailer: der[parsed.tbs_certificate.as_ref().as_ptr_range().end.addr() - der.as_ptr().addr()..]
+                .to_vec(),
             signature: parsed.signature_value.data.to_vec(),
             common_name: common_name(parsed.subject()),
             dns_names,

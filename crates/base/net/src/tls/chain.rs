@@ -80,7 +80,11 @@ impl Search<'_> {
         let weak_hash = "is signed with SHA-1 or MD5, which can be forged; sign it again with SHA-256";
         refuse(child, "certificate", child.is_signed_with_weak_hash.then(|| weak_hash.into()))?;
         refuse(issuer, "CA", issuer.key_flaw.clone())?;
-        if !is_signed_by(issuer, ALGORITHMS.all, &child.signed_part, &child.signature) {
+        // After the tag and the length of its sequence.
+        let named = child.trailer.get(2..).unwrap_or_default();
+        let algorithms =
+            ALGORITHMS.all.iter().copied().filter(|it| named.starts_with(&it.signature_alg_id()));
+        if !is_signed_by(issuer, &Vec::from_iter(algorithms), &child.signed_part, &child.signature) {
             return Err(Flaw::UnknownIssuer(format!("{}, or by another key of that name", issuer.title)));
         }
         refuse(issuer, "CA", (!issuer.may_issue()).then(|| NO_CA.into()))?;

@@ -47,6 +47,8 @@ impl Tls {
         let chain = Vec::from_iter(identity.cert.iter().filter_map(|link| Certificate::parse(link)));
         let (leaf, intermediates) = chain.split_first()?;
         let is_for_peers = self.0.role == Role::Peer;
+        // Where others judge it by CAs that this member does not have, it cannot tell which of the rest they need.
+        let intermediates = if is_for_peers && trusted.is_some() { intermediates } else { &[] };
         match trusted.unwrap_or(&Authorities::new(Vec::new())).verify(leaf, intermediates, usage, now) {
             Err(Flaw::Other(flaw)) => return Some(flaw),
             // Clients may well trust another CA than the one that signs them. Peers hardly do.

@@ -4,26 +4,23 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use quorate_config::{Config, Entry};
+use quorate_health::{Symptom, explain_expiry, explain_flaw, explain_silence, problem};
 use quorate_lifecycle::{InitialCluster, sound_peer};
 use quorate_net::{DialFailure, Dialer, Endpoint, Role, Tls};
+use quorate_proto::quoratepb::Finding;
 use quorate_runtime::unix_time;
 use tokio::{
     net::{TcpStream, lookup_host},
     time::timeout,
 };
 
-use super::{
-    Finding, explain_expiry, explain_flaw,
-    symptoms::{Symptom, explain_silence},
-};
 use crate::Failure;
 
 const CONNECT_TIME: Duration = Duration::from_secs(3);
 
 pub(super) async fn examine(config: &Config) -> Vec<Finding> {
-    let unusable = |failure: Failure| {
-        vec![Finding::problem("settings", failure.to_string(), "correct the member's flags")]
-    };
+    let unusable =
+        |failure: Failure| vec![problem("settings", failure.to_string(), "correct the member's flags")];
     try_examine(config).await.unwrap_or_else(unusable)
 }
 
@@ -57,7 +54,7 @@ async fn try_examine(config: &Config) -> Result<Vec<Finding>, Failure> {
                 let cause =
                     format!("{dns_name} has {} addresses, and --cluster-size is {size}", replicas.len());
                 let remedy = "start more replicas; in Kubernetes the Service must be headless, with publishNotReadyAddresses";
-                findings.push(Finding::problem("too-few-replicas", cause, remedy));
+                findings.push(problem("too-few-replicas", cause, remedy));
             }
             (replicas, None)
         }
@@ -94,7 +91,7 @@ async fn check_join_port(url: &Endpoint) -> Option<Finding> {
         Err(_) => "no answer".into(),
     };
     let remedy = "give --join the client URL of a member that runs, and see that no firewall drops that port";
-    Some(Finding::problem("unreachable-port", format!("--join={url} cannot be reached: {failure}"), remedy))
+    Some(problem("unreachable-port", format!("--join={url} cannot be reached: {failure}"), remedy))
 }
 
 async fn look_up(name: &str, own: &[Endpoint]) -> Vec<(String, Endpoint)> {

@@ -6,7 +6,7 @@ use quorate_runtime::unix_ms;
 use serde_json::{Value, json};
 
 /// In revisions, and in seconds if it has ever been in step.
-pub fn lag(progress: &Progress) -> (i64, Option<f64>) {
+fn lag(progress: &Progress) -> (i64, Option<f64>) {
     let since_ms = unix_ms().saturating_sub(progress.in_step_unix_ms);
     let seconds = (progress.in_step_unix_ms != 0).then_some(since_ms as f64 / 1000.0);
     ((progress.wanted_revision - progress.copied_revision).max(0), seconds)

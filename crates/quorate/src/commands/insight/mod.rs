@@ -5,14 +5,12 @@ pub mod history;
 pub mod status;
 pub mod top;
 pub mod trace;
-mod upgrade;
 
 use quorate_client::{Member, Rpc};
-use quorate_proto::quoratepb::{KeySpan, OverviewResponse, Requester, Vitals};
+use quorate_proto::quoratepb::{Finding, KeySpan, OverviewRequest, OverviewResponse, Requester, Verdict};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-pub(super) use self::{copies::lag, upgrade::Upgrade};
 use super::{
     WriteOut,
     connection::{Cluster, Connection, Unanswered, birth_of},
@@ -40,6 +38,16 @@ impl Informant {
         Ok(Self { cluster, birth: birth_of(&report), member: member.into() })
     }
 
+    pub(super) async fn overview(&self) -> Result<(OverviewResponse, Verdict), Unanswered> {
+        let mut overview = self.ask(OverviewRequest {}).await?;
+        // During an upgrade the member may be of release 0.1, which gives only the facts.
+        let verdict = overview
+            .verdict
+            .take()
+            .unwrap_or_else(|| quorate_health::judge(&overview, quorate_runtime::unix_ms()));
+        Ok((overview, verdict))
+    }
+
     /// If the member is gone, it turns to another of the same cluster.
     pub(super) async fn ask<R: Rpc + Clone>(&self, request: R) -> Result<R::Response, Unanswered> {
         let mut member = self.member.lock().await;
@@ -54,10 +62,16 @@ impl Informant {
     }
 }
 
-/// Measured from the member that is furthest along.
-pub(super) fn revisions_behind(overview: &OverviewResponse, vitals: &Vitals) -> i64 {
-    let all = overview.members.iter().flat_map(|member| &member.vitals);
-    all.map(|other| other.revision - vitals.revision).max().unwrap_or(0)
+fn severity(finding: &Finding) -> &'static str {
+    if finding.is_problem { "problem" } else { "advice" }
+}
+
+pub(super) fn describe_finding(it: &Finding) -> String {
+    format!("{:9}{}\n{:9}{}\n", severity(it), printable(&it.cause), "", printable(&it.remedy))
+}
+
+pub(super) fn finding_to_json(it: &Finding) -> Value {
+    json!({"severity": severity(it), "check": it.check, "cause": it.cause, "remedy": it.remedy})
 }
 
 /// Such as `alice (laptop) 10.0.0.7:50312`.

@@ -3,11 +3,11 @@
 use quorate_backup::format_time;
 use quorate_kubeadm::master::{Obstacle, Readiness};
 use quorate_proto::quoratepb::{
-    ClientActivity, Duties, MemberOverview, OverviewRequest, OverviewResponse, ReportResponse, Vitals,
+    ClientActivity, Duties, MemberOverview, OverviewResponse, ReportResponse, Verdict, Vitals,
 };
 use serde_json::{Value, json};
 
-use super::{Common, Informant, Upgrade, copies, describe_client, or_null, revisions_behind};
+use super::{Common, Informant, copies, describe_client, describe_finding, finding_to_json, or_null};
 use crate::{
     Failure,
     commands::{
@@ -16,6 +16,7 @@ use crate::{
     },
     print,
 };
+use quorate_health::{Upgrade, revisions_behind};
 
 const MEMBER_HEADING: &str =
     "MEMBER\tROLE\tBEHIND\tSIZE\tFREE\tSYNC\tTO LEADER\tCALLS/S\tWATCHES\tCERTIFICATES UNTIL\tVERSION";
@@ -23,13 +24,13 @@ const MEMBER_HEADING: &str =
 pub async fn run(Common { form, connection }: Common) -> Result<(), Failure> {
     let cluster = connection.prepare().await?;
     let readiness = cluster.readiness().await;
-    let overview = async { Informant::find(cluster).await?.ask(OverviewRequest {}).await }.await;
+    let overview = async { Informant::find(cluster).await?.overview().await }.await;
     // These can be told where the store is etcd, or does not answer.
     if overview.is_err() && form.output == Output::Simple {
         print(&describe_readiness(&readiness))?;
     }
-    let overview = overview?;
-    let status = Status { report: overview.report.clone().unwrap_or_default(), overview, readiness };
+    let (overview, verdict) = overview?;
+    let status = Status { report: overview.report.clone().unwrap_or_default(), overview, verdict, readiness };
     print(&if form.output == Output::Json { format!("{}\n", status.to_json()) } else { status.describe() })?;
     match status.leader() {
         Some(_) => Ok(()),
@@ -42,6 +43,7 @@ pub async fn run(Common { form, connection }: Common) -> Result<(), Failure> {
 struct Status {
     overview: OverviewResponse,
     report: ReportResponse,
+    verdict: Verdict,
     readiness: Readiness,
 }
 
@@ -68,7 +70,8 @@ impl Status {
         let upgrade = Upgrade::of(overview);
         json!({
             "level": upgrade.level, "level_held_back_by": Vec::from_iter(upgrade.holdouts.iter().map(|it| it.name)),
-            "refused": upgrade.refused,
+            "refused": upgrade.refused, "health": self.verdict.health().as_str_name().trim_start_matches("HEALTH_").to_lowercase(),
+            "findings": Vec::from_iter(self.verdict.findings.iter().map(finding_to_json)),
             "role": standing.role().as_str_name().to_lowercase(), "cluster_id": format!("{:x}", standing.cluster_id),
             "epoch": standing.epoch, "revision": self.report.revision, "compacted_revision": overview.compacted_revision,
             "keys": overview.keys, "leader": self.leader(), "asked": overview.asked, "alarms": overview.alarms,
@@ -105,14 +108,10 @@ impl Status {
         let (overview, standing) = (&self.overview, self.report.standing.unwrap_or_default());
         let (id, role, epoch) =
             (standing.cluster_id, standing.role().as_str_name().to_lowercase(), standing.epoch);
-        let margin = match overview.tolerated_failures {
-            ..0 => "too few members answer for a quorum".into(),
-            0 => "no member can fail".into(),
-            count => format!("{count} more can fail"),
-        };
         let mut text = format!("cluster  {id:x}: {role}, epoch {epoch}, revision {}\n", self.report.revision);
+        text += &format!("health   {}\n", printable(&self.verdict.headline));
         text += &format!("leader   {}\n", printable(self.leader().unwrap_or("none")));
-        text += &format!("margin   {margin}\nkeys     {}\n", overview.keys);
+        text += &format!("margin   {}\nkeys     {}\n", printable(&self.verdict.margin), overview.keys);
         let upgrade = Upgrade::of(overview);
         let remedy = upgrade.remedy().map(|remedy| format!("; to finish the upgrade, {}", printable(remedy)));
         text += &format!("level    {}{}\n", upgrade.level, remedy.unwrap_or_default());
@@ -134,7 +133,17 @@ impl Status {
         });
         let members =
             table(MEMBER_HEADING, overview.members.iter().map(|member| self.describe_member(member)));
-        let parts = [text, members, table("CLIENT\tON\tCONNECTIONS\tCALLS/S", clients)];
+        let findings = self
+            .verdict
+            .findings
+            .iter()
+            .filter(|it| it.check != "no-backup" || self.readiness.backup.is_none());
+        let parts = [
+            text,
+            findings.map(describe_finding).collect(),
+            members,
+            table("CLIENT\tON\tCONNECTIONS\tCALLS/S", clients),
+        ];
         Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n")
     }
 

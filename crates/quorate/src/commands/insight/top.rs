@@ -24,6 +24,9 @@ pub struct Options {
     /// The most rows of each table
     #[arg(long, default_value = "10")]
     rows: usize,
+    /// Show the folders and keys just below this prefix, in place of the groups
+    #[arg(long, default_value = "")]
+    prefix: String,
     #[command(flatten)]
     common: Common,
 }
@@ -35,19 +38,27 @@ struct Traffic {
     sent_bytes: u64,
 }
 
-pub async fn run(Options { seconds, rows, common }: Options) -> Result<(), Failure> {
+pub async fn run(Options { seconds, rows, prefix, common }: Options) -> Result<(), Failure> {
     let informant = Informant::find(common.connection.prepare().await?).await?;
     let (mut busiest, per_second) = count(&informant, Duration::from_secs(seconds.into())).await?;
-    let mut usage = informant.ask(UsageRequest {}).await?;
+    let mut usage = informant.ask(UsageRequest { prefix: prefix.into() }).await?;
     busiest.truncate(rows);
-    usage.groups.truncate(rows);
+    let unlisted = usage.groups.split_off(usage.groups.len().min(rows));
+    let sum = |of: fn(&GroupUsage) -> u64| unlisted.iter().map(of).sum::<u64>();
+    let rest = GroupUsage {
+        group: "(the rest)".into(),
+        keys: sum(|it| it.keys),
+        bytes: sum(|it| it.bytes),
+        history_bytes: sum(|it| it.history_bytes),
+        ..GroupUsage::default()
+    };
     usage.watchers.truncate(rows);
     let rates = busiest
         .iter()
         .map(|(group, it)| (group, [it.reads, it.writes, it.sent_bytes].map(|it| it as f64 * per_second)));
     if common.form.output == Output::Json {
         let busy = |(group, [reads, writes, sent]): (_, [f64; 3])| json!({"group": group, "reads_per_second": reads, "writes_per_second": writes, "sent_bytes_per_second": sent});
-        let large = |it: &GroupUsage| json!({"group": it.group, "keys": it.keys, "bytes": it.bytes});
+        let large = |it: &GroupUsage| json!({"group": it.group, "keys": it.keys, "bytes": it.bytes, "history_bytes": it.history_bytes});
         let slow = |it: &SlowWatcher| {
             let keys = it.keys.as_ref().map(span_to_json);
             with_client(
@@ -57,6 +68,7 @@ pub async fn run(Options { seconds, rows, common }: Options) -> Result<(), Failu
         };
         let all = json!({
             "busiest": Value::from_iter(rates.map(busy)), "largest": Value::from_iter(usage.groups.iter().map(large)),
+            "rest": large(&rest), "other_bytes": usage.other_bytes,
             "slowest_watchers": Value::from_iter(usage.watchers.iter().map(slow)),
         });
         print(&format!("{all}\n"))?;
@@ -65,8 +77,14 @@ pub async fn run(Options { seconds, rows, common }: Options) -> Result<(), Failu
     let busy = rates.map(|(group, [reads, writes, sent])| {
         format!("{}\t{reads:.1}\t{writes:.1}\t{}", printable(group), bytes(sent as u64))
     });
-    let large =
-        usage.groups.iter().map(|it| format!("{}\t{}\t{}", printable(&it.group), it.keys, bytes(it.bytes)));
+    let large = (usage.groups.iter().chain((!unlisted.is_empty()).then_some(&rest)))
+        .map(|it| {
+            format!("{}\t{}\t{}\t{}", printable(&it.group), it.keys, bytes(it.bytes), bytes(it.history_bytes))
+        })
+        .chain(
+            (usage.other_bytes > 0 && !usage.groups.is_empty())
+                .then(|| format!("(overhead)\t-\t{}\t-", bytes(usage.other_bytes))),
+        );
     let slow = usage.watchers.iter().map(|it| {
         let (keys, client) = (it.keys.as_ref().map(describe_span), describe_requester(it.client.as_ref()));
         let [keys, client] = [keys, client].map(|cell| cell.unwrap_or("-".into()));
@@ -74,7 +92,7 @@ pub async fn run(Options { seconds, rows, common }: Options) -> Result<(), Failu
     });
     let parts = [
         (table("BUSIEST\tREADS/S\tWRITES/S\tSENT/S", busy), "no requests for keys\n"),
-        (table("LARGEST\tKEYS\tSIZE", large), "no keys\n"),
+        (table("LARGEST\tKEYS\tSIZE\tHISTORY", large), "no keys\n"),
         (table("SLOWEST WATCHERS\tCLIENT\tON\tREVISIONS BEHIND", slow), "no watcher is behind\n"),
     ];
     print(&parts.map(|(table, nothing)| if table.is_empty() { nothing.into() } else { table }).join("\n"))?;

@@ -64,16 +64,56 @@ impl Browser {
             "(it => it.checkVisibility() ? it.textContent : '')(document.querySelector({selector:?}))"
         );
         eventually(wanted, async || {
-            let text = self.evaluate(&read).await;
-            text.as_str().unwrap().contains(wanted).then_some(()).ok_or(text)
+            // The page may be loading anew.
+            let script = json!({"script": format!("return {read}"), "args": []});
+            let text =
+                self.driver.post(&format!("{}/execute/sync", self.session), script).await.json()["value"]
+                    .take();
+            text.as_str().is_some_and(|text| text.contains(wanted)).then_some(()).ok_or(text)
         })
         .await;
     }
 
+    async fn find(&self, selector: &str) -> String {
+        let found = self.order("element", json!({"using": "css selector", "value": selector})).await;
+        found.as_object().unwrap().values().next().unwrap().as_str().unwrap().into()
+    }
+
+    pub async fn click(&self, selector: &str) {
+        self.order(&format!("element/{}/click", self.find(selector).await), json!({})).await;
+    }
+
+    pub async fn become_a_phone(&self) {
+        let screen = json!({"width": 390, "height": 1500, "deviceScaleFactor": 1, "mobile": true});
+        self.order(
+            "goog/cdp/execute",
+            json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen}),
+        )
+        .await;
+    }
+
+    /// WCAG AA, for all text that is shown.
+    pub async fn assert_contrast(&self) {
+        let faint = "(() => {
+            const canvas = new OffscreenCanvas(1, 1).getContext('2d', { willReadFrequently: true });
+            const paint = (colour) => { canvas.fillStyle = colour; canvas.fillRect(0, 0, 1, 1); };
+            const linear = (part) => (part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4);
+            const light = () => [0.2126, 0.7152, 0.0722].reduce((sum, weight, at) => sum + weight * linear(canvas.getImageData(0, 0, 1, 1).data[at] / 255), 0.05);
+            const behind = (it) => { if (it) { behind(it.parentElement); paint(getComputedStyle(it).backgroundColor); } };
+            const hasText = (it) => it.checkVisibility() && [...it.childNodes].some((node) => node.data?.trim());
+            return [...document.querySelectorAll('body *')].filter(hasText).filter((it) => {
+                behind(it);
+                const back = light();
+                paint(getComputedStyle(it).color);
+                return Math.max(back / light(), light() / back) < 4.5;
+            }).map((it) => it.outerHTML);
+        })()";
+        assert_eq!(self.evaluate(faint).await, json!([]));
+    }
+
     /// A new line in `text` is the Enter key.
     pub async fn type_into(&self, selector: &str, text: &str) {
-        let found = self.order("element", json!({"using": "css selector", "value": selector})).await;
-        let element = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
+        let element = self.find(selector).await;
         self.order(&format!("element/{element}/clear"), json!({})).await;
         self.order(&format!("element/{element}/value"), json!({"text": text})).await;
     }

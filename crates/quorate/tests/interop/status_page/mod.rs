@@ -1,11 +1,13 @@
 //! `/ui/` in a real browser.
 
+mod bad_days;
 mod browser;
+mod picture;
 
 use std::{process::Command, time::Duration};
 
-use quorate_harness::{Cluster, Process, auth::password_of, eventually};
-use quorate_proto::authpb::permission::Type;
+use quorate_harness::{Authority, Cluster, Process, auth::password_of, eventually};
+use quorate_proto::{authpb::permission::Type, etcdserverpb::AuthRoleAddRequest};
 use tokio::time::sleep;
 
 use self::browser::Browser;
@@ -75,7 +77,9 @@ async fn it_shows_each_user_what_they_may_see_and_shows_it_as_text() {
 
         browser.open(&url).await;
         sign_in(&browser, "root", &password_of("root")).await;
-        browser.wait_for_text("#health", "Healthy, 1 more can fail").await;
+        browser.wait_for_text("#health", "Healthy").await;
+        browser.wait_for_text("#facts", "1 more can fail").await;
+        browser.wait_for_text("#facts", "Signed in asroot").await;
         browser.wait_for_text("#space", "secrets").await;
         browser.wait_for_text("#flow .leader", &cluster[leader].name).await;
         browser.wait_for_text("#elections", &cluster[leader].name).await;
@@ -93,18 +97,51 @@ async fn it_shows_each_user_what_they_may_see_and_shows_it_as_text() {
         () = keep_busy(&cluster) => {}
     }
     cluster[follower].kill();
-    browser.wait_for_text("#health", "Degraded, no member can fail").await;
+    browser.wait_for_text("#health", "Needs attention").await;
+    browser.wait_for_text("#facts", "writes stop if a member fails").await;
+    browser.assert_contrast().await;
     browser.use_dark_colours().await;
+    browser.assert_contrast().await;
     browser.photograph("degraded").await;
-    cluster[leader].kill();
-    browser.wait_for_text("#health", "No answer").await;
+    cluster[leader].process().pause();
+    browser.wait_for_text("#notices", "its answer is late. All below is").await;
+    assert_eq!(browser.evaluate("document.title").await, "No answer · quorate");
+    assert_eq!(browser.evaluate("document.querySelectorAll('#notices a[href$=\"/ui/\"]').length").await, 2);
+    browser.assert_contrast().await;
 
     // A member and its replacement, which are listed together only for a moment.
     let boxes_of_namesakes = "import('./flow.js').then(({ drawFlow }) => {
-        drawFlow([{ id: '1', name: 'a', role: 'follower' }, { id: '2', name: 'a', role: 'learner' }]);
+        drawFlow([{ id: '1', name: 'a', role: 'follower' }, { id: '2', name: 'a', role: 'learner' }], []);
         const boxes = document.querySelectorAll('#flow .follower, #flow .learner');
-        return new Set([...boxes].map((box) => box.getAttribute('transform'))).size;
+        return new Set([...boxes].map((box) => box.offsetTop)).size;
     })";
     assert_eq!(browser.evaluate(boxes_of_namesakes).await, 2);
     assert_eq!(browser.complaints().await, [(); 0].map(|()| serde_json::Value::Null));
+}
+
+#[tokio::test]
+async fn a_sign_in_says_why_it_has_ended_or_cannot_work() {
+    let Some(isolated) = isolate() else { return };
+    Process::output(Command::new("ip").args(["link", "set", "lo", "up"])).await;
+    let signer = Authority::new("signer");
+    let jwt = format!("jwt,sign-method=ES256,priv-key={}", signer.issue("tokens").key.display());
+    let mut cluster = plan(programs::quorate(), 2).flag("auth-token", jwt).start().await;
+    let root = cluster[0].client().enable_auth().await;
+    root.put("/some/key", "").await;
+    let browser = Browser::start(&isolated, cluster.folder()).await;
+    browser.open(&format!("{}/ui", cluster[0].endpoint.url())).await;
+    sign_in(&browser, "root", &password_of("root")).await;
+    browser.wait_for_text("#space", "/some/").await;
+    root.call(AuthRoleAddRequest { name: "new".into() }).await;
+    browser.wait_for_text("#login-reason", "users or roles have changed").await;
+
+    sign_in(&browser, "root", &password_of("root")).await;
+    browser.wait_for_text("#sign-out", "Sign out").await;
+    browser.click("#sign-out").await;
+    browser.wait_for_text("#login-reason", "You have signed out").await;
+    assert!(!browser.evaluate("document.body.textContent").await.to_string().contains("/some/"));
+
+    cluster[1].kill();
+    browser.wait_for_text("#notices", "it can check no password").await;
+    browser.wait_for_text("#health", "Writes have stopped").await;
 }

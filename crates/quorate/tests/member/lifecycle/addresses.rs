@@ -90,14 +90,16 @@ async fn flags_that_are_left_out_or_overruled_or_wrong_change_nothing() {
     let (mut cluster, elsewhere) = (settled(plan(1).start().await).await, plan(1).lay_out());
     let (id, named) = (cluster[0].id().await, cluster[0].peer_url.replace("127.0.0.1", "localhost"));
     cluster[0].client().call(MemberUpdateRequest { id, peer_ur_ls: vec![named.clone()] }).await;
-    for flag in [Some(cluster[0].peer_url.clone()), None, Some(elsewhere[0].peer_url.clone())] {
+    let anywhere = cluster[0].peer_url.replace("127.0.0.1", "0.0.0.0");
+    for flag in [Some(cluster[0].peer_url.clone()), None, Some(anywhere), Some(elsewhere[0].peer_url.clone())]
+    {
         cluster[0].process().terminate().await;
         cluster[0].flags.remove("initial-advertise-peer-urls");
         cluster[0].flags.extend(flag.map(|url| ("initial-advertise-peer-urls".into(), url)));
         cluster[0].start().await;
         assert_eq!(listed_urls(&cluster[0]).await[0].1, named);
     }
-    cluster[0].process().wait_for("the stored peer URLs differ").await;
+    cluster[0].process().wait_for("others could not reach this member").await;
 }
 
 #[tokio::test]
@@ -110,6 +112,27 @@ async fn a_copy_of_a_running_members_folder_does_not_take_its_place() {
     let message = start_failure(&mut copy[0]).await;
     assert!(message.contains("is a copy") && message.contains(&cluster[2].peer_url), "{message}");
     assert_follows_flags(&cluster).await;
+}
+
+#[tokio::test]
+async fn the_folder_that_a_member_has_moved_away_from_gets_no_vote() {
+    let (mut cluster, mut moved) = (settled(plan(3).start().await).await, plan(1).lay_out());
+    cluster[2].kill();
+    Process::output(Command::new("cp").arg("-a").arg(&cluster[2].data_dir).arg(&moved[0].data_dir)).await;
+    moved[0].set_flag("name", &cluster[2].name);
+    moved[0].start().await;
+    cluster[0].client().revision().await;
+    cluster[0].process().terminate().await;
+    cluster[1].kill();
+    moved[0].kill();
+
+    cluster[0].spawn();
+    cluster[2].spawn().wait_for(&format!("{}; if the member has moved there", moved[0].peer_url)).await;
+    cluster[0].process().wait_for("has moved away from").await;
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    assert_eq!(cluster[0].status().await.leader, 0);
+    moved[0].start().await;
+    assert_eq!(moved[0].client().value("key").await.as_deref(), Some("kept"));
 }
 
 #[tokio::test]
@@ -179,7 +202,7 @@ async fn three_folders_of_one_member_do_not_run_as_three_clusters() {
 }
 
 #[tokio::test]
-async fn a_cluster_that_has_shrunk_to_one_runs_on_its_old_flags() {
+async fn a_cluster_that_has_shrunk_to_one_runs_on_its_old_flags_and_warns_of_a_lone_namesake() {
     let mut cluster = plan(2).start().await;
     let removal = MemberRemoveRequest { id: cluster[1].id().await };
     eventually("the removal", async || cluster[0].client().try_call(removal).await).await;
@@ -192,6 +215,8 @@ async fn a_cluster_that_has_shrunk_to_one_runs_on_its_old_flags() {
     cluster[1].client().put("key", "other").await;
     cluster[0].kill();
     cluster[0].start().await;
-    tokio::time::sleep(Duration::from_millis(500)).await;
     assert_eq!(cluster[0].client().value("key").await, None);
+    // The same flags could be kubeadm's, on folders that were restored one by one.
+    let doctor = quorate().with("ETCDCTL_ENDPOINTS", cluster[0].endpoint.url());
+    assert!(doctor.diagnose("two-clusters").await.contains(&cluster[1].peer_url));
 }

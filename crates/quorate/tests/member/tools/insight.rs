@@ -63,7 +63,7 @@ async fn status_shows_all_members_and_their_clients_from_any_one() {
         (&member(&status, other)["role"], &status["tolerated_failures"]),
         (&json!("silent"), &json!(0))
     );
-    assert!(tool.succeed(&["status"]).await.contains("no member can fail"));
+    assert!(tool.succeed(&["status"]).await.contains("writes stop if a member fails"));
     cluster[leader].kill();
     tool.fail(&["status"], "too few members answer").await;
 }

@@ -12,7 +12,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use quorate_machine::{Level, MemberId};
+use quorate_machine::{Level, Member, MemberId};
 use quorate_proto::quoratepb::PeerTime;
 use quorate_protocol::{Body, Frame, Hello, Outdated};
 use quorate_replica::{Halt, Replica};
@@ -197,6 +197,9 @@ impl Link {
             let error = match greet(&self.origin.settings.dialer, &url, ours.clone()).await {
                 Ok((mut channel, theirs)) => match ours.mismatch(&theirs) {
                     Some(mismatch) => io::Error::new(io::ErrorKind::InvalidData, mismatch),
+                    None if theirs.is_left_over(&members) => {
+                        invalid("a folder that the member has moved away from answers there")
+                    }
                     None if theirs.member == Some(self.member) => {
                         *self.highest_level.lock() = Some(theirs.highest_level);
                         if let Err(error) = Outdated::check(&ours, &theirs) {
@@ -206,7 +209,7 @@ impl Link {
                         // A member that is too old must be tried again soon, and not after the long pause for
                         // invalid data. Should it be wiped, it has to be called before it founds a cluster.
                         channel.writer.rise_to(self.origin.replica.level()).map_err(io::Error::other)?;
-                        await_admission(&mut channel).await?;
+                        await_admission(&mut channel, theirs.listed(self.origin.settings.me.member)).await?;
                         channel.open_to(self.member, self.origin.settings.longest_frame_bytes());
                         return Ok(channel);
                     }
@@ -297,15 +300,18 @@ impl Link {
 }
 
 /// The callee answers its first call once it has decided whether to believe this member.
-async fn await_admission(channel: &mut Channel) -> io::Result<()> {
+async fn await_admission(channel: &mut Channel, listed: Option<&Member>) -> io::Result<()> {
     channel.writer.push(Frame::call(1, None, Body::Ping(())));
     channel.writer.flush().await?;
     match tokio::time::timeout(SILENCE_LIMIT, channel.reader.next()).await??.body {
         Some(_) => Ok(()),
         None => Err(io::Error::new(
             io::ErrorKind::PermissionDenied,
-            "it does not find this member at the peer URLs that the cluster lists for it; if this member has moved, give \
-             its new --initial-advertise-peer-urls or run `etcdctl member update`, and otherwise open its peer port to the others",
+            format!(
+                "it does not find this member at its listed peer URLs, {:.200}; if the member has moved there, keep this folder \
+                 stopped; if it is here, run `etcdctl member update`; and otherwise open its peer port to the others",
+                listed.map(|it| it.peer_urls.join(",")).unwrap_or_default()
+            ),
         )),
     }
 }

@@ -20,6 +20,7 @@ pub struct Stats {
     pub(crate) appends: Arc<Appends>,
     syncs: Mutex<VecDeque<Duration>>,
     elections: Mutex<VecDeque<Election>>,
+    last_term: Mutex<Option<u64>>,
 }
 
 impl Stats {
@@ -40,11 +41,12 @@ impl Stats {
         keep_latest(&mut self.syncs.lock(), took, KEPT_SYNCS);
     }
 
-    pub(crate) fn note_leader(&self, Term(term): Term, leader: MemberId) {
+    pub(crate) fn note_leader(&self, Term(term): Term, leader: MemberId, is_this_member: bool) {
         self.appends.leader_established();
         let mut elections = self.elections.lock();
-        // A leader that was lost and is heard from again in the same term has not been elected again.
-        if elections.back().is_none_or(|last| last.term != term) {
+        // A leader that was lost and is heard from again in the same term has not been elected again. And the first one
+        // that a member finds may have been elected long before it started.
+        if self.last_term.lock().replace(term).map_or(is_this_member, |last| last != term) {
             keep_latest(
                 &mut elections,
                 Election { unix_ms: unix_ms(), term, leader: leader.0 },

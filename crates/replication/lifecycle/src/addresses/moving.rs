@@ -2,10 +2,14 @@
 //!
 //! One that has signs those URLs in its greetings, by which the others believe it there, and then publishes them.
 
+use std::net::IpAddr;
+
 use futures_util::future::join_all;
 use quorate_consensus::greet;
+use quorate_folder::advertised;
 use quorate_machine::Member;
-use quorate_protocol::{Hello, Inquiry, digest_of};
+use quorate_net::Endpoint;
+use quorate_protocol::{Hello, Inquiry, StateDigest, digest_of};
 use tokio::time::timeout;
 use tracing::{info, warn};
 
@@ -23,8 +27,12 @@ enum Answerer {
 struct Facts {
     at_listed: Answerer,
     at_given: Answerer,
-    /// The flags give the URLs that the folder was set up with, so it is the list that has been changed since.
-    are_flags_original: bool,
+    /// Since they were last heeded. `None` at the first start on this folder by a release that keeps them.
+    have_flags_changed: Option<bool>,
+    /// The folder was set up under other flags. etcd's was set up under flags that are not known.
+    was_set_up_elsewhere: bool,
+    /// The given URLs would lead each of the others to itself.
+    is_given_local: bool,
     is_alone: bool,
 }
 
@@ -33,18 +41,30 @@ enum Verdict {
     Moved,
     /// `etcdctl member update` has overruled the flags.
     StaleFlags,
-    Unanswered,
+    Unusable,
     Copied,
 }
 
-fn decide(Facts { at_listed, at_given, are_flags_original, is_alone }: Facts) -> Verdict {
-    match (at_listed, at_given) {
+fn decide(facts: Facts) -> Verdict {
+    let is_gone = facts.at_listed != Answerer::ThisProcess;
+    // A member may be unable to reach itself at a URL where the others do, so that alone moves only a lone one.
+    let is_meant = facts.have_flags_changed.unwrap_or(is_gone && facts.was_set_up_elsewhere)
+        || (is_gone && facts.is_alone);
+    match () {
         // A copy of a lone member harms nobody, and is how people move or rehearse one.
-        (Answerer::Twin, _) if !is_alone => Verdict::Copied,
-        (Answerer::ThisProcess, _) if are_flags_original => Verdict::StaleFlags,
-        (_, Answerer::ThisProcess) => Verdict::Moved,
-        _ => Verdict::Unanswered,
+        () if facts.at_listed == Answerer::Twin && !facts.is_alone => Verdict::Copied,
+        () if !is_meant => Verdict::StaleFlags,
+        () if facts.at_given == Answerer::ThisProcess && !facts.is_given_local => Verdict::Moved,
+        () => Verdict::Unusable,
     }
+}
+
+/// Whether any is the address of all interfaces, and whether any is a loopback one.
+fn locality(urls: &[String]) -> (bool, bool) {
+    let hosts =
+        || urls.iter().filter_map(|url| url.parse::<Endpoint>().ok()).map(|url| url.host().to_owned());
+    let is = |test: fn(&IpAddr) -> bool| hosts().any(|host| host.parse().as_ref().is_ok_and(test));
+    (is(IpAddr::is_unspecified), is(IpAddr::is_loopback) || hosts().any(|host| host == "localhost"))
 }
 
 /// The peer port must be answering already.
@@ -53,40 +73,53 @@ pub(crate) async fn has_moved(
     profile: &Profile,
     members: &[Member],
 ) -> Result<bool, Error> {
-    let (identity, given) = (&profile.identity, settings.advertised_peer_urls());
+    if !settings.are_peer_urls_given || settings.discovery.is_some() {
+        return Ok(false);
+    }
+    let (identity, given, folder) =
+        (&profile.identity, settings.advertised_peer_urls(), &settings.places.member);
     let own_urls =
         |members: &[Member]| Some(members.iter().find(|it| it.id == identity.member.0)?.peer_urls.clone());
-    let may_move = settings.are_peer_urls_given && settings.discovery.is_none();
-    let Some(listed) = own_urls(members).filter(|listed| may_move && *listed != given) else {
-        return Ok(false);
+    let Some(listed) = own_urls(members).filter(|listed| *listed != given) else {
+        return Ok(advertised::keep(folder, &given).map(|()| false)?);
     };
     let (at_listed, at_given) =
         tokio::join!(answerers(settings, profile, &listed), answerers(settings, profile, &given));
-    let facts = Facts {
+    let ((is_anywhere, is_loopback), (_, was_loopback)) = (locality(&given), locality(&listed));
+    let verdict = decide(Facts {
         at_listed: at_listed.into_iter().max().unwrap_or(Answerer::Stranger),
         at_given: at_given.into_iter().max().unwrap_or(Answerer::Stranger),
-        are_flags_original: own_urls(&identity.members).as_ref() == Some(&given),
+        have_flags_changed: advertised::are_unchanged(folder, &given).map(|are_unchanged| !are_unchanged),
+        was_set_up_elsewhere: identity.founded_on != Some(StateDigest::TAKEOVER)
+            && own_urls(&identity.members).as_ref() != Some(&given),
+        is_given_local: is_anywhere || (is_loopback && !was_loopback),
         is_alone: members.len() == 1,
-    };
-    let (verdict, listed, given) = (decide(facts), listed.join(","), given.join(","));
+    });
+    if verdict == Verdict::StaleFlags {
+        advertised::keep(folder, &given)?;
+    }
+    let (listed, given) = (listed.join(","), given.join(","));
     match verdict {
         Verdict::Moved => {
             info!(from = listed, to = given, "this member has moved, and will update its peer URLs")
         }
-        Verdict::StaleFlags => {
-            info!(listed, given, "keeping the peer URLs that `etcdctl member update` has set")
-        }
-        Verdict::Unanswered => warn!(
+        Verdict::StaleFlags => warn!(
             listed,
             given,
-            "the stored peer URLs differ from --initial-advertise-peer-urls, and stay, since this member cannot reach \
-             itself at the new ones; correct that flag, --listen-peer-urls or its certificate, or run `etcdctl member update`"
+            "the stored peer URLs differ from --initial-advertise-peer-urls, and stay, since that flag is not new; correct \
+             it, or run `etcdctl member update`"
+        ),
+        Verdict::Unusable => warn!(
+            listed,
+            given,
+            "the stored peer URLs differ from --initial-advertise-peer-urls, and stay, since others could not reach this \
+             member at the new ones; correct that flag, --listen-peer-urls or its certificate, or run `etcdctl member update`"
         ),
         Verdict::Copied => {
             return Err(Error::new(format!(
                 "the data folder {:?} is a copy of that of the member which still runs at {listed}; to move that member \
-                 here, stop it first and copy its folder again, and to add one, give another --data-dir and --join",
-                settings.places.member.path()
+                 here, run `quorate member replace`; to add one, give another --data-dir and --join",
+                folder.path()
             )));
         }
     }
@@ -121,21 +154,51 @@ async fn answerers(settings: &Settings, profile: &Profile, urls: &[String]) -> V
 mod tests {
     use super::{Answerer::*, *};
 
-    #[test]
-    fn flags_count_only_where_this_very_process_answers() {
-        for (at_listed, at_given, are_flags_original, is_alone, expected) in [
-            (Stranger, ThisProcess, false, false, Verdict::Moved),
-            // Back to the first address, and a name in place of an address.
-            (Stranger, ThisProcess, true, false, Verdict::Moved),
-            (ThisProcess, ThisProcess, false, false, Verdict::Moved),
-            (ThisProcess, ThisProcess, true, false, Verdict::StaleFlags),
-            (ThisProcess, Stranger, false, false, Verdict::Unanswered),
-            (Stranger, Stranger, true, false, Verdict::Unanswered),
-            (Twin, ThisProcess, false, false, Verdict::Copied),
-            (Twin, ThisProcess, false, true, Verdict::Moved),
-        ] {
-            let verdict = decide(Facts { at_listed, at_given, are_flags_original, is_alone });
-            assert_eq!(verdict, expected, "{at_listed:?} {at_given:?} {are_flags_original} {is_alone}");
+    fn changed() -> Facts {
+        Facts {
+            at_listed: Stranger,
+            at_given: ThisProcess,
+            have_flags_changed: Some(true),
+            was_set_up_elsewhere: true,
+            is_given_local: false,
+            is_alone: false,
         }
+    }
+
+    #[test]
+    fn flags_count_only_if_they_are_new_and_this_very_process_answers_there() {
+        let (old, first) = (
+            || Facts { have_flags_changed: Some(false), ..changed() },
+            || Facts { have_flags_changed: None, ..changed() },
+        );
+        for (number, (facts, expected)) in [
+            (changed(), Verdict::Moved),
+            (Facts { at_listed: ThisProcess, ..changed() }, Verdict::Moved),
+            (Facts { at_given: Stranger, ..changed() }, Verdict::Unusable),
+            (Facts { is_given_local: true, ..changed() }, Verdict::Unusable),
+            (Facts { at_listed: Twin, ..changed() }, Verdict::Copied),
+            (Facts { at_listed: Twin, is_alone: true, ..changed() }, Verdict::Moved),
+            (old(), Verdict::StaleFlags),
+            (Facts { is_alone: true, ..old() }, Verdict::Moved),
+            (Facts { is_alone: true, at_listed: ThisProcess, ..old() }, Verdict::StaleFlags),
+            (first(), Verdict::Moved),
+            (Facts { at_listed: ThisProcess, ..first() }, Verdict::StaleFlags),
+            (Facts { was_set_up_elsewhere: false, ..first() }, Verdict::StaleFlags),
+        ]
+        .into_iter()
+        .enumerate()
+        {
+            assert_eq!(decide(facts), expected, "{number}");
+        }
+    }
+
+    #[test]
+    fn local_addresses_are_told_from_others() {
+        let found = ["0.0.0.0", "[::]", "localhost", "[::1]", "10.0.0.1", "m1"]
+            .map(|host| locality(&[format!("http://{host}:1")]));
+        assert_eq!(
+            found,
+            [(true, false), (true, false), (false, true), (false, true), (false, false), (false, false)]
+        );
     }
 }

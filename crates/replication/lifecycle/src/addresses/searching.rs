@@ -50,8 +50,12 @@ impl Search {
         let asked: Vec<_> = named.iter().filter(is_unlisted).map(ask).collect();
         let answers: Vec<(String, Hello)> = join_all(asked).await.into_iter().flatten().collect();
         for (url, theirs) in answers.iter().filter(|(_, theirs)| ours.mismatch(theirs).is_none()) {
-            if let Some(member) =
-                theirs.member.filter(|it| Some(*it) != ours.member && members.get(*it).is_some())
+            let has_moved_there = !theirs.move_signature.is_empty()
+                && theirs.peer_urls.contains(url)
+                && theirs.proves_move(&members).unwrap_or(true);
+            if let Some(member) = theirs
+                .member
+                .filter(|it| has_moved_there && Some(*it) != ours.member && members.get(*it).is_some())
             {
                 self.links.follow(member, std::slice::from_ref(url));
             }

@@ -3,7 +3,8 @@
 //! That comes of restoring a snapshot on each machine without the cluster's flags, of forcing each, or of starting each
 //! alone at first. Clients would get different data from each. A member is a *stray* while its list has only itself and
 //! its flags name others. That is harmless in a cluster that has shrunk, so it stops only on meeting a stray with the same
-//! flags. The one with the higher revision goes on.
+//! flags. The one with the higher revision goes on. Of any other lone member that its flags name, as kubeadm's would, it only
+//! warns, since that machine may have been put to another use.
 
 use std::cmp::Reverse;
 
@@ -39,32 +40,29 @@ pub(crate) async fn keep_from_straying(
     halt: &Halt,
     looked: impl FnOnce(),
 ) {
-    let (started, timing, mut looked, mut has_warned) =
-        (Instant::now(), settings.timing, Some(looked), false);
-    // A list of one that comes of removals while it runs is no sign of a mistake.
+    let (started, timing, mut looked) = (Instant::now(), settings.timing, Some(looked));
+    // It ends for good once the cluster has several members, since removals after that are no mistake.
     while profile.hello().stray.is_some() {
         let urls = settings.others_urls();
         let asked: Vec<_> = urls.iter().map(|url| glance(settings, url)).collect();
         let (answers, ours) = (join_all(asked).await, profile.hello());
-        for theirs in answers.into_iter().flatten() {
-            match is_outranked(&ours, &theirs) {
-                Some(true) => {
-                    let marked = Marker::STRAY.set(&settings.places.member);
-                    return halt
-                        .report(marked.map_or_else(Error::from, |()| refusal(settings, &theirs.address())));
-                }
-                Some(false) if !std::mem::replace(&mut has_warned, true) => {
-                    warn!(
-                        at = theirs.address(),
-                        "a member of --initial-cluster runs a cluster of its own, and is going to stop"
-                    );
-                }
-                _ => {}
-            }
+        let answers = Vec::from_iter(answers.into_iter().flatten());
+        if let Some(theirs) = answers.iter().find(|theirs| is_outranked(&ours, theirs) == Some(true)) {
+            let marked = Marker::STRAY.set(&settings.places.member);
+            return halt.report(marked.map_or_else(Error::from, |()| refusal(settings, &theirs.address())));
+        }
+        let is_lone = |theirs: &&Hello| matches!(&theirs.members[..], [only] if only.name != settings.name && Some(only.id) == theirs.member.map(|it| it.0));
+        let rival = answers.iter().find(is_lone).map(Hello::address);
+        if let (Some(at), None) = (&rival, std::mem::replace(&mut *profile.rival.lock(), rival.clone())) {
+            warn!(
+                at,
+                "this member is a cluster by itself, and so is another of its --initial-cluster; see `quorate doctor`"
+            );
         }
         looked.take().into_iter().for_each(|looked| looked());
         sleep((started.elapsed() / 4).clamp(timing.retry_interval(), timing.request_timeout())).await;
     }
+    *profile.rival.lock() = None;
     looked.into_iter().for_each(|looked| looked());
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use quorate_consensus::{Client, LeadershipWatch, Links, Raft};
 use quorate_disk::{Fault, unless_full};
-use quorate_folder::Identity;
+use quorate_folder::{Identity, advertised};
 use quorate_machine::{Found, Level, Member, MemberId, Operation, Publish};
 use quorate_protocol::{Body, Mismatch};
 use quorate_replica::{Halt, Replica};
@@ -50,6 +50,15 @@ impl Arrival {
             }
             while !self.announce().await {
                 sleep(timing.retry_interval() / 5).await;
+            }
+            if self.profile.has_moved() {
+                let settings = self.settings.clone();
+                let kept = blocking(move || {
+                    advertised::keep(&settings.places.member, &settings.advertised_peer_urls())
+                });
+                if let Err(fault) = kept.await {
+                    return self.halt.report(fault);
+                }
             }
             let mut saved = self.profile.identity.clone();
             loop {

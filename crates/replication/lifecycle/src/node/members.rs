@@ -33,6 +33,12 @@ impl Node {
         self.0.raft.status().is_settled_voter()
     }
 
+    /// Whether some disk of that member counts toward the quorum.
+    pub fn is_seated_voter(&self, member: MemberId) -> bool {
+        let seats = self.0.raft.status().configuration;
+        seats.disks_of(member).any(|disk| seats.is_voter(disk))
+    }
+
     /// Asks the leader whether `member` is connected and has nearly all of the log.
     pub async fn is_in_sync(&self, member: MemberId) -> bool {
         let leader = self.0.leadership.borrow().leader;

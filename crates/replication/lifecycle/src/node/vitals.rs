@@ -27,6 +27,7 @@ impl Node {
             longest_sync_us: micros(syncs.last()),
             peers: self.peer_times(),
             compacts_by_itself: self.0.settings.auto_compaction.is_some(),
+            rival: self.0.profile.rival.lock().clone().unwrap_or_default(),
             elections: self.0.stats.elections(),
             ..Vitals::default()
         }

@@ -3,7 +3,7 @@
 //! Anyone can claim a member's id. So the callee calls back at the URLs that it has for that member, and asks for the
 //! digest of the caller's [pass](quorate_protocol::Passes). It asks the other members for their URLs too, since it may lag.
 //!
-//! A member that has moved signs its new URLs with the [key of its disk](DiskKey), and is then called back there.
+//! A member that has moved signs its new URLs with the [key of its disk](quorate_protocol::DiskKey), and is then called back there.
 //!
 //! A member that has been away may know nobody who still runs. So while no member that it reaches has a leader, it also
 //! believes a caller that holds the cluster's key. Only then, since a removed member has that key too.
@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use quorate_consensus::{LeadershipWatch, Raft, greet};
 use quorate_machine::{Level, MemberId};
 use quorate_planted::planted;
-use quorate_protocol::{DiskKey, Hello, Inquiry, Passes, digest_of};
+use quorate_protocol::{Hello, Inquiry, Passes, digest_of};
 use quorate_replica::Replica;
 use tokio::{
     sync::watch,
@@ -124,13 +124,10 @@ impl Admission {
     /// upgrade, this member's own flags must.
     fn vouched_urls<'a>(&self, member: MemberId, claim: &'a Hello) -> &'a [String] {
         let members = self.replica.members();
-        let is_vouched_for = !claim.move_signature.is_empty()
-            && match (members.public_key(member), members.get(member)) {
-                (Some(key), _) => DiskKey::has_signed(key, &claim.peer_urls, &claim.move_signature),
-                (None, listed) => {
-                    listed.is_some_and(|it| self.settings.urls_named(&it.name) == claim.peer_urls)
-                }
-            };
+        let is_in_flags =
+            || members.get(member).is_some_and(|it| self.settings.urls_named(&it.name) == claim.peer_urls);
+        let is_vouched_for =
+            !claim.move_signature.is_empty() && claim.proves_move(&members).unwrap_or_else(is_in_flags);
         if is_vouched_for { &claim.peer_urls } else { &[] }
     }
 

@@ -114,6 +114,14 @@ impl Gate {
             self.log_refusal(address, member, too_old);
             return Ok(());
         }
+        if claim.is_left_over(&self.admission.replica.members()) {
+            self.log_refusal(
+                address,
+                member,
+                "it runs on a folder which that member has moved away from; stop it",
+            );
+            return timeout(GREETING_LIMIT, channel.turn_away()).await?;
+        }
         let belief =
             if is_certified { Some(Belief::Firm) } else { self.admission.belief_in(member, &claim).await };
         let Some(belief) = belief else {

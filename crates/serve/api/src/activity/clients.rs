@@ -5,7 +5,7 @@ use std::{
     net::{IpAddr, SocketAddr},
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
@@ -31,13 +31,14 @@ pub(crate) struct Clients {
     all: Mutex<BTreeMap<Identity, Arc<Activity>>>,
 }
 
-/// What one client has done lately. [`Clients`] holds one reference to it and each connection another, so the reference
-/// count gives the number of connections.
+/// What one client has done lately. [`Clients`] holds one reference to it, and each connection another.
 #[derive(Default)]
 struct Activity {
     /// One counter for each recent second: the second's number in the upper 32 bits, and its calls in the lower.
     calls: [AtomicU64; WINDOW as usize + 1],
     users: RwLock<BTreeSet<String>>,
+    /// Those that have made a call.
+    connections: AtomicU64,
 }
 
 /// Counts one connection's calls towards its client, and names that client for history and traces.
@@ -46,6 +47,8 @@ pub(crate) struct ConnectionActivity {
     activity: Arc<Activity>,
     requester: Requester,
     encoded: Bytes,
+    has_called: AtomicBool,
+    is_status_page: AtomicBool,
 }
 
 impl Clients {
@@ -71,6 +74,8 @@ impl Clients {
         ConnectionActivity {
             started: self.started,
             activity,
+            has_called: false.into(),
+            is_status_page: false.into(),
             encoded: requester.encode_to_vec().into(),
             requester,
         }
@@ -86,7 +91,7 @@ impl Clients {
                 host: host.map(|host| host.to_string()).unwrap_or_default(),
                 certificate: certificate.clone(),
                 users: activity.users.read().iter().cloned().collect(),
-                connections: Arc::strong_count(activity) as u64 - 1,
+                connections: activity.connections.load(Relaxed),
                 calls_per_second: calls.map(|slot| f64::from(slot as u32)).sum::<f64>()
                     / now.clamp(1, WINDOW) as f64,
             }
@@ -99,7 +104,18 @@ impl Clients {
 }
 
 impl ConnectionActivity {
+    /// The page shows the clients, and is none itself.
+    pub(crate) fn note_status_page(&self) {
+        self.is_status_page.store(true, Relaxed);
+    }
+
     pub(crate) fn count_call(&self) {
+        if self.is_status_page.load(Relaxed) {
+            return;
+        }
+        if !self.has_called.load(Relaxed) && !self.has_called.swap(true, Relaxed) {
+            self.activity.connections.fetch_add(1, Relaxed);
+        }
         let second = self.started.elapsed().as_secs();
         let slot = &self.activity.calls[second as usize % self.activity.calls.len()];
         slot.fetch_max(second << 32, Relaxed);
@@ -108,7 +124,7 @@ impl ConnectionActivity {
 
     pub(crate) fn note_user(&self, user: &str) {
         let is_news = |users: &BTreeSet<String>| users.len() < MOST_USERS && !users.contains(user);
-        if !user.is_empty() && is_news(&self.activity.users.read()) {
+        if !user.is_empty() && !self.is_status_page.load(Relaxed) && is_news(&self.activity.users.read()) {
             self.activity.users.write().insert(shorten(user));
         }
     }
@@ -123,6 +139,12 @@ impl ConnectionActivity {
             true => self.encoded.clone(),
             false => self.requester(user).encode_to_vec().into(),
         }
+    }
+}
+
+impl Drop for ConnectionActivity {
+    fn drop(&mut self) {
+        self.activity.connections.fetch_sub(self.has_called.load(Relaxed).into(), Relaxed);
     }
 }
 
@@ -156,7 +178,8 @@ mod tests {
     #[tokio::test]
     async fn those_that_have_left_are_forgotten() {
         let clients = Clients::new();
-        let _staying = clients.register(None, None);
+        let staying = clients.register(None, None);
+        staying.count_call();
         (0..5000)
             .for_each(|host| drop(clients.register(Some((std::net::Ipv4Addr::from(host), 1).into()), None)));
         assert!(clients.all.lock().len() < MOST_REMEMBERED);

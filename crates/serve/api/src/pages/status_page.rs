@@ -21,8 +21,7 @@ macro_rules! files {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../ui/", $name)))),*] };
 }
 
-static FILES: &[(&str, &str)] =
-    files!("index.html" "style.css" "main.js" "api.js" "charts.js" "dom.js" "flow.js" "keys.js" "members.js");
+static FILES: &[(&str, &str)] = files!("index.html" "style.css" "main.js" "api.js" "charts.js" "dom.js" "flow.js" "history.js" "members.js" "requests.js" "session.js" "space.js" "verdict.js");
 
 pub(crate) fn is_its_path(path: &str) -> bool {
     path == "/ui" || path.starts_with("/ui/")
@@ -34,6 +33,7 @@ pub(crate) async fn respond(
     request: Request,
     common_name: Option<Arc<str>>,
 ) -> Response {
+    ticket.account().activity.note_status_page();
     let mut response = match request.uri().path().strip_prefix("/ui/") {
         None => {
             let mut moved = text(StatusCode::MOVED_PERMANENTLY, "");

@@ -12,6 +12,12 @@ pub(super) fn prefix_of(key: &[u8]) -> &[u8] {
     &key[..ends.take(folders).last().map_or(0, |at| at + 1)]
 }
 
+/// The folder just below `folder` that has the key, or else the key itself.
+pub(super) fn child_of<'a>(folder: &[u8], key: &'a [u8]) -> &'a [u8] {
+    let key = &key[..key.len().min(folder.len() + LONGEST_BYTES)];
+    (folder.len()..key.len()).find(|at| key[*at] == b'/').map_or(key, |at| &key[..=at])
+}
+
 /// As kubectl calls it, or else the prefix itself.
 pub(super) fn name_of(prefix: &[u8]) -> String {
     let resource = prefix.strip_prefix(KUBERNETES).map(String::from_utf8_lossy).unwrap_or_default();

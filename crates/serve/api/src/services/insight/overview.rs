@@ -9,29 +9,44 @@ use quorate_proto::{
         question::Subject,
     },
 };
-use quorate_runtime::unix_time;
+use quorate_runtime::{unix_ms, unix_time};
 
 use super::{inquiry::ask, viewer::Viewer};
 use crate::{
-    api::Shared, call::Call, message::Message, metrics::METRICS, services::succession, status::Status,
+    api::{Api, Shared},
+    call::Call,
+    message::Message,
+    metrics::METRICS,
+    services::succession,
+    status::Status,
     version::QUORATE_VERSION,
 };
 
 const MOST_CLIENTS: usize = 64;
 
 pub(crate) async fn overview(call: &Call, _: OverviewRequest) -> Result<Message, Status> {
-    let _permit = call.api.inquiries.acquire().await;
-    let (node, state) = (&call.api.node, call.api.node.state());
-    let members = join_all(state.members.list.iter().map(|member| look_at(call, member)));
-    let (report, mut members) = tokio::join!(succession::gather_report(&call.api), members);
+    let (mut overview, viewer) = (gather(&call.api).await, Viewer::of(call)?);
+    if !viewer.is_root() {
+        overview
+            .members
+            .iter_mut()
+            .flat_map(|member| &mut member.vitals)
+            .for_each(|vitals| vitals.clients.clear());
+    }
+    Ok(Message::of(&OverviewResponse { viewer: viewer.name(), ..overview }))
+}
+
+/// With the verdict, and all that root may see.
+pub(crate) async fn gather(api: &Api) -> OverviewResponse {
+    let _permit = api.inquiries.acquire().await;
+    let (node, state) = (&api.node, api.node.state());
+    let members = join_all(state.members.list.iter().map(|member| look_at(api, member)));
+    let (report, mut members) = tokio::join!(succession::gather_report(api), members);
     members.sort_by(|one, other| one.name.cmp(&other.name));
     // This member's view of its peers is read again, since asking them has just shown why the silent ones fail.
     let own = members.iter_mut().filter(|member| member.id == node.member_id().0);
     own.flat_map(|member| &mut member.vitals).for_each(|vitals| vitals.peers = node.peer_times());
-    if !Viewer::of(call)?.is_root() {
-        members.iter_mut().flat_map(|member| &mut member.vitals).for_each(|vitals| vitals.clients.clear());
-    }
-    let voters = members.iter().filter(|member| !member.is_learner);
+    let voters = members.iter().filter(|member| member.is_seated_voter);
     let sound = voters.clone().flat_map(|it| &it.vitals).filter(|vitals| vitals.votes && !vitals.is_stalled);
     let describe = |alarm: &AlarmMember| {
         let cause = if state.alarms.is_for_memory(alarm) { " (memory)" } else { "" };
@@ -42,7 +57,7 @@ pub(crate) async fn overview(call: &Call, _: OverviewRequest) -> Result<Message,
         )
     };
     let spare = |(name, highest): (String, Level)| Spare { name, highest_level: highest.number() };
-    Ok(Message::of(&OverviewResponse {
+    let overview = OverviewResponse {
         report: Some(report),
         asked: state.members.name_of(node.member_id()),
         alarms: state.alarms.raised.iter().map(describe).collect(),
@@ -58,22 +73,24 @@ pub(crate) async fn overview(call: &Call, _: OverviewRequest) -> Result<Message,
         members,
         level: state.level.number(),
         spares: node.spares().into_iter().map(spare).collect(),
-    }))
+        ..OverviewResponse::default()
+    };
+    OverviewResponse { verdict: Some(quorate_health::judge(&overview, unix_ms())), ..overview }
 }
 
-async fn look_at(call: &Call, member: &Member) -> MemberOverview {
+async fn look_at(api: &Api, member: &Member) -> MemberOverview {
     let now_ms = || unix_time().as_millis() as i64;
     let asked_ms = now_ms();
-    let vitals =
-        ask(call, member, Subject::Vitals(OverviewRequest {})).await.and_then(|answer| answer.vitals);
+    let vitals = ask(api, member, Subject::Vitals(OverviewRequest {})).await.and_then(|answer| answer.vitals);
     // The member read its clock between our question and its answer, so only time outside that span counts as skew.
     let skew = |theirs: i64| theirs.saturating_sub(theirs.min(now_ms()).max(asked_ms));
-    let highest_level = call.api.node.highest_level_of(MemberId(member.id));
-    let is_refused = highest_level.is_some_and(|highest| highest < call.api.node.state().level);
+    let highest_level = api.node.highest_level_of(MemberId(member.id));
+    let is_refused = highest_level.is_some_and(|highest| highest < api.node.state().level);
     MemberOverview {
         id: member.id,
-        name: call.api.node.state().members.name_of(MemberId(member.id)),
+        name: api.node.state().members.name_of(MemberId(member.id)),
         is_learner: member.is_learner,
+        is_seated_voter: api.node.is_seated_voter(MemberId(member.id)),
         peer_urls: member.peer_urls.clone(),
         client_urls: member.client_urls.clone(),
         skew_ms: vitals.as_ref().map_or(0, |vitals| skew(vitals.unix_ms as i64)),

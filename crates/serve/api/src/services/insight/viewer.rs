@@ -1,6 +1,6 @@
 //! What the caller of an Insight method may see.
 
-use quorate_machine::{Auth, Caller};
+use quorate_machine::{Auth, AuthRefusal, Caller, Refusal};
 use quorate_proto::quoratepb::KeySpan;
 
 use crate::{call::Call, status::Status};
@@ -13,7 +13,17 @@ pub(super) struct Viewer {
 
 impl Viewer {
     pub(super) fn of(call: &Call) -> Result<Self, Status> {
-        call.caller_in(&call.api.node.state()).map(|(auth, caller)| Self { auth, caller })
+        let (auth, caller) = call.caller_in(&call.api.node.state())?;
+        // A JWT from before a change of roles may read nothing, which must not look like an empty store.
+        match auth.check_read(&caller, b"any key", &[]) {
+            Err(refusal @ AuthRefusal::OldRevision) => Err(Refusal::from(refusal).into()),
+            _ => Ok(Self { auth, caller }),
+        }
+    }
+
+    /// Empty while auth is off.
+    pub(super) fn name(&self) -> String {
+        if self.auth.is_enabled() { self.caller.user.clone() } else { String::new() }
     }
 
     pub(super) fn is_root(&self) -> bool {

@@ -1,12 +1,12 @@
 //! Why a peer cannot be reached, and the remedy for each cause.
 
 use quorate_net::DialFailure;
-use quorate_proto::quoratepb::PeerFailure;
+use quorate_proto::quoratepb::{Finding, PeerFailure};
 
-use super::Finding;
+use crate::findings::problem;
 
 #[derive(Clone, Copy)]
-pub(super) enum Symptom {
+pub enum Symptom {
     Dial(DialFailure),
     /// The peer answers, with another cluster id.
     OtherCluster,
@@ -15,7 +15,7 @@ pub(super) enum Symptom {
 
 impl Symptom {
     /// For a failure that a member has met.
-    pub(super) fn of_report(failure: PeerFailure) -> Self {
+    pub fn of_report(failure: PeerFailure) -> Self {
         match failure {
             PeerFailure::Refused => Self::Dial(DialFailure::Refused),
             PeerFailure::Unreachable => Self::Dial(DialFailure::Unreachable),
@@ -27,7 +27,7 @@ impl Symptom {
     }
 }
 
-pub(super) fn explain_silence(name: &str, symptom: Symptom, failure: &str) -> Finding {
+pub fn explain_silence(name: &str, symptom: Symptom, failure: &str) -> Finding {
     let (check, remedy) = match symptom {
         Symptom::Dial(DialFailure::WrongName) => {
             ("certificate-names", "issue it a peer certificate that names the host of its peer URL")
@@ -35,7 +35,7 @@ pub(super) fn explain_silence(name: &str, symptom: Symptom, failure: &str) -> Fi
         Symptom::OtherCluster => (
             "founding-flags",
             "give all founders the same --initial-cluster and --initial-cluster-token; one that has started \
-             with others also needs an empty data folder",
+             with others also needs another --data-dir, and its old folder may hold the only copy of some data",
         ),
         Symptom::Dial(DialFailure::Tls) => (
             "peer-tls",
@@ -52,5 +52,5 @@ pub(super) fn explain_silence(name: &str, symptom: Symptom, failure: &str) -> Fi
             ("silent-member", "read its log; if it is gone for good, use `quorate member replace`")
         }
     };
-    Finding::problem(check, format!("{name} cannot be reached: {failure}"), remedy)
+    problem(check, format!("{name} cannot be reached: {failure}"), remedy)
 }

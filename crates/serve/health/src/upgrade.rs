@@ -2,7 +2,7 @@
 
 use quorate_proto::quoratepb::{MemberOverview, OverviewResponse};
 
-pub(in crate::commands) struct Upgrade<'a> {
+pub struct Upgrade<'a> {
     pub level: u32,
     /// Those that keep the level from rising, though some member knows a higher one.
     pub holdouts: Vec<Holdout<'a>>,
@@ -10,13 +10,13 @@ pub(in crate::commands) struct Upgrade<'a> {
     pub refused: Vec<&'a str>,
 }
 
-pub(in crate::commands) struct Holdout<'a> {
+pub struct Holdout<'a> {
     pub name: &'a str,
     pub is_silent: bool,
 }
 
 impl<'a> Upgrade<'a> {
-    pub(in crate::commands) fn of(overview: &'a OverviewResponse) -> Self {
+    pub fn of(overview: &'a OverviewResponse) -> Self {
         let level = overview.level.max(1);
         let members = overview.members.iter().map(|it| (&it.name[..], highest_level(overview, it)));
         let spares = overview.spares.iter().map(|it| (&it.name[..], Some(it.highest_level)));
@@ -34,7 +34,7 @@ impl<'a> Upgrade<'a> {
     }
 
     /// Such as `upgrade m1 and m2; start or remove m3`. `None` where nobody holds the level back.
-    pub(in crate::commands) fn remedy(&self) -> Option<String> {
+    pub fn remedy(&self) -> Option<String> {
         let step = |verb: &str, is_silent: bool| {
             let names = self.holdouts.iter().filter(|it| it.is_silent == is_silent).map(|it| it.name);
             let names = Vec::from_iter(names);
