@@ -22,6 +22,7 @@ Usage: quorate [FLAGS]          Run a member; `quorate --help` lists its flags
 
 #[derive(Parser)]
 #[command(name = "quorate")]
+#[expect(clippy::large_enum_variant, reason = "a process has one")]
 pub enum Command {
     #[command(flatten)]
     Run(Run),

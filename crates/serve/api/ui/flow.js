@@ -28,7 +28,8 @@ const rate = (perSecond) => (perSecond ? ` · ${count(perSecond)}/s` : "");
 
 function noteSightings(requests) {
   const now = Date.now();
-  for (const { client, member } of requests) {
+  // A login has no user yet, and would look like one more client.
+  for (const { client, member } of requests.filter(({ method }) => method !== "Authenticate")) {
     const key = idOf(clientOf(client)) + member;
     const sighting = sightings.get(key) ?? { ...clientOf(client), member, times: [] };
     sighting.times.push(now);

@@ -153,6 +153,13 @@ async fn replaces_lost_volumes(cluster: &Resource<'_>) {
             conditions(status).starts_with(&["Available", "Degraded"])
         })
         .await;
+    assert_eq!(cluster.wait_for_reason(&format!("not healthy: {}", members[1])).await["ready"], "2/3");
+    let names_it = |message: &String| message.contains(&members[1]);
+    cluster
+        .until("an Event", async || {
+            cluster.events("MemberUnhealthy").await.into_iter().find(names_it).ok_or(())
+        })
+        .await;
     cluster.change(json!({"lostAfterSeconds": 5})).await;
     let is_replaced = |status: &serde_json::Value| conditions(status) == ["Available", "Accepted"];
     cluster.status_where("a replacement", is_replaced).await;

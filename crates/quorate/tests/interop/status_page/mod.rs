@@ -124,7 +124,7 @@ async fn a_sign_in_says_why_it_has_ended_or_cannot_work() {
     let Some(isolated) = isolate() else { return };
     Process::output(Command::new("ip").args(["link", "set", "lo", "up"])).await;
     let signer = Authority::new("signer");
-    let jwt = format!("jwt,sign-method=ES256,priv-key={}", signer.issue("tokens").key.display());
+    let jwt = format!("jwt,sign-method=ES384,priv-key={}", signer.issue("tokens").key.display());
     let mut cluster = plan(programs::quorate(), 2).flag("auth-token", jwt).start().await;
     let root = cluster[0].client().enable_auth().await;
     root.put("/some/key", "").await;

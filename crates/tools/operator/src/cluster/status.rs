@@ -1,6 +1,6 @@
 //! Saying how a cluster is, in the fields that each kind has always had.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{
     addresses::CLIENT_PORT,
@@ -19,6 +19,9 @@ use crate::{
 
 /// The most conditions that a `Cluster` keeps.
 const LONGEST_HISTORY: usize = 10;
+
+/// A member that is away for less is only being restarted, which deserves no Event.
+const RESTART_TIME: Duration = Duration::from_secs(10);
 
 /// A condition without its times: the type, whether it holds, the reason and the message.
 type Finding = (&'static str, bool, &'static str, String);
@@ -75,11 +78,12 @@ impl Cluster {
                 "no empty cluster is made while the EtcdRestore {name:?} has not succeeded; see its status"
             )
         });
-        let reasons = [self.objection.clone(), loss.clone(), failure, blindness, blocker];
-        let reasons =
-            reasons.into_iter().flatten().chain(situation.members.iter().find_map(MemberState::trouble));
         let (version, stored) = (self.spec.version(), stored(&self.owner));
         let was_running = stored.phase == Some(ClusterPhase::Running);
+        let absence = absence(situation).filter(|_| was_running && loss.is_none());
+        let reasons = [self.objection.clone(), loss.clone(), failure, blindness, blocker, absence.clone()];
+        let reasons =
+            reasons.into_iter().flatten().chain(situation.members.iter().find_map(MemberState::trouble));
         let is_running = situation.is_founded && (was_running || situation.healthy() >= situation.size);
         let findings = self.findings(situation, loss.clone());
         let earlier = stored.conditions.unwrap_or_default();
@@ -88,6 +92,7 @@ impl Cluster {
             reason: Vec::from_iter(reasons).join(". "),
             control_paused: Some(is_paused),
             size: situation.current().count(),
+            ready: Some(format!("{}/{}", situation.healthy(), situation.size)),
             service_name: Some(self.service_name()),
             client_port: Some(CLIENT_PORT),
             selector: Some(serving_selector(self.name())),
@@ -102,7 +107,12 @@ impl Cluster {
             backup_service_status: Some(snapshots).filter(|it| *it != SnapshotsStatus::default()),
         };
         self.owner.set_status(status).await?;
-        for (reason, message) in [("InvalidSpec", &self.objection), ("QuorumLost", &loss)] {
+        let absent_for =
+            clocks.time(&format!("{}/absence", self.owner.uid()), absence.as_deref(), Instant::now());
+        let absence = absence.filter(|_| absent_for > Some(RESTART_TIME));
+        for (reason, message) in
+            [("InvalidSpec", &self.objection), ("QuorumLost", &loss), ("MemberUnhealthy", &absence)]
+        {
             // One Event for each problem, and not one for each pass.
             let subject = format!("{}/Event {reason}", self.owner.uid());
             if clocks.is_new(&subject, message.as_deref(), Instant::now())
@@ -147,7 +157,10 @@ impl Cluster {
         [
             match loss {
                 Some(loss) => ("Available", false, "QuorumLost", loss),
-                None if situation.has_quorum() && !situation.current().any(|member| member.is_hidden) => {
+                None if situation.has_quorum()
+                    && healthy > 0
+                    && !situation.current().any(|member| member.is_hidden) =>
+                {
                     ("Available", true, "Cluster available", tally.clone())
                 }
                 None => ("Available", false, "Starting", tally.clone()),
@@ -168,6 +181,15 @@ impl Cluster {
             },
         ]
     }
+}
+
+/// Which members are not healthy, and what comes next.
+fn absence(situation: &Situation) -> Option<String> {
+    let absent = situation.current().filter(|member| member.stage == Stage::Member && !member.is_healthy);
+    let names = Vec::from_iter(absent.map(|member| &member.name[..])).join(" and ");
+    (!names.is_empty()).then(|| {
+        format!("not healthy: {names}; a member is replaced unless it returns within spec.lostAfterSeconds")
+    })
 }
 
 /// What has become of the quorum, and what comes next.

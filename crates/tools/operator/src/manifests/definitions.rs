@@ -10,7 +10,11 @@ use crate::{
 };
 
 pub(super) fn definitions() -> Vec<Value> {
-    let of_cluster = [("Size", "integer", ".status.size"), ("Phase", "string", ".status.phase")];
+    let of_cluster = [
+        ("Size", "integer", ".status.size"),
+        ("Phase", "string", ".status.phase"),
+        ("Ready", "string", ".status.ready"),
+    ];
     let available = ("Available", "string", ".status.conditions[?(@.type==\"Available\")].status");
     let reason = ("Reason", "string", ".status.reason");
     let of_backup = [

@@ -21,6 +21,8 @@ pub(crate) struct ClusterStatus {
     pub(crate) reason: String,
     pub(crate) control_paused: Option<bool>,
     pub(crate) size: usize,
+    /// Such as `2/3`: the healthy members, of those that the spec asks for.
+    pub(crate) ready: Option<String>,
     pub(crate) service_name: Option<String>,
     pub(crate) client_port: Option<u16>,
     /// Of the members' pods, for `kubectl scale` and autoscalers.
