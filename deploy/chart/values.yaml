@@ -1,4 +1,4 @@
-# Voting members: 1, 3 or 5. Changing it takes two steps: see docs/deploying.md.
+# Voting members: 1, 3 or 5. Changing it takes two steps: see docs/guides/deploying.md.
 size: 3
 # Pods, or 0 for as many as `size`. Any beyond it pass their clients on until a member's place falls free.
 replicas: 0
@@ -34,7 +34,7 @@ backup:
 # Such as --enable-v2 or --auto-compaction-retention=1h.
 extraArgs: []
 
-# Admits only the release's own pods to the peer port, where any caller could become a member.
+# Admits only the release's own pods to the peer port.
 networkPolicy: true
 
 # `required` gives each pod a node of its own, or leaves it pending. `preferred` also fits a smaller cluster.

@@ -1,5 +1,5 @@
 # Replicas that find each other through the Kubernetes API, and record there that they have founded a cluster.
-# They have no volumes: if all are lost, they wait for a backup instead of starting empty. See docs/replicas.md.
+# They have no volumes: if all are lost, they wait for a backup instead of starting empty. See docs/guides/replicas.md.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: store}

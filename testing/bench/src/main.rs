@@ -1,4 +1,4 @@
-//! Measures quorate beside etcd, in one run. See docs/performance.md.
+//! Measures quorate beside etcd, in one run. See docs/reference/performance.md.
 
 mod load;
 mod plot;

@@ -1,6 +1,6 @@
 //! Whole clusters of the real member on one thread, with all that happens to them drawn from a seed.
 //!
-//! See docs/testing.md.
+//! See docs/internals/testing.md.
 
 mod faults;
 mod host;

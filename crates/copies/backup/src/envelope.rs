@@ -1,4 +1,4 @@
-//! The bytes of an object: a header, then frames that are checksummed or encrypted. `docs/formats.md` has the layout.
+//! The bytes of an object: a header, then frames that are checksummed or encrypted. `docs/internals/formats.md` has the layout.
 //!
 //! Each frame is bound to the object's name, to its place and to whether it is the last, so that none can be swapped
 //! or dropped unseen.

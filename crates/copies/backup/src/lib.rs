@@ -1,4 +1,4 @@
-//! Continuous backup to a store of objects, and restoring from it. `docs/backup.md` describes both.
+//! Continuous backup to a store of objects, and restoring from it. `docs/guides/backup.md` describes both.
 //!
 //! A backup holds two kinds of object: snapshots, and the changes between them. No object is ever changed, and their
 //! names say how they fit together. So there is no index to keep in step, and a deposed leader can do no harm. The

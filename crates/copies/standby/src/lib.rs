@@ -1,4 +1,4 @@
-//! Keeps a cluster in step with a source, and promotes it. `docs/standby.md` describes both.
+//! Keeps a cluster in step with a source, and promotes it. `docs/guides/standby.md` describes both.
 //!
 //! The leader calls the source as any client would, so that may be etcd, and logs what it learns as effects. All
 //! that must outlast a leader is in the machine's lineage.

@@ -1,4 +1,4 @@
-//! quorate beside real etcd, etcdctl, Kubernetes and Patroni. Run by `scripts/interop`; see docs/testing.md.
+//! quorate beside real etcd, etcdctl, Kubernetes and Patroni. Run by `scripts/interop`; see docs/internals/testing.md.
 
 mod auth;
 mod bridge;

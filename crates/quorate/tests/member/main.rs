@@ -1,4 +1,4 @@
-//! The `quorate` binary as its users meet it: real processes, sockets and files. See docs/testing.md.
+//! The `quorate` binary as its users meet it: real processes, sockets and files. See docs/internals/testing.md.
 
 mod api;
 mod auth;

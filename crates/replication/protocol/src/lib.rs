@@ -1,7 +1,7 @@
 //! What members write into the log and say to each other, and the types of the numbers in that.
 //!
 //! Nothing here opens a file or a socket, reads a clock, or knows of openraft. Every tag is part of a released format,
-//! and `docs/formats.md` has the rules for changing one.
+//! and `docs/internals/formats.md` has the rules for changing one.
 //!
 //! An [`Entry`] of the log holds a [`Round`] of clients' commands, or Raft's [`Configuration`]. A connection between
 //! members begins with a [`Hello`] each way, and goes on with [`Frame`]s.
@@ -12,7 +12,7 @@
 //! 2. In `level.rs`, give it the highest cluster level, or a new one if a release has had that.
 //! 3. Answer it in `server.rs` of `quorate-consensus` if that has all the handles for it, and otherwise in
 //!    `peers/answers.rs` of `quorate-lifecycle`. A call that neither answers is refused.
-//! 4. Send it with a link's `call` or `tell`, and add it to the table of levels in `docs/formats.md`.
+//! 4. Send it with a link's `call` or `tell`, and add it to the table of levels in `docs/internals/formats.md`.
 
 pub mod codec;
 mod configuration;

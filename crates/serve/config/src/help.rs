@@ -153,7 +153,7 @@ mod tests {
     #[test]
     fn the_manual_matches_the_table() {
         const HEADING: &str = "## Honoured flags\n";
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/configuration.md");
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/reference/configuration.md");
         let manual = std::fs::read_to_string(path).unwrap();
         let (prose, tables) = manual.split_once(HEADING).unwrap();
         if std::env::var_os("UPDATE_DOCS").is_some() {

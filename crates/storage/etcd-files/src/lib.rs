@@ -1,4 +1,4 @@
-//! quorate's state leaving and entering in etcd's formats. `docs/snapshots.md` describes both ways.
+//! quorate's state leaving and entering in etcd's formats. `docs/guides/snapshots.md` describes both ways.
 //!
 //! A [`Snapshot`] streams a member's state as etcd's database file. [`find_initial_state`] turns a folder that etcd has
 //! run on, or one made by `etcdutl snapshot restore`, into the state that a new cluster starts from. A

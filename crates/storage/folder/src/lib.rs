@@ -2,7 +2,7 @@
 //!
 //! The tools around etcd take `DATA/member` for the data: they remove it to start afresh, and put a restored one in
 //! its place. So all that a member stores is in there. etcd itself must never start on it, since it would find old
-//! data or none, and a folder at the path of etcd's database sees to that. `docs/formats.md` draws the tree.
+//! data or none, and a folder at the path of etcd's database sees to that. `docs/internals/formats.md` draws the tree.
 //!
 //! A [`DataFolder`] is locked, checked and migrated, and then gives the [`Places`] of the store and the log. The
 //! [`Identity`] is written last when a folder is set up, so a folder without one holds no data. This crate only reads

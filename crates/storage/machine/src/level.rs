@@ -1,7 +1,7 @@
 //! The cluster level.
 //!
 //! Members of two releases share a cluster during an upgrade. The level says what the log, checkpoints and peers'
-//! messages may hold, and it rises only once every member knows the next one. `docs/formats.md` has the rules.
+//! messages may hold, and it rises only once every member knows the next one. `docs/internals/formats.md` has the rules.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! Which cluster of a succession this is, and whether it may take writes. `docs/standby.md` has the reasons.
+//! Which cluster of a succession this is, and whether it may take writes. `docs/guides/standby.md` has the reasons.
 
 use prost::Message;
 pub use quorate_proto::quoratepb::Role;

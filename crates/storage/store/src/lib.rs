@@ -1,4 +1,4 @@
-//! quorate's keys by revision. `docs/formats.md` gives the bytes.
+//! quorate's keys by revision. `docs/internals/formats.md` gives the bytes.
 //!
 //! History is a log: every change is a record, appended in revision order to segment files. An index in
 //! memory leads from each key to its newest record, and each record to the one it replaced.

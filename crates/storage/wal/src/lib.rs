@@ -1,4 +1,4 @@
-//! quorate's Raft log on disk. `docs/formats.md` gives the bytes.
+//! quorate's Raft log on disk. `docs/internals/formats.md` gives the bytes.
 //!
 //! The log is a series of numbered files, each a header followed by *frames*. A frame holds the [`Record`]s of one
 //! write: entries, votes, truncations and purges. Nothing is changed in place, so a truncation is a record too.

@@ -1,5 +1,5 @@
 //! `quorate kubeadm`. [`master`] moves a whole master to another machine, and has its own design. The rest changes what runs
-//! in kubeadm's etcd pod, which `docs/kubeadm.md` describes for users. Both act through `host`.
+//! in kubeadm's etcd pod, which `docs/guides/kubeadm.md` describes for users. Both act through `host`.
 //!
 //! `plan` decides, from facts and without I/O. `drive` gathers those facts and takes the steps, each of which can be
 //! taken again. A journal on the master says which step is next, so a command that is run again finishes the job.

@@ -1,4 +1,4 @@
-//! quorate in Kubernetes: the operator that `docs/operator.md` describes, and `--discover=kubernetes:`.
+//! quorate in Kubernetes: the operator that `docs/guides/operator.md` describes, and `--discover=kubernetes:`.
 //!
 //! `controllers` watches four custom resources and runs a *pass* over one whenever it or its pods change, and on a
 //! timer. A pass over a cluster reads the resource, its pods and its volume claims, and asks the members. The pure

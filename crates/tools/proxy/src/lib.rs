@@ -1,4 +1,4 @@
-//! One local address for a cluster whose members come and go. `docs/local-gateway.md` describes it.
+//! One local address for a cluster whose members come and go. `docs/guides/local-gateway.md` describes it.
 //!
 //! The [`Gateway`] relays bytes and knows nothing of the requests in them. So it leaves a member by closing
 //! connections, and clients make new ones. The [`Proxy`] chooses members in the same way, but passes on calls.

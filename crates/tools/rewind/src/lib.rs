@@ -1,4 +1,4 @@
-//! `quorate rewind`: brings some keys back to what they were, as new writes. `docs/undo.md` describes it for users.
+//! `quorate rewind`: brings some keys back to what they were, as new writes. `docs/guides/undo.md` describes it for users.
 //!
 //! `plan` walks the keys of a `scope` in two `source`s side by side, the past and the present, and notes a *step* for
 //! each key that differs, unless `hazards` finds that it would do harm. `order` puts Kubernetes' owners before what they own, and `apply` writes the steps in txns, each

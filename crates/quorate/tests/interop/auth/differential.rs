@@ -1,7 +1,7 @@
 //! Sends one seeded sequence of requests, by changing users, to quorate and to etcd 3.5, 3.6 and 3.7, and compares
 //! the answers.
 //!
-//! It stays clear of the differences that docs/auth.md lists.
+//! It stays clear of the differences that docs/guides/auth.md lists.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

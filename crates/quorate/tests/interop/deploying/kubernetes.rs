@@ -134,7 +134,7 @@ async fn uninstall(kube: &Kube, release: &str) {
         .await;
 }
 
-/// In the steps of docs/deploying.md.
+/// In the steps of docs/guides/deploying.md.
 async fn resized_chart(kube: &Kube) {
     let assert_refused = async |values: &str, reason: &str| {
         let finished = upgrade(kube, "plain", values).await;

@@ -17,7 +17,7 @@ fn the_files_name_the_present_versions() {
     let image = format!("image: quorate:{version}\n");
     for (file, text) in [
         ("../Dockerfile", &format!("RUST_IMAGE=rust:{rust}-")),
-        ("../docs/kubeadm.md", &format!("/etcd:3.7.0-{version} ")),
+        ("../docs/guides/kubeadm.md", &format!("/etcd:3.7.0-{version} ")),
         ("chart/Chart.yaml", &format!("appVersion: {version}\n")),
         ("examples/compose.yaml", &image),
         ("examples/kubernetes-discovery.yaml", &image),

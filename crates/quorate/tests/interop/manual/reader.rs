@@ -28,7 +28,8 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(page: &str) -> Self {
-        let text = fs::read_to_string(format!("{}/../../docs/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let text =
+            fs::read_to_string(format!("{}/../../docs/guides/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let blocks =
             text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect();
         let reserve = || {

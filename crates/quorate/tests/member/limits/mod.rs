@@ -1,4 +1,4 @@
-//! Each limit of docs/limits.md, just under and just over, on members whose memory is capped.
+//! Each limit of docs/reference/limits.md, just under and just over, on members whose memory is capped.
 
 mod calls;
 mod connections;

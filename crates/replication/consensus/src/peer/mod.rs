@@ -1,4 +1,4 @@
-//! Connections between members. `docs/formats.md` gives the bytes.
+//! Connections between members. `docs/internals/formats.md` gives the bytes.
 //!
 //! Each member keeps one connection to each other, and makes all its calls over it. A snapshot gets a
 //! connection of its own, so that heartbeats do not wait behind it.

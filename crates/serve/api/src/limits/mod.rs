@@ -1,7 +1,7 @@
 //! What clients may take of a member.
 //!
 //! A member has [`Budgets`], each connection an [`Account`], and each call a [`Ticket`]. A call may hold [`FREE_BYTES`]
-//! unclaimed, so the limit on calls bounds that memory. All beyond it is claimed from a budget. `docs/limits.md` has
+//! unclaimed, so the limit on calls bounds that memory. All beyond it is claimed from a budget. `docs/reference/limits.md` has
 //! the figures.
 
 mod account;

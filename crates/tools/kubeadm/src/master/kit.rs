@@ -1,4 +1,4 @@
-//! All that a master has beside its store. `docs/formats.md` has its form in a backup.
+//! All that a master has beside its store. `docs/internals/formats.md` has its form in a backup.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

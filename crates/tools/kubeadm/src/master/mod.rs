@@ -1,4 +1,4 @@
-//! A standby master, the switch to it, and a lost master's restore. `docs/moving-a-master.md` describes them for users.
+//! A standby master, the switch to it, and a lost master's restore. `docs/guides/moving-a-master.md` describes them for users.
 //!
 //! All that a master has beside its store is its `kit`: keys, configuration and manifests. A standby is a machine on
 //! which `kubeadm init` has been taken as far as the store, from that kit. Its kubelet calls the machine's own API server,
