@@ -29,8 +29,8 @@ pub(crate) struct Profile {
     births: Births,
     passes: Passes,
     pub(crate) disk_key: DiskKey,
-    /// Its signature of the peer URLs in its flags, if it has moved there.
-    move_signature: OnceLock<Bytes>,
+    /// Its signature of the peer URLs in its flags, if it is there, and whether it has just moved there.
+    signed: OnceLock<(Bytes, bool)>,
     /// The cluster that its flags describe, if that has several members.
     described: Option<ClusterId>,
     has_arrived: AtomicBool,
@@ -62,7 +62,7 @@ impl Profile {
         };
         Self {
             disk_key: DiskKey::of(identity.disk_id),
-            move_signature: OnceLock::new(),
+            signed: OnceLock::new(),
             described: flags
                 .filter(|_| !settings.others_urls().is_empty())
                 .map(|flags| ClusterId(flags.cluster_id())),
@@ -92,12 +92,12 @@ impl Profile {
         self.log.last().is_some_and(|last| Position::from(last).is_from_a_leader())
     }
 
-    pub(crate) fn note_move(&self) {
-        self.move_signature.get_or_init(|| self.disk_key.sign(&self.fixed.peer_urls));
+    pub(crate) fn vouch_for_peer_urls(&self, has_moved: bool) {
+        self.signed.get_or_init(|| (self.disk_key.sign(&self.fixed.peer_urls), has_moved));
     }
 
     pub(crate) fn has_moved(&self) -> bool {
-        self.move_signature.get().is_some()
+        self.signed.get().is_some_and(|(_, has_moved)| *has_moved)
     }
 
     pub(crate) fn note_arrival(&self) {
@@ -127,7 +127,8 @@ impl Profile {
                     revision: published.state.keys.revision().0 as u64,
                 },
             ),
-            move_signature: self.move_signature.get().cloned().unwrap_or_default(),
+            signature: self.signed.get().map(|(signature, _)| signature.clone()).unwrap_or_default(),
+            has_moved: self.has_moved(),
             is_stopping: self.is_stopping.load(Ordering::Relaxed),
             ..self.fixed.clone()
         }

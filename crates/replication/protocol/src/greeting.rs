@@ -60,9 +60,11 @@ message! {
         21 => subject_urls: Vec<String>,
         /// The sender has been told to stop.
         22 => is_stopping: bool,
-        /// From a member that has moved: its [signature](crate::DiskKey) of `peer_urls`.
-        23 => move_signature: Bytes,
+        /// Its [signature](crate::DiskKey) of `peer_urls`, unless those are stale or a mere default.
+        23 => signature: Bytes,
         24 => stray: Option<Stray>,
+        /// `peer_urls` are new at this start, so the others' lists may lack them.
+        25 => has_moved: bool,
     }
 }
 
@@ -114,15 +116,18 @@ impl Hello {
     }
 
     /// Whether it is from the folder that a member left behind when it moved, which has that member's vote and an old log.
-    pub fn is_left_over(&self, members: &Members) -> bool {
-        let Some(member) = self.member.filter(|_| self.move_signature.is_empty()) else { return false };
+    /// `members` are as of `applied`. A sender that is further along may have moved back since.
+    pub fn is_left_over(&self, members: &Members, applied: LogIndex) -> bool {
+        let Some(member) = self.member.filter(|_| !self.has_moved && self.applied < applied) else {
+            return false;
+        };
         members.has_left(member, &self.peer_urls)
             && self.listed(member).is_some_and(|it| members.has_left(member, &it.peer_urls))
     }
 
     /// Whether its sender's disk has signed `peer_urls`. `None` where that disk's key is not known.
-    pub fn proves_move(&self, members: &Members) -> Option<bool> {
-        Some(DiskKey::has_signed(members.public_key(self.member?)?, &self.peer_urls, &self.move_signature))
+    pub fn is_signed(&self, members: &Members) -> Option<bool> {
+        Some(DiskKey::has_signed(members.public_key(self.member?)?, &self.peer_urls, &self.signature))
     }
 
     pub fn listed(&self, member: MemberId) -> Option<&Member> {

@@ -31,6 +31,9 @@ pub(crate) struct Shared {
     pub(crate) trace_buffer: TraceBuffer,
     /// Bounds the calls that ask all members, since those answers share connections with Raft.
     pub(crate) inquiries: Semaphore,
+    /// What the last scrape of the metrics has gathered, and when it had.
+    pub(crate) scraped:
+        tokio::sync::Mutex<Option<(tokio::time::Instant, quorate_proto::quoratepb::OverviewResponse)>>,
     stopping: watch::Sender<bool>,
 }
 
@@ -43,6 +46,7 @@ impl Shared {
             budgets: Arc::new(Budgets::new(options.limits)),
             options,
             gateway_streams,
+            scraped: Default::default(),
 
             clients: Clients::new(),
             trace_buffer: TraceBuffer::default(),

@@ -25,6 +25,8 @@ pub(crate) struct Credentials {
     pub(crate) token: Option<HeaderValue>,
     /// The CN of the connection's certificate, where that may name a user.
     pub(crate) common_name: Option<Arc<str>>,
+    /// The status page shows the clients, and is none itself.
+    pub(crate) is_status_page: bool,
 }
 
 pub struct Authenticator {

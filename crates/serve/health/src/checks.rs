@@ -26,7 +26,7 @@ const LONGEST_COPY_LAG_SECONDS: f64 = 60.0;
 const MOST_ELECTIONS_AN_HOUR: usize = 5;
 
 pub(crate) fn examine(overview: &OverviewResponse, now_ms: u64) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(check_quorum(overview));
+    let mut findings = Vec::from_iter(check_quorum(overview).into_iter().chain(check_role(overview)));
     let upgrade = Upgrade::of(overview);
     findings.extend(upgrade.refused.iter().map(|name| {
         let cause = format!("{name} is refused: its release is too old for cluster level {}", upgrade.level);
@@ -109,6 +109,22 @@ fn check_quorum(overview: &OverviewResponse) -> Option<Finding> {
     let cause = format!("{voters} members outlast no more failures than {} would", voters.saturating_sub(1));
     (voters > 0 && voters % 2 == 0)
         .then(|| advice("even-size", cause, "add one with --join, or use `quorate member remove`"))
+}
+
+fn check_role(overview: &OverviewResponse) -> Option<Finding> {
+    match overview.report.as_ref()?.standing?.role() {
+        Role::Fenced => Some(problem(
+            "fenced",
+            "the cluster takes no writes, since its standby is being promoted".into(),
+            "if that lasts, run `quorate promote` on the standby again",
+        )),
+        Role::Superseded => Some(problem(
+            "superseded",
+            "the cluster takes no writes, since its standby has taken over".into(),
+            "point clients at that cluster; to keep this one as its standby, start it with --standby-of",
+        )),
+        Role::Primary | Role::Standby => None,
+    }
 }
 
 fn check_member(

@@ -6,7 +6,7 @@ use crate::checks::examine;
 
 pub fn judge(overview: &OverviewResponse, now_ms: u64) -> Verdict {
     let mut findings = examine(overview, now_ms);
-    let stops_writes = |it: &Finding| ["no-leader", "alarm"].contains(&&it.check[..]);
+    let stops_writes = |it: &Finding| ["no-leader", "alarm", "fenced", "superseded"].contains(&&it.check[..]);
     findings.sort_by_key(|it| (!stops_writes(it), !it.is_problem));
     let (health, headline) = match findings.first() {
         Some(first) if stops_writes(first) => (Health::Stopped, "Writes have stopped"),
@@ -23,7 +23,7 @@ pub fn judge(overview: &OverviewResponse, now_ms: u64) -> Verdict {
 
 #[cfg(test)]
 mod tests {
-    use quorate_proto::quoratepb::{Duties, MemberOverview, ReportResponse, Vitals};
+    use quorate_proto::quoratepb::{Duties, MemberOverview, ReportResponse, Role, Vitals};
 
     use super::*;
 
@@ -46,5 +46,10 @@ mod tests {
             judged(|it| it.alarms.push("NOSPACE on a".into())),
             (Health::Stopped, "alarm space even-size".into())
         );
+        let fence = |it: &mut OverviewResponse| {
+            it.alarms.clear();
+            it.report.as_mut().unwrap().standing.get_or_insert_default().set_role(Role::Fenced);
+        };
+        assert_eq!(judged(fence), (Health::Stopped, "fenced space even-size".into()));
     }
 }

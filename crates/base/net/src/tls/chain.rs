@@ -80,10 +80,13 @@ impl Search<'_> {
         let weak_hash = "is signed with SHA-1 or MD5, which can be forged; sign it again with SHA-256";
         refuse(child, "certificate", child.is_signed_with_weak_hash.then(|| weak_hash.into()))?;
         refuse(issuer, "CA", issuer.key_flaw.clone())?;
-        // After the tag and the length of its sequence.
-        let named = child.trailer.get(2..).unwrap_or_default();
-        let algorithms =
-            ALGORITHMS.all.iter().copied().filter(|it| named.starts_with(&it.signature_alg_id()));
+        // The identifier, which follows the tag and the length of its sequence. Parameters can be written in several ways.
+        let named = child.trailer.get(3).and_then(|length| child.trailer.get(2..4 + usize::from(*length)));
+        let algorithms = ALGORITHMS
+            .all
+            .iter()
+            .copied()
+            .filter(|it| named.is_some_and(|named| it.signature_alg_id().starts_with(named)));
         if !is_signed_by(issuer, &Vec::from_iter(algorithms), &child.signed_part, &child.signature) {
             return Err(Flaw::UnknownIssuer(format!("{}, or by another key of that name", issuer.title)));
         }

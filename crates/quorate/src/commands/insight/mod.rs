@@ -41,10 +41,10 @@ impl Informant {
     pub(super) async fn overview(&self) -> Result<(OverviewResponse, Verdict), Unanswered> {
         let mut overview = self.ask(OverviewRequest {}).await?;
         // During an upgrade the member may be of release 0.1, which gives only the facts.
-        let verdict = overview
-            .verdict
-            .take()
-            .unwrap_or_else(|| quorate_health::judge(&overview, quorate_runtime::unix_ms()));
+        let verdict = overview.verdict.take().unwrap_or_else(|| {
+            overview.members.iter_mut().for_each(|member| member.is_seated_voter = !member.is_learner);
+            quorate_health::judge(&overview, quorate_runtime::unix_ms())
+        });
         Ok((overview, verdict))
     }
 

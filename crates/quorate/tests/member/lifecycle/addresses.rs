@@ -86,6 +86,47 @@ async fn all_move_at_once_and_swap_and_take_names_and_take_up_tls() {
 }
 
 #[tokio::test]
+async fn a_member_that_was_away_finds_those_that_have_moved_since_and_back() {
+    let (mut cluster, elsewhere) = (settled(plan(3).start().await).await, plan(3).lay_out());
+    let first_urls = Vec::from_iter(cluster.members.iter().map(|it| it.peer_url.clone()));
+    let new_urls = Vec::from_iter(elsewhere.members.iter().map(|it| it.peer_url.clone()));
+    for urls in [new_urls, first_urls] {
+        cluster.kill_all();
+        cluster.members.iter_mut().zip(&urls).for_each(|(member, url)| move_to(member, url));
+        list_all_in_flags(&mut cluster);
+        // At their second start, the two have no news to tell.
+        cluster.start(1..3).await;
+        cluster.kill(1..3);
+        cluster.start(1..3).await;
+        cluster[0].start().await;
+        assert_follows_flags(&cluster).await;
+    }
+}
+
+#[tokio::test]
+async fn a_move_outlasts_a_power_cut_that_loses_the_hint_of_what_was_committed() {
+    let (mut cluster, elsewhere) = (settled(plan(3).start().await).await, plan(3).lay_out());
+    cluster.kill_all();
+    let hints =
+        Vec::from_iter(cluster.members.iter().map(|it| std::fs::read(it.path("wal/committed")).unwrap()));
+    cluster
+        .members
+        .iter_mut()
+        .zip(&elsewhere.members)
+        .for_each(|(member, new)| move_to(member, &new.peer_url));
+    list_all_in_flags(&mut cluster);
+    cluster.start_all().await;
+    cluster.kill_all();
+    cluster
+        .members
+        .iter()
+        .zip(hints)
+        .for_each(|(it, hint)| std::fs::write(it.path("wal/committed"), hint).unwrap());
+    cluster.start_all().await;
+    assert_follows_flags(&cluster).await;
+}
+
+#[tokio::test]
 async fn flags_that_are_left_out_or_overruled_or_wrong_change_nothing() {
     let (mut cluster, elsewhere) = (settled(plan(1).start().await).await, plan(1).lay_out());
     let (id, named) = (cluster[0].id().await, cluster[0].peer_url.replace("127.0.0.1", "localhost"));

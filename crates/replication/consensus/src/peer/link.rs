@@ -197,7 +197,7 @@ impl Link {
             let error = match greet(&self.origin.settings.dialer, &url, ours.clone()).await {
                 Ok((mut channel, theirs)) => match ours.mismatch(&theirs) {
                     Some(mismatch) => io::Error::new(io::ErrorKind::InvalidData, mismatch),
-                    None if theirs.is_left_over(&members) => {
+                    None if theirs.is_left_over(&members, ours.applied) => {
                         invalid("a folder that the member has moved away from answers there")
                     }
                     None if theirs.member == Some(self.member) => {

@@ -7,6 +7,6 @@ mod moving;
 mod searching;
 mod strays;
 
-pub(crate) use moving::has_moved;
+pub(crate) use moving::locate;
 pub(crate) use searching::Search;
 pub(crate) use strays::{keep_from_straying, refuse_known_stray};

@@ -67,29 +67,30 @@ fn locality(urls: &[String]) -> (bool, bool) {
     (is(IpAddr::is_unspecified), is(IpAddr::is_loopback) || hosts().any(|host| host == "localhost"))
 }
 
-/// The peer port must be answering already.
-pub(crate) async fn has_moved(
-    settings: &Settings,
-    profile: &Profile,
-    members: &[Member],
-) -> Result<bool, Error> {
+/// Has the profile vouch for the peer URLs in the flags, if they are true. The peer port must be answering already.
+pub(crate) async fn locate(settings: &Settings, profile: &Profile, members: &[Member]) -> Result<(), Error> {
     if !settings.are_peer_urls_given || settings.discovery.is_some() {
-        return Ok(false);
+        return Ok(());
     }
     let (identity, given, folder) =
         (&profile.identity, settings.advertised_peer_urls(), &settings.places.member);
     let own_urls =
         |members: &[Member]| Some(members.iter().find(|it| it.id == identity.member.0)?.peer_urls.clone());
     let Some(listed) = own_urls(members).filter(|listed| *listed != given) else {
-        return Ok(advertised::keep(folder, &given).map(|()| false)?);
+        profile.vouch_for_peer_urls(false);
+        return Ok(advertised::keep(folder, &given)?);
     };
     let (at_listed, at_given) =
         tokio::join!(answerers(settings, profile, &listed), answerers(settings, profile, &given));
     let ((is_anywhere, is_loopback), (_, was_loopback)) = (locality(&given), locality(&listed));
+    // After a power cut the log may be replayed only to before a move that the identity has on record.
+    let is_on_record = own_urls(&identity.latest_members).as_ref() == Some(&given)
+        && !at_listed.contains(&Answerer::ThisProcess);
     let verdict = decide(Facts {
         at_listed: at_listed.into_iter().max().unwrap_or(Answerer::Stranger),
         at_given: at_given.into_iter().max().unwrap_or(Answerer::Stranger),
-        have_flags_changed: advertised::are_unchanged(folder, &given).map(|are_unchanged| !are_unchanged),
+        have_flags_changed: advertised::are_unchanged(folder, &given)
+            .map(|are_unchanged| !are_unchanged || is_on_record),
         was_set_up_elsewhere: identity.founded_on != Some(StateDigest::TAKEOVER)
             && own_urls(&identity.members).as_ref() != Some(&given),
         is_given_local: is_anywhere || (is_loopback && !was_loopback),
@@ -123,7 +124,10 @@ pub(crate) async fn has_moved(
             )));
         }
     }
-    Ok(verdict == Verdict::Moved)
+    if verdict == Verdict::Moved {
+        profile.vouch_for_peer_urls(true);
+    }
+    Ok(())
 }
 
 async fn answerers(settings: &Settings, profile: &Profile, urls: &[String]) -> Vec<Answerer> {

@@ -50,9 +50,12 @@ impl Search {
         let asked: Vec<_> = named.iter().filter(is_unlisted).map(ask).collect();
         let answers: Vec<(String, Hello)> = join_all(asked).await.into_iter().flatten().collect();
         for (url, theirs) in answers.iter().filter(|(_, theirs)| ours.mismatch(theirs).is_none()) {
-            let has_moved_there = !theirs.move_signature.is_empty()
+            // It has moved at this start, or did while this member was away.
+            let is_listed_there =
+                theirs.member.and_then(|it| theirs.listed(it)).is_some_and(|it| it.peer_urls.contains(url));
+            let has_moved_there = (theirs.has_moved || (is_listed_there && theirs.applied > ours.applied))
                 && theirs.peer_urls.contains(url)
-                && theirs.proves_move(&members).unwrap_or(true);
+                && theirs.is_signed(&members).unwrap_or(true);
             if let Some(member) = theirs
                 .member
                 .filter(|it| has_moved_there && Some(*it) != ours.member && members.get(*it).is_some())

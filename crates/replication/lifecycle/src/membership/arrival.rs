@@ -51,15 +51,6 @@ impl Arrival {
             while !self.announce().await {
                 sleep(timing.retry_interval() / 5).await;
             }
-            if self.profile.has_moved() {
-                let settings = self.settings.clone();
-                let kept = blocking(move || {
-                    advertised::keep(&settings.places.member, &settings.advertised_peer_urls())
-                });
-                if let Err(fault) = kept.await {
-                    return self.halt.report(fault);
-                }
-            }
             let mut saved = self.profile.identity.clone();
             loop {
                 match self.update_identity(&saved).await {
@@ -109,7 +100,13 @@ impl Arrival {
             ..saved.clone()
         };
         let dir = self.settings.places.member.clone();
-        blocking(move || unless_full(updated.save(&dir).map(|()| updated))).await
+        let moved_to = self.profile.has_moved().then(|| self.settings.advertised_peer_urls());
+        // In this order, so that the flags count as new until the move is on record.
+        let save = move || {
+            updated.save(&dir)?;
+            moved_to.map_or(Ok(()), |urls| advertised::keep(&dir, &urls)).map(|()| updated)
+        };
+        blocking(move || unless_full(save())).await
     }
 
     fn others(&self) -> Vec<Member> {

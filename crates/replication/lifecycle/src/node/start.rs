@@ -18,7 +18,7 @@ use super::{
     tasks::{Local, start_tasks},
 };
 use crate::{
-    addresses::{has_moved, refuse_known_stray},
+    addresses::{locate, refuse_known_stray},
     bootstrap::{
         Prepared, Starting, check_folder, force_is_due, force_new_cluster, hello_while_starting,
         prepare_folder,
@@ -122,9 +122,7 @@ async fn open(
     let (identity, members) = (&profile.identity, &opened.state.members.list);
     check_folder(settings, identity, members)?;
     refuse_known_stray(settings, &profile.hello())?;
-    if has_moved(settings, &profile, members).await? {
-        profile.note_move();
-    }
+    locate(settings, &profile, members).await?;
     if let Some(birth) = profile.birth().filter(|_| !is_forced) {
         let others = members.iter().filter(|member| member.id != identity.member.0);
         let (ours, urls) =

@@ -126,8 +126,7 @@ impl Admission {
         let members = self.replica.members();
         let is_in_flags =
             || members.get(member).is_some_and(|it| self.settings.urls_named(&it.name) == claim.peer_urls);
-        let is_vouched_for =
-            !claim.move_signature.is_empty() && claim.proves_move(&members).unwrap_or_else(is_in_flags);
+        let is_vouched_for = claim.has_moved && claim.is_signed(&members).unwrap_or_else(is_in_flags);
         if is_vouched_for { &claim.peer_urls } else { &[] }
     }
 

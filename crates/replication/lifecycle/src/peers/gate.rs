@@ -114,7 +114,8 @@ impl Gate {
             self.log_refusal(address, member, too_old);
             return Ok(());
         }
-        if claim.is_left_over(&self.admission.replica.members()) {
+        let published = self.admission.replica.published();
+        if claim.is_left_over(&published.state.members, published.applied.unwrap_or_default().index) {
             self.log_refusal(
                 address,
                 member,
@@ -129,7 +130,7 @@ impl Gate {
             return timeout(GREETING_LIMIT, channel.turn_away()).await?;
         };
         self.links.suggest(member, &claim.peer_urls);
-        if !claim.move_signature.is_empty() {
+        if claim.has_moved {
             self.links.follow(member, &claim.peer_urls);
         }
         let (gate, answers) = (self.clone(), self.answers.clone());

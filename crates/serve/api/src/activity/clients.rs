@@ -48,7 +48,6 @@ pub(crate) struct ConnectionActivity {
     requester: Requester,
     encoded: Bytes,
     has_called: AtomicBool,
-    is_status_page: AtomicBool,
 }
 
 impl Clients {
@@ -75,7 +74,6 @@ impl Clients {
             started: self.started,
             activity,
             has_called: false.into(),
-            is_status_page: false.into(),
             encoded: requester.encode_to_vec().into(),
             requester,
         }
@@ -104,15 +102,7 @@ impl Clients {
 }
 
 impl ConnectionActivity {
-    /// The page shows the clients, and is none itself.
-    pub(crate) fn note_status_page(&self) {
-        self.is_status_page.store(true, Relaxed);
-    }
-
     pub(crate) fn count_call(&self) {
-        if self.is_status_page.load(Relaxed) {
-            return;
-        }
         if !self.has_called.load(Relaxed) && !self.has_called.swap(true, Relaxed) {
             self.activity.connections.fetch_add(1, Relaxed);
         }
@@ -124,7 +114,7 @@ impl ConnectionActivity {
 
     pub(crate) fn note_user(&self, user: &str) {
         let is_news = |users: &BTreeSet<String>| users.len() < MOST_USERS && !users.contains(user);
-        if !user.is_empty() && !self.is_status_page.load(Relaxed) && is_news(&self.activity.users.read()) {
+        if !user.is_empty() && is_news(&self.activity.users.read()) {
             self.activity.users.write().insert(shorten(user));
         }
     }

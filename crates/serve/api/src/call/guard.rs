@@ -153,7 +153,9 @@ impl Call {
     fn judge(&self, auth: &Auth, check: &impl Fn(&Auth, &Caller) -> Verdict) -> Result<Caller, AuthRefusal> {
         let caller = self.api.options.authenticator.identify(auth, &self.credentials)?;
         if auth.is_enabled() {
-            self.ticket.account().activity.note_user(&caller.user);
+            if !self.credentials.is_status_page {
+                self.ticket.account().activity.note_user(&caller.user);
+            }
             self.note(|trace| trace.is_by(&caller.user));
         }
         check(auth, &caller).map(|()| caller)

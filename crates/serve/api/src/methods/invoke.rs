@@ -31,7 +31,7 @@ pub(crate) enum Answer {
 
 pub(crate) struct Metadata {
     requires_leader: bool,
-    credentials: Credentials,
+    pub(crate) credentials: Credentials,
     client_version: ClientVersion,
     traceparent: Option<HeaderValue>,
     pub(crate) deadline: Option<Instant>,
@@ -44,6 +44,7 @@ impl Metadata {
             if prefix.is_empty() { headers.get(name) } else { headers.get(format!("{prefix}{name}")) }
         };
         let credentials = Credentials {
+            is_status_page: false,
             token: get("token")
                 .or_else(|| headers.get(header::AUTHORIZATION))
                 .or_else(|| get("authorization"))
@@ -70,7 +71,9 @@ pub(crate) async fn invoke(
 ) -> Result<Answer, Status> {
     let (meter, requires_leader) = (Meter::start(method, metadata.client_version), metadata.requires_leader);
     let is_old_client = metadata.client_version.is_before_3_6();
-    ticket.account().activity.count_call();
+    if !metadata.credentials.is_status_page {
+        ticket.account().activity.count_call();
+    }
     let traceparent = metadata.traceparent.as_ref().map(HeaderValue::as_bytes);
     let trace = method
         .is_traced()

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Everything that the process counts, and what the member's state says now.
-pub(crate) fn render(api: &Shared, overview: &OverviewResponse) -> prometheus::Result<String> {
+pub(crate) fn render(api: &Shared, overview: Option<OverviewResponse>) -> prometheus::Result<String> {
     static OUTCOMES: Once = Once::new();
     OUTCOMES.call_once(export_all_outcomes);
     let node = &api.node;
@@ -76,20 +76,22 @@ pub(crate) fn render(api: &Shared, overview: &OverviewResponse) -> prometheus::R
         let options = opts!("etcd_debugging_store_writes_total", "v2 writes applied");
         counter(options.const_label("action", name), state.v2.tally(action).succeeded)?;
     }
-    let verdict = overview.verdict.clone().unwrap_or_default();
-    gauge(
-        opts!("quorate_health", "0 while healthy, 1 with a problem, 2 while writes are refused"),
-        verdict.health.into(),
-    )?;
-    gauge(
-        opts!("quorate_tolerated_failures", "How many more voters may fail"),
-        overview.tolerated_failures.into(),
-    )?;
-    let kinds =
-        verdict.findings.iter().map(|it| (&it.check, if it.is_problem { "problem" } else { "advice" }));
-    for (check, severity) in std::collections::BTreeSet::from_iter(kinds) {
-        let options = opts!("quorate_finding", "1 for each check of `quorate doctor` that finds something");
-        gauge(options.const_label("check", check).const_label("severity", severity), 1)?;
+    if let Some(OverviewResponse { verdict: Some(verdict), tolerated_failures, .. }) = overview {
+        gauge(
+            opts!("quorate_health", "0 while healthy, 1 with a problem, 2 while writes are refused"),
+            verdict.health.into(),
+        )?;
+        gauge(
+            opts!("quorate_tolerated_failures", "How many more voters may fail"),
+            tolerated_failures.into(),
+        )?;
+        let kinds =
+            verdict.findings.iter().map(|it| (&it.check, if it.is_problem { "problem" } else { "advice" }));
+        for (check, severity) in std::collections::BTreeSet::from_iter(kinds) {
+            let options =
+                opts!("quorate_finding", "1 for each check of `quorate doctor` that finds something");
+            gauge(options.const_label("check", check).const_label("severity", severity), 1)?;
+        }
     }
     let (Duties { standby, backup }, now_ms) = (node.duties(), unix_ms());
     for (duty, progress) in [("standby", standby), ("backup", backup)] {

@@ -6,7 +6,7 @@ use super::{health, metrics, variables, version::versions};
 use crate::{
     api::Api,
     http::{Body, Response, not_found, only_get, text},
-    services::insight::overview::gather,
+    services::insight::overview::for_scrape,
 };
 
 pub(crate) async fn page(api: &Api, request: &Parts) -> Response {
@@ -28,7 +28,7 @@ pub(crate) async fn probe(api: &Api, request: &Parts) -> Response {
     let query: Vec<_> =
         form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
     if path == "/metrics" {
-        match metrics::render(api, &gather(api).await) {
+        match metrics::render(api, for_scrape(api).await) {
             Ok(page) => Body::Whole(page.into()).respond(StatusCode::OK, prometheus::TEXT_FORMAT),
             Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
         }

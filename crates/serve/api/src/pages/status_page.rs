@@ -33,7 +33,6 @@ pub(crate) async fn respond(
     request: Request,
     common_name: Option<Arc<str>>,
 ) -> Response {
-    ticket.account().activity.note_status_page();
     let mut response = match request.uri().path().strip_prefix("/ui/") {
         None => {
             let mut moved = text(StatusCode::MOVED_PERMANENTLY, "");
@@ -77,7 +76,8 @@ async fn call(api: Arc<Api>, ticket: &Ticket, request: Request, common_name: Opt
         .filter(|_| is_json && request.method() == Method::POST)
     {
         Some(method) => {
-            let metadata = Metadata::read(request.headers(), "", common_name);
+            let mut metadata = Metadata::read(request.headers(), "", common_name);
+            metadata.credentials.is_status_page = true;
             json::call(api, ticket, method, metadata, json::text_of(request.into_body()))
                 .await
                 .unwrap_or_else(json::refuse)

@@ -1,5 +1,7 @@
 //! The whole cluster, from any one member.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use quorate_machine::{Level, Member, MemberId};
 use quorate_proto::{
@@ -10,6 +12,7 @@ use quorate_proto::{
     },
 };
 use quorate_runtime::{unix_ms, unix_time};
+use tokio::time::{Instant, timeout};
 
 use super::{inquiry::ask, viewer::Viewer};
 use crate::{
@@ -25,6 +28,7 @@ use crate::{
 const MOST_CLIENTS: usize = 64;
 
 pub(crate) async fn overview(call: &Call, _: OverviewRequest) -> Result<Message, Status> {
+    let _permit = call.api.inquiries.acquire().await;
     let (mut overview, viewer) = (gather(&call.api).await, Viewer::of(call)?);
     if !viewer.is_root() {
         overview
@@ -36,9 +40,23 @@ pub(crate) async fn overview(call: &Call, _: OverviewRequest) -> Result<Message,
     Ok(Message::of(&OverviewResponse { viewer: viewer.name(), ..overview }))
 }
 
+/// For `/metrics`, which anybody may ask for, and which must answer on the worst day. Scrapes that overlap share one
+/// inquiry, and wait for nobody else's.
+pub(crate) async fn for_scrape(api: &Api) -> Option<OverviewResponse> {
+    let asked = Instant::now();
+    let share = async {
+        let mut last = api.scraped.lock().await;
+        if last.as_ref().is_none_or(|(gathered, _)| *gathered < asked) {
+            let overview = gather(api).await;
+            *last = Some((Instant::now(), overview));
+        }
+        last.clone().map(|(_, overview)| overview)
+    };
+    timeout(api.node.election_timeout() + Duration::from_secs(1), share).await.ok()?
+}
+
 /// With the verdict, and all that root may see.
-pub(crate) async fn gather(api: &Api) -> OverviewResponse {
-    let _permit = api.inquiries.acquire().await;
+async fn gather(api: &Api) -> OverviewResponse {
     let (node, state) = (&api.node, api.node.state());
     let members = join_all(state.members.list.iter().map(|member| look_at(api, member)));
     let (report, mut members) = tokio::join!(succession::gather_report(api), members);
