@@ -88,7 +88,7 @@ async fn a_process_with_a_live_members_flags_gets_no_seat() {
     let [leader, follower, _] = cluster.roles().await;
     let mut other = plan(1).lay_out();
     start_as(&mut other[0], &cluster[follower]).await;
-    other[0].process().wait_for("does not find this member at the peer URLs").await;
+    other[0].process().wait_for("does not find this member at its listed peer URLs").await;
     cluster[follower].client().put("it still", "takes part").await;
     assert!(!cluster[leader].process().stderr().contains("add the learner"));
 }
