@@ -3,13 +3,14 @@
 use std::{
     path::Path,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use object_store::{ObjectStore, local::LocalFileSystem, multipart::MultipartStore};
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 const SILENCE_LIMIT: Duration = Duration::from_secs(15);
@@ -19,6 +20,8 @@ const SLOWEST_BYTES_PER_SECOND: usize = 8 << 10;
 /// How long a transfer that is under way goes on trying after a failure. One that has not begun fails at once.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 const LEAST_TRIES: u32 = 3;
+/// A request that has kept failing for this long has met more than a dropped connection.
+const SETBACK_TIME: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
 #[derive(Debug, thiserror::Error)]
@@ -46,12 +49,19 @@ pub struct Store {
     pub(crate) parts: Option<Arc<dyn MultipartStore>>,
     /// After that, silence is more likely a dead connection than a wrong address.
     has_answered: Arc<AtomicBool>,
+    /// The request's [`Retries`] owns the error, so it is gone as soon as that request succeeds or is given up.
+    setback: Arc<Mutex<Weak<Error>>>,
 }
 
 impl Store {
     pub fn of_cloud(client: impl ObjectStore + MultipartStore) -> Self {
         let client = Arc::new(client);
-        Self { objects: client.clone(), parts: Some(client), has_answered: Arc::default() }
+        Self {
+            objects: client.clone(),
+            parts: Some(client),
+            has_answered: Arc::default(),
+            setback: Arc::default(),
+        }
     }
 
     /// Its objects are the files below `root`, which must exist. Each write is synced.
@@ -60,7 +70,13 @@ impl Store {
             objects: Arc::new(LocalFileSystem::new_with_prefix(root)?.with_fsync(true)),
             parts: None,
             has_answered: Arc::default(),
+            setback: Arc::default(),
         })
+    }
+
+    /// The latest error of a request that keeps failing and is still being tried, which its caller may not learn for minutes.
+    pub fn setback(&self) -> Option<Arc<Error>> {
+        self.setback.lock().upgrade()
     }
 
     /// Makes a small request that can be repeated, a few times if its link drops.
@@ -106,6 +122,8 @@ pub(crate) struct Retries {
     outlasts_silence: bool,
     failures: u32,
     since: Option<Instant>,
+    setback: Option<Arc<Error>>,
+    published: Arc<Mutex<Weak<Error>>>,
 }
 
 impl Retries {
@@ -115,6 +133,8 @@ impl Retries {
             outlasts_silence: store.has_answered.load(Relaxed),
             failures: 0,
             since: None,
+            setback: None,
+            published: store.setback.clone(),
         }
     }
 
@@ -134,6 +154,9 @@ impl Retries {
             return Err(error);
         }
         tracing::debug!(%error, "trying a request to a bucket again");
+        if waited >= SETBACK_TIME || matches!(error, Error::Silent(_)) {
+            *self.published.lock() = Arc::downgrade(self.setback.insert(Arc::new(error)));
+        }
         sleep((waited / 4).clamp(Duration::from_millis(50), LONGEST_PAUSE)).await;
         Ok(())
     }

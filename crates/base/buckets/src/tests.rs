@@ -1,6 +1,8 @@
+use std::{cell::Cell, time::Duration};
+
 use object_store::{memory::InMemory, path::Path};
 
-use crate::{Download, Store, Upload, upload::part_bytes};
+use crate::{Download, Store, Upload, store::PATIENCE, upload::part_bytes};
 
 #[test]
 fn no_size_needs_more_parts_than_s3_takes() {
@@ -28,4 +30,22 @@ async fn an_object_of_any_length_appears_only_when_it_is_whole() {
             assert!(read == content[..length], "{length}");
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_keeps_failing_is_known_while_it_is_tried_and_no_longer() {
+    let (store, is_down) = (Store::of_cloud(InMemory::new()), Cell::new(true));
+    let request = || async {
+        let refusal = object_store::Error::Generic { store: "S3", source: "refused".into() };
+        if is_down.get() { Err(refusal) } else { Ok(()) }
+    };
+    let watch = async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        assert!(store.setback().is_none());
+        tokio::time::sleep(Duration::from_secs(4)).await;
+        assert!(store.setback().unwrap().to_string().contains("refused"));
+        is_down.set(false);
+    };
+    tokio::join!(store.persist(PATIENCE, 0, request), watch).0.unwrap();
+    assert!(store.setback().is_none());
 }

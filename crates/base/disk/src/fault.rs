@@ -9,7 +9,7 @@ use rustix::io::Errno;
 /// is tried again can report success for data that is gone.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    #[error("cannot {action} {path:?}: {source}")]
+    #[error("cannot {action} {path:?}: {source}{}", remedy(source))]
     Io { action: &'static str, path: PathBuf, source: io::Error },
     /// Only from creating and writing, which can safely be tried again.
     #[error("cannot write {path:?}: the disk is full; free some space on it")]
@@ -26,6 +26,18 @@ pub enum Fault {
     Unknown(&'static str),
     #[error("the folder {path:?} is locked by another running member; stop it or choose another --data-dir")]
     Locked { path: PathBuf },
+}
+
+fn remedy(error: &io::Error) -> String {
+    let user = rustix::process::geteuid().as_raw();
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => format!(
+            "; quorate runs as user {user}, so give that user the folder with chown (in a pod, fsGroup does this for most \
+             volumes, but never for a hostPath)"
+        ),
+        io::ErrorKind::ReadOnlyFilesystem => "; mount it for writing, or choose another folder".into(),
+        _ => String::new(),
+    }
 }
 
 impl Fault {

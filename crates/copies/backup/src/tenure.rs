@@ -44,6 +44,8 @@ pub(crate) enum Job {
     Changes,
     Snapshot,
     Retention,
+    /// A request of any of the others, while it is being tried again.
+    Transfer,
 }
 
 pub(crate) struct Tenure<'a> {
@@ -58,7 +60,7 @@ pub(crate) struct Tenure<'a> {
     last_snapshot: RefCell<Option<Object>>,
     untidy: Notify,
     /// The present problem of each [`Job`].
-    problems: RefCell<[Option<String>; 3]>,
+    problems: RefCell<[Option<String>; 4]>,
 }
 
 impl<'a> Tenure<'a> {
@@ -138,6 +140,17 @@ impl<'a> Tenure<'a> {
         }
     }
 
+    /// A transfer outlasts minutes of failures, and the backup must not pass for healthy meanwhile.
+    pub(crate) async fn report_setbacks(&self) -> Infallible {
+        loop {
+            sleep(RETRY_INTERVAL).await;
+            let setback = self.vault.setback();
+            if setback.is_some() != self.problems.borrow()[Job::Transfer as usize].is_some() {
+                self.conclude(Job::Transfer, setback.map_or(Ok(()), Err));
+            }
+        }
+    }
+
     pub(crate) async fn keep_tidy(&self) -> Infallible {
         loop {
             timeout(self.policy.snapshot_interval, self.untidy.notified()).await.ok();
@@ -179,19 +192,20 @@ impl<'a> Tenure<'a> {
         self.report(|progress| progress.gaps.push(Gap { first_revision, last_revision }));
     }
 
-    /// Returns whether the job has worked. It logs only the first of its failures in a row.
+    /// Returns whether the job has worked. It logs only when the backup begins to fail, and when all jobs work again.
     pub(crate) fn conclude(&self, job: Job, outcome: Result<(), Error>) -> bool {
         let problem = outcome.as_ref().err().map(Error::to_string);
         if let Err(Error::Disk(fault)) = outcome {
             self.node.halt(fault);
         }
         let (mut problems, has_worked) = (self.problems.borrow_mut(), problem.is_none());
-        match (&problems[job as usize], &problem) {
-            (None, Some(problem)) => warn!(problem, "the backup is failing"),
-            (Some(_), None) => info!("the backup's store works again"),
+        let was_failing = problems.iter().any(Option::is_some);
+        problems[job as usize] = problem;
+        match (was_failing, problems.iter().flatten().next()) {
+            (false, Some(problem)) => warn!(problem, "the backup is failing"),
+            (true, None) => info!("the backup's store works again"),
             _ => {}
         }
-        problems[job as usize] = problem;
         self.report(|progress| {
             progress.problem = problems.iter().flatten().next().cloned().unwrap_or_default();
             progress.failures += u64::from(!has_worked);

@@ -47,6 +47,11 @@ impl Vault {
         self.location.folder.as_deref()
     }
 
+    /// Why a transfer that has not been given up makes no progress.
+    pub(crate) fn setback(&self) -> Option<Error> {
+        self.location.store.setback().map(Error::store)
+    }
+
     pub(crate) fn key_id(&self) -> u64 {
         self.key.as_ref().map_or(0, |key| key.id)
     }
