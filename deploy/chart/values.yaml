@@ -36,6 +36,16 @@ extraArgs: []
 
 # Admits only the release's own pods to the peer port.
 networkPolicy: true
+# Who may call the client port, in the form of a NetworkPolicy's `from`. Anyone if empty.
+networkPolicyClients: []
+
+# For the Prometheus operator.
+monitoring:
+  podMonitor: false
+  # The rules of alerts.yaml, for the pods that the PodMonitor scrapes.
+  prometheusRule: false
+  # Those by which your Prometheus selects the two.
+  labels: {}
 
 # `required` gives each pod a node of its own, or leaves it pending. `preferred` also fits a smaller cluster.
 spread: preferred

@@ -70,7 +70,21 @@ spec:
             - {name: client, containerPort: 2379}
             - {name: peer, containerPort: 2380}
             - {name: metrics, containerPort: 2381}
-          # No liveness probe: a restart would not help a pod that seeks its cluster.
+          # /livez needs no quorum, so only a process that hangs is restarted: after two minutes, and not before it has
+          # first answered, since a large store starts slowly.
+          startupProbe:
+            httpGet: {path: /livez, port: metrics}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 86400
+            terminationGracePeriodSeconds: 30
+          livenessProbe:
+            httpGet: {path: /livez, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 10
+            failureThreshold: 12
+            # In place of the pod's whole day.
+            terminationGracePeriodSeconds: 30
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2

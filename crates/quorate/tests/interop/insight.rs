@@ -45,7 +45,7 @@ async fn history_and_trace_name_the_member_and_the_leader_of_each_kubectl_comman
         let leader = cluster.leader().await;
         for (at, server) in servers.iter().enumerate() {
             let (name, config) = (format!("made-{round}-{at}"), cluster.folder().join("kubeconfig"));
-            kubeconfig::write_for_admin(&config, server);
+            kubeconfig::write_for_admin(&config, &server.endpoint, &server.admin);
             let mut kubectl = Command::new(programs::kubectl());
             kubectl.env("KUBECONFIG", config).env("HOME", cluster.folder());
             Process::output(kubectl.args(["-n", "kube-system", "create", "configmap", &name])).await;

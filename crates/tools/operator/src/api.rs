@@ -39,6 +39,8 @@ impl Kind {
     pub(crate) const SECRET: Self = kind!("", "v1", "Secret", "secrets");
     pub(crate) const EVENT: Self = kind!("", "v1", "Event", "events");
     pub(crate) const BUDGET: Self = kind!("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets");
+    pub(crate) const NETWORK_POLICY: Self =
+        kind!("networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies");
     pub(crate) const LEASE: Self = kind!("coordination.k8s.io", "v1", "Lease", "leases");
     pub(crate) const SLICE: Self = kind!("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices");
     pub(crate) const ETCD_CLUSTER: Self =
@@ -124,6 +126,20 @@ impl Namespace {
     pub(crate) async fn patch_metadata(&self, kind: Kind, name: &str, metadata: Value) -> Result<(), Error> {
         let patch = Some(json!({"metadata": metadata}));
         self.send("PATCH", kind, &named(name)?, "application/merge-patch+json", patch).await.map(drop)
+    }
+
+    /// Takes a pod out of its Services, as Kubernetes does most of a minute after the pod's node has died. A kubelet that
+    /// lives soon writes its own view again, so a mistake mends itself, even with no operator running.
+    pub(crate) async fn mark_unready(&self, pod: &Value, reason: &str) -> Result<(), Error> {
+        let condition =
+            json!({"type": "Ready", "status": "False", "reason": reason, "lastTransitionTime": now()});
+        let patch =
+            json!({"metadata": {"uid": pod["metadata"]["uid"]}, "status": {"conditions": [condition]}});
+        let path = format!("{}/status", named(name_of(pod))?);
+        if_found(
+            self.send("PATCH", Kind::POD, &path, "application/strategic-merge-patch+json", Some(patch)).await,
+        )
+        .map(drop)
     }
 
     /// Deletes the object with this uid, and never a later one of the same name.

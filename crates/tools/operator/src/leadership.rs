@@ -8,13 +8,11 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
 use crate::{
-    Error,
+    Error, OPERATOR_NAME,
     api::{Kind, Namespace, text},
+    probes::METRICS,
+    scope::Scope,
 };
-
-pub(crate) const LEASE_NAME: &str = "quorate-operator";
-/// Fixed, so that operators inside and outside the Kubernetes cluster elect one leader among them.
-pub(crate) const LEASE_NAMESPACE: &str = "kube-system";
 
 pub(crate) struct Candidate {
     api: Namespace,
@@ -25,20 +23,27 @@ pub(crate) struct Candidate {
 }
 
 impl Candidate {
-    pub(crate) fn new(client: kube::Client, duration: Duration) -> Self {
+    pub(crate) fn new(client: kube::Client, scope: &Scope, duration: Duration) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_default();
-        let api = Namespace { client, name: LEASE_NAMESPACE.into() };
+        let api = Namespace { client, name: scope.lease_namespace().into() };
+        for gauge in [&METRICS.leading, &METRICS.lease_readable] {
+            gauge.with_label_values(&[&api.name]).set(0);
+        }
         Self { api, identity: format!("{host}_{:016x}", fastrand::u64(..)), duration, seen: None }
     }
 
     /// Waits until this operator holds the lease. Returns the time of the request that won it, from which the lease
     /// runs.
     pub(crate) async fn win(&mut self) -> Instant {
-        info!("waiting to become the leading operator");
+        info!(lease_namespace = self.api.name, "waiting to become the leading operator");
         loop {
             let asked = Instant::now();
             match self.take().await {
-                Ok(true) => return asked,
+                Ok(true) => {
+                    info!(lease_namespace = self.api.name, "leading");
+                    METRICS.leading.with_label_values(&[&self.api.name]).set(1);
+                    return asked;
+                }
                 Err(error) if !error.is_conflict() => warn!(%error, "cannot take part in the election"),
                 _ => {}
             }
@@ -63,7 +68,7 @@ impl Candidate {
 
     /// Gives the lease up, so that the next operator need not wait for it to expire.
     pub(crate) async fn resign(&self) -> Result<(), Error> {
-        if let Some(mut lease) = self.api.get(Kind::LEASE, LEASE_NAME).await?
+        if let Some(mut lease) = self.api.get(Kind::LEASE, OPERATOR_NAME).await?
             && lease["spec"]["holderIdentity"] == self.identity
         {
             lease["spec"]["holderIdentity"] = "".into();
@@ -73,8 +78,9 @@ impl Candidate {
     }
 
     async fn take(&mut self) -> Result<bool, Error> {
-        let found = self.api.get(Kind::LEASE, LEASE_NAME).await?;
-        let mut lease = found.unwrap_or_else(|| json!({"metadata": {"name": LEASE_NAME}}));
+        let found = self.api.get(Kind::LEASE, OPERATOR_NAME).await;
+        METRICS.lease_readable.with_label_values(&[&self.api.name]).set(found.is_ok().into());
+        let mut lease = found?.unwrap_or_else(|| json!({"metadata": {"name": OPERATOR_NAME}}));
         self.seen.take_if(|(seen, _)| *seen != lease["spec"]);
         let (spec, since) = self.seen.get_or_insert_with(|| (lease["spec"].clone(), Instant::now()));
         let is_expired =

@@ -1,7 +1,7 @@
 //! quorate in Kubernetes: the operator that `docs/guides/operator.md` describes, and `--discover=kubernetes:`.
 //!
 //! `controllers` watches four custom resources and runs a *pass* over one whenever it or its pods change, and on a
-//! timer. A pass over a cluster reads the resource, its pods and its volume claims, and asks the members. The pure
+//! timer, which `watchdog` cuts short. A pass over a cluster reads the resource, its pods and its volume claims, and asks the members. The pure
 //! function in `cluster/plan` turns those facts into steps, and the pass takes them and writes the status.
 //!
 //! `resources` has the spec and status of each custom resource as types, from which their schemas are derived.
@@ -30,16 +30,21 @@ mod leadership;
 mod manifests;
 mod owner;
 mod pod;
+mod probes;
 mod resources;
 mod schema;
+mod scope;
 mod service;
 mod task;
+mod watchdog;
 
 pub use controllers::{Options, run};
 pub use error::Error;
-pub use manifests::manifests;
+pub use manifests::Installation;
 pub use service::Service;
 pub use task::perform_task;
 
+/// Of the operator's Deployment, account, roles and lease.
+const OPERATOR_NAME: &str = "quorate-operator";
 /// The name and tag that the Dockerfile's image is built under.
 pub const DEFAULT_IMAGE: &str = concat!("quorate:", env!("CARGO_PKG_VERSION"));

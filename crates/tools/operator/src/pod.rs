@@ -156,7 +156,9 @@ impl Condition {
         let failure = |container: &Value| {
             let ends = [&container["state"]["terminated"], &container["lastState"]["terminated"]];
             let end = ends.into_iter().find(|end| !end.is_null()).filter(|end| end["exitCode"] != 0)?;
-            Some(text(&end["message"]).trim().lines().last().unwrap_or(text(&end["reason"])).to_owned())
+            let last = text(&end["message"]).trim().lines().last().unwrap_or(text(&end["reason"]));
+            // A member's log is JSON.
+            Some(last.parse::<Value>().unwrap_or_default()["msg"].as_str().unwrap_or(last).to_owned())
         };
         let unscheduled = condition("PodScheduled").map_or("", |it| text(&it["message"]));
         let waits = [init, main].map(|it| &it["state"]["waiting"]).map(|it| text(&it["message"]));
@@ -198,6 +200,15 @@ mod tests {
         (expected["enableServiceLinks"], expected["automountServiceAccountToken"]) =
             (false.into(), false.into());
         assert_eq!(serde_json::from_value::<Policy>(given).unwrap().spec(), expected);
+    }
+
+    #[test]
+    fn the_trouble_of_a_pod_that_has_failed_is_its_last_words() {
+        for last in ["cannot write", r#"{"level":"fatal","msg":"cannot write"}"#] {
+            let end = json!({"terminated": {"exitCode": 1, "message": format!("starting\n{last}\n")}});
+            let pod = json!({"status": {"containerStatuses": [{"name": "etcd", "lastState": end}]}});
+            assert_eq!(Condition::of(&pod).trouble, "cannot write");
+        }
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The chart and the manifests, on the test node.
+//! The chart and the manifests, in a Kubernetes cluster.
 
 use std::{fs, path::Path};
 
@@ -13,7 +13,6 @@ use tokio::{
 
 use super::path;
 use crate::{
-    bridge::GATEWAY,
     kubernetes::api::{items, metadata},
     node::{Kube, list, text},
     programs,
@@ -34,6 +33,7 @@ async fn the_chart_and_the_examples_form_clusters_that_outlast_a_rollout() {
         secured_chart(&kube).await;
         stateful_set(&kube).await;
         sidecar(&kube).await;
+        chart_in_a_closed_namespace(&kube).await;
     });
 }
 
@@ -157,6 +157,32 @@ async fn resized_chart(kube: &Kube) {
     store.assert_written().await;
 }
 
+async fn chart_in_a_closed_namespace(kube: &Kube) {
+    kube.api.create("/api/v1/namespaces", json!({"metadata": {"name": "closed"}})).await;
+    let policies = "/apis/networking.k8s.io/v1/namespaces/closed/networkpolicies";
+    kube.api.create(policies, json!({"metadata": {"name": "deny-all"}, "spec": {"podSelector": {}}})).await;
+    let install = async |values: &str| {
+        let mut helm = kube.client(programs::helm());
+        helm.args([
+            "install",
+            "store",
+            &path("chart"),
+            "--namespace=closed",
+            "--set=size=1",
+            "--set",
+            values,
+        ]);
+        Process::spawn(&mut helm, &kube.folder().join(format!("helm-{}", values.len()))).finish().await
+    };
+    let refused = install("").await;
+    assert!(refused.stderr.contains("deny-all restricts the whole namespace"), "{refused:?}");
+    let installed = install("networkPolicyClients[0].podSelector.matchLabels.app=shop").await;
+    assert!(installed.status.success(), "{installed:?}");
+    let rule = kube.api.get(&format!("{policies}/store")).await["spec"]["ingress"][0].take();
+    assert_eq!(rule["ports"], json!([{"port": 2379, "protocol": "TCP"}]));
+    assert_eq!(rule["from"], json!([{"podSelector": {"matchLabels": {"app": "shop"}}}]));
+}
+
 async fn create_secret(kube: &Kube, name: &str, contents: Value) {
     let secret = json!({"metadata": {"name": name}, "stringData": contents});
     kube.api.create(&format!("/api/v1/namespaces/{NAMESPACE}/secrets"), secret).await;
@@ -201,7 +227,7 @@ async fn secured_chart(kube: &Kube) {
     let account = json!({"AWS_ACCESS_KEY_ID": "shopkeeper", "AWS_SECRET_ACCESS_KEY": "secret"});
     create_secret(kube, "bucket", account).await;
     create_secret(kube, "backup", json!({"key": "k".repeat(32)})).await;
-    let bucket = TcpListener::bind((GATEWAY, 0)).await.unwrap();
+    let bucket = TcpListener::bind((kube.own_address(), 0)).await.unwrap();
     let url = format!("s3://backups/safe?endpoint=http://{}", bucket.local_addr().unwrap());
     let bucket = tokio::spawn(list_nothing(bucket));
     // A greeting must fit in the election timeout, and a debug build is slow at TLS.

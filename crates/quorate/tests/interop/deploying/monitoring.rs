@@ -132,3 +132,30 @@ async fn the_dashboards_queries_are_valid() {
     fs::write(&file, json!({"groups": [{"name": "dashboard", "rules": rules}]}).to_string()).unwrap();
     promtool("check", file.path().to_str().unwrap()).await;
 }
+
+#[tokio::test]
+async fn the_chart_and_the_operator_give_the_rules_for_just_the_jobs_that_they_scrape() {
+    let (mut helm, mut operator) = (Command::new(programs::helm()), Command::new(programs::quorate()));
+    helm.args(["template", "store", &path("chart"), "--namespace=shop"]);
+    operator.args(["operator", "manifests"]);
+    for (mut command, option, job, matcher) in [
+        (
+            helm,
+            "--set=monitoring.podMonitor=true,monitoring.prometheusRule=true",
+            "quorate/shop/store",
+            "quorate/shop/store",
+        ),
+        (operator, "--monitoring", "quorate-operated/$1", "quorate-operated/.*"),
+    ] {
+        assert!(!Process::output(&mut command).await.contains("monitoring.coreos.com"));
+        let objects: Vec<Value> =
+            serde_saphyr::from_multiple(&Process::output(command.arg(option)).await).unwrap();
+        let spec = |kind: &str| &objects.iter().rfind(|object| object["kind"] == kind).unwrap()["spec"];
+        assert_eq!(spec("PodMonitor")["podMetricsEndpoints"][0]["relabelings"][0]["replacement"], job);
+        let (rules, file) = (spec("PrometheusRule").to_string(), tempfile::NamedTempFile::new().unwrap());
+        assert_eq!(rules.matches(r#""alert":"#).count(), alerts().len());
+        assert_eq!(rules.matches(matcher).count(), read("alerts.yaml").matches("job=~").count());
+        fs::write(&file, rules).unwrap();
+        promtool("check", file.path().to_str().unwrap()).await;
+    }
+}

@@ -30,7 +30,7 @@ impl ControlPlane {
         let [cached, direct] = servers.each_ref().map(|server| Api(server.endpoint.clone()));
 
         let kubeconfig = folder.join("kubeconfig");
-        kubeconfig::write_for_admin(&kubeconfig, &servers[0]);
+        kubeconfig::write_for_admin(&kubeconfig, &servers[0].endpoint, &servers[0].admin);
         for (program, flags) in [
             (
                 "kube-controller-manager",

@@ -2,16 +2,16 @@
 
 use std::{fs, path::Path};
 
-use quorate_harness::ApiServer;
+use quorate_harness::{Credentials, Endpoint};
 use serde_json::{Value, json};
 
-pub fn write_for_admin(path: &Path, server: &ApiServer) {
-    let user = json!({"client-certificate": server.admin.certificate, "client-key": server.admin.key});
-    write(path, server, user, "default");
+pub fn write_for_admin(path: &Path, server: &Endpoint, admin: &Credentials) {
+    let user = json!({"client-certificate": admin.certificate, "client-key": admin.key});
+    write(path, server, &admin.authority, user, "default");
 }
 
-pub fn write(path: &Path, server: &ApiServer, user: Value, namespace: &str) {
-    let cluster = json!({"server": server.endpoint.url(), "certificate-authority": server.admin.authority});
+pub fn write(path: &Path, server: &Endpoint, authority: &Path, user: Value, namespace: &str) {
+    let cluster = json!({"server": server.url(), "certificate-authority": authority});
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",

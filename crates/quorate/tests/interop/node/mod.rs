@@ -1,47 +1,34 @@
-//! A Kubernetes cluster without a container runtime: a real control plane and DNS server, and test nodes that
-//! run its pods as processes in namespaces. Start at [`Kube`].
+//! A Kubernetes cluster for tests that need pods. Its control plane and DNS server are real. Its nodes are `real` too if
+//! `scripts/kubeadm-scenarios` runs the test, and otherwise a `stand_in` that is quick enough for CI.
 
-mod container;
-mod control_plane;
-mod image;
+mod background;
 mod isolation;
-mod kubelet;
-mod machines;
 mod objects;
-mod pod;
-mod probe;
 mod provisioner;
-mod services;
-mod sources;
-mod status;
-mod tests;
-mod volumes;
+mod real;
+mod relay;
+mod stand_in;
 
 use std::{
     fs,
     net::Ipv4Addr,
     path::{Path, PathBuf},
     process::Command,
-    sync::Arc,
     thread,
 };
 
-use parking_lot::Mutex;
-use quorate_harness::{Finished, Process, eventually};
+use quorate_harness::{Endpoint, Finished, PATIENCE, Process, eventually, eventually_within};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::{TcpListener, lookup_host};
 
-use self::{
-    control_plane::ControlPlane,
-    kubelet::{Faults, Kubelet, Running},
-};
+use self::{background::Background, real::Real, relay::relay, stand_in::StandIn};
 pub use self::{
     isolation::{Isolated, isolate},
     objects::{list, text},
 };
 use crate::{
-    bridge::{Bridge, GATEWAY},
+    bridge::GATEWAY,
     kubernetes::{
         api::{Api, metadata},
         kubeconfig,
@@ -54,32 +41,59 @@ const LINES_SHOWN: usize = 40;
 pub struct Kube {
     /// As the admin.
     pub api: Api,
-    faults: Arc<Mutex<Faults>>,
-    kubelet: Option<Running>,
-    control_plane: ControlPlane,
+    authority: PathBuf,
+    volumes: PathBuf,
+    _provisioner: Background,
+    nodes: Nodes,
     folder: TempDir,
 }
 
+enum Nodes {
+    StandIn(Box<StandIn>),
+    Real(Real),
+}
+
 impl Kube {
-    /// Must come first in a test, which it runs again inside namespaces. Outside it gives `None`, once that
+    /// Must come first in a test, which it may run again inside namespaces. Outside it gives `None`, once that
     /// run has passed.
     pub async fn start() -> Option<Self> {
-        let isolated = isolation::isolate()?;
         let folder = tempfile::tempdir().unwrap();
-        let bridge = Bridge::here(&isolated, folder.path()).await;
-        bridge.hub.shell(&format!("ip route add local {} dev lo", services::RANGE)).await;
-        let control_plane = ControlPlane::start(folder.path(), &folder.path().join("kubeconfig")).await;
-        let (api, faults) = (Api(control_plane.server.endpoint.clone()), Arc::<Mutex<Faults>>::default());
-        machines::register(&api).await;
-        provisioner::create_class(&api).await;
-        let kubelet = Kubelet::spawn(api.clone(), bridge, folder.path().into(), faults.clone());
-        let kube = Self { api, faults, kubelet: Some(kubelet), control_plane, folder };
+        let config = folder.path().join("kubeconfig");
+        let (endpoint, authority, [volumes, on_nodes], nodes) = match Real::given() {
+            Some(real) => {
+                let admin = real.admin();
+                let endpoint = Endpoint::mutual_tls(real::API_PORT, &admin);
+                kubeconfig::write_for_admin(&config, &endpoint, &admin);
+                (endpoint, admin.authority, [real.shared(), real::SHARED.into()], Nodes::Real(real))
+            }
+            None => {
+                let nodes = Box::new(StandIn::start(&isolate()?, folder.path(), &config).await);
+                let (server, root) = (nodes.server(), folder.path().to_owned());
+                (
+                    server.endpoint.clone(),
+                    server.admin.authority.clone(),
+                    [root.clone(), root],
+                    Nodes::StandIn(nodes),
+                )
+            }
+        };
+        let api = Api(endpoint);
+        let provisioner = provisioner::start(api.clone(), volumes.clone(), on_nodes).await;
+        let kube = Self { api, authority, volumes, _provisioner: provisioner, nodes, folder };
         kube.api.wait_for("/api/v1/namespaces/default/serviceaccounts/default").await;
         eventually("the DNS", async || {
             lookup_host("kubernetes.default.svc.cluster.local:443").await.map(drop)
         })
         .await;
         Some(kube)
+    }
+
+    /// The test's own address, as pods see it.
+    pub fn own_address(&self) -> String {
+        match self.nodes {
+            Nodes::StandIn(_) => GATEWAY.to_string(),
+            Nodes::Real(_) => real::MASTER.into(),
+        }
     }
 
     /// For the test's own files.
@@ -98,7 +112,7 @@ impl Kube {
         assert_eq!(reply.status, 201, "{reply:?}");
         let path = self.folder().join(format!("kubeconfig-{namespace}-{account}"));
         let user = json!({"token": reply.json()["status"]["token"]});
-        kubeconfig::write(&path, &self.control_plane.server, user, namespace);
+        kubeconfig::write(&path, &self.api.0, &self.authority, user, namespace);
         path
     }
 
@@ -149,26 +163,27 @@ impl Kube {
         let target = eventually(target, async || lookup_host(target).await).await.next();
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
         let port = listener.local_addr().unwrap().port();
-        tokio::spawn(services::relay(listener, move || target));
+        tokio::spawn(relay(listener, move || target));
         port
     }
 
     /// The `HOST:PORT` at which pods reach a port on loopback.
     pub async fn expose(&self, port: u16) -> String {
-        let listener = TcpListener::bind(format!("{GATEWAY}:0")).await.unwrap();
+        let listener = TcpListener::bind((self.own_address(), 0)).await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        tokio::spawn(services::relay(listener, move || Some((Ipv4Addr::LOCALHOST, port).into())));
+        tokio::spawn(relay(listener, move || Some((Ipv4Addr::LOCALHOST, port).into())));
         address
     }
 
-    /// Of all containers and all their runs, in all pods that have had this name.
+    /// Of all its containers and all their runs.
     pub fn logs(&self, namespace: &str, pod: &str) -> String {
-        entries(&pod::logs_of(self.folder(), namespace, pod)).iter().map(|file| read(file)).collect()
+        let is_its = |file: &&PathBuf| file.to_string_lossy().contains(&format!("/{namespace}_{pod}_"));
+        self.log_files().iter().filter(is_its).map(|file| read(file)).collect()
     }
 
     pub async fn claim_folder(&self, namespace: &str, claim: &str) -> PathBuf {
         let path = format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{claim}");
-        provisioner::folder_of(self.folder(), &self.api.get(&path).await)
+        provisioner::folder_of(&self.volumes, &self.api.get(&path).await)
     }
 
     /// Even under a running pod.
@@ -183,31 +198,51 @@ impl Kube {
 
     /// SIGKILL.
     pub async fn kill_container(&self, namespace: &str, pod: &str, container: &str) {
-        let key = (metadata(&self.pod(namespace, pod).await, "uid"), container.to_owned());
-        self.faults.lock().to_kill.insert(key.clone());
-        self.wait_until("the container to be killed", |faults| !faults.to_kill.contains(&key)).await;
+        let pod = self.pod(namespace, pod).await;
+        match &self.nodes {
+            Nodes::StandIn(nodes) => nodes.kill_container(metadata(&pod, "uid"), container).await,
+            Nodes::Real(real) => {
+                let status = list(&pod["status"]["containerStatuses"])
+                    .iter()
+                    .find(|it| it["name"] == container)
+                    .unwrap();
+                let id = text(&status["containerID"]).trim_start_matches("containerd://");
+                let kill = ["ctr", "--namespace=k8s.io", "tasks", "kill", "--signal=SIGKILL", id];
+                real.run("exec", text(&pod["spec"]["nodeName"]), &kill).await;
+            }
+        }
     }
 
-    /// Its pods fall silent and are not ready, their deletions never complete, and it gets no new ones.
+    /// Its pods fall silent, and their deletions never complete. Returns once it gets no new ones.
     pub async fn kill_node(&self, node: &str) {
-        self.faults.lock().dead_nodes.insert(node.into());
-        machines::set_reachable(&self.api, node, false).await;
-        self.wait_until("the node's pods to die", |faults| faults.plugged.iter().all(|it| it.0 != node))
-            .await;
+        match &self.nodes {
+            Nodes::StandIn(nodes) => nodes.kill_node(&self.api, node).await,
+            Nodes::Real(real) => real.run("kill", node, &[]).await,
+        }
+        eventually_within(3 * PATIENCE, "the node to be missed", async || {
+            let taints = self.api.get(&format!("/api/v1/nodes/{node}")).await["spec"]["taints"].take();
+            taints.is_array().then_some(()).ok_or("no taint")
+        })
+        .await;
     }
 
     /// As after a reboot: its pods start again at new addresses.
     pub async fn revive_node(&self, node: &str) {
-        self.faults.lock().dead_nodes.remove(node);
-        machines::set_reachable(&self.api, node, true).await;
+        match &self.nodes {
+            Nodes::StandIn(nodes) => nodes.revive_node(&self.api, node).await,
+            Nodes::Real(real) => real.run("up", node, &[]).await,
+        }
     }
 
-    async fn wait_until(&self, what: &str, holds: impl Fn(&Faults) -> bool) {
-        eventually(what, async || holds(&self.faults.lock()).then_some(()).ok_or("no change")).await;
+    fn log_files(&self) -> Vec<PathBuf> {
+        match &self.nodes {
+            Nodes::StandIn(nodes) => within(nodes.log_folders()),
+            Nodes::Real(real) => within(within(real.log_folders())),
+        }
     }
 
     fn show_pods(&self) {
-        for file in entries(&self.folder().join("logs")).iter().flat_map(|pod| entries(pod)) {
+        for file in self.log_files() {
             let log = read(&file);
             let lines: Vec<_> = log.lines().collect();
             if !lines.is_empty() {
@@ -225,8 +260,6 @@ impl Drop for Kube {
         if thread::panicking() {
             self.show_pods();
         }
-        let has_worked = self.kubelet.take().is_some_and(Running::stop);
-        assert!(has_worked || thread::panicking(), "the test node has failed");
     }
 }
 
@@ -236,6 +269,10 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+fn within(folders: Vec<PathBuf>) -> Vec<PathBuf> {
+    folders.iter().flat_map(|folder| entries(folder)).collect()
+}
+
 fn read(file: &Path) -> String {
-    String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned()
+    String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned()
 }

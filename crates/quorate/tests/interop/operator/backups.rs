@@ -2,11 +2,16 @@
 
 use std::fs;
 
-use quorate_harness::{Authority, Client, Credentials};
+use quorate_harness::{Authority, Client, Credentials, Endpoint, eventually};
 use serde_json::{Value, json};
 
 use super::{create_secret, install, resource::Resource, writer::Writer};
-use crate::{node::Kube, programs, seaweed::Seaweed};
+use crate::{
+    kubernetes::api::items,
+    node::{Kube, text},
+    programs,
+    seaweed::Seaweed,
+};
 
 /// Returns the client's.
 async fn create_certificates(kube: &Kube, authority: &Authority) -> Credentials {
@@ -21,12 +26,39 @@ async fn create_certificates(kube: &Kube, authority: &Authority) -> Credentials 
     authority.issue("writer")
 }
 
+async fn is_confined_and_observable(kube: &Kube) {
+    let account = "--as=system:serviceaccount:quorate-system:quorate-operator";
+    for (namespace, answer) in [("default", "yes\n"), ("kube-system", "no\n"), ("quorate-system", "no\n")] {
+        let asked =
+            kube.try_kubectl(&["auth", "can-i", "get", "secrets", account, "--namespace", namespace]).await;
+        assert_eq!(asked.stdout, answer, "{namespace}");
+    }
+    kube.kubectl(&["rollout", "status", "--namespace=quorate-system", "deployment/quorate-operator"]).await;
+    let mut metrics = String::new();
+    for pod in items(&kube.api.get("/api/v1/namespaces/quorate-system/pods").await) {
+        let port = kube.forward(&format!("{}:8080", text(&pod["status"]["podIP"]))).await;
+        metrics += &Endpoint::plain(port).get("/metrics").await.body;
+    }
+    assert_eq!(
+        metrics.matches(r#"quorate_operator_leading{lease_namespace="default"} 1"#).count(),
+        1,
+        "{metrics}"
+    );
+    assert!(metrics.contains(r#"_count{kind="EtcdCluster",outcome="finished"}"#), "{metrics}");
+    eventually("the budget to allow one eviction", async || {
+        let path = "/apis/policy/v1/namespaces/quorate-system/poddisruptionbudgets/quorate-operator";
+        let status = kube.api.get(path).await["status"].take();
+        if status["disruptionsAllowed"] == 1 { Ok(()) } else { Err(status) }
+    })
+    .await;
+}
+
 #[tokio::test]
 async fn a_cluster_is_backed_up_and_restored_under_writes() {
     let Some(kube) = Kube::start().await else { return };
     let (mut seaweed, authority) = (Seaweed::lay_out(), Authority::new("users"));
     seaweed.start();
-    install(&kube, true).await;
+    install(&kube, true, &["--watch-namespace=default,kube-public"]).await;
     let endpoint = format!("http://{}", kube.expose(seaweed.port()).await);
     let profile = "[default]\naws_access_key_id = access\naws_secret_access_key = secret\n";
     create_secret(&kube, "aws", json!({"credentials": profile, "config": "[default]\nregion = us-east-1\n"}))
@@ -42,6 +74,7 @@ async fn a_cluster_is_backed_up_and_restored_under_writes() {
     let spec = json!({"size": 3, "version": "3.4.0", "TLS": {"static": tls}, "continuousBackup": continuous});
     let cluster = Resource::apply(&kube, "EtcdCluster", "store", spec).await;
     let members = cluster.settle(3).await;
+    is_confined_and_observable(&kube).await;
     let service = cluster.endpoint(None, Some(&credentials)).await;
     let (writer, client) = (Writer::to(service.clone()), || Client::new(&service));
     let s3 =

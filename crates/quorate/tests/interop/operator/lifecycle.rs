@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use quorate_harness::{Client, Credentials, request::get};
+use quorate_proto::etcdserverpb::{AlarmRequest, AlarmType, alarm_request::AlarmAction};
 use serde_json::json;
 
 use super::{
@@ -13,7 +14,8 @@ use super::{
 };
 use crate::{
     kubernetes::api::{items, metadata},
-    node::{Kube, text},
+    node::{Kube, list, text},
+    programs,
 };
 
 #[tokio::test]
@@ -45,6 +47,8 @@ async fn a_cluster_is_resized_upgraded_and_healed_under_writes() {
             upgrades_the_leader_last(&cluster).await;
             writer.check().await;
             outlasts_invalid_specs(&cluster).await;
+            keeps_a_network_policy(&cluster).await;
+            passes_the_verdict_on(&cluster, &credentials).await;
             renews_certificates(&cluster).await;
             replaces_lost_volumes(&cluster).await;
             writer.check().await;
@@ -123,6 +127,61 @@ async fn outlasts_invalid_specs(cluster: &Resource<'_>) {
     assert_eq!(uids().await, before);
 }
 
+async fn keeps_a_network_policy(cluster: &Resource<'_>) {
+    let policies = async || {
+        items(&cluster.kube.api.get("/apis/networking.k8s.io/v1/namespaces/default/networkpolicies").await)
+            .to_vec()
+    };
+    assert!(policies().await.is_empty());
+    let shop = json!({"podSelector": {"matchLabels": {"app": "shop"}}});
+    cluster.change(json!({"networkPolicy": {"clients": [shop]}})).await;
+    let policy = cluster.until("a policy", async || policies().await.pop().ok_or(())).await;
+    let clients = &policy["spec"]["ingress"][1];
+    assert_eq!((&clients["ports"][0]["port"], &clients["from"][0]), (&json!(2379), &shop));
+    assert_eq!(
+        clients["from"][1]["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"],
+        "quorate-system"
+    );
+
+    cluster.change(json!({"networkPolicy": {"clients": [{"podSelecter": {}}]}})).await;
+    cluster.wait_for_reason("podSelecter").await;
+    assert_eq!(policies().await, [policy]);
+    cluster.change(json!({"networkPolicy": null})).await;
+    cluster.until("no policy", async || policies().await.is_empty().then_some(()).ok_or(())).await;
+}
+
+async fn passes_the_verdict_on(cluster: &Resource<'_>, credentials: &Credentials) {
+    let member = cluster.endpoint(Some(&cluster.settle(3).await[0]), Some(credentials)).await;
+    let client = Client::new(&member);
+    let member_id = client.call(get("x")).await.header.unwrap().member_id;
+    let alarm = |action: AlarmAction| AlarmRequest {
+        action: action.into(),
+        member_id,
+        alarm: AlarmType::Nospace.into(),
+    };
+    client.call(alarm(AlarmAction::Activate)).await;
+    let status = cluster.status_where("the alarm", |status| status["health"] == "Writes have stopped").await;
+    let said = programs::tool()
+        .with("ETCDCTL_ENDPOINTS", member.url())
+        .showing(credentials)
+        .run(&["doctor"])
+        .await
+        .stdout;
+    let [cause, remedy] = ["cause", "remedy"].map(|part| text(&status["problems"][0][part]));
+    assert!(cause.contains("NOSPACE") && said.contains(cause) && said.contains(remedy), "{status} {said}");
+    let message = format!("{cause}; {remedy}");
+    assert!(cluster.kube.kubectl(&["get", "etcd"]).await.contains(&message));
+    cluster
+        .until("an Event", async || {
+            cluster.events("Problem").await.contains(&message).then_some(()).ok_or(())
+        })
+        .await;
+    client.call(alarm(AlarmAction::Deactivate)).await;
+    // Any change brings a pass forward.
+    cluster.change(json!({"paused": false})).await;
+    cluster.status_where("health", |status| status["health"] == "Healthy" && status["reason"] == "").await;
+}
+
 async fn renews_certificates(cluster: &Resource<'_>) {
     let certificate = |credentials: &Credentials| std::fs::read(&credentials.certificate).unwrap();
     let old = certificate(&cluster.issued_credentials().await);
@@ -148,13 +207,25 @@ async fn replaces_lost_volumes(cluster: &Resource<'_>) {
     // A local volume goes with its node.
     let node = text(&kube.pod("default", &members[1]).await["spec"]["nodeName"]).to_owned();
     kube.kill_node(&node).await;
+    // The operator takes this step only while Kubernetes still holds the pod to be ready.
+    let names_it = |message: &String| message.contains(&members[1]);
+    cluster
+        .until("a withdrawal", async || {
+            cluster.events("MemberWithdrawn").await.into_iter().find(names_it).ok_or(())
+        })
+        .await;
+    cluster.until("the Service", async || {
+        let slices = "/apis/discovery.k8s.io/v1/endpointslices?labelSelector=kubernetes.io/service-name%3Dstore-client";
+        let endpoints = kube.api.get(slices).await["items"][0]["endpoints"].take();
+        let ready = list(&endpoints).iter().filter(|it| it["conditions"]["ready"] == true);
+        if ready.count() == 2 { Ok(()) } else { Err(endpoints) }
+    }).await;
     cluster
         .status_where("a degraded cluster", |status| {
             conditions(status).starts_with(&["Available", "Degraded"])
         })
         .await;
     assert_eq!(cluster.wait_for_reason(&format!("not healthy: {}", members[1])).await["ready"], "2/3");
-    let names_it = |message: &String| message.contains(&members[1]);
     cluster
         .until("an Event", async || {
             cluster.events("MemberUnhealthy").await.into_iter().find(names_it).ok_or(())

@@ -18,8 +18,10 @@ const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/
 const CORE: &str = "/api/v1/namespaces/default";
 
 /// Without its pods, the test runs the operator itself.
-async fn install(kube: &Kube, with_pods: bool) {
-    let manifests = Process::output(Command::new(programs::quorate()).args(["operator", "manifests"])).await;
+async fn install(kube: &Kube, with_pods: bool, options: &[&str]) {
+    let manifests =
+        Process::output(Command::new(programs::quorate()).args(["operator", "manifests"]).args(options))
+            .await;
     let is_wanted = |document: &&str| with_pods || !document.contains("kind: Deployment");
     kube.apply(Vec::from_iter(manifests.split("---\n").filter(is_wanted)).join("---\n")).await;
     kube.kubectl(&["wait", "--for=condition=Established", "crd", "--all"]).await;
@@ -27,7 +29,7 @@ async fn install(kube: &Kube, with_pods: bool) {
 
 /// Runs two operators from `KUBECONFIG` during `work`, and while `is_cruel` kills each as soon as it has taken a step.
 async fn with_operators(kube: &Kube, is_cruel: &Cell<bool>, work: impl Future<Output = ()>) {
-    install(kube, false).await;
+    install(kube, false, &[]).await;
     let kubeconfig = kube.kubeconfig_of("quorate-system", "quorate-operator").await;
     let supervise = async |name: &str| {
         loop {

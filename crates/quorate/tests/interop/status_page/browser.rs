@@ -83,6 +83,22 @@ impl Browser {
         self.order(&format!("element/{}/click", self.find(selector).await), json!({})).await;
     }
 
+    /// With a finger or a mouse, which then stays where it is.
+    pub async fn press(&self, pointer: &str, selector: &str) {
+        let element = json!({"element-6066-11e4-a52e-4f735466cecf": self.find(selector).await});
+        self.evaluate(&format!("document.querySelector({selector:?}).scrollIntoView()")).await;
+        let steps = json!([
+            {"type": "pointerMove", "origin": element, "x": 0, "y": 0}, {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0},
+        ]);
+        let source = json!({"type": "pointer", "id": pointer, "parameters": {"pointerType": pointer}, "actions": steps});
+        self.order("actions", json!({"actions": [source]})).await;
+    }
+
+    pub async fn hide(&self) {
+        self.order("window/minimize", json!({})).await;
+        eventually("the page to be hidden", async || (self.evaluate("document.hidden").await == true).then_some(()).ok_or(())).await;
+    }
+
     pub async fn become_a_phone(&self) {
         let screen = json!({"width": 390, "height": 1500, "deviceScaleFactor": 1, "mobile": true});
         self.order(

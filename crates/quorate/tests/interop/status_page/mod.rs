@@ -145,3 +145,49 @@ async fn a_sign_in_says_why_it_has_ended_or_cannot_work() {
     browser.wait_for_text("#notices", "it can check no password").await;
     browser.wait_for_text("#health", "Writes have stopped").await;
 }
+
+#[tokio::test]
+async fn neither_a_restart_nor_a_tap_nor_a_hidden_tab_leaves_it_wrong() {
+    let Some(isolated) = isolate() else { return };
+    Process::output(Command::new("ip").args(["link", "set", "lo", "up"])).await;
+    let mut cluster = plan(programs::quorate(), 3).flag("election-timeout", 3000).start().await;
+    let ([leader, follower, _], browser) = (cluster.roles().await, Browser::start(&isolated, cluster.folder()).await);
+    let mut elections = Vec::new();
+    for _ in 0..2 {
+        browser.open(&format!("{}/ui", cluster[follower].endpoint.url())).await;
+        browser.wait_for_text("#elections", &cluster[leader].name).await;
+        elections.push(browser.evaluate("document.querySelector('#elections').textContent").await);
+        // The page gives whole seconds.
+        sleep(Duration::from_secs(1)).await;
+        cluster[follower].kill();
+        cluster[follower].start().await;
+    }
+    assert_eq!(elections[0], elections[1]);
+
+    let show = async |key| {
+        let put = async {
+            loop {
+                cluster[leader].client().put(key, "").await;
+                sleep(Duration::from_millis(200)).await;
+            }
+        };
+        tokio::select! {
+            () = put => {}
+            () = browser.wait_for_text("#requests", key) => {}
+        }
+    };
+    show("/before").await;
+    browser.press("touch", "#requests th").await;
+    show("/after-a-tap").await;
+    browser.press("mouse", "#requests th").await;
+    browser.wait_for_text("#paused", "Paused under the mouse").await;
+
+    browser.wait_for_text("#health", "Healthy").await;
+    browser.hide().await;
+    cluster[leader].kill();
+    eventually("the title", async || {
+        let title = browser.evaluate("document.title").await;
+        if title == "Needs attention · quorate" { Ok(()) } else { Err(title) }
+    })
+    .await;
+}

@@ -98,15 +98,17 @@ impl Cluster {
         let pod = self.pod(&entry);
         self.check_environment(&entry, &pod)?;
         let claim = entry.has_claim.then(|| (Kind::CLAIM, self.claim(&entry)));
-        for (kind, object) in [(Kind::POD, pod)].into_iter().chain(claim) {
+        let policy = self.network_policy().map(|policy| (Kind::NETWORK_POLICY, policy));
+        for (kind, object) in [(Kind::POD, pod)].into_iter().chain(claim).chain(policy) {
             match self.owner.api.rehearse(kind, object).await {
                 // A full quota is no fault of the spec, least of all of one that shrinks the cluster.
                 Err(Error::Refused { code: 400 | 403 | 422, message })
                     if !message.contains("exceeded quota") =>
                 {
-                    return invalid(format!("spec.pod makes a {} that is refused: {message}", kind.name));
+                    return invalid(format!("the spec makes a {} that is refused: {message}", kind.name));
                 }
-                Err(Error::Refused { code: 403, .. }) | Ok(_) => {}
+                // An object is checked before its name is found to be taken.
+                Err(Error::Refused { code: 403 | 409, .. }) | Ok(_) => {}
                 Err(error) => return Err(error),
             }
         }

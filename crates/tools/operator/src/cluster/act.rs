@@ -97,6 +97,13 @@ impl Cluster {
                 self.record.is_founded = true;
                 ("Restored", "stopping the old members for the restored one, and keeping any claims".into())
             }
+            Step::Withdraw(name) => {
+                api.mark_unready(&self.objects.pods[name], "MemberUnreachable").await?;
+                (
+                    "MemberWithdrawn",
+                    format!("took {name} out of the client Service, since nobody can reach it"),
+                )
+            }
             Step::Admit(name) => {
                 return api.patch_metadata(Kind::POD, name, json!({"labels": {SERVES: self.name()}})).await;
             }

@@ -32,6 +32,16 @@ impl Clocks {
         Some(now - trouble.first_seen)
     }
 
+    /// True once in each `interval`.
+    pub(super) fn is_due(&self, subject: &str, interval: Duration, now: Instant) -> bool {
+        let is_due = self.time(subject, Some(""), now) >= Some(interval);
+        if is_due {
+            self.time(subject, None, now);
+            self.time(subject, Some(""), now);
+        }
+        is_due
+    }
+
     /// Whether `subject` has this symptom now, and did not when it was last looked at.
     pub(super) fn is_new(&self, subject: &str, symptom: Option<&str>, now: Instant) -> bool {
         self.time(subject, symptom, now) == Some(Duration::ZERO)
@@ -41,6 +51,13 @@ impl Clocks {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_chore_is_due_once_in_each_interval() {
+        let (clocks, start, interval) = (Clocks::default(), Instant::now(), Duration::from_secs(10));
+        let is_due = |at| clocks.is_due("x", interval, start + Duration::from_secs(at));
+        assert_eq!([0, 9, 10, 11, 19, 20].map(is_due), [false, false, true, false, false, true]);
+    }
 
     #[test]
     fn a_clock_starts_again_after_a_recovery_a_change_or_a_gap() {

@@ -122,6 +122,7 @@ impl Cluster {
             is_leader: listed.flatten().is_some_and(|member| member.id == leader),
             answers: survey.is_some()
                 || (entry.stage == Stage::Restoring && replies.restored == Some(Ok(()))),
+            is_dead: replies.is_known_dead(name),
             is_lost: false,
         }
     }

@@ -1,8 +1,9 @@
 //! One pass over a cluster: observe, plan, act and report.
 
-use std::time::Duration;
+use std::{net::SocketAddr, time::Duration};
 
 use super::{
+    addresses::CLIENT_PORT,
     clocks::Clocks,
     context::Cluster,
     plan::{self, Step},
@@ -10,14 +11,19 @@ use super::{
 };
 use crate::{
     Error,
+    api::text,
     owner::{LATER, Owner, SOON},
 };
 
-/// Returns the time until the next pass.
-pub(crate) async fn pass(mut owner: Owner, image: &str, clocks: &Clocks) -> Result<Duration, Error> {
+/// Returns the time until the next pass, and the members whose silence is to bring that forward.
+pub(crate) async fn pass(
+    mut owner: Owner,
+    image: &str,
+    clocks: &Clocks,
+) -> Result<(Duration, Vec<SocketAddr>), Error> {
     let mut cluster = match Cluster::open(owner.clone(), image).await {
         Err(Error::Invalid(reason)) => {
-            return status::report_refusal(&mut owner, &reason).await.map(|()| LATER);
+            return status::report_refusal(&mut owner, &reason).await.map(|()| (LATER, Vec::new()));
         }
         opened => opened?,
     };
@@ -39,8 +45,8 @@ pub(crate) async fn pass(mut owner: Owner, image: &str, clocks: &Clocks) -> Resu
         for step in &steps {
             if let Err(error) = cluster.take(step, &replies).await {
                 troubles.push(error);
-                // Later steps may depend on the one that failed. Only the starts of pods are independent.
-                if !matches!(step, Step::Start(_)) {
+                // Later steps may depend on the one that failed. Only these two are independent.
+                if !matches!(step, Step::Start(_) | Step::Withdraw(_)) {
                     break;
                 }
             }
@@ -49,7 +55,13 @@ pub(crate) async fn pass(mut owner: Owner, image: &str, clocks: &Clocks) -> Resu
         troubles.extend(cluster.take_snapshots(&situation, &mut snapshots).await.err());
     }
     let trouble = troubles.iter().find(|trouble| !trouble.is_conflict());
-    cluster.report(&situation, trouble, is_paused, snapshots, clocks).await?;
+    let verdict = replies.overview.and_then(|overview| overview.verdict);
+    cluster.report(&situation, trouble, verdict, snapshots, clocks).await?;
     let is_at_rest = is_paused || (steps.is_empty() && troubles.is_empty() && situation.is_settled());
-    Ok(if is_at_rest { LATER } else { SOON })
+    let pods = replies.answering.keys().filter_map(|name| cluster.objects.pods.get(name));
+    let addresses = pods.filter_map(|pod| text(&pod["status"]["podIP"]).parse().ok());
+    Ok((
+        if is_at_rest { LATER } else { SOON },
+        addresses.map(|ip| SocketAddr::new(ip, CLIENT_PORT)).collect(),
+    ))
 }

@@ -64,7 +64,17 @@ impl Cluster {
             {"name": "client", "containerPort": CLIENT_PORT}, {"name": "server", "containerPort": PEER_PORT},
             {"name": "metrics", "containerPort": PROBE_PORT},
         ]);
-        // It has no liveness probe: a restart cures neither a lost quorum nor a slow disk.
+        // `/livez` needs no quorum, so only a process that hangs is restarted: after two minutes, and not before it has
+        // first answered, since a large store starts slowly.
+        let alive = json!({"path": "/livez", "port": PROBE_PORT});
+        container["startupProbe"] =
+            json!({"httpGet": alive, "periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 86400});
+        container["livenessProbe"] =
+            json!({"httpGet": alive, "periodSeconds": 10, "timeoutSeconds": 10, "failureThreshold": 12});
+        // Without requests, a member is the first pod that a node starves or evicts.
+        if container["resources"].is_null() {
+            container["resources"] = json!({"requests": {"cpu": "100m", "memory": "128Mi"}});
+        }
         container["readinessProbe"] = json!({"httpGet": {"path": "/readyz", "port": PROBE_PORT}, "periodSeconds": 2, "timeoutSeconds": 2});
         spec["containers"] = json!([container]);
         (spec["hostname"], spec["subdomain"]) = (name[..].into(), self.name().into());

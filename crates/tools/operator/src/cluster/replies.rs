@@ -7,7 +7,7 @@ use quorate_client::{Access, Login, Member, Rpc};
 use quorate_net::{Dialer, Endpoint};
 use quorate_proto::{
     etcdserverpb::{self, MemberListRequest, StatusRequest},
-    quoratepb::{SurveyRequest, SurveyResponse},
+    quoratepb::{OverviewRequest, OverviewResponse, SurveyRequest, SurveyResponse},
 };
 use tokio::time::timeout;
 
@@ -34,6 +34,8 @@ pub(super) struct Replies {
     pub(super) restored: Option<Result<(), String>>,
     /// The list of members as a majority has confirmed it, and the leader's id.
     pub(super) list: Option<(Vec<etcdserverpb::Member>, u64)>,
+    /// What one member knows of all, with the verdict that `quorate status` shows.
+    pub(super) overview: Option<OverviewResponse>,
 }
 
 enum Miss {
@@ -82,7 +84,12 @@ impl Cluster {
                 Err(Miss::Silent(why)) => replies.silence = Some(format!("{name}: {why}")),
             }
         }
-        replies.list = replies.agreed_list().await;
+        let (list, overview) = tokio::join!(replies.agreed_list(), replies.ask_for_overview());
+        replies.overview = overview;
+        match list {
+            Ok(list) => replies.list = list,
+            Err(hindrance) => replies.hindrance = Some(hindrance),
+        }
         replies
     }
 
@@ -129,15 +136,27 @@ impl Replies {
         self.answering.values().filter(is_led_voter)
     }
 
-    async fn agreed_list(&mut self) -> Option<(Vec<etcdserverpb::Member>, u64)> {
-        let (member, survey) = self.led().next()?;
+    /// Whether a member with a quorum has no answer from that one either.
+    pub(super) fn is_known_dead(&self, name: &str) -> bool {
+        let mut members = self.overview.iter().flat_map(|overview| &overview.members);
+        self.list.is_some()
+            && !self.answering.contains_key(name)
+            && members.any(|it| it.name == name && it.vitals.is_none())
+    }
+
+    async fn ask_for_overview(&self) -> Option<OverviewResponse> {
+        let (member, _) = self.led().chain(self.answering.values()).next()?;
+        timeout(CALL_LIMIT, member.call(OverviewRequest {})).await.ok()?.ok()
+    }
+
+    async fn agreed_list(&self) -> Result<Option<(Vec<etcdserverpb::Member>, u64)>, String> {
+        let Some((member, survey)) = self.led().next() else { return Ok(None) };
         let stranger = self.led().find(|(_, other)| other.birth != survey.birth);
         if let Some((_, other)) = stranger {
             let (one, other) = (&survey.name, &other.name);
-            self.hindrance = Some(format!(
+            return Err(format!(
                 "{one} and {other} are of two clusters; save a snapshot of each, and then delete the pods and claims of one"
             ));
-            return None;
         }
         let both = async {
             tokio::try_join!(
@@ -146,11 +165,8 @@ impl Replies {
             )
         };
         match timeout(CALL_LIMIT, both).await.unwrap_or(Err(late(CALL_LIMIT))) {
-            Ok((list, status)) => Some((list.members, status.leader)),
-            Err(error) => {
-                self.hindrance = Some(format!("{}: {error}", survey.name));
-                None
-            }
+            Ok((list, status)) => Ok(Some((list.members, status.leader))),
+            Err(error) => Err(format!("{}: {error}", survey.name)),
         }
     }
 

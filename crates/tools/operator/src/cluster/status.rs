@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use quorate_proto::quoratepb::Verdict;
+
 use super::{
     addresses::CLIENT_PORT,
     clocks::Clocks,
@@ -54,7 +56,7 @@ impl Cluster {
         &mut self,
         situation: &Situation,
         failure: Option<&Error>,
-        is_paused: bool,
+        verdict: Option<Verdict>,
         snapshots: SnapshotsStatus,
         clocks: &Clocks,
     ) -> Result<(), Error> {
@@ -84,15 +86,21 @@ impl Cluster {
         let reasons = [self.objection.clone(), loss.clone(), failure, blindness, blocker, absence.clone()];
         let reasons =
             reasons.into_iter().flatten().chain(situation.members.iter().find_map(MemberState::trouble));
+        let problems = self.problems(verdict.as_ref(), stored.problems.unwrap_or_default(), clocks);
+        let unmended =
+            Vec::from_iter(problems.iter().filter_map(|it| Some((it.check.clone(), self.for_the_user(it)?))));
+        let reasons = reasons.chain(unmended.iter().map(|(_, message)| message.clone()));
         let is_running = situation.is_founded && (was_running || situation.healthy() >= situation.size);
         let findings = self.findings(situation, loss.clone());
         let earlier = stored.conditions.unwrap_or_default();
         let status = ClusterStatus {
             phase: Some(if is_running { ClusterPhase::Running } else { ClusterPhase::Creating }),
             reason: Vec::from_iter(reasons).join(". "),
-            control_paused: Some(is_paused),
+            control_paused: Some(self.is_paused()),
             size: situation.current().count(),
             ready: Some(format!("{}/{}", situation.healthy(), situation.size)),
+            health: verdict.map(|verdict| verdict.headline),
+            problems: Some(problems).filter(|problems| !problems.is_empty()),
             service_name: Some(self.service_name()),
             client_port: Some(CLIENT_PORT),
             selector: Some(serving_selector(self.name())),
@@ -119,6 +127,11 @@ impl Cluster {
                 && let Some(message) = message
             {
                 self.owner.warn(reason, message).await;
+            }
+        }
+        for (check, message) in unmended {
+            if clocks.is_new(&format!("{}/Event {check}", self.owner.uid()), Some(""), Instant::now()) {
+                self.owner.warn("Problem", &message).await;
             }
         }
         Ok(())

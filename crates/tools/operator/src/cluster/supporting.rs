@@ -29,12 +29,13 @@ impl Cluster {
         let (count, all_have_claims) = (voters.clone().count(), voters.clone().all(|entry| entry.has_claim));
         let needed = if count > 2 || all_have_claims { count.saturating_sub(1) } else { count };
         let budget = json!({"selector": {"matchLabels": selector}, "minAvailable": needed, "unhealthyPodEvictionPolicy": "IfHealthyBudget"});
-        // All four are tried even if one fails, since the user may have taken one of the names.
+        // All are tried even if one fails, since the user may have taken one of the names.
         let outcomes = [
             self.keep_ownership().await,
             owner.ensure(Kind::SERVICE, object(self.name(), headless)).await,
             owner.ensure(Kind::SERVICE, object(&self.service_name(), for_clients)).await,
             owner.ensure(Kind::BUDGET, object(self.name(), budget)).await,
+            self.keep_network_policy().await,
         ];
         outcomes.into_iter().collect()
     }

@@ -14,6 +14,7 @@ pub(super) fn definitions() -> Vec<Value> {
         ("Size", "integer", ".status.size"),
         ("Phase", "string", ".status.phase"),
         ("Ready", "string", ".status.ready"),
+        ("Health", "string", ".status.health"),
     ];
     let available = ("Available", "string", ".status.conditions[?(@.type==\"Available\")].status");
     let reason = ("Reason", "string", ".status.reason");

@@ -34,6 +34,7 @@ pub(crate) struct ClusterSpec {
     pub(crate) pod: Policy,
     #[serde(rename = "TLS")]
     pub(crate) tls: Tls,
+    pub(crate) network_policy: Option<NetworkPolicy>,
     recovery: Option<Recovery>,
     #[schemars(range(min = 5, max = u32::MAX))]
     lost_after_seconds: Option<u64>,
@@ -44,6 +45,14 @@ pub(crate) struct ClusterSpec {
     pub(crate) restore: Option<RestoreFrom>,
     #[schemars(with = "AnyObject")]
     pub(crate) self_hosted: Value,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct NetworkPolicy {
+    /// Who may call the client port, in the form of a NetworkPolicy's `from`.
+    #[schemars(with = "Vec<AnyObject>")]
+    pub(crate) clients: Vec<Value>,
 }
 
 /// What may be done once a majority has been away for too long.

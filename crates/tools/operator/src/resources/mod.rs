@@ -15,6 +15,6 @@ pub(crate) use cluster::{
 };
 pub(crate) use restore::RestoreSpec;
 pub(crate) use status::{
-    Attempts, BackupStatus, ClusterCondition, ClusterPhase, ClusterStatus, MemberNames, Observed,
+    Attempts, BackupStatus, ClusterCondition, ClusterPhase, ClusterStatus, MemberNames, Observed, Problem,
     RecentBackup, RestorePhase, RestoreStatus, SnapshotsStatus,
 };

@@ -23,6 +23,10 @@ pub(crate) struct ClusterStatus {
     pub(crate) size: usize,
     /// Such as `2/3`: the healthy members, of those that the spec asks for.
     pub(crate) ready: Option<String>,
+    /// The headline of the members' own verdict, if one of them has answered.
+    pub(crate) health: Option<String>,
+    /// The problems of that verdict, the gravest first.
+    pub(crate) problems: Option<Vec<Problem>>,
     pub(crate) service_name: Option<String>,
     pub(crate) client_port: Option<u16>,
     /// Of the members' pods, for `kubectl scale` and autoscalers.
@@ -34,6 +38,15 @@ pub(crate) struct ClusterStatus {
     pub(crate) target_version: Option<String>,
     pub(crate) conditions: Option<Vec<ClusterCondition>>,
     pub(crate) backup_service_status: Option<SnapshotsStatus>,
+}
+
+/// In the words of `quorate doctor`.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Problem {
+    pub(crate) check: String,
+    pub(crate) cause: String,
+    pub(crate) remedy: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -42,12 +42,16 @@ pub(super) enum Step {
     Switch,
     /// Label the member's pod so that the Services select it.
     Admit(String),
+    /// Mark the pod of a dead member as not ready, so that clients are no longer sent to it.
+    Withdraw(String),
 }
 
 pub(super) fn plan(situation: &Situation) -> Vec<Step> {
+    let dead = situation.current().filter(|member| member.is_dead && member.is_ready());
+    let mut steps = Vec::from_iter(dead.map(|member| Step::Withdraw(member.name.clone())));
     let leaving =
         situation.members.iter().filter(|member| matches!(member.stage, Stage::Removed | Stage::Abandoned));
-    let mut steps = Vec::from_iter(leaving.map(|member| Step::Clear(member.name.clone())));
+    steps.extend(leaving.map(|member| Step::Clear(member.name.clone())));
     // Abandoned members may still form a cluster of their own, so nothing is decided until they have stopped.
     let is_cleared = situation.members.iter().all(|member| member.stage != Stage::Abandoned);
     let decided = is_cleared.then(|| decide(situation)).flatten();

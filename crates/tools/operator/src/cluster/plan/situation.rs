@@ -72,6 +72,8 @@ pub(in crate::cluster) struct MemberState {
     /// It has answered the operator, and holds data.
     pub answers: bool,
     pub is_healthy: bool,
+    /// It answers neither the operator nor a member that has a quorum.
+    pub is_dead: bool,
     /// It has not been healthy for too long.
     pub is_lost: bool,
 }

@@ -184,3 +184,13 @@ fn the_members_stay_until_the_restored_one_is_ready_and_it_serves_once_they_are_
     switched.members.pop();
     assert_eq!(plan(&switched), [Admit("s".into())]);
 }
+
+#[test]
+fn a_dead_member_is_withdrawn_while_its_pod_passes_for_ready() {
+    let mut situation = sound("abc", 3);
+    let member = &mut situation.members[1];
+    (member.is_dead, member.is_healthy, member.answers) = (true, false, false);
+    assert_eq!(plan(&situation), [Withdraw("b".into())]);
+    silence(&mut situation.members[1]);
+    assert_eq!(plan(&situation), []);
+}

@@ -1,26 +1,16 @@
 //! The thread that plays the kubelet of every node, and what its tasks share.
 
-use std::{
-    collections::BTreeSet,
-    path::PathBuf,
-    rc::Rc,
-    sync::Arc,
-    thread::{self, JoinHandle},
-    time::Duration,
-};
+use std::{collections::BTreeSet, path::PathBuf, rc::Rc, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::{
-    sync::oneshot,
-    task::{JoinSet, LocalSet},
-    time::sleep,
-};
+use tokio::{task::JoinSet, time::sleep};
 
 use super::{
+    Background,
     objects::{Mirror, text},
     pod::Pod,
-    provisioner, services,
+    services,
 };
 use crate::{
     bridge::Bridge,
@@ -49,28 +39,13 @@ pub struct Kubelet {
     pub secrets: Mirror,
     pub config_maps: Mirror,
     pub claims: Mirror,
-    pub volumes: Mirror,
     pub services: Mirror,
     pub endpoints: Mirror,
 }
 
-pub struct Running {
-    stop: oneshot::Sender<()>,
-    thread: JoinHandle<()>,
-}
-
-impl Running {
-    /// Whether it had worked until now.
-    pub fn stop(self) -> bool {
-        let _ = self.stop.send(());
-        self.thread.join().is_ok()
-    }
-}
-
 impl Kubelet {
-    pub fn spawn(api: Api, bridge: Bridge, folder: PathBuf, faults: Arc<Mutex<Faults>>) -> Running {
-        let (stop, stopped) = oneshot::channel();
-        let thread = thread::spawn(move || {
+    pub fn spawn(api: Api, bridge: Bridge, folder: PathBuf, faults: Arc<Mutex<Faults>>) -> Background {
+        Background::spawn(async move || {
             let kubelet = Rc::new(Self {
                 api,
                 bridge,
@@ -80,27 +55,17 @@ impl Kubelet {
                 secrets: Mirror::of("/api/v1/secrets"),
                 config_maps: Mirror::of("/api/v1/configmaps"),
                 claims: Mirror::of("/api/v1/persistentvolumeclaims"),
-                volumes: Mirror::of("/api/v1/persistentvolumes"),
+
                 services: Mirror::of("/api/v1/services"),
                 endpoints: Mirror::of("/apis/discovery.k8s.io/v1/endpointslices"),
             });
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-            LocalSet::new().block_on(&runtime, async {
-                tokio::select! {
-                    _ = stopped => {}
-                    () = kubelet.follow() => {}
-                    () = kubelet.run_pods() => {}
-                    () = provisioner::run(&kubelet) => {}
-                    () = services::run(&kubelet) => {}
-                }
-            });
-        });
-        Running { stop, thread }
+            tokio::join!(kubelet.follow(), kubelet.run_pods(), services::run(&kubelet));
+        })
     }
 
     async fn follow(&self) {
-        let Self { pods, secrets, config_maps, claims, volumes, services, endpoints, .. } = self;
-        let mirrors = [pods, secrets, config_maps, claims, volumes, services, endpoints];
+        let Self { pods, secrets, config_maps, claims, services, endpoints, .. } = self;
+        let mirrors = [pods, secrets, config_maps, claims, services, endpoints];
         join_all(mirrors.map(|mirror| mirror.follow(&self.api))).await;
     }
 

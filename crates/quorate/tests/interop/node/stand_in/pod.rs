@@ -40,8 +40,8 @@ pub struct Pod {
 }
 
 /// Shared by all pods that have had the name.
-pub fn logs_of(root: &Path, namespace: &str, name: &str) -> PathBuf {
-    root.join("logs").join(format!("{namespace}_{name}"))
+fn logs_of(root: &Path, namespace: &str, name: &str) -> PathBuf {
+    root.join("logs").join(format!("{namespace}_{name}_"))
 }
 
 impl Pod {
@@ -78,7 +78,6 @@ impl Pod {
             self.object = object;
             if self.kubelet.faults.lock().dead_nodes.contains(&self.node) {
                 self.unplug().await;
-                self.reporter.report_lost(&self.kubelet.api, &self.object).await;
             } else {
                 self.step().await;
             }

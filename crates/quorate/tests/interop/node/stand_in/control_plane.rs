@@ -39,7 +39,7 @@ impl ControlPlane {
         ]);
         let server =
             ApiServer::start(&mut command, &folder.join("kube-apiserver"), &store.urls(), &credentials).await;
-        kubeconfig::write_for_admin(admin, &server);
+        kubeconfig::write_for_admin(admin, &server.endpoint, &server.admin);
 
         let client = |program: &str, flags: &[String]| {
             let mut command = Command::new(programs::kubernetes(program));

@@ -36,12 +36,6 @@ impl Reporter {
         self.send(api, pod, status).await;
     }
 
-    /// As the controller of nodes would. The rest stays as the kubelet last told it.
-    pub async fn report_lost(&mut self, api: &Api, pod: &Value) {
-        self.set("Ready", false);
-        self.send(api, pod, json!({})).await;
-    }
-
     pub async fn remove(&self, api: &Api, pod: &Value) {
         let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}});
         call(api, "DELETE", &path(pod), options).await;
@@ -65,7 +59,15 @@ impl Reporter {
         // The version keeps it from undoing the conditions of others, or from reaching a namesake.
         let patch =
             json!({"metadata": {"resourceVersion": metadata(pod, "resourceVersion")}, "status": status});
-        if status != self.sent && call(api, "PATCH", &format!("{}/status", path(pod)), patch).await {
+        // As a kubelet does, it puts right what others have written over its own conditions.
+        let is_standing = self.conditions.iter().all(|ours| {
+            list(&pod["status"]["conditions"])
+                .iter()
+                .any(|it| it["type"] == ours["type"] && it["status"] == ours["status"])
+        });
+        if (status != self.sent || !is_standing)
+            && call(api, "PATCH", &format!("{}/status", path(pod)), patch).await
+        {
             self.sent = status;
         }
     }

@@ -8,8 +8,7 @@ use std::{
 
 use serde_json::Value;
 use tokio::{
-    io::copy_bidirectional,
-    net::{TcpListener, TcpStream},
+    net::TcpListener,
     task::{JoinHandle, spawn_local},
     time::sleep,
 };
@@ -18,6 +17,7 @@ use super::{
     kubelet::{Kubelet, TICK},
     objects::{list, namespace, text},
 };
+use crate::node::relay::relay;
 
 pub const RANGE: &str = "10.96.0.0/16";
 pub const API_SERVER: &str = "10.96.0.1";
@@ -41,19 +41,6 @@ pub async fn run(kubelet: &Rc<Kubelet>) {
         }
         assert!(listening.values().all(|task| !task.is_finished()), "a Service is no longer served");
         sleep(TICK).await;
-    }
-}
-
-/// A connection for which there is no target is closed.
-pub async fn relay(listener: TcpListener, target: impl Fn() -> Option<SocketAddr>) {
-    while let Ok((mut caller, _)) = listener.accept().await {
-        let Some(target) = target() else { continue };
-        tokio::spawn(async move {
-            let mut callee = TcpStream::connect(target).await?;
-            caller.set_nodelay(true)?;
-            callee.set_nodelay(true)?;
-            copy_bidirectional(&mut caller, &mut callee).await
-        });
     }
 }
 

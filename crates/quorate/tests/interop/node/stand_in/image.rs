@@ -131,7 +131,7 @@ fn quoted(word: impl ToString) -> String {
 #[test]
 fn it_is_as_the_dockerfile_says() {
     let Image { program, working_folder, user, .. } = Image::pull("quorate:test").unwrap();
-    let dockerfile = include_str!("../../../../../Dockerfile");
+    let dockerfile = include_str!("../../../../../../Dockerfile");
     let last_stage: Vec<_> = dockerfile.rsplit_once("\nFROM ").unwrap().1.lines().collect();
     for line in
         [format!("USER {user}:{user}"), format!("WORKDIR {working_folder}"), format!("CMD [{program:?}]")]
