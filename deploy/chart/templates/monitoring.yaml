@@ -1,7 +1,9 @@
 {{- /* The rules take each job for one cluster. */}}
 {{- $job := printf "quorate/%s/%s" .Release.Namespace .Release.Name }}
-{{- $labels := merge (include "quorate.labels" . | fromYaml) .Values.monitoring.labels }}
-{{- if .Values.monitoring.podMonitor }}
+{{- /* `--reuse-values` brings no defaults for values that the installed chart lacked. */}}
+{{- $monitoring := .Values.monitoring | default dict }}
+{{- $labels := merge (include "quorate.labels" . | fromYaml) ($monitoring.labels | default dict) }}
+{{- if $monitoring.podMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
@@ -16,7 +18,7 @@ spec:
     - port: metrics
       relabelings: [{targetLabel: job, replacement: {{ quote $job }}}]
 {{- end }}
-{{- if .Values.monitoring.prometheusRule }}
+{{- if $monitoring.prometheusRule }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

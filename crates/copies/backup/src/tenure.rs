@@ -39,13 +39,14 @@ pub(crate) struct Flushes {
     pub(crate) tried: watch::Sender<u64>,
 }
 
+/// Of several that fail, the first is reported.
 #[derive(Clone, Copy)]
 pub(crate) enum Job {
     Changes,
     Snapshot,
-    Retention,
-    /// A request of any of the others, while it is being tried again.
+    /// A request of any other job, while it is being tried again.
     Transfer,
+    Retention,
 }
 
 pub(crate) struct Tenure<'a> {
@@ -192,18 +193,19 @@ impl<'a> Tenure<'a> {
         self.report(|progress| progress.gaps.push(Gap { first_revision, last_revision }));
     }
 
-    /// Returns whether the job has worked. It logs only when the backup begins to fail, and when all jobs work again.
+    /// Returns whether the job has worked. It logs only the first of its failures in a row.
     pub(crate) fn conclude(&self, job: Job, outcome: Result<(), Error>) -> bool {
         let problem = outcome.as_ref().err().map(Error::to_string);
         if let Err(Error::Disk(fault)) = outcome {
             self.node.halt(fault);
         }
         let (mut problems, has_worked) = (self.problems.borrow_mut(), problem.is_none());
-        let was_failing = problems.iter().any(Option::is_some);
-        problems[job as usize] = problem;
-        match (was_failing, problems.iter().flatten().next()) {
-            (false, Some(problem)) => warn!(problem, "the backup is failing"),
-            (true, None) => info!("the backup's store works again"),
+        let earlier = std::mem::replace(&mut problems[job as usize], problem);
+        match (earlier, &problems[job as usize]) {
+            (None, Some(problem)) => warn!(problem, "the backup is failing"),
+            (Some(_), None) if problems.iter().all(Option::is_none) => {
+                info!("the backup's store works again")
+            }
             _ => {}
         }
         self.report(|progress| {

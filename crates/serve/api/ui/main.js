@@ -24,7 +24,7 @@ async function refresh() {
   [cursors, last] = [trace.cursors ?? [], { overview, at: Date.now() }];
   main.hidden = false;
   main.classList.remove("stale");
-  showVerdict(overview);
+  showVerdict(overview, trace.missed);
   offerSignOut();
   if (document.hidden) return;
   showMembers(members);

@@ -8,7 +8,7 @@ const NO_LEADER = {
   is_problem: true,
   cause: "this member has no leader, so its writes have stopped, and it can check no password",
   remedy:
-    "bring back a majority of the members; if they are gone for good, run `quorate recover`. A certificate of root works without a quorum",
+    "ask another member; if none has a leader, bring back a majority, or if that is gone for good, run `quorate recover`. A certificate of root works without a quorum",
 };
 const login = byId("login");
 

@@ -43,7 +43,11 @@ export async function refreshSpace() {
   const turn = ++calls;
   const usage = await call("Usage", { prefix: opened.at(-1) }).catch((error) => ({ error }));
   if (turn !== calls) return;
-  if (usage.error) return show(html("p", { class: "bad" }, reasonOf(usage.error)));
+  if (usage.error) {
+    const failure = () => html("p", { class: "bad" }, reasonOf(usage.error));
+    render(byId("watchers"), failure());
+    return show(failure());
+  }
   show(...showGroups(usage));
   const row = (it) => [keyButton(it.keys), clientName(it.client), count(it.behind_revisions)];
   render(byId("watchers"), table(["Keys", "Client", " Revisions"], (usage.watchers ?? []).slice(0, 5).map(row), "None."));

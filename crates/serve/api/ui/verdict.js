@@ -24,7 +24,7 @@ export function showNotices(findings) {
   render(byId("notices"), ...findings.map(notice));
 }
 
-export function showVerdict({ verdict, report, keys, asked, viewer }) {
+export function showVerdict({ verdict, report, keys, asked, viewer }, missed) {
   showHealth(verdict.headline, STYLES[verdict.health] ?? "good");
   showNotices(verdict.findings ?? []);
   const lag = (copy) => {
@@ -40,6 +40,7 @@ export function showVerdict({ verdict, report, keys, asked, viewer }) {
     ...Object.entries(report.duties ?? {}).map(([kind, copy]) => [kind === "backup" ? "Backup" : "Standby", lag(copy)]),
     ["Seen from", asked],
     ...(viewer ? [["Signed in as", viewer]] : []),
+    ...(number(missed) ? [["Too fast to show", `${count(missed)} requests, which the picture and the list lack`]] : []),
   ];
   render(byId("facts"), ...facts.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
 }

@@ -9,7 +9,7 @@ use quorate_proto::{
 };
 
 use crate::{
-    findings::{advice, explain_expiry, explain_flaw, problem},
+    findings::{WITHOUT_QUORUM, advice, explain_expiry, explain_flaw, problem},
     symptoms::{Symptom, explain_silence},
     upgrade::Upgrade,
 };
@@ -94,10 +94,10 @@ fn check_quorum(overview: &OverviewResponse) -> Option<Finding> {
         let (cause, remedy) = match overview.tolerated_failures {
             ..0 => (
                 format!(
-                    "the quorum is lost: {} reaches no majority of the members, so writes have stopped",
+                    "{} reaches no majority of the members, so its writes have stopped; unless it is only cut off, the quorum is lost",
                     overview.asked
                 ),
-                "bring back a majority of the members; if they are gone for good, run `quorate recover`",
+                WITHOUT_QUORUM,
             ),
             _ => (
                 format!("{} has no leader, though a majority answers", overview.asked),

@@ -2,6 +2,9 @@
 
 use quorate_proto::quoratepb::Finding;
 
+/// A member cannot tell whether the others are gone or it is cut off from them.
+pub(crate) const WITHOUT_QUORUM: &str = "ask another member; if none has a leader, bring back a majority, or if that is gone for good, run `quorate recover`";
+
 /// Something fails now, or soon will.
 pub fn problem(check: &str, cause: String, remedy: impl Into<String>) -> Finding {
     Finding { is_problem: true, check: check.into(), cause, remedy: remedy.into() }
@@ -9,6 +12,16 @@ pub fn problem(check: &str, cause: String, remedy: impl Into<String>) -> Finding
 
 pub fn advice(check: &str, cause: String, remedy: impl Into<String>) -> Finding {
     Finding { is_problem: false, ..problem(check, cause, remedy) }
+}
+
+/// For a caller who has only a password, and so can get no verdict. The status page has the same words.
+pub fn explain_leaderless_login() -> Finding {
+    let cause = "this member has no leader, so its writes have stopped, and it can check no password";
+    problem(
+        "no-leader",
+        cause.into(),
+        format!("{WITHOUT_QUORUM}. A certificate of root works without a quorum"),
+    )
 }
 
 pub fn explain_flaw(name: &str, flaw: &str) -> Finding {

@@ -11,6 +11,7 @@ pub enum EtcdError {
     LeaseExists,
     LeaseNotFound,
     LoginFailed,
+    NoLeader,
     TimedOut,
     TooLarge,
     TooManyOperations,
@@ -19,7 +20,7 @@ pub enum EtcdError {
 }
 
 /// Without the name of the Go package that etcd puts before each.
-const ENDINGS: [(&str, EtcdError); 12] = [
+const ENDINGS: [(&str, EtcdError); 13] = [
     ("authentication is not enabled", EtcdError::AuthNotEnabled),
     ("revision of auth store is old", EtcdError::AuthOldRevision),
     ("required revision has been compacted", EtcdError::Compacted),
@@ -27,6 +28,7 @@ const ENDINGS: [(&str, EtcdError); 12] = [
     ("lease already exists", EtcdError::LeaseExists),
     ("requested lease not found", EtcdError::LeaseNotFound),
     ("invalid user ID or password", EtcdError::LoginFailed),
+    ("no leader", EtcdError::NoLeader),
     ("request timed out", EtcdError::TimedOut),
     ("request is too large", EtcdError::TooLarge),
     ("too many operations in txn request", EtcdError::TooManyOperations),

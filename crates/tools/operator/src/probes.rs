@@ -45,7 +45,7 @@ impl Metrics {
         })
     }
 
-    /// A replica that waits for its turn is ready too, or no rollout would end.
+    /// A replica that waits for its turn is ready too, or no rollout would end and no node could be drained.
     fn is_ready(&self) -> bool {
         let families = self.lease_readable.collect();
         let mut leases = families.iter().flat_map(|family| family.get_metric()).peekable();

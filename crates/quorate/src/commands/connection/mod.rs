@@ -6,18 +6,19 @@ use std::{net::UdpSocket, time::Duration};
 
 pub use flags::Connection;
 use futures_util::{Stream, StreamExt, stream::FuturesUnordered};
-use quorate_client::{Access, Error, Member, Rpc};
+use quorate_client::{Access, Error, EtcdError, Member, Rpc};
 use quorate_kubeadm::master::{Readiness, readiness};
 use quorate_net::Endpoint;
 use quorate_proto::{
-    etcdserverpb::StatusRequest,
-    quoratepb::{ReportRequest, ReportResponse},
+    etcdserverpb::{MemberListRequest, StatusRequest},
+    quoratepb::{Finding, ReportRequest, ReportResponse},
 };
 use tokio::time::timeout;
 
 use crate::Failure;
 
 const KUBEADM_PORT: u16 = 2379;
+const SECOND_LOOK_LIMIT: Duration = Duration::from_secs(1);
 
 pub struct Cluster {
     urls: Vec<Endpoint>,
@@ -34,16 +35,19 @@ pub struct Unanswered {
     reason: String,
     /// An endpoint gave no answer at all, rather than turning this command away.
     pub is_silence: bool,
+    /// An endpoint has answered, but could check no password.
+    pub is_leaderless: bool,
 }
 
 impl Unanswered {
     pub fn of(url: &Endpoint, error: &Error) -> Self {
-        Self { reason: explain(url, error), is_silence: error.is_silence() }
+        Self { reason: explain(url, error), is_silence: error.is_silence(), is_leaderless: false }
     }
 
     fn of_all(failures: &[Self]) -> Self {
         let reason = Vec::from_iter(failures.iter().map(|failure| &failure.reason[..])).join("; ");
-        Self { reason, is_silence: failures.iter().any(|failure| failure.is_silence) }
+        let any = |holds: fn(&Self) -> bool| failures.iter().any(holds);
+        Self { reason, is_silence: any(|it| it.is_silence), is_leaderless: any(|it| it.is_leaderless) }
     }
 }
 
@@ -66,7 +70,7 @@ impl Cluster {
             match answer {
                 Ok((member, report)) if birth.is_some_and(|birth| birth != birth_of(&report)) => {
                     let reason = format!("{} is of another cluster", member.url());
-                    failures.push(Unanswered { reason, is_silence: false });
+                    failures.push(Unanswered { reason, is_silence: false, is_leaderless: false });
                 }
                 Ok(answer) if answer.1.duties.is_some() => return Ok(answer),
                 Ok(answer) => leaderless = Some(answer),
@@ -135,12 +139,30 @@ impl Cluster {
                 let member = Member::connect(url, &self.access).await?.with_time_limit(self.call_limit);
                 greet(&member).await.map(|answer| (member, answer))
             };
-            timeout(self.greeting_limit, ask)
-                .await
-                .unwrap_or(Err(Error::Late(self.greeting_limit)))
-                .map_err(|error| Unanswered::of(url, &error))
+            match timeout(self.greeting_limit, ask).await.unwrap_or(Err(Error::Late(self.greeting_limit))) {
+                Err(error)
+                    if error.is_silence() && self.access.login.is_some() && self.is_leaderless(url).await =>
+                {
+                    let Finding { cause, remedy, .. } = quorate_health::explain_leaderless_login();
+                    Err(Unanswered {
+                        reason: format!("{url}: {cause}; {remedy}"),
+                        is_silence: true,
+                        is_leaderless: true,
+                    })
+                }
+                answer => answer.map_err(|error| Unanswered::of(url, &error)),
+            }
         };
         self.urls.iter().map(ask).collect::<FuturesUnordered<_>>()
+    }
+
+    /// A member refuses a call that requires a leader before it asks who calls.
+    async fn is_leaderless(&self, url: &Endpoint) -> bool {
+        let nameless = Access { dialer: self.access.dialer.clone(), login: None };
+        let ask = async {
+            Member::connect(url, &nameless).await?.requiring_leader().call(MemberListRequest::default()).await
+        };
+        matches!(timeout(SECOND_LOOK_LIMIT, ask).await, Ok(Err(error)) if error.is(EtcdError::NoLeader))
     }
 }
 

@@ -32,6 +32,7 @@ pub async fn run(Options { common, flags }: Options) -> Result<(), Failure> {
     let overview = async { Informant::find(cluster).await?.overview().await };
     let mut findings = match overview.await {
         Ok((_, verdict)) => verdict.findings,
+        Err(failure) if failure.is_leaderless => vec![quorate_health::explain_leaderless_login()],
         Err(failure) => examine_silence(failure, || given.or_else(|| local_member::running(&ports))).await,
     };
     findings.retain(|it| it.check != "no-backup" || backup.is_none());

@@ -159,3 +159,10 @@ async fn the_chart_and_the_operator_give_the_rules_for_just_the_jobs_that_they_s
         promtool("check", file.path().to_str().unwrap()).await;
     }
 }
+
+#[tokio::test]
+async fn the_chart_takes_the_values_of_an_install_that_had_none_for_monitoring() {
+    let mut helm = Command::new(programs::helm());
+    helm.args(["template", "store", &path("chart"), "--set=monitoring=null,networkPolicyClients=null"]);
+    assert!(Process::output(&mut helm).await.contains("kind: StatefulSet"));
+}

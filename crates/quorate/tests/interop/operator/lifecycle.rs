@@ -47,6 +47,7 @@ async fn a_cluster_is_resized_upgraded_and_healed_under_writes() {
             upgrades_the_leader_last(&cluster).await;
             writer.check().await;
             outlasts_invalid_specs(&cluster).await;
+            stops_no_pod_whose_successor_is_refused(&cluster).await;
             keeps_a_network_policy(&cluster).await;
             passes_the_verdict_on(&cluster, &credentials).await;
             renews_certificates(&cluster).await;
@@ -125,6 +126,19 @@ async fn outlasts_invalid_specs(cluster: &Resource<'_>) {
     }
     cluster.settle(3).await;
     assert_eq!(uids().await, before);
+}
+
+async fn stops_no_pod_whose_successor_is_refused(cluster: &Resource<'_>) {
+    let (api, limits, name) = (&cluster.kube.api, format!("{CORE}/limitranges"), &cluster.settle(3).await[0]);
+    let (path, least) = (format!("{CORE}/pods/{name}"), json!({"type": "Pod", "min": {"memory": "1Gi"}}));
+    api.create(&limits, json!({"metadata": {"name": "large"}, "spec": {"limits": [least]}})).await;
+    // So it looks to an operator whose defaults are new.
+    let before = api.get(&path).await["metadata"].take();
+    api.patch(&path, json!({"metadata": {"annotations": {"quorate/digest": "older"}}})).await;
+    cluster.wait_for_reason("minimum memory usage").await;
+    api.patch(&path, json!({"metadata": {"annotations": before["annotations"]}})).await;
+    assert_eq!(api.get(&path).await["metadata"]["uid"], before["uid"]);
+    api.delete(&format!("{limits}/large")).await;
 }
 
 async fn keeps_a_network_policy(cluster: &Resource<'_>) {

@@ -96,7 +96,10 @@ impl Browser {
 
     pub async fn hide(&self) {
         self.order("window/minimize", json!({})).await;
-        eventually("the page to be hidden", async || (self.evaluate("document.hidden").await == true).then_some(()).ok_or(())).await;
+        eventually("the page to be hidden", async || {
+            (self.evaluate("document.hidden").await == true).then_some(()).ok_or(())
+        })
+        .await;
     }
 
     pub async fn become_a_phone(&self) {

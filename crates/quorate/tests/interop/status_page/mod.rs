@@ -144,6 +144,15 @@ async fn a_sign_in_says_why_it_has_ended_or_cannot_work() {
     cluster[1].kill();
     browser.wait_for_text("#notices", "it can check no password").await;
     browser.wait_for_text("#health", "Writes have stopped").await;
+    let login = format!("root:{}", password_of("root"));
+    let tool =
+        programs::tool().with("ETCDCTL_ENDPOINTS", cluster[0].endpoint.url()).with("ETCDCTL_USER", login);
+    let (doctor, status) = tokio::join!(tool.run(&["doctor", "-w", "json"]), tool.run(&["status"]));
+    let findings: serde_json::Value = doctor.stdout.parse().unwrap();
+    for part in ["cause", "remedy"].map(|field| findings[0][field].as_str().unwrap()) {
+        assert!(status.stderr.contains(part), "{status:?}");
+        browser.wait_for_text("#notices", &part.replace('`', "")).await;
+    }
 }
 
 #[tokio::test]
@@ -151,7 +160,8 @@ async fn neither_a_restart_nor_a_tap_nor_a_hidden_tab_leaves_it_wrong() {
     let Some(isolated) = isolate() else { return };
     Process::output(Command::new("ip").args(["link", "set", "lo", "up"])).await;
     let mut cluster = plan(programs::quorate(), 3).flag("election-timeout", 3000).start().await;
-    let ([leader, follower, _], browser) = (cluster.roles().await, Browser::start(&isolated, cluster.folder()).await);
+    let ([leader, follower, _], browser) =
+        (cluster.roles().await, Browser::start(&isolated, cluster.folder()).await);
     let mut elections = Vec::new();
     for _ in 0..2 {
         browser.open(&format!("{}/ui", cluster[follower].endpoint.url())).await;

@@ -100,19 +100,21 @@ impl Cluster {
         let claim = entry.has_claim.then(|| (Kind::CLAIM, self.claim(&entry)));
         let policy = self.network_policy().map(|policy| (Kind::NETWORK_POLICY, policy));
         for (kind, object) in [(Kind::POD, pod)].into_iter().chain(claim).chain(policy) {
-            match self.owner.api.rehearse(kind, object).await {
-                // A full quota is no fault of the spec, least of all of one that shrinks the cluster.
-                Err(Error::Refused { code: 400 | 403 | 422, message })
-                    if !message.contains("exceeded quota") =>
-                {
-                    return invalid(format!("the spec makes a {} that is refused: {message}", kind.name));
-                }
-                // An object is checked before its name is found to be taken.
-                Err(Error::Refused { code: 403 | 409, .. }) | Ok(_) => {}
-                Err(error) => return Err(error),
-            }
+            self.check_admission(kind, object).await?;
         }
         Ok(())
+    }
+
+    pub(super) async fn check_admission(&self, kind: Kind, object: Value) -> Result<(), Error> {
+        match self.owner.api.rehearse(kind, object).await {
+            // A full quota is no fault of the spec, least of all of one that shrinks the cluster.
+            Err(Error::Refused { code: 400 | 403 | 422, message }) if !message.contains("exceeded quota") => {
+                invalid(format!("the spec makes a {} that is refused: {message}", kind.name))
+            }
+            // An object is checked before its name is found to be taken.
+            Err(Error::Refused { code: 403 | 409, .. }) | Ok(_) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     async fn check_references(&self) -> Result<(), Error> {

@@ -36,6 +36,10 @@ impl Cluster {
                 ("MemberJoined", format!("{name} votes"))
             }
             Step::Restart(name) => {
+                // The namespace's rules, or the operator's own defaults, may have changed since the spec was accepted.
+                if let Some(entry) = self.record.get(name) {
+                    self.check_admission(Kind::POD, self.pod(entry)).await?;
+                }
                 match api.evict(&self.objects.pods[name]).await {
                     // Kubernetes answers 500 for a pod that two disruption budgets cover, such as ours and the user's.
                     Err(error) if error.code() == Some(500) => {

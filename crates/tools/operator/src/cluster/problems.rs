@@ -33,9 +33,14 @@ impl Cluster {
         if are_the_same && !is_due { stored } else { found }
     }
 
-    /// The cause and the remedy, unless the operator sees to it.
-    pub(super) fn for_the_user(&self, Problem { check, cause, remedy }: &Problem) -> Option<String> {
+    /// The cause and the remedy, unless the operator sees to it. While the cluster `is_whole`, only a link can be down.
+    pub(super) fn for_the_user(
+        &self,
+        Problem { check, cause, remedy }: &Problem,
+        is_whole: bool,
+    ) -> Option<String> {
         let is_renewed = check == "certificate-expiry" && self.spec.tls.issued.is_some();
-        (!is_renewed && !ABOUT_ABSENCE.contains(&&check[..])).then(|| format!("{cause}; {remedy}"))
+        (!is_renewed && (is_whole || !ABOUT_ABSENCE.contains(&&check[..])))
+            .then(|| format!("{cause}; {remedy}"))
     }
 }

@@ -87,8 +87,10 @@ impl Cluster {
         let reasons =
             reasons.into_iter().flatten().chain(situation.members.iter().find_map(MemberState::trouble));
         let problems = self.problems(verdict.as_ref(), stored.problems.unwrap_or_default(), clocks);
-        let unmended =
-            Vec::from_iter(problems.iter().filter_map(|it| Some((it.check.clone(), self.for_the_user(it)?))));
+        let is_whole = situation.is_settled();
+        let unmended = Vec::from_iter(
+            problems.iter().filter_map(|it| Some((it.check.clone(), self.for_the_user(it, is_whole)?))),
+        );
         let reasons = reasons.chain(unmended.iter().map(|(_, message)| message.clone()));
         let is_running = situation.is_founded && (was_running || situation.healthy() >= situation.size);
         let findings = self.findings(situation, loss.clone());
@@ -129,9 +131,11 @@ impl Cluster {
                 self.owner.warn(reason, message).await;
             }
         }
-        for (check, message) in unmended {
-            if clocks.is_new(&format!("{}/Event {check}", self.owner.uid()), Some(""), Instant::now()) {
-                self.owner.warn("Problem", &message).await;
+        for (at, (check, message)) in unmended.iter().enumerate() {
+            // Several members may have the same problem.
+            let nth = unmended[..at].iter().filter(|(earlier, _)| earlier == check).count();
+            if clocks.is_new(&format!("{}/Event {check} {nth}", self.owner.uid()), Some(""), Instant::now()) {
+                self.owner.warn("Problem", message).await;
             }
         }
         Ok(())

@@ -88,10 +88,16 @@ impl Installation {
         spec["affinity"] = json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}]}});
         (spec["serviceAccountName"], spec["automountServiceAccountToken"]) = (NAME.into(), true.into());
         spec["containers"] = json!([container]);
+        // The old pods go first, since new ones that serve other namespaces take other leases. `Recreate` would wait for ever
+        // for a pod on a dead node.
+        let strategy = json!({"rollingUpdate": {"maxSurge": 0, "maxUnavailable": "100%"}});
         // Two, since the node that takes a member with it may take the operator too.
         json!({
             "apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata,
-            "spec": {"replicas": 2, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}},
+            "spec": {
+                "replicas": 2, "strategy": strategy, "selector": {"matchLabels": labels},
+                "template": {"metadata": {"labels": labels}, "spec": spec},
+            },
         })
     }
 }
