@@ -109,7 +109,7 @@ async fn attend(incoming: impl Future<Output = io::Result<Connection>>, port: &P
         (Kind::Member(member), Some(gate)) => gate.admit(channel, member, caller).await?,
         (Kind::Double, _) => warn!(
             address = address.map(tracing::field::display),
-            "refused a peer that has this member's id; was its data folder copied from this one?"
+            "refused a peer that has this member's id; unless it is to replace this member, was its data folder copied from this one?"
         ),
         (Kind::TakeoverVoter | Kind::Onlooker, _) => {}
     }

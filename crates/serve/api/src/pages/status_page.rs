@@ -39,7 +39,7 @@ pub(crate) async fn respond(
             moved.headers_mut().insert(header::LOCATION, HeaderValue::from_static("ui/"));
             moved
         }
-        Some(name) if request.method() == Method::GET => file(name),
+        Some(name) if [Method::GET, Method::HEAD].contains(request.method()) => file(name),
         Some(_) => call(api, ticket, request, common_name).await,
     };
     let headers = [
@@ -47,7 +47,9 @@ pub(crate) async fn respond(
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    for (name, value) in headers {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
     response
 }
 
