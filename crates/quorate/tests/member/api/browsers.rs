@@ -92,6 +92,7 @@ async fn the_status_page_is_for_listed_hosts_and_answers_no_other_site() {
         page.contains("default-src 'none'") && page.contains("<title>") && !page.contains("access-control"),
         "{page}"
     );
+    assert!(ask("HEAD /ui/", "store.example").await.starts_with("HTTP/1.1 200"));
     assert!(ask("GET /ui/", "rebound.example").await.starts_with("HTTP/1.1 421"));
     for start in ["POST /ui/api/Overview", "OPTIONS /ui/api/Overview", "GET /ui/../Cargo.toml"] {
         let refusal = ask(start, "store.example").await;
