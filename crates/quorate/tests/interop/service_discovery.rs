@@ -31,7 +31,9 @@ async fn replicas_record_their_founding_and_found_no_other_cluster_until_the_rec
     assert_eq!(record["metadata"]["ownerReferences"][0]["kind"], "Service");
     Client::new(&service).put("key", "kept").await;
 
-    let pods = async || kube.kubectl(&["get", "pods", "-o=jsonpath={.items[*].metadata.name}"]).await;
+    let pods = async || {
+        kube.kubectl(&["get", "pods", "--selector=app=store", "-o=jsonpath={.items[*].metadata.name}"]).await
+    };
     kube.delete_pods(&[pods().await.split(' ').next().unwrap()]).await;
     assert_eq!(founded(&kube, &service).await, first);
     assert_eq!(Client::new(&service).value("key").await.as_deref(), Some("kept"));
