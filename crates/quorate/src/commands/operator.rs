@@ -1,7 +1,8 @@
 //! `quorate operator`.
 
-use std::{net::SocketAddr, time::Duration};
+use std::time::Duration;
 
+use quorate_net::Endpoint;
 use quorate_operator::{DEFAULT_IMAGE, Installation};
 
 use crate::{Failure, logging, print, signals};
@@ -16,9 +17,9 @@ pub struct Options {
     /// Serve only these namespaces, and need no rights in any other [default: all]
     #[arg(long, global = true, value_name = "NAMESPACES", value_delimiter = ',', value_parser = namespace)]
     watch_namespace: Vec<String>,
-    /// Where to serve /livez, /readyz and /metrics, such as 127.0.0.1:8080
-    #[arg(long, value_name = "IP:PORT")]
-    metrics_address: Option<SocketAddr>,
+    /// Where to serve /livez, /readyz and /metrics, such as http://127.0.0.1:8080
+    #[arg(long, value_name = "URLS", value_delimiter = ',')]
+    listen_metrics_urls: Vec<Endpoint>,
     /// How long another operator waits before it takes over from one that has died
     #[arg(long, default_value = "15", value_parser = clap::value_parser!(u32).range(2..=3600))]
     lease_seconds: u32,
@@ -48,8 +49,13 @@ fn namespace(name: &str) -> Result<String, &'static str> {
 }
 
 pub async fn run(options: Options) -> Result<(), Failure> {
-    let Options { command, image, watch_namespace: namespaces, metrics_address: address, lease_seconds } =
-        options;
+    let Options {
+        command,
+        image,
+        watch_namespace: namespaces,
+        listen_metrics_urls: metrics_urls,
+        lease_seconds,
+    } = options;
     match command {
         Some(Command::Manifests { namespace, monitoring }) => {
             print(
@@ -66,7 +72,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
             let (stop, lease_duration) = (signals::termination()?, Duration::from_secs(lease_seconds.into()));
             logging::start_plain()?;
             quorate_operator::run(
-                quorate_operator::Options { image, lease_duration, namespaces, address },
+                quorate_operator::Options { image, lease_duration, namespaces, metrics_urls },
                 stop,
             )
             .await?;

@@ -2,7 +2,6 @@
 
 use std::{
     iter::successors,
-    net::SocketAddr,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -21,7 +20,8 @@ use kube::{
         watcher,
     },
 };
-use tokio::{net::TcpListener, time::timeout};
+use quorate_net::{Endpoint, Listener, SocketOptions};
+use tokio::time::timeout;
 use tracing::warn;
 
 use crate::{
@@ -46,7 +46,7 @@ pub struct Options {
     /// Empty for all.
     pub namespaces: Vec<String>,
     /// For probes and metrics.
-    pub address: Option<SocketAddr>,
+    pub metrics_urls: Vec<Endpoint>,
 }
 
 struct Context {
@@ -59,14 +59,8 @@ struct Context {
 /// Returns at `stop`, or with an error once it no longer leads. The process must then end.
 pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<(), Error> {
     let client = connect().await?;
-    let listener = match options.address {
-        Some(address) => Some(
-            TcpListener::bind(address)
-                .await
-                .map_err(|error| Error::failed(&format!("listen at {address}"), error))?,
-        ),
-        None => None,
-    };
+    let listeners = Listener::bind(&options.metrics_urls, None, SocketOptions::default())
+        .map_err(|error| Error::Invalid(error.to_string()))?;
     let scopes = Scope::of(&options.namespaces);
     let mut candidates = Vec::from_iter(
         scopes.iter().map(|scope| Candidate::new(client.clone(), scope, options.lease_duration)),
@@ -77,7 +71,7 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<(),
         .map(|(scope, candidate)| Box::pin(lead(candidate, scope, &client, &options.image)));
     tokio::select! {
         (error, ..) = select_all(leads) => return Err(error),
-        never = probes::serve(listener) => match never {},
+        never = probes::serve(listeners) => match never {},
         () = stop => {}
     }
     timeout(SOON, join_all(candidates.iter().map(Candidate::resign))).await.ok();

@@ -2,16 +2,15 @@
 
 use std::{convert::Infallible, sync::LazyLock, time::Duration};
 
+use futures_util::future::join_all;
 use http::{Request, Response, StatusCode};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use prometheus::{
     HistogramVec, IntGaugeVec, TextEncoder, core::Collector, register_histogram_vec, register_int_gauge_vec,
 };
-use tokio::{
-    net::TcpListener,
-    time::{sleep, timeout},
-};
+use quorate_net::Listener;
+use tokio::time::timeout;
 
 const CONNECTION_LIMIT: Duration = Duration::from_secs(10);
 
@@ -53,20 +52,16 @@ impl Metrics {
     }
 }
 
-pub(crate) async fn serve(listener: Option<TcpListener>) -> Infallible {
-    let Some(listener) = listener else { return std::future::pending().await };
-    loop {
-        let Ok((socket, _)) = listener.accept().await else {
-            // Out of descriptors, most likely, which trying again at once would not mend.
-            sleep(Duration::from_secs(1)).await;
-            continue;
-        };
-        let mut server = http1::Builder::new();
-        tokio::spawn(timeout(
-            CONNECTION_LIMIT,
-            server.keep_alive(false).serve_connection(TokioIo::new(socket), service_fn(answer)),
-        ));
-    }
+pub(crate) async fn serve(listeners: Vec<Listener>) -> Infallible {
+    let accept = async |mut listener: Listener| loop {
+        let incoming = listener.accept().await;
+        tokio::spawn(timeout(CONNECTION_LIMIT, async {
+            let socket = TokioIo::new(incoming.establish().await.ok()?);
+            http1::Builder::new().keep_alive(false).serve_connection(socket, service_fn(answer)).await.ok()
+        }));
+    };
+    join_all(listeners.into_iter().map(accept)).await;
+    std::future::pending().await
 }
 
 async fn answer(request: Request<Incoming>) -> http::Result<Response<String>> {

@@ -75,7 +75,7 @@ impl Installation {
         let mut arguments = vec![
             "operator".into(),
             format!("--image={image}"),
-            format!("--metrics-address=0.0.0.0:{PROBE_PORT}"),
+            format!("--listen-metrics-urls=http://0.0.0.0:{PROBE_PORT}"),
         ];
         arguments.extend(self.served.iter().map(|name| format!("--watch-namespace={name}")));
         let mut container = policy.container("operator", image, &arguments);
