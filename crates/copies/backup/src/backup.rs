@@ -29,12 +29,12 @@ impl Backup {
             let lead = async |_| {
                 let tenure = Tenure::new(&self.vault, &self.policy, &self.flushes, node, &client);
                 tokio::select! {
-                                   never = tenure.pins.keep(node) => never,
-                                   never = Shipper::run(&tenure) => never,
-                                   never = tenure.upload_snapshots() => never,
-                                   never = tenure.keep_tidy() => never,
-                never = tenure.report_setbacks() => never,
-                               }
+                    never = tenure.pins.keep(node) => never,
+                    never = Shipper::run(&tenure) => never,
+                    never = tenure.upload_snapshots() => never,
+                    never = tenure.keep_tidy() => never,
+                    never = tenure.report_setbacks() => never,
+                }
             };
             node.while_leading(lead).await
         })

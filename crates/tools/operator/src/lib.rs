@@ -1,8 +1,9 @@
 //! quorate in Kubernetes: the operator that `docs/guides/operator.md` describes, and `--discover=kubernetes:`.
 //!
 //! `controllers` watches four custom resources and runs a *pass* over one whenever it or its pods change, and on a
-//! timer, which `watchdog` cuts short. A pass over a cluster reads the resource, its pods and its volume claims, and asks the members. The pure
-//! function in `cluster/plan` turns those facts into steps, and the pass takes them and writes the status.
+//! timer, which `watchdog` cuts short. A pass over a cluster reads the resource, its pods and its volume claims, and asks
+//! the members. The pure function in `cluster/plan` turns those facts into steps, and the pass takes them and writes
+//! the status.
 //!
 //! `resources` has the spec and status of each custom resource as types, from which their schemas are derived.
 //! Kubernetes' own objects stay JSON, so that what users write into a pod's spec passes through whatever their version.

@@ -1,7 +1,6 @@
 //! Which namespaces an operator serves.
 
 /// Each has an election of its own, so that two operators whose lists of namespaces overlap never act on one resource.
-#[derive(Clone, PartialEq)]
 pub(crate) enum Scope {
     Everywhere,
     Namespace(String),

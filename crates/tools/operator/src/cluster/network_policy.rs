@@ -10,7 +10,7 @@ use super::{
     context::Cluster,
     objects::CLUSTER,
 };
-use crate::{Error, OPERATOR_NAME, api::Kind, owner::MANAGED_BY};
+use crate::{Error, api::Kind, manifests, owner::MANAGED_BY};
 
 impl Cluster {
     pub(super) async fn keep_network_policy(&self) -> Result<(), Error> {
@@ -28,7 +28,7 @@ impl Cluster {
         let members = json!({"matchLabels": {CLUSTER: self.name()}});
         let operator = json!({
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.owner.api.client.default_namespace()}},
-            "podSelector": {"matchLabels": {"app.kubernetes.io/name": OPERATOR_NAME}},
+            "podSelector": {"matchLabels": manifests::labels()},
         });
         // The pods that take snapshots.
         let tasks = json!({"podSelector": {"matchLabels": {MANAGED_BY.0: MANAGED_BY.1}}});

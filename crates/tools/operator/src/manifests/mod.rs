@@ -102,7 +102,8 @@ impl Installation {
     }
 }
 
-fn labels() -> Value {
+/// Of the operator's own pods. The members' network policy admits it by these.
+pub(crate) fn labels() -> Value {
     json!({"app.kubernetes.io/name": NAME})
 }
 
